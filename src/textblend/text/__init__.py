@@ -1,0 +1,1 @@
+"""Folding, vocabulary and tokeniser. All of it is part of the model format."""

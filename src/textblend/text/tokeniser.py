@@ -1,0 +1,105 @@
+"""The student's WordPiece tokeniser: the specification that the C core follows."""
+
+import json
+import re
+from collections.abc import Container, Iterable, Iterator, Sequence
+from functools import cached_property
+
+from textblend.errors import DataError
+from textblend.text.folding import character_class, fold, folding_tables
+
+PAD, UNK = "[PAD]", "[UNK]"
+PAD_ID, UNK_ID = 0, 1
+CONTINUATION = "##"
+MAX_WORD_LENGTH = 32  # characters; a longer run is cut into words of this length
+
+
+def word_pattern(joiners: Iterable[str]) -> str:
+    """Matches each word of a folded text: a run of joiners, or one other character."""
+    run = character_class(joiners)
+    return "[^ ]" if run == "[]" else f"{run}{{1,{MAX_WORD_LENGTH}}}|[^ ]"
+
+
+def spell(word: str, pieces: Container[str]) -> Iterator[str]:
+    """WordPiece: the longest piece first. A character stands for itself if nothing matches."""
+    prefix = ""
+    while word:
+        end = len(word)
+        while end > 1 and prefix + word[:end] not in pieces:
+            end -= 1
+        yield prefix + word[:end]
+        prefix, word = CONTINUATION, word[end:]
+
+
+class Tokeniser:
+    """Turns text into positions in `vocabulary`, which starts with [PAD] and [UNK].
+
+    A character joins words if the vocabulary has both `c` and `##c`, so every word can be spelt.
+    Any other character is a word by itself: its own token, or [UNK].
+    """
+
+    def __init__(self, vocabulary: Sequence[str]) -> None:
+        self.vocabulary = list(vocabulary)
+        self._ids = {piece: index for index, piece in enumerate(self.vocabulary)}
+        if self.vocabulary[:2] != [PAD, UNK]:
+            raise DataError(f"A vocabulary must start with {PAD} and {UNK}.")
+        if len(self._ids) != len(self.vocabulary):
+            raise DataError("A vocabulary must not hold the same piece twice.")
+        if "" in self._ids or re.search("[\x00- \ud800-\udfff]", "".join(self.vocabulary)):
+            raise DataError("A vocabulary piece must be text without spaces or controls.")
+        self.joiners = frozenset(
+            c for c in self.vocabulary if len(c) == 1 and CONTINUATION + c in self._ids
+        )
+        if "#" in self.joiners:
+            raise DataError("A vocabulary must not hold both '#' and '###'.")
+
+    @cached_property
+    def _words(self) -> re.Pattern[str]:
+        return re.compile(word_pattern(self.joiners))
+
+    def iter_ids(self, text: str) -> Iterator[int]:
+        """The token ids of `text`, one at a time."""
+        ids = self._ids
+        for match in self._words.finditer(fold(text)):
+            word = match[0]
+            if word in ids:
+                yield ids[word]
+            else:
+                yield from (ids.get(piece, UNK_ID) for piece in spell(word, ids))
+
+    def encode(self, text: str) -> list[int]:
+        """The token ids of `text`."""
+        return list(self.iter_ids(text))
+
+    def to_json(self) -> str:
+        """The text of a standard tokenizer.json that gives the same ids."""
+        spec = {
+            "version": "1.0",
+            "truncation": None,
+            "padding": {
+                "strategy": "BatchLongest",
+                "direction": "Right",
+                "pad_to_multiple_of": None,
+                "pad_id": PAD_ID,
+                "pad_type_id": 0,
+                "pad_token": PAD,
+            },
+            "added_tokens": [],  # so that "[PAD]" in a text is ordinary text
+            "normalizer": {"type": "Sequence", "normalizers": folding_tables().normalisers},
+            "pre_tokenizer": {
+                "type": "Split",
+                "pattern": {"Regex": word_pattern(self.joiners)},
+                "behavior": "Removed",
+                "invert": True,
+            },
+            "post_processor": None,
+            "decoder": {"type": "WordPiece", "prefix": CONTINUATION, "cleanup": False},
+            "model": {
+                "type": "WordPiece",
+                "unk_token": UNK,
+                "continuing_subword_prefix": CONTINUATION,
+                "max_input_chars_per_word": MAX_WORD_LENGTH,
+                "vocab": self._ids,
+            },
+        }
+        return json.dumps(spec, ensure_ascii=False)

@@ -1,0 +1,106 @@
+"""Choosing a student's vocabulary from a corpus and its teacher's pieces."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+
+from textblend.errors import ConfigError
+from textblend.text.folding import fold
+from textblend.text.tokeniser import CONTINUATION, MAX_WORD_LENGTH, PAD, UNK, spell, word_pattern
+
+_ASCII = [chr(code) for code in range(33, 127) if not chr(code).isupper()]
+_HAN = re.compile("[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]")
+_WHOLE_WORD_SHARE = 0.8  # of the room; the other words compete with the pieces that spell them
+
+
+def build_vocabulary(
+    texts: Iterable[str], *, pieces: Sequence[str] = (), max_size: int
+) -> list[str]:
+    """A vocabulary of at most `max_size` entries for `texts`, commonest first.
+
+    `pieces` is the teacher's vocabulary in WordPiece spelling, commonest first. Room goes to the
+    corpus's characters, its words seen at least twice, the teacher's pieces that spell its other
+    words, and then to further pieces of the teacher's.
+    """
+    chunks = _count_chunks(texts)
+    chosen = dict.fromkeys(_choose_characters(chunks, max_size))  # an ordered set
+    joiners = {c for c in chosen if CONTINUATION + c in chosen}
+    words = _count_words(chunks, joiners)
+    teacher = dict.fromkeys(_usable_pieces(pieces, joiners))
+
+    def add(candidates: Iterable[str], size: int) -> None:
+        for candidate in candidates:
+            if len(chosen) >= size:
+                break
+            chosen.setdefault(candidate)
+
+    repeated = {word: count for word, count in words.items() if count > 1 and len(word) > 1}
+    add(_by_count(repeated), len(chosen) + int(_WHOLE_WORD_SHARE * (max_size - len(chosen))))
+    others = {word: count for word, count in words.items() if word not in chosen and len(word) > 1}
+    needed = _count_pieces(others, chosen | teacher)
+    add(chain(_by_count(needed | Counter(repeated)), teacher), max_size)
+
+    uses = _count_pieces(words, chosen)
+    return [PAD, UNK, *sorted(list(chosen)[2:], key=lambda piece: -uses[piece])]
+
+
+def _by_count(counts: Mapping[str, int]) -> list[str]:
+    return sorted(sorted(counts), key=counts.__getitem__, reverse=True)
+
+
+def _count_chunks(texts: Iterable[str]) -> Counter[str]:
+    """Folded stretches between spaces. There are few distinct ones, so they are folded last."""
+    chunks: Counter[str] = Counter()
+    for chunk, count in Counter(chain.from_iterable(map(str.split, texts))).items():
+        chunks[fold(chunk)] += count
+    return chunks
+
+
+def _forms(character: str) -> list[str]:
+    """The entries that a character needs: two if it is to join words."""
+    joins = unicodedata.category(character)[0] in "LMN" and not _HAN.match(character)
+    return [character, CONTINUATION + character] if joins else [character]
+
+
+def _choose_characters(chunks: Mapping[str, int], max_size: int) -> list[str]:
+    chosen = [PAD, UNK, *chain.from_iterable(map(_forms, _ASCII))]
+    if max_size < len(chosen):
+        raise ConfigError(f"The vocabulary size must be at least {len(chosen)}, not {max_size}.")
+    counts: Counter[str] = Counter()
+    for chunk, count in chunks.items():
+        if not chunk.isascii():
+            for character in chunk:
+                counts[character] += count
+    for character in _by_count(counts):
+        if not character.isascii() and unicodedata.category(character) != "Cs":
+            forms = _forms(character)
+            if len(chosen) + len(forms) <= max_size:
+                chosen += forms
+    return chosen
+
+
+def _count_words(chunks: Mapping[str, int], joiners: set[str]) -> Counter[str]:
+    split = re.compile(word_pattern(joiners)).findall
+    words: Counter[str] = Counter()
+    for chunk, count in chunks.items():
+        for word in split(chunk):
+            words[word] += count
+    return words
+
+
+def _count_pieces(words: Mapping[str, int], pieces: Container[str]) -> Counter[str]:
+    uses: Counter[str] = Counter()
+    for word, count in words.items():
+        for piece in spell(word, pieces):
+            uses[piece] += count
+    return uses
+
+
+def _usable_pieces(pieces: Iterable[str], joiners: set[str]) -> Iterator[str]:
+    """The folded pieces that the tokeniser could ever produce."""
+    for piece in map(fold, pieces):
+        letters = piece.removeprefix(CONTINUATION)
+        if 0 < len(letters) <= MAX_WORD_LENGTH and joiners.issuperset(letters):
+            yield piece
