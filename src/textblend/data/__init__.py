@@ -1,0 +1,1 @@
+"""From users' files to texts and labels. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""How good a model is. Nothing here imports torch or scikit-learn."""
