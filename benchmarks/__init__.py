@@ -1,0 +1,1 @@
+"""Every published figure, one command each: see docs/benchmarks.md."""

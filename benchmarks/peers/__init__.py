@@ -1,0 +1,44 @@
+"""The classifiers that textblend is compared with.
+
+Each trains on the training rows, chooses its settings on the validation rows and sees the test
+rows once. Their libraries are imported on use, so printing a table needs none of them.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+
+from benchmarks.cells import Result, peer_cell
+from benchmarks.peers import linear, ngram_vectors, static_vectors
+from benchmarks.report import hardware, notice
+from benchmarks.sets import Splits, read_splits
+
+
+@dataclass(frozen=True)
+class Peer:
+    title: str
+    train: Callable[[Splits, Path], Result]
+
+
+PEERS = {
+    "fasttext": Peer("fastText", ngram_vectors.train),
+    "tfidf-svm": Peer("TF-IDF + SVM", linear.train_tfidf_svm),
+    "nb-logistic": Peer("NB n-grams", linear.train_nb_logistic),
+    "model2vec": Peer("model2vec", static_vectors.train),
+}
+
+
+def fill_peers(data: Path, work: Path, set_name: str) -> None:
+    """Train and score each peer that has no finished cell for this set."""
+    splits = cache(lambda: read_splits(data / set_name))
+
+    def compute(peer: Peer, folder: Path) -> Result:
+        notice(f"{set_name}: training {peer.title}")
+        start = time.perf_counter()
+        result = peer.train(splits(), folder)
+        return {**result, "seconds": time.perf_counter() - start, "hardware": hardware()}
+
+    for name, peer in PEERS.items():
+        peer_cell(work, set_name, name).fill(partial(compute, peer))
