@@ -1,0 +1,32 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+def kernels() -> tuple[str, ...]: ...
+
+class Tokeniser:
+    def __init__(
+        self, pieces: bytes, characters: NDArray[np.uint32], expansions: NDArray[np.uint32], /
+    ) -> None: ...
+    def encode(self, texts: list[str], kernel: str, ends: NDArray[np.int64], /) -> bytes: ...
+
+class Predictor:
+    def __init__(
+        self,
+        tokeniser: Tokeniser,
+        kernel: str,
+        rows: NDArray[np.int8],
+        block_widths: NDArray[np.int32],
+        biases: NDArray[np.int16],
+        ngram_rows: NDArray[np.int8],
+        head: NDArray[np.float32],
+        head_bias: NDArray[np.float32],
+        ngram_dim: int,
+        ngram_bits: int,
+        ngram_order_mask: int,
+        /,
+    ) -> None: ...
+    def best(self, text: str, /) -> int: ...
+    def fill_one(self, text: str, out: NDArray[Any], /) -> None: ...
+    def fill(self, texts: list[str], out: NDArray[Any], /) -> None: ...

@@ -1,0 +1,103 @@
+"""Choosing a kernel, and handing checked tables to the C core."""
+
+import os
+from functools import cache
+from typing import Protocol
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textblend.errors import ConfigError
+from textblend.runtime.reference import ReferencePredictor
+from textblend.runtime.student import Float32
+from textblend.runtime.tables import Tables
+from textblend.text.folding import folding_tables
+from textblend.text.tokeniser import Tokeniser
+
+try:
+    import textblend.runtime._core as _core
+except ModuleNotFoundError:  # installed without a compiler
+    _NATIVE_KERNELS: tuple[str, ...] = ()
+else:
+    _NATIVE_KERNELS = _core.kernels()
+
+# The layout of a character's entry; core/core.h has the same.
+_JOINS, _MAPPED, _LENGTH_SHIFT, _START_SHIFT = 1 << 8, 1 << 9, 10, 15
+
+_native_tokenisers: "WeakKeyDictionary[Tokeniser, _core.Tokeniser]" = WeakKeyDictionary()
+
+
+class Predictor(Protocol):
+    """Text to probabilities. A text that is not a str raises TypeError."""
+
+    def best(self, text: str, /) -> int:
+        """The column of the most probable label."""
+
+    def fill_one(self, text: str, out: Float32, /) -> None:
+        """Write probabilities to `out`: (n_labels,)."""
+
+    def fill(self, texts: list[str], out: Float32, /) -> None:
+        """Write probabilities to `out`: (n_texts, n_labels)."""
+
+
+def available_kernels() -> tuple[str, ...]:
+    """The kernels that this build can run on this processor, slowest first."""
+    return ("numpy", *_NATIVE_KERNELS)
+
+
+def choose_kernel(kernel: str | None) -> str:
+    """`kernel`, else the one that TEXTBLEND_KERNEL names, else the fastest."""
+    available = available_kernels()
+    chosen = kernel or os.environ.get("TEXTBLEND_KERNEL") or available[-1]
+    if chosen not in available:
+        source = "The kernel" if kernel else "TEXTBLEND_KERNEL"
+        raise ConfigError(
+            f"{source} {chosen!r} is not available here. Choose from: {', '.join(available)}."
+        )
+    return chosen
+
+
+def make_predictor(tokeniser: Tokeniser, tables: Tables, kernel: str) -> Predictor:
+    """`kernel` is one of `available_kernels()`."""
+    if kernel == "numpy":
+        return ReferencePredictor(tokeniser, tables)
+    return _core.Predictor(
+        native_tokeniser(tokeniser),
+        kernel,
+        tables.rows,
+        tables.block_widths,
+        tables.biases,
+        tables.ngram_rows,
+        tables.head,
+        tables.head_bias,
+        tables.ngram_dim,
+        tables.ngram_bits,
+        sum(1 << (order - 1) for order in tables.ngram_orders),
+    )
+
+
+def native_tokeniser(tokeniser: Tokeniser) -> "_core.Tokeniser":
+    """The C twin of `tokeniser`, built once."""
+    if tokeniser not in _native_tokenisers:
+        codes, entries, expansions = _folding_arrays()
+        characters = np.zeros(0x110000, np.uint32)
+        characters[codes] = entries
+        characters[[ord(c) for c in tokeniser.joiners]] |= _JOINS
+        pieces = "\n".join([*tokeniser.vocabulary, ""]).encode()
+        _native_tokenisers[tokeniser] = _core.Tokeniser(pieces, characters, expansions)
+    return _native_tokenisers[tokeniser]
+
+
+@cache
+def _folding_arrays() -> tuple[NDArray[np.uint32], NDArray[np.uint32], NDArray[np.uint32]]:
+    """The code points that fold or are marks, their entries, and what the former fold to."""
+    mapping, classes, _ = folding_tables()
+    lengths = np.array([len(folded) for folded in mapping.values()])
+    starts = lengths.cumsum() - lengths
+    mapped = _MAPPED | lengths << _LENGTH_SHIFT | starts << _START_SHIFT
+    return (
+        np.array([*mapping, *map(ord, classes)], np.uint32),
+        np.concatenate([mapped, list(classes.values())]).astype(np.uint32),
+        np.frombuffer("".join(mapping.values()).encode("utf-32-le"), np.uint32).copy(),
+    )

@@ -1,0 +1,101 @@
+"""From a trained student's float weights to a model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from textblend.errors import ModelFileError
+from textblend.runtime.model import Label, Model
+from textblend.runtime.student import MAX_BIAS, Float32, Int8, Student, require
+from textblend.runtime.tables import scaled_products
+from textblend.text.tokeniser import Tokeniser
+
+_SMALLEST_SCALE = np.float32(1e-8)  # stands in for the scale of weights that are all zero
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class StudentWeights:
+    """The network that docs/model-file.md describes, in float32."""
+
+    embeddings: Float32  # (n_tokens, dim)
+    filters: list[Float32]  # per group: (n_filters in it, width, dim)
+    biases: list[Float32]  # per group: (n_filters in it,)
+    head: Float32  # (n_labels, 2 * n_filters + ngram_dim): maxima, means, n-gram term
+    head_bias: Float32  # (n_labels,)
+    ngram_table: Float32 | None = None  # (2**bits, ngram_dim)
+    ngram_orders: Sequence[int] = ()
+
+
+def build_model(
+    weights: StudentWeights,
+    *,
+    vocabulary: Sequence[str],
+    labels: Sequence[Label],
+    architecture: str = "cnn",
+    training: Mapping[str, Any],
+) -> Model:
+    """Quantise `weights`. The result has passed the same checks as a loaded file."""
+    labels = [label.item() if isinstance(label, np.generic) else label for label in labels]
+    try:
+        settings, tensors = _quantise_student(weights, Tokeniser(vocabulary)).to_file()
+        metadata = {
+            "architecture": architecture,
+            "task": "single",
+            "label_type": "str" if all(isinstance(label, str) for label in labels) else "int",
+            "labels": labels,
+            "student": settings,
+            "training": {},
+        }
+        return Model(metadata, tensors).with_training(training)
+    except ModelFileError as error:
+        raise ModelFileError(f"Cannot build the model: {error}.") from error
+
+
+def _quantise_student(weights: StudentWeights, tokeniser: Tokeniser) -> Student:
+    ngram_columns = np.zeros((0, 0), np.float32)
+    if weights.ngram_table is not None and weights.ngram_orders:
+        ngram_columns = weights.ngram_table.T
+    arrays = [weights.embeddings, *weights.filters, *weights.biases, ngram_columns, weights.head]
+    require(all(np.isfinite(array).all() for array in arrays), "its weights are not all finite")
+
+    embeddings, embedding_scales = _quantise_rows(weights.embeddings)
+    filters, filter_scales = zip(*map(_quantise_rows, weights.filters), strict=True)
+    scales, biases = np.concatenate(filter_scales), np.concatenate(weights.biases)
+    peaks = np.concatenate([_peaks(embeddings, embedding_scales, group) for group in filters])
+    # The smallest unit with which a filter's table entries and its bias both fit.
+    units = np.maximum(peaks * scales / 127, np.abs(biases) / MAX_BIAS).clip(min=_SMALLEST_SCALE)
+    ngram_table, ngram_scales = _quantise_rows(ngram_columns)
+    return Student(
+        tokeniser=tokeniser,
+        embeddings=embeddings,
+        embedding_scales=embedding_scales,
+        filters=list(filters),
+        table_scales=(scales / units).astype(np.float32),
+        biases=np.rint(biases / units).astype(np.int16),
+        activation_scales=units.astype(np.float32),
+        ngram_table=np.ascontiguousarray(ngram_table.T),
+        ngram_scales=ngram_scales,
+        ngram_orders=tuple(sorted(weights.ngram_orders)),
+        head=np.array(weights.head, np.float32),
+        head_bias=np.array(weights.head_bias, np.float32),
+    )
+
+
+def _quantise_rows(values: Float32) -> tuple[Int8, Float32]:
+    """int8 values and one scale for each index of the first axis."""
+    others = tuple(range(1, values.ndim))
+    peaks = np.abs(values).max(axis=others, keepdims=True, initial=0)
+    scales = np.maximum(peaks / 127, _SMALLEST_SCALE).astype(np.float32)
+    return np.rint(values / scales).astype(np.int8), scales.ravel()
+
+
+def _peaks(embeddings: Int8, embedding_scales: Float32, group: Int8) -> Float32:
+    """Each filter's largest product with any token, at any tap."""
+    n_filters, width, dim = group.shape
+    peaks = np.zeros(n_filters * width, np.float32)
+    for _, products in scaled_products(embeddings, embedding_scales, group.reshape(-1, dim)):
+        np.maximum(peaks, np.abs(products).max(axis=0), out=peaks)
+    by_filter: Float32 = peaks.reshape(n_filters, width).max(axis=1)
+    return by_filter
