@@ -51,6 +51,10 @@ class Wanted:
         """How many of the roles have a candidate among `names`."""
         return sum(bool(self._candidates(role, names)) for role in self.roles)
 
+    def is_unmistakable(self, names: Sequence[str]) -> bool:
+        """Whether `names`, which fill every role, are unlikely to do so by chance."""
+        return self.labelled or self.text_column is not None or "text" in map(fold, names)
+
     def choose(self, names: Sequence[str], where: str) -> Columns:
         """Pick the columns, or raise an error that lists them and names the flag to pass."""
         if self.any_sole_column and len(names) == 1:

@@ -26,6 +26,10 @@ class _Header(NamedTuple):
     n_lines: int  # from the top of the file to the header's end
     n_title_rows: int
 
+    @property
+    def n_filled(self) -> int:
+        return sum(map(bool, self.names))
+
 
 def read_delimited(source: Source, wanted: Wanted) -> Table:
     # The csv module has one limit for the whole process, by default too low for a document.
@@ -58,7 +62,6 @@ def _find_header(head: list[str], lines: Iterator[str], wanted: Wanted) -> _Head
 
     separators = SEPARATORS
     candidates: list[_Header] = []
-    n_title_rows = 0
     for index, line in enumerate(lines_from(0)):
         if not candidates and (declared := _SEP_LINE.fullmatch(line)):
             separators = declared[1]
@@ -73,21 +76,23 @@ def _find_header(head: list[str], lines: Iterator[str], wanted: Wanted) -> _Head
             except csv.Error:
                 continue
             used = separator if len(names) > 1 else _NO_SEPARATOR
-            readings.append(_Header(names, used, index + reader.line_num, n_title_rows))
+            readings.append(_Header(names, used, index + reader.line_num, len(candidates)))
         if not readings:
             continue
         best = max(readings, key=lambda h: (wanted.n_found(h.names), len(h.names)))
-        if wanted.n_found(best.names) == len(wanted.roles):
+        # A cell of data may happen to be a usual name, so below rows as wide it takes more.
+        is_widest = all(best.n_filled > above.n_filled for above in candidates)
+        if wanted.n_found(best.names) == len(wanted.roles) and (
+            is_widest or wanted.is_unmistakable(best.names)
+        ):
             return best
         candidates.append(best)
-        n_title_rows += 1
     if not candidates:
         return None
     # Nothing matched. A row of one cell is a title, unless such rows are common.
-    widths = [sum(map(bool, header.names)) for header in candidates]
-    if not wanted.labelled and widths.count(1) > len(widths) / 4:
-        return candidates[0]
-    return next((h for h, n in zip(candidates, widths, strict=True) if n > 1), candidates[0])
+    wide = [header for header in candidates if header.n_filled > 1]
+    is_table = wide and (wanted.labelled or len(wide) >= 0.75 * len(candidates))
+    return wide[0] if is_table else candidates[0]
 
 
 def _records(lines: Iterator[str], header: _Header, where: str) -> Iterator[tuple[int, list[str]]]:

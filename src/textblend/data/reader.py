@@ -47,6 +47,7 @@ class Reading:
     """What was taken from a file. It is complete once the rows have been read."""
 
     source: str
+    format: str
     text_column: str | None = None
     label_column: str | None = None
     n_title_rows: int = 0
@@ -172,10 +173,12 @@ def read_texts(
 
 
 def _open(source: Source, wanted: Wanted, format: str | None) -> tuple[Reading, Iterator[Row]]:
-    table = FORMATS[_choose_format(source, wanted, format)](source, wanted)
+    format = _choose_format(source, wanted, format)
+    table = FORMATS[format](source, wanted)
     text_column, label_column = table.columns or (None, None)
     reading = Reading(
         source=source.name,
+        format=format,
         text_column=text_column,
         label_column=label_column,
         n_title_rows=table.n_title_rows,

@@ -55,7 +55,7 @@ def split_validation(
                 held.update(labels[row] for row in rows)
     if not valid:
         spare = (g for g in groups if len(g) <= MAX_VALID_ROWS and can_spare(g, all_but_one))
-        valid.update(min(spare, key=len, default=[]))
+        valid = set(min(spare, key=len, default=None) or ())
     if not valid:
         raise DataError(
             f"Too few rows to hold any out for validation: {len(texts):,} rows, "
