@@ -1,0 +1,1 @@
+"""Teachers, the transfer set and the pipeline that turns them into a student."""

@@ -1,0 +1,91 @@
+"""Choosing and loading a pretrained encoder."""
+
+import re
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoModel, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+from transformers.utils import logging
+
+from textblend.errors import TeacherError
+from textblend.text.folding import fold
+from textblend.training.clock import Clock
+
+ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+_SAMPLE_TEXTS, _SAMPLE_CHARACTERS = 2000, 500
+_MAX_OTHER_SCRIPTS = 0.05
+_MIN_KNOWN_LETTERS = 0.6  # English prose has 0.75 to 0.95, its European neighbours under 0.5
+
+
+def choose_encoder(texts: Sequence[str], clock: Clock) -> str:
+    """The English encoder if the texts are in Latin script and mostly in words that it knows."""
+    sample = fold(" ".join(text[:_SAMPLE_CHARACTERS] for text in texts[:_SAMPLE_TEXTS]))
+    letters = [character for character in sample if character.isalpha()]
+    if sum(not letter.isascii() for letter in letters) > _MAX_OTHER_SCRIPTS * len(letters):
+        return MULTILINGUAL
+    english = _load(AutoTokenizer, ENGLISH, clock).get_vocab()
+    return ENGLISH if _known_share(sample, english) >= _MIN_KNOWN_LETTERS else MULTILINGUAL
+
+
+def _known_share(folded: str, known: Container[str]) -> float:
+    words = re.findall("[a-z\u0300-\u036f]+", folded)
+    if not words:
+        return 1.0
+    return sum(len(word) for word in words if word in known) / sum(map(len, words))
+
+
+def load_encoder(name: str, clock: Clock) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    """An encoder and its tokeniser from a folder, the local cache or the Hugging Face Hub."""
+    encoder = _load(AutoModel, name, clock, dtype=torch.float32)
+    tokeniser = _load(AutoTokenizer, name, clock)
+    if encoder.config.is_encoder_decoder:
+        encoder = encoder.get_encoder()
+    if encoder.main_input_name != "input_ids":
+        raise TeacherError(f"The teacher {name!r} is not a text model.")
+    if len(tokeniser) <= len(tokeniser.all_special_ids):
+        raise TeacherError(f"The teacher {name!r} has no tokeniser files.")
+    return encoder, tokeniser
+
+
+def _load(loader: Any, name: str, clock: Clock, **options: Any) -> Any:
+    """Never runs a repository's own code. Downloading does not count against the time budget."""
+    options["trust_remote_code"] = False
+    with _quiet():
+        try:
+            try:
+                loaded = loader.from_pretrained(name, local_files_only=True, **options)
+                # With the model cached but not its vocabulary, a tokeniser comes back empty.
+                if loader is not AutoTokenizer or len(loaded) > len(loaded.all_special_ids):
+                    return loaded
+            except (OSError, ValueError):
+                if Path(name).exists():
+                    raise
+            clock.reporter.notice(f"Fetching {name}.")
+            with clock.paused():
+                return loader.from_pretrained(name, **options)
+        except Exception as error:  # each layer below has its own types, HTTP clients included
+            reason = (str(error).strip().splitlines() or [type(error).__name__])[0]
+            raise TeacherError(
+                f"Cannot load the teacher {name!r}: {reason}\n"
+                "Without a network, pass --teacher bilstm, which trains from scratch, "
+                "or --teacher with the folder of a Hugging Face model."
+            ) from error
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Hide the report of unused weights and the bars, which would break up ours."""
+    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity(logging.ERROR)
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()

@@ -1,0 +1,85 @@
+"""Training the student: alone on the labels, or blended from a teacher."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from textblend.blending.corpus import Corpus
+from textblend.blending.loss import blending_loss
+from textblend.blending.scratch import fit_from_scratch, random_vectors
+from textblend.blending.transfer import TransferSet
+from textblend.config import TrainConfig
+from textblend.models.cnn import Cnn
+from textblend.training.batches import training_batches
+from textblend.training.clock import Stage
+from textblend.training.loop import fit, sparse_adam
+from textblend.training.schedule import Schedule
+
+MAX_TOKENS = 2048  # in training only, to bound a batch's memory; prediction reads everything
+
+_ALONE_DROPOUT, _BLENDED_DROPOUT = 0.5, 0.1
+_BATCH_TOKENS = 4096
+_EPOCHS = 4
+_MIN_STEPS = 600
+_RATE = 2e-3
+_EMBEDDING_RATE = 2e-3
+
+
+def _network(embeddings: Tensor, n_classes: int, config: TrainConfig, dropout: float) -> Cnn:
+    return Cnn(
+        embeddings,
+        widths=config.widths,
+        n_filters=config.n_filters,
+        n_classes=n_classes,
+        dropout=dropout,
+    )
+
+
+def train_alone(
+    corpus: Corpus, config: TrainConfig, stage: Stage, device: torch.device
+) -> tuple[Cnn, int]:
+    """The student with no teacher, and the steps it took."""
+    embeddings = random_vectors(len(corpus.tokeniser.vocabulary), config.embedding_size)
+    network = _network(embeddings, corpus.n_classes, config, _ALONE_DROPOUT).to(device)
+    steps = fit_from_scratch(
+        network, corpus, stage, steps=config.alone_steps, max_tokens=MAX_TOKENS, seed=config.seed
+    )
+    return network, steps
+
+
+def train_blended(
+    lessons: TransferSet,
+    embeddings: Tensor,
+    config: TrainConfig,
+    stage: Stage,
+    device: torch.device,
+) -> tuple[Cnn, int]:
+    """The student that starts at `embeddings` and learns the lessons, and the steps it took."""
+    tokens = lessons.tokens
+    teacher_logits = lessons.teacher_logits.to(device)
+    classes, scored = lessons.classes.to(device), lessons.scored.to(device)
+    network = _network(embeddings, teacher_logits.shape[1], config, _BLENDED_DROPOUT).to(device)
+    mean_length = np.minimum(tokens.lengths, MAX_TOKENS).mean() + 1
+    batch_size = int(np.clip(min(_BATCH_TOKENS / mean_length, len(tokens) / 200), 32, 128))
+    max_steps = max(_EPOCHS * len(tokens) // batch_size, _MIN_STEPS)
+    schedule = Schedule(stage, max_steps=max_steps, steps=config.student_steps)
+    fit(
+        network,
+        training_batches(
+            len(tokens),
+            lambda rows: tokens.sequences(MAX_TOKENS, rows),
+            batch_size=batch_size,
+            seed=config.seed,
+        ),
+        lambda logits, rows: blending_loss(
+            logits,
+            teacher_logits[rows],
+            classes[rows],
+            scored[rows],
+            soft_weight=config.soft_weight,
+            temperature=config.temperature,
+        ),
+        sparse_adam(network, rate=_RATE, embedding_rate=_EMBEDDING_RATE),
+        schedule,
+    )
+    return network, schedule.n_steps

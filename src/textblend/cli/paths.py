@@ -1,0 +1,41 @@
+"""Checking an output path before any work is done."""
+
+import os
+import stat
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from textblend.errors import ConfigError
+
+File = Path | str | int  # a path or a descriptor
+
+
+def check_output(output: Path | None, inputs: Mapping[str, File | None]) -> None:
+    """Refuse an output that cannot be written, or that is an input by any link or redirection.
+
+    No `output` means standard output. `inputs` maps each file's role to the file.
+    """
+    written = _identity(output or 1)
+    for role, read in inputs.items():
+        if written is not None and read is not None and written == _identity(read):
+            raise ConfigError(f"The output is the {role} file. Write it somewhere else.")
+    if output is None:
+        return
+    if output.is_dir():
+        raise ConfigError(f"{output} is a folder. Give -o a file name.")
+    if output.is_file() or not output.exists():
+        try:
+            tempfile.TemporaryFile(dir=output.resolve().parent).close()
+        except OSError as error:
+            raise ConfigError(f"Cannot write {output}: {error.strerror}.") from error
+
+
+def _identity(file: File) -> tuple[int, int] | None:
+    """What identifies a regular file."""
+    with suppress(OSError):
+        status = os.stat(file)  # noqa: PTH116
+        if stat.S_ISREG(status.st_mode):
+            return status.st_dev, status.st_ino
+    return None

@@ -1,0 +1,58 @@
+"""Showing a training run's stages on standard error."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn
+
+from textblend.cli.output import notice, stderr
+from textblend.training.clock import Reporter
+
+_LOG_SECONDS = 30.0  # between lines, where there is no terminal to redraw
+
+
+class _StageBars(Reporter):
+    def __init__(self, bars: Progress) -> None:
+        self._bars = bars
+        self._stages: dict[str, tuple[TaskID, float]] = {}
+        self._last_line = time.perf_counter()
+
+    def notice(self, message: str) -> None:
+        notice(message)
+
+    def progress(self, stage: str, done: float, total: float) -> None:
+        now = time.perf_counter()
+        if stage not in self._stages:
+            self._stages[stage] = self._bars.add_task(stage, total=1, timing=""), now
+            self._last_line = now
+        task, start = self._stages[stage]
+        share, finished = done / total, done == total == 1
+        if finished:
+            timing = f"took {_clock(now - start)}"
+        else:
+            timing = f"{_clock((now - start) * (1 / share - 1))} left" if share else ""
+        self._bars.update(task, completed=share, timing=timing)
+        if self._bars.disable and (finished or now - self._last_line >= _LOG_SECONDS):
+            self._last_line = now
+            notice(f"{stage}: {timing}" if finished else f"{stage}: {share:.0%}, {timing}")
+
+
+def _clock(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+@contextmanager
+def stage_bars() -> Iterator[Reporter]:
+    """Bars on a terminal, and plain lines in a log."""
+    columns = [
+        TextColumn("{task.description}"),
+        BarColumn(bar_width=26),
+        TaskProgressColumn(),
+        TextColumn("{task.fields[timing]}"),
+    ]
+    with Progress(
+        *columns, console=stderr, refresh_per_second=2, disable=not stderr.is_interactive
+    ) as bars:
+        yield _StageBars(bars)

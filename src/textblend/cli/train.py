@@ -1,0 +1,124 @@
+"""textblend train"""
+
+import dataclasses
+import time
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from textblend.cli.options import Encoding, Format, LabelColumn, TextColumn
+from textblend.cli.output import notice, report_reading, stdout
+from textblend.cli.paths import check_output
+from textblend.cli.results import results_table, verdict
+from textblend.config import TrainConfig, parse_duration, read_config
+from textblend.data.reader import DEFAULT_ENCODING, read_labelled, read_texts
+from textblend.errors import TextBlendError
+
+_TRAIN_EXTRA = ("torch", "transformers", "sklearn", "scipy")
+_BUDGET_TOLERANCE = 1.15
+
+
+def _option(name: str, metavar: str, help: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=help, show_default=False)
+
+
+def train(
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A file of texts and labels.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")
+    ],
+    model: Annotated[str | None, _option("--model", "NAME", "What to train: cnn.")] = None,
+    teacher: Annotated[
+        str | None,
+        _option(
+            "--teacher", "NAME", "auto (default), bilstm, none, or a Hugging Face name or folder."
+        ),
+    ] = None,
+    unlabelled: Annotated[
+        Path | None, _option("--unlabelled", "FILE", "More texts for the teacher to label.")
+    ] = None,
+    valid: Annotated[
+        Path | None, _option("--valid", "FILE", "Validation rows. Default: a tenth of DATA.")
+    ] = None,
+    time_budget: Annotated[
+        str | None, _option("--time-budget", "TIME", "Such as 90s, 10m (default) or 1h30m.")
+    ] = None,
+    config: Annotated[
+        Path | None,
+        _option("--config", "FILE", "Settings in TOML or JSON, or a model whose plan to replay."),
+    ] = None,
+    seed: Annotated[int | None, _option("--seed", "N", "Seeds every choice. Default: 0.")] = None,
+    text_column: TextColumn = None,
+    label_column: LabelColumn = None,
+    encoding: Encoding = DEFAULT_ENCODING,
+    format: Format = None,
+) -> None:
+    """Train a teacher and blend it into a small, fast model."""
+    start = time.perf_counter()
+    seconds = None if time_budget is None else parse_duration(time_budget)
+    flags: dict[str, Any] = {
+        "model": model,
+        "teacher": teacher,
+        "seed": seed,
+        "time_budget": seconds,
+    }
+    settings = dataclasses.replace(
+        read_config(config) if config else TrainConfig(),
+        **{name: value for name, value in flags.items() if value is not None},
+    )
+    check_output(output, {"data": data, "validation": valid, "unlabelled": unlabelled})
+    if missing := [name for name in _TRAIN_EXTRA if find_spec(name) is None]:
+        raise TextBlendError(
+            f"Training needs {missing[0]}, which comes with the train extra. "
+            'In textblend\'s folder, run: pip install ".[train]"'
+        )
+
+    def examples(path: Path, format: str | None) -> list[tuple[str, str]]:
+        rows = read_labelled(
+            path,
+            text_column=text_column,
+            label_column=label_column,
+            encoding=encoding,
+            format=format,
+        )
+        report_reading(rows)
+        return list(zip(rows.texts, rows.labels, strict=True))
+
+    labelled = examples(data, format)
+    held_out = examples(valid, format) if valid else None
+    extra = _unlabelled_texts(unlabelled, text_column, encoding) if unlabelled else []
+
+    from textblend.blending import pipeline
+    from textblend.cli.progress import stage_bars
+
+    with stage_bars() as reporter:
+        trained = pipeline.train(
+            labelled,
+            settings,
+            valid=held_out,
+            unlabelled=extra,
+            reporter=reporter,
+            spent=time.perf_counter() - start,
+        )
+    trained.save(output)
+    record = trained.info()["training"]
+    stdout.print(results_table(record))
+    stdout.print(verdict(record))
+    notice(f"Wrote {output} after {record['seconds']:.0f} s.")
+    if record["seconds"] > _BUDGET_TOLERANCE * settings.time_budget:
+        cause = (
+            "the config fixes the steps"
+            if settings.alone_steps
+            else "it is too short for this data"
+        )
+        notice(f"That is over the time budget of {settings.time_budget:.0f} s: {cause}.")
+
+
+def _unlabelled_texts(path: Path, text_column: str | None, encoding: str) -> list[str]:
+    rows = list(read_texts(path, text_column=text_column, encoding=encoding))
+    texts = [text for text in rows if text.strip()]
+    empty = f", skipped {len(rows) - len(texts):,} empty" if len(texts) < len(rows) else ""
+    notice(f"{path}: read {len(texts):,} unlabelled texts{empty}.")
+    return texts

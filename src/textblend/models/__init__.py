@@ -1,0 +1,1 @@
+"""Network architectures. Each maps `token_ids` and `mask` to logits."""

@@ -1,0 +1,75 @@
+"""The student: one convolution over word vectors, which the runtime turns into lookup tables."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import numpy.typing as npt
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from textblend.runtime.quantise import StudentWeights
+
+
+class Cnn(nn.Module):
+    """Filters of several widths, ReLU, max and mean pooling, and a linear head."""
+
+    def __init__(
+        self,
+        word_vectors: Tensor,
+        *,
+        widths: Sequence[int],
+        n_filters: int,
+        n_classes: int,
+        dropout: float,
+    ) -> None:
+        super().__init__()
+        self.widths = tuple(widths)
+        self.n_filters = n_filters
+        n_words, embedding_size = word_vectors.shape
+        self.embedding = nn.Embedding(n_words, embedding_size, sparse=True, _weight=word_vectors)
+        # One block of rows per (width, tap). Projecting each token once and adding shifted
+        # blocks is the runtime's computation, and on a CPU it is quicker than Conv1d.
+        self.taps = nn.Linear(embedding_size, sum(widths) * n_filters, bias=False)
+        self.bias = nn.Parameter(torch.zeros(len(widths) * n_filters))
+        self.dropout = nn.Dropout(dropout)
+        self.head = nn.Linear(2 * len(widths) * n_filters, n_classes)
+
+    def forward(self, token_ids: Tensor, mask: Tensor) -> Tensor:
+        """token_ids, mask: (batch, time), padded at the end, mask true on real tokens.
+
+        Returns logits: (batch, n_classes).
+        """
+        margin = max(self.widths) - 1
+        n_positions = token_ids.shape[1] + margin
+        embedded = functional.pad(
+            self.embedding(token_ids) * mask[..., None], (0, 0, margin, margin)
+        )
+        taps = iter(self.taps(embedded).split(self.n_filters, dim=2))
+        sums = []
+        for width in self.widths:
+            shifted = [
+                next(taps).narrow(1, margin - width + 1 + j, n_positions) for j in range(width)
+            ]
+            sums.append(sum(shifted[1:], shifted[0]))
+        lengths = mask.sum(dim=1, keepdim=True) + margin
+        inside = torch.arange(n_positions, device=mask.device) < lengths
+        activations = (torch.cat(sums, dim=2) + self.bias).relu() * inside[..., None]
+        pooled = [activations.max(dim=1).values, activations.sum(dim=1) / lengths.clamp(min=1)]
+        logits: Tensor = self.head(self.dropout(torch.cat(pooled, dim=1)))
+        return logits
+
+    def weights(self) -> StudentWeights:
+        blocks = self.taps.weight.split([width * self.n_filters for width in self.widths])
+        return StudentWeights(
+            embeddings=_array(self.embedding.weight),
+            # (tap * filter, embedding) -> (filter, tap, embedding)
+            filters=[_array(b.unflatten(0, (-1, self.n_filters)).transpose(0, 1)) for b in blocks],
+            biases=[_array(bias) for bias in self.bias.split(self.n_filters)],
+            head=_array(self.head.weight),
+            head_bias=_array(self.head.bias),
+        )
+
+
+def _array(tensor: Tensor) -> npt.NDArray[np.float32]:
+    return np.ascontiguousarray(tensor.detach().cpu().numpy())

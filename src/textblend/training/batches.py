@@ -1,0 +1,69 @@
+"""Grouping token sequences of like length into padded batches."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import numpy.typing as npt
+import torch
+from torch import Tensor
+
+Rows = npt.NDArray[np.int64]
+TokenIds = npt.NDArray[np.int32] | list[int]
+
+_BATCHES_PER_POOL = 40
+_SCORING_TOKENS = 3072  # a batch of this size keeps a small transformer's activations in cache
+
+
+@dataclass(frozen=True)
+class Batch:
+    rows: Tensor  # (batch,), int64: which examples these are
+    token_ids: Tensor  # (batch, time), int64, padded at the end
+    mask: Tensor  # (batch, time), true on real tokens
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(self.rows.to(device), self.token_ids.to(device), self.mask.to(device))
+
+
+def pad(rows: Rows, sequences: Sequence[TokenIds]) -> Batch:
+    """The padding id is 0 for every tokeniser: networks must rely on the mask alone."""
+    lengths = np.array([len(sequence) for sequence in sequences])
+    mask = np.arange(max(lengths.max(), 1)) < lengths[:, None]
+    token_ids = np.zeros(mask.shape, dtype=np.int64)
+    token_ids[mask] = np.concatenate(sequences)
+    return Batch(torch.from_numpy(rows), torch.from_numpy(token_ids), torch.from_numpy(mask))
+
+
+def training_batches(
+    n_rows: int, encode: Callable[[Rows], Sequence[TokenIds]], *, batch_size: int, seed: int
+) -> Iterator[Batch]:
+    """Shuffled epochs without end. Rows are encoded a pool at a time, when they are needed."""
+    rng = np.random.default_rng(seed)
+    n_pools = -(-n_rows // (batch_size * _BATCHES_PER_POOL))
+    while True:
+        for pool in np.array_split(rng.permutation(n_rows), n_pools):
+            sequences = encode(pool)
+            by_length = np.argsort([len(sequence) for sequence in sequences], kind="stable")
+            # An even split leaves no last batch of a row or two.
+            groups = np.array_split(by_length, -(-len(pool) // batch_size))
+            for index in rng.permutation(len(groups)):
+                yield pad(pool[groups[index]], [sequences[i] for i in groups[index]])
+
+
+def scoring_batches(sequences: Sequence[TokenIds]) -> Iterator[Batch]:
+    """Every sequence once, longest first."""
+    order = np.argsort([-len(sequence) for sequence in sequences], kind="stable")
+    start = 0
+    while start < len(order):
+        size = max(_SCORING_TOKENS // max(len(sequences[order[start]]), 1), 1)
+        rows = order[start : start + size]
+        yield pad(rows, [sequences[i] for i in rows])
+        start += size
+
+
+def head_and_tail(token_ids: TokenIds, max_tokens: int) -> TokenIds:
+    """Cut the middle out of a long text: openings and endings say most (Sun et al. 2019)."""
+    if len(token_ids) <= max_tokens:
+        return token_ids
+    half = max_tokens // 2
+    return np.concatenate([token_ids[:half], token_ids[half - max_tokens :]], dtype=np.int32)

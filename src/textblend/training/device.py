@@ -1,0 +1,30 @@
+"""Where training runs and in which precision."""
+
+import time
+
+import torch
+
+_BFLOAT16_MIN_GAIN = 1.3  # below this, casting costs more than the quicker products save
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def best_precision(device: torch.device) -> str:
+    """bfloat16 where the hardware has it. Elsewhere torch emulates it, many times slower."""
+    if device.type == "cuda":
+        quicker = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        quicker = _product_time(torch.float32) > _BFLOAT16_MIN_GAIN * _product_time(torch.bfloat16)
+    return "bfloat16" if quicker else "float32"
+
+
+def _product_time(dtype: torch.dtype) -> float:
+    inputs, weights = torch.ones(512, 384, dtype=dtype), torch.ones(1536, 384, dtype=dtype)
+    times: list[float] = []
+    while len(times) < 2 or sum(times) < 0.15:
+        start = time.perf_counter()
+        torch.nn.functional.linear(inputs, weights)
+        times.append(time.perf_counter() - start)
+    return min(times)

@@ -1,0 +1,32 @@
+"""A learning-rate schedule whose length can be settled while training runs."""
+
+from textblend.training.clock import Stage
+
+_MAX_WARMUP = 50
+
+
+class Schedule:
+    """Warm up, hold until half way, then fall linearly to zero.
+
+    The first half does not depend on the length. So an open schedule measures throughput on the
+    real run, and when half its time is gone it fixes the length at twice the steps taken. A
+    schedule given that length from the start yields the same rates, which is what makes a plan
+    replay exactly.
+    """
+
+    def __init__(self, stage: Stage, *, max_steps: int, steps: int | None = None) -> None:
+        self.n_steps = steps or max_steps
+        self._stage = stage
+        self._open = steps is None
+        self._warmup = min(max(max_steps // 10, 1), _MAX_WARMUP)
+
+    def factor(self, step: int) -> float | None:
+        """The share of the peak rate for this step, counted from 0; None once training is over."""
+        if self._open and 2 * step >= self.n_steps:
+            self._open = False
+        elif self._open and step > 0 and self._stage.elapsed() >= self._stage.seconds / 2:
+            self.n_steps, self._open = 2 * step, False
+        self._stage.report(step, self.n_steps, timed=self._open)
+        if step >= self.n_steps:
+            return None
+        return min((step + 1) / self._warmup, 1.0, 2 * (self.n_steps - step) / self.n_steps)
