@@ -1,0 +1,336 @@
+/* textblend.runtime._core: the core as a Python module. _core.pyi has the signatures. */
+#define Py_LIMITED_API 0x030B0000
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <stdlib.h>
+
+#include "core.h"
+#include "portable.h"
+
+enum {
+    GIL_BYTES = 4096, /* less text than this is done in microseconds, so the GIL is kept */
+    STACK_LABELS = 256,
+};
+
+enum { PIECES, CHARACTERS, EXPANSIONS, N_TOKENISER_ARRAYS };
+enum { ROWS, BLOCK_WIDTHS, BIASES, NGRAM_ROWS, HEAD, HEAD_BIAS, N_MODEL_ARRAYS };
+
+typedef struct {
+    PyObject_HEAD
+    Py_buffer arrays[N_TOKENISER_ARRAYS];
+    tb_tokeniser tokeniser;
+} Tokeniser;
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *tokeniser;
+    Py_buffer arrays[N_MODEL_ARRAYS];
+    tb_model model;
+} Predictor;
+
+/* The UTF-8 of a str, which stays valid without the GIL while `owner` is held. */
+typedef struct {
+    PyObject *owner;
+    const uint8_t *bytes;
+    size_t size;
+} Text;
+
+typedef struct {
+    Text *texts;
+    size_t n, size;
+} Batch;
+
+static PyObject *tokeniser_type;
+
+static bool text_open(Text *text, PyObject *string) {
+    Py_ssize_t size;
+    const char *bytes = PyUnicode_AsUTF8AndSize(string, &size);
+    if (bytes) {
+        Py_INCREF(string);
+        text->owner = string;
+    } else { /* not a str, or one with a lone surrogate */
+        if (!PyErr_ExceptionMatches(PyExc_UnicodeEncodeError)) return false;
+        PyErr_Clear();
+        text->owner = PyUnicode_AsEncodedString(string, "utf-8", "surrogatepass");
+        if (!text->owner) return false;
+        bytes = PyBytes_AsString(text->owner);
+        size = PyBytes_Size(text->owner);
+    }
+    text->bytes = (const uint8_t *)bytes;
+    text->size = (size_t)size;
+    return true;
+}
+
+static void batch_close(Batch *batch) {
+    for (size_t i = 0; i < batch->n; i++) Py_DECREF(batch->texts[i].owner);
+    PyMem_Free(batch->texts);
+}
+
+/* `out` must have `item_size` bytes for each text. Call batch_close whatever the result. */
+static bool batch_open(Batch *batch, PyObject *list, const Py_buffer *out, size_t item_size) {
+    size_t n = (size_t)PyList_Size(list);
+    *batch = (Batch){PyMem_Calloc(n, sizeof(Text)), 0, 0};
+    if (!batch->texts) return PyErr_NoMemory() != NULL;
+    if ((size_t)out->len != n * item_size)
+        return PyErr_Format(PyExc_ValueError, "the output has the wrong size") != NULL;
+    for (; batch->n < n; batch->n++) {
+        PyObject *string = PyList_GetItem(list, (Py_ssize_t)batch->n);
+        if (!string || !text_open(&batch->texts[batch->n], string)) return false;
+        batch->size += batch->texts[batch->n].size + 64; /* an empty text takes time too */
+    }
+    return true;
+}
+
+static PyThreadState *release_gil(size_t size) {
+    return size < GIL_BYTES ? NULL : PyEval_SaveThread();
+}
+
+static void restore_gil(PyThreadState *state) {
+    if (state) PyEval_RestoreThread(state);
+}
+
+static const tb_kernel *find_kernel(const char *name) {
+    const tb_kernel *kernel;
+    for (size_t i = 0; (kernel = tb_kernel_at(i)); i++)
+        if (!strcmp(kernel->name, name)) return kernel;
+    PyErr_Format(PyExc_ValueError, "no kernel %s", name);
+    return NULL;
+}
+
+/* Ends a constructor: `self`, or NULL with an error set. */
+static PyObject *constructed(PyObject *self, tb_status status) {
+    if (status == TB_OK) return self;
+    if (status == TB_NO_MEMORY) PyErr_NoMemory();
+    if (!PyErr_Occurred()) PyErr_SetString(PyExc_ValueError, "the arrays do not fit together");
+    Py_DECREF(self);
+    return NULL;
+}
+
+static void destroy(PyObject *self, Py_buffer *arrays, size_t n_arrays) {
+    PyObject *type = (PyObject *)Py_TYPE(self);
+    for (size_t i = 0; i < n_arrays; i++) PyBuffer_Release(&arrays[i]);
+    PyObject_Free(self);
+    Py_DECREF(type);
+}
+
+/* Tokeniser */
+
+static PyObject *tokeniser_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
+    Tokeniser *self = (Tokeniser *)PyType_GenericAlloc(type, 0);
+    if (!self) return NULL;
+    Py_buffer *a = self->arrays;
+    tb_status status = TB_INVALID;
+    if (PyArg_ParseTuple(args, "y*y*y*", &a[PIECES], &a[CHARACTERS], &a[EXPANSIONS]) &&
+        a[CHARACTERS].len == TB_N_CHARACTERS * sizeof(uint32_t))
+        status = tb_tokeniser_init(&self->tokeniser, a[PIECES].buf, (size_t)a[PIECES].len,
+                                   a[CHARACTERS].buf, a[EXPANSIONS].buf,
+                                   (size_t)a[EXPANSIONS].len / sizeof(uint32_t));
+    return constructed((PyObject *)self, status);
+}
+
+static void tokeniser_dealloc(PyObject *self) {
+    tb_tokeniser_free(&((Tokeniser *)self)->tokeniser);
+    destroy(self, ((Tokeniser *)self)->arrays, N_TOKENISER_ARRAYS);
+}
+
+typedef struct {
+    tb_sink sink;
+    uint32_t *ids;
+    size_t n, capacity;
+    bool failed;
+} Collector;
+
+static void collect(tb_sink *sink) {
+    Collector *all = (Collector *)sink;
+    if (!all->failed && all->n + sink->n >= all->capacity) {
+        all->capacity = 2 * all->capacity + TB_SINK_IDS;
+        uint32_t *larger = realloc(all->ids, all->capacity * sizeof *larger);
+        if (larger) all->ids = larger;
+        all->failed = !larger;
+    }
+    if (!all->failed) {
+        memcpy(all->ids + all->n, sink->ids, sink->n * sizeof *all->ids);
+        all->n += sink->n;
+    }
+    sink->n = 0;
+}
+
+static PyObject *tokeniser_encode(PyObject *self, PyObject *args) {
+    PyObject *list, *result = NULL;
+    const char *name;
+    const tb_kernel *kernel;
+    Py_buffer ends;
+    Batch batch;
+    if (!PyArg_ParseTuple(args, "O!sw*", &PyList_Type, &list, &name, &ends)) return NULL;
+    if (batch_open(&batch, list, &ends, sizeof(int64_t)) && (kernel = find_kernel(name))) {
+        Collector all = {.sink.empty = collect};
+        PyThreadState *state = release_gil(batch.size);
+        for (size_t i = 0; i < batch.n; i++) {
+            const Text *text = &batch.texts[i];
+            tb_tokenise(&((Tokeniser *)self)->tokeniser, kernel, text->bytes, text->size, &all.sink);
+            collect(&all.sink);
+            ((int64_t *)ends.buf)[i] = (int64_t)all.n;
+        }
+        restore_gil(state);
+        Py_ssize_t size = (Py_ssize_t)(all.n * sizeof *all.ids);
+        result = all.failed ? PyErr_NoMemory() : PyBytes_FromStringAndSize((char *)all.ids, size);
+        free(all.ids);
+    }
+    batch_close(&batch);
+    PyBuffer_Release(&ends);
+    return result;
+}
+
+/* Predictor */
+
+static PyObject *predictor_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
+    Predictor *self = (Predictor *)PyType_GenericAlloc(type, 0);
+    if (!self) return NULL;
+    Py_buffer *a = self->arrays;
+    tb_model *model = &self->model;
+    PyObject *tokeniser;
+    const char *name;
+    if (!PyArg_ParseTuple(args, "O!sy*y*y*y*y*y*III", tokeniser_type, &tokeniser, &name, &a[ROWS],
+                          &a[BLOCK_WIDTHS], &a[BIASES], &a[NGRAM_ROWS], &a[HEAD], &a[HEAD_BIAS],
+                          &model->ngram_dim, &model->ngram_bits, &model->ngram_order_mask) ||
+        !(model->kernel = find_kernel(name)))
+        return constructed((PyObject *)self, TB_INVALID);
+    self->tokeniser = Py_NewRef(tokeniser);
+    model->tokeniser = &((Tokeniser *)tokeniser)->tokeniser;
+    model->rows = a[ROWS].buf;
+    model->block_widths = a[BLOCK_WIDTHS].buf;
+    model->biases = a[BIASES].buf;
+    model->ngram_rows = a[NGRAM_ROWS].buf;
+    model->head = a[HEAD].buf;
+    model->head_bias = a[HEAD_BIAS].buf;
+    model->n_blocks = (size_t)a[BLOCK_WIDTHS].len / sizeof(int32_t);
+    model->n_labels = (size_t)a[HEAD_BIAS].len / sizeof(float);
+    return constructed((PyObject *)self,
+                       tb_model_prepare(model, (size_t)a[ROWS].len, (size_t)a[BIASES].len,
+                                        (size_t)a[NGRAM_ROWS].len, (size_t)a[HEAD].len));
+}
+
+static void predictor_dealloc(PyObject *self) {
+    Py_XDECREF(((Predictor *)self)->tokeniser);
+    destroy(self, ((Predictor *)self)->arrays, N_MODEL_ARRAYS);
+}
+
+static bool predict_batch(const tb_model *model, const Batch *batch, float *out) {
+    tb_reading *reading = tb_reading_new(model);
+    if (!reading) return PyErr_NoMemory() != NULL;
+    PyThreadState *state = release_gil(batch->size);
+    for (size_t i = 0; i < batch->n; i++) {
+        const Text *text = &batch->texts[i];
+        if (i + 1 < batch->n)
+            for (size_t at = 0; at < text[1].size && at < 512; at += 64)
+                TB_PREFETCH(text[1].bytes + at);
+        tb_predict(reading, text->bytes, text->size, out + i * model->n_labels);
+    }
+    restore_gil(state);
+    free(reading);
+    return true;
+}
+
+static bool predict_one(const tb_model *model, PyObject *string, float *out) {
+    Text text;
+    if (!text_open(&text, string)) return false;
+    bool done = predict_batch(model, &(Batch){&text, 1, text.size}, out);
+    Py_DECREF(text.owner);
+    return done;
+}
+
+static PyObject *predictor_best(PyObject *self, PyObject *string) {
+    const tb_model *model = &((Predictor *)self)->model;
+    float few[STACK_LABELS];
+    float *out = model->n_labels <= STACK_LABELS ? few : malloc(model->n_labels * sizeof *out);
+    if (!out) return PyErr_NoMemory();
+    PyObject *result = NULL;
+    if (predict_one(model, string, out)) {
+        size_t best = 0;
+        for (size_t label = 1; label < model->n_labels; label++)
+            best = out[label] > out[best] ? label : best;
+        result = PyLong_FromSize_t(best);
+    }
+    if (out != few) free(out);
+    return result;
+}
+
+static PyObject *predictor_fill_one(PyObject *self, PyObject *const *args, Py_ssize_t n_args) {
+    const tb_model *model = &((Predictor *)self)->model;
+    Py_buffer out;
+    if (n_args != 2) return PyErr_Format(PyExc_TypeError, "expected a text and an output");
+    if (PyObject_GetBuffer(args[1], &out, PyBUF_WRITABLE)) return NULL;
+    bool done = false;
+    if ((size_t)out.len == model->n_labels * sizeof(float))
+        done = predict_one(model, args[0], out.buf);
+    else
+        PyErr_SetString(PyExc_ValueError, "the output has the wrong size");
+    PyBuffer_Release(&out);
+    return done ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *predictor_fill(PyObject *self, PyObject *args) {
+    const tb_model *model = &((Predictor *)self)->model;
+    PyObject *list;
+    Py_buffer out;
+    Batch batch;
+    if (!PyArg_ParseTuple(args, "O!w*", &PyList_Type, &list, &out)) return NULL;
+    bool done = batch_open(&batch, list, &out, model->n_labels * sizeof(float)) &&
+                predict_batch(model, &batch, out.buf);
+    batch_close(&batch);
+    PyBuffer_Release(&out);
+    return done ? Py_NewRef(Py_None) : NULL;
+}
+
+/* Module */
+
+static PyObject *kernels(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    size_t n = 0;
+    while (tb_kernel_at(n)) n++;
+    PyObject *names = PyTuple_New((Py_ssize_t)n);
+    for (size_t i = 0; names && i < n; i++) {
+        PyObject *name = PyUnicode_FromString(tb_kernel_at(i)->name);
+        if (!name || PyTuple_SetItem(names, (Py_ssize_t)i, name)) Py_CLEAR(names);
+    }
+    return names;
+}
+
+static PyMethodDef module_methods[] = {{"kernels", kernels, METH_NOARGS, NULL}, {0}};
+static PyMethodDef tokeniser_methods[] = {{"encode", tokeniser_encode, METH_VARARGS, NULL}, {0}};
+static PyMethodDef predictor_methods[] = {
+    {"best", predictor_best, METH_O, NULL},
+    {"fill_one", (PyCFunction)(void (*)(void))predictor_fill_one, METH_FASTCALL, NULL},
+    {"fill", predictor_fill, METH_VARARGS, NULL},
+    {0},
+};
+
+static PyType_Slot tokeniser_slots[] = {
+    {Py_tp_new, tokeniser_new},
+    {Py_tp_dealloc, tokeniser_dealloc},
+    {Py_tp_methods, tokeniser_methods},
+    {0},
+};
+static PyType_Slot predictor_slots[] = {
+    {Py_tp_new, predictor_new},
+    {Py_tp_dealloc, predictor_dealloc},
+    {Py_tp_methods, predictor_methods},
+    {0},
+};
+
+static PyType_Spec tokeniser_spec = {"textblend.runtime._core.Tokeniser", sizeof(Tokeniser), 0,
+                                     Py_TPFLAGS_DEFAULT, tokeniser_slots};
+static PyType_Spec predictor_spec = {"textblend.runtime._core.Predictor", sizeof(Predictor), 0,
+                                     Py_TPFLAGS_DEFAULT, predictor_slots};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "textblend.runtime._core",
+                                 .m_size = -1, .m_methods = module_methods};
+
+PyMODINIT_FUNC PyInit__core(void) {
+    PyObject *module = PyModule_Create(&definition), *predictor_type = NULL;
+    if (!module || !(tokeniser_type = PyType_FromSpec(&tokeniser_spec)) ||
+        !(predictor_type = PyType_FromSpec(&predictor_spec)) ||
+        PyModule_AddObjectRef(module, "Tokeniser", tokeniser_type) ||
+        PyModule_AddObjectRef(module, "Predictor", predictor_type))
+        Py_CLEAR(module);
+    Py_XDECREF(predictor_type);
+    return module;
+}

@@ -1,0 +1,138 @@
+/* Text to probabilities, with no knowledge of Python.
+ *
+ * text/tokeniser.py and runtime/reference.py specify the results. A tokeniser and a model are
+ * read-only once built and all scratch belongs to the call, so threads can share them. */
+#ifndef TB_CORE_H
+#define TB_CORE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "The C core needs a little-endian processor."
+#endif
+
+#if defined(__x86_64__) || defined(_M_X64)
+#define TB_X86
+#endif
+
+enum {
+    TB_LANES = 64,       /* filters in a block */
+    TB_NGRAM_LANES = 16, /* features that the n-gram term is padded to */
+    TB_MAX_ORDER = 3,
+    TB_MAX_WIDTH = 8,
+    TB_MAX_BIAS = 1024,
+    TB_MAX_WORD = 32, /* characters */
+    TB_UNK = 1,
+    TB_N_CHARACTERS = 0x110000,
+    TB_WINDOW = 64, /* bytes of ASCII classified at once, and so the most ids added at once */
+    TB_CHUNK = 128, /* ids that a sink collects before it is emptied */
+    TB_SINK_IDS = TB_CHUNK + TB_WINDOW + TB_MAX_WIDTH,
+};
+
+/* A character's entry: its combining class, two flags, and where its folded form is. */
+#define TB_CLASS(entry) ((entry) & 0xFFu)
+#define TB_JOINS(entry) ((entry) & 0x100u)
+#define TB_MAPPED(entry) ((entry) & 0x200u)
+#define TB_LENGTH(entry) ((entry) >> 10 & 0x1Fu)
+#define TB_START(entry) ((entry) >> 15)
+
+typedef enum { TB_OK, TB_INVALID, TB_NO_MEMORY } tb_status;
+
+/* A hash table entry. The key is the piece itself if that fits: see pieces.h. */
+typedef struct {
+    uint64_t low;
+    uint32_t high;
+    uint32_t id; /* 0, which is [PAD], marks an empty slot */
+} tb_slot;
+
+typedef struct {
+    tb_slot *slots;
+    size_t mask;
+    unsigned shift;
+    size_t longest; /* bytes */
+} tb_piece_table;
+
+typedef struct {
+    const uint8_t *pieces;      /* the vocabulary in UTF-8, a newline after each piece */
+    const uint32_t *characters; /* (TB_N_CHARACTERS,) entries */
+    const uint32_t *expansions; /* the folded forms, end to end */
+    uint32_t n_pieces;
+    uint32_t *piece_starts; /* (n_pieces,) into `pieces`, after any "##" */
+    tb_piece_table initials, continuations;
+    bool usual_ascii; /* of ASCII, just letters and digits join words, as the kernels assume */
+} tb_tokeniser;
+
+/* Where token ids go. `empty` takes ids[0..n) and sets n to 0. */
+typedef struct tb_sink {
+    void (*empty)(struct tb_sink *);
+    size_t n;
+    uint32_t ids[TB_SINK_IDS];
+} tb_sink;
+
+typedef struct tb_kernel tb_kernel;
+
+/* runtime/tables.py describes the arrays. */
+typedef struct {
+    const tb_tokeniser *tokeniser;
+    const tb_kernel *kernel;
+    const int8_t *rows;          /* (n_pieces + 1, sum of block_widths, TB_LANES) */
+    const int32_t *block_widths; /* (n_blocks,) */
+    const int16_t *biases;       /* (n_blocks, TB_LANES) */
+    const int8_t *ngram_rows;    /* (2**ngram_bits, ngram_dim), then TB_NGRAM_LANES more bytes */
+    const float *head;           /* (n_labels, n_features) */
+    const float *head_bias;      /* (n_labels,) */
+    size_t n_blocks, n_labels;
+    unsigned ngram_dim, ngram_bits, ngram_order_mask;
+    /* Set by tb_model_prepare: */
+    size_t row_bytes, n_features, max_width;
+    size_t span; /* positions whose activations are sure to sum within 16 bits */
+} tb_model;
+
+/* What has been read of one text. */
+typedef struct {
+    tb_sink sink; /* first, so that `empty` can find the rest */
+    const tb_model *model;
+    uint64_t n_tokens;
+    uint32_t row_starts[TB_MAX_WIDTH + TB_SINK_IDS]; /* max_width - 1 earlier, then the chunk's */
+    uint32_t earlier_ids[TB_MAX_ORDER - 1];
+    double ngram_sums[TB_NGRAM_LANES];
+    double *sums;    /* (n_blocks, TB_LANES): whole numbers, so exact at any length */
+    float *features; /* (n_features,) */
+    int16_t *peaks;  /* (n_blocks, TB_LANES) */
+} tb_reading;
+
+struct tb_kernel {
+    const char *name;
+    /* Tokenises from `text`, a word boundary, while that is plain ASCII; returns the boundary
+     * at which it stopped. */
+    const uint8_t *(*scan)(const tb_tokeniser *, const uint8_t *text, const uint8_t *end,
+                           tb_sink *);
+    /* Writes the n_labels logits of one text. */
+    void (*score)(tb_reading *, const uint8_t *text, size_t size, float *logits);
+};
+
+/* The kernels that run on this processor, slowest first, then NULL. */
+const tb_kernel *tb_kernel_at(size_t index);
+
+/* The arrays must outlive the tokeniser. Call tb_tokeniser_free whatever the result. */
+tb_status tb_tokeniser_init(tb_tokeniser *, const uint8_t *pieces, size_t pieces_size,
+                            const uint32_t *characters, const uint32_t *expansions,
+                            size_t n_expansions);
+void tb_tokeniser_free(tb_tokeniser *);
+
+/* `text` is UTF-8, in which surrogates are allowed. The last ids are left in the sink, with room
+ * for TB_MAX_WIDTH more. */
+void tb_tokenise(const tb_tokeniser *, const tb_kernel *, const uint8_t *text, size_t size,
+                 tb_sink *);
+
+/* Checks the model against the sizes, in bytes, of its arrays, and sets its derived fields. */
+tb_status tb_model_prepare(tb_model *, size_t rows_size, size_t biases_size, size_t ngram_size,
+                           size_t head_size);
+
+/* Scratch for one thread's calls to tb_predict; NULL if memory is short. Release it by free(). */
+tb_reading *tb_reading_new(const tb_model *);
+void tb_predict(tb_reading *, const uint8_t *text, size_t size, float *probabilities);
+
+#endif

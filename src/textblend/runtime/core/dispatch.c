@@ -1,0 +1,50 @@
+/* Which kernels this processor and its operating system can run. */
+#include "kernel.h"
+
+#if defined(TB_X86) && defined(_MSC_VER)
+
+#include <intrin.h>
+
+static bool has_all(uint64_t bits, uint64_t wanted) { return (bits & wanted) == wanted; }
+
+TB_TARGET("xsave") static size_t count_kernels(void) {
+    int highest[4], basic[4], extended[4];
+    __cpuid(highest, 0);
+    if (highest[0] < 7) return 1;
+    __cpuid(basic, 1);
+    __cpuidex(extended, 7, 0);
+    if (!has_all((uint32_t)basic[2], 1u << 12 | 1u << 27 | 1u << 28)) return 1; /* FMA OSXSAVE AVX */
+    uint64_t saved_registers = _xgetbv(0), features = (uint32_t)extended[1];
+    if (!has_all(saved_registers, 0x06) || !has_all(features, 1u << 3 | 1u << 5 | 1u << 8))
+        return 1; /* BMI AVX2 BMI2 */
+    if (!has_all(saved_registers, 0xE6) || !has_all(features, 3u << 16 | 3u << 30))
+        return 2; /* AVX-512 F DQ BW VL */
+    return 3;
+}
+
+#elif defined(TB_X86)
+
+#define HAS __builtin_cpu_supports
+
+static size_t count_kernels(void) {
+    __builtin_cpu_init();
+    if (!(HAS("avx2") && HAS("fma") && HAS("bmi") && HAS("bmi2"))) return 1;
+    return HAS("avx512f") && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl") ? 3 : 2;
+}
+
+#else
+
+static size_t count_kernels(void) { return 1; }
+
+#endif
+
+const tb_kernel *tb_kernel_at(size_t index) {
+    static const tb_kernel *const kernels[] = {
+        &tb_baseline_kernel,
+#ifdef TB_X86
+        &tb_avx2_kernel,
+        &tb_avx512_kernel,
+#endif
+    };
+    return index < count_kernels() ? kernels[index] : NULL;
+}

@@ -1,0 +1,50 @@
+/* What the kernels share. Each defines a few vector operations and includes the two templates. */
+#ifndef TB_KERNEL_H
+#define TB_KERNEL_H
+
+#include <math.h>
+
+#include "pieces.h"
+
+/* One bit for each byte of a window. */
+typedef struct {
+    uint64_t joiner;  /* a letter or a digit */
+    uint64_t visible; /* ASCII that does not fold to a space */
+    uint64_t beyond_ascii;
+} byte_classes;
+
+extern const tb_kernel tb_baseline_kernel, tb_avx2_kernel, tb_avx512_kernel;
+
+#ifdef TB_X86
+#include <emmintrin.h>
+#endif
+
+/* `size` bytes of text, then zeros up to TB_WINDOW. */
+TB_INLINE void copy_window(uint8_t *window, const uint8_t *text, size_t size) {
+    if (size == TB_WINDOW) {
+        memcpy(window, text, TB_WINDOW);
+    } else {
+        memset(window, 0, TB_WINDOW);
+        memcpy(window, text, size);
+    }
+}
+
+/* Sums the first `n_lanes` bytes, 8 or 16, of `n` rows. */
+TB_INLINE void sum_rows(const int8_t *rows, const uint32_t *starts, size_t n, size_t n_lanes,
+                        int16_t *totals) {
+    for (size_t lane = 0; lane < n_lanes; lane += 8) {
+#ifdef TB_X86
+        __m128i total = _mm_setzero_si128();
+        for (size_t t = 0; t < n; t++) {
+            __m128i row = _mm_loadl_epi64((const __m128i *)(rows + starts[t] + lane));
+            total = _mm_add_epi16(total, _mm_srai_epi16(_mm_unpacklo_epi8(row, row), 8));
+        }
+        _mm_storeu_si128((__m128i *)(totals + lane), total);
+#else
+        for (size_t t = 0; t < n; t++)
+            for (size_t i = lane; i < lane + 8; i++) totals[i] += rows[starts[t] + i];
+#endif
+    }
+}
+
+#endif

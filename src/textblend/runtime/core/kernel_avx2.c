@@ -1,0 +1,62 @@
+#include "kernel.h"
+
+#ifdef TB_X86
+
+#include <immintrin.h>
+
+#define TARGET TB_TARGET("avx2,fma,bmi,bmi2")
+
+enum { SHORT_LANES = 16, FLOAT_LANES = 8 };
+
+typedef __m256i shorts;
+typedef __m256 floats;
+
+#define shorts_widen(from) _mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i *)(from)))
+#define shorts_load(from) _mm256_loadu_si256((const __m256i *)(from))
+#define shorts_store(to, x) _mm256_storeu_si256((__m256i *)(to), x)
+#define shorts_fill _mm256_set1_epi16
+#define shorts_add _mm256_add_epi16
+#define shorts_max _mm256_max_epi16
+#define floats_zero _mm256_setzero_ps
+#define floats_add _mm256_add_ps
+#define floats_add_products(x, a, b) _mm256_fmadd_ps(_mm256_loadu_ps(a), _mm256_loadu_ps(b), x)
+
+TARGET TB_INLINE float floats_total(floats x) {
+    __m128 four = _mm_add_ps(_mm256_castps256_ps128(x), _mm256_extractf128_ps(x, 1));
+    __m128 two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+    return _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)));
+}
+
+/* The comparisons are signed, so bytes beyond ASCII are below every range. */
+TARGET TB_INLINE __m256i between(__m256i bytes, char first, char last) {
+    return _mm256_and_si256(_mm256_cmpgt_epi8(bytes, _mm256_set1_epi8((char)(first - 1))),
+                            _mm256_cmpgt_epi8(_mm256_set1_epi8((char)(last + 1)), bytes));
+}
+
+TARGET TB_INLINE uint64_t top_bits(__m256i bytes) { return (uint32_t)_mm256_movemask_epi8(bytes); }
+
+TARGET TB_INLINE byte_classes classify(const uint8_t *text, size_t size, uint8_t *lowered) {
+    if (size < TB_WINDOW) {
+        copy_window(lowered, text, size);
+        text = lowered;
+    }
+    byte_classes is = {0, 0, 0};
+    for (size_t at = 0; at < TB_WINDOW; at += 32) {
+        __m256i bytes = _mm256_loadu_si256((const __m256i *)(text + at));
+        __m256i case_bit = _mm256_and_si256(between(bytes, 'A', 'Z'), _mm256_set1_epi8(0x20));
+        bytes = _mm256_or_si256(bytes, case_bit);
+        _mm256_storeu_si256((__m256i *)(lowered + at), bytes);
+        __m256i joiner = _mm256_or_si256(between(bytes, 'a', 'z'), between(bytes, '0', '9'));
+        is.joiner |= top_bits(joiner) << at;
+        is.visible |= top_bits(between(bytes, '!', '~')) << at;
+        is.beyond_ascii |= top_bits(bytes) << at;
+    }
+    return is;
+}
+
+#include "scan_template.h"
+#include "score_template.h"
+
+const tb_kernel tb_avx2_kernel = {"avx2", scan, score};
+
+#endif

@@ -1,0 +1,43 @@
+#include "kernel.h"
+
+#ifdef TB_X86
+
+#include <immintrin.h>
+
+#define TARGET TB_TARGET("avx512f,avx512bw,avx512dq,avx512vl,avx2,fma,bmi,bmi2")
+
+enum { SHORT_LANES = 32, FLOAT_LANES = 16 };
+
+typedef __m512i shorts;
+typedef __m512 floats;
+
+#define shorts_widen(from) _mm512_cvtepi8_epi16(_mm256_loadu_si256((const __m256i *)(from)))
+#define shorts_load _mm512_loadu_si512
+#define shorts_store _mm512_storeu_si512
+#define shorts_fill _mm512_set1_epi16
+#define shorts_add _mm512_add_epi16
+#define shorts_max _mm512_max_epi16
+#define floats_zero _mm512_setzero_ps
+#define floats_add _mm512_add_ps
+#define floats_add_products(x, a, b) _mm512_fmadd_ps(_mm512_loadu_ps(a), _mm512_loadu_ps(b), x)
+#define floats_total _mm512_reduce_add_ps
+
+TARGET TB_INLINE uint64_t between(__m512i bytes, char first, char last) {
+    return _mm512_cmple_epu8_mask(_mm512_sub_epi8(bytes, _mm512_set1_epi8(first)),
+                                  _mm512_set1_epi8((char)(last - first)));
+}
+
+TARGET TB_INLINE byte_classes classify(const uint8_t *text, size_t size, uint8_t *lowered) {
+    __m512i bytes = _mm512_maskz_loadu_epi8(low_bits(size), text);
+    bytes = _mm512_mask_add_epi8(bytes, between(bytes, 'A', 'Z'), bytes, _mm512_set1_epi8(0x20));
+    _mm512_storeu_si512(lowered, bytes);
+    return (byte_classes){between(bytes, 'a', 'z') | between(bytes, '0', '9'),
+                          between(bytes, '!', '~'), _mm512_movepi8_mask(bytes)};
+}
+
+#include "scan_template.h"
+#include "score_template.h"
+
+const tb_kernel tb_avx512_kernel = {"avx512", scan, score};
+
+#endif

@@ -1,0 +1,82 @@
+/* Plain C, in loops that compilers turn into SSE2 or NEON. */
+#include "kernel.h"
+
+#define TARGET
+#define EACH(count) for (size_t i = 0; i < (count); i++)
+
+enum { SHORT_LANES = 8, FLOAT_LANES = 4 };
+
+typedef struct { int16_t at[SHORT_LANES]; } shorts;
+typedef struct { float at[FLOAT_LANES]; } floats;
+
+TB_INLINE shorts shorts_widen(const int8_t *from) {
+    shorts x;
+    EACH(SHORT_LANES) x.at[i] = from[i];
+    return x;
+}
+
+TB_INLINE shorts shorts_load(const int16_t *from) {
+    shorts x;
+    memcpy(&x, from, sizeof x);
+    return x;
+}
+
+TB_INLINE void shorts_store(int16_t *to, shorts x) { memcpy(to, &x, sizeof x); }
+
+TB_INLINE shorts shorts_fill(int16_t value) {
+    shorts x;
+    EACH(SHORT_LANES) x.at[i] = value;
+    return x;
+}
+
+TB_INLINE shorts shorts_add(shorts x, shorts y) {
+    EACH(SHORT_LANES) x.at[i] = (int16_t)(x.at[i] + y.at[i]);
+    return x;
+}
+
+TB_INLINE shorts shorts_max(shorts x, shorts y) {
+    EACH(SHORT_LANES) x.at[i] = x.at[i] > y.at[i] ? x.at[i] : y.at[i];
+    return x;
+}
+
+TB_INLINE floats floats_zero(void) { return (floats){{0}}; }
+
+TB_INLINE floats floats_add(floats x, floats y) {
+    EACH(FLOAT_LANES) x.at[i] += y.at[i];
+    return x;
+}
+
+TB_INLINE floats floats_add_products(floats x, const float *a, const float *b) {
+    EACH(FLOAT_LANES) x.at[i] += a[i] * b[i];
+    return x;
+}
+
+TB_INLINE float floats_total(floats x) { return (x.at[0] + x.at[2]) + (x.at[1] + x.at[3]); }
+
+/* Bit number `bit` of each of TB_WINDOW bytes. */
+TB_INLINE uint64_t gather_bit(const uint8_t *flags, unsigned bit) {
+    uint64_t bits = 0;
+    EACH(TB_WINDOW / 8) {
+        uint64_t eight = load64(flags + 8 * i) >> bit & UINT64_C(0x0101010101010101);
+        bits |= eight * UINT64_C(0x0102040810204080) >> 56 << 8 * i;
+    }
+    return bits;
+}
+
+TB_INLINE byte_classes classify(const uint8_t *text, size_t size, uint8_t *lowered) {
+    uint8_t bytes[TB_WINDOW], flags[TB_WINDOW];
+    copy_window(bytes, text, size);
+    EACH(TB_WINDOW) {
+        uint8_t c = bytes[i];
+        uint8_t letter = (uint8_t)((c | 0x20) - 'a') < 26, digit = (uint8_t)(c - '0') < 10;
+        uint8_t visible = (uint8_t)(c - '!') <= '~' - '!';
+        lowered[i] = (uint8_t)(c | letter << 5);
+        flags[i] = (uint8_t)(letter | digit | visible << 1 | (c & 0x80));
+    }
+    return (byte_classes){gather_bit(flags, 0), gather_bit(flags, 1), gather_bit(flags, 7)};
+}
+
+#include "scan_template.h"
+#include "score_template.h"
+
+const tb_kernel tb_baseline_kernel = {"baseline", scan, score};

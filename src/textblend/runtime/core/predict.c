@@ -1,0 +1,68 @@
+/* Checking a model, and predicting with it. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "core.h"
+
+static bool ngrams_are_valid(const tb_model *model, size_t size) {
+    if (!model->ngram_order_mask) return true;
+    return model->ngram_order_mask < 1u << TB_MAX_ORDER && model->ngram_bits >= 1 &&
+           model->ngram_bits <= 26 && model->ngram_dim <= TB_NGRAM_LANES &&
+           size == ((size_t)model->ngram_dim << model->ngram_bits) + TB_NGRAM_LANES;
+}
+
+tb_status tb_model_prepare(tb_model *model, size_t rows_size, size_t biases_size,
+                           size_t ngram_size, size_t head_size) {
+    size_t n_filters = model->n_blocks * TB_LANES;
+    model->n_features = 2 * n_filters + TB_NGRAM_LANES;
+    if (!model->n_blocks || !model->n_labels || biases_size != n_filters * sizeof(int16_t) ||
+        head_size != (uint64_t)model->n_labels * model->n_features * sizeof(float) ||
+        !ngrams_are_valid(model, ngram_size))
+        return TB_INVALID;
+
+    int largest_activation = 1;
+    model->row_bytes = model->max_width = 0;
+    for (size_t block = 0; block < model->n_blocks; block++) {
+        int32_t width = model->block_widths[block];
+        if (width < 1 || width > TB_MAX_WIDTH) return TB_INVALID;
+        if ((size_t)width > model->max_width) model->max_width = (size_t)width;
+        model->row_bytes += (size_t)width * TB_LANES;
+        for (size_t lane = 0; lane < TB_LANES; lane++) {
+            int bias = model->biases[block * TB_LANES + lane];
+            if (abs(bias) > TB_MAX_BIAS) return TB_INVALID;
+            if (bias + INT8_MAX * width > largest_activation)
+                largest_activation = bias + INT8_MAX * width;
+        }
+    }
+    model->span = (size_t)(UINT16_MAX / largest_activation);
+    /* Ids come only from the tokeniser, so this bounds every lookup. */
+    uint64_t wanted = ((uint64_t)model->tokeniser->n_pieces + 1) * model->row_bytes;
+    return rows_size == wanted && wanted <= INT32_MAX ? TB_OK : TB_INVALID;
+}
+
+tb_reading *tb_reading_new(const tb_model *model) {
+    size_t n_filters = model->n_blocks * TB_LANES;
+    size_t arrays_size =
+        n_filters * (sizeof(double) + sizeof(int16_t)) + model->n_features * sizeof(float);
+    tb_reading *reading = malloc(sizeof *reading + 64 + arrays_size);
+    if (!reading) return NULL;
+    char *after = (char *)(reading + 1);
+    reading->model = model;
+    reading->sums = (double *)(after + (64 - (uintptr_t)after % 64)); /* on a cache line */
+    reading->features = (float *)(reading->sums + n_filters);
+    reading->peaks = (int16_t *)(reading->features + model->n_features);
+    return reading;
+}
+
+static void softmax(float *values, size_t n) {
+    float largest = values[0];
+    for (size_t i = 1; i < n; i++) largest = values[i] > largest ? values[i] : largest;
+    double total = 0;
+    for (size_t i = 0; i < n; i++) total += values[i] = expf(values[i] - largest);
+    for (size_t i = 0; i < n; i++) values[i] /= (float)total;
+}
+
+void tb_predict(tb_reading *reading, const uint8_t *text, size_t size, float *probabilities) {
+    reading->model->kernel->score(reading, text, size, probabilities);
+    softmax(probabilities, reading->model->n_labels);
+}

@@ -1,0 +1,180 @@
+/* Table lookups, pooling and the head, compiled once for each kernel.
+ *
+ * The including file defines TARGET; `shorts`, a vector of SHORT_LANES int16 with shorts_widen,
+ * _load, _store, _fill, _add (which wraps) and _max; and `floats`, a vector of FLOAT_LANES with
+ * floats_zero, _add, _add_products and _total. */
+
+enum { PAIR = 2 * SHORT_LANES }; /* filters pooled in one pass, their totals in registers */
+
+/* Pools PAIR filters over `n` positions. Tap j of position t is in the row at starts[t + j].
+ *
+ * relu(x + bias) is max(x, -bias) + bias, so the bias is added once, after the loop. */
+TARGET TB_INLINE void pool_pair(const int8_t *taps, const uint32_t *starts, size_t n, size_t width,
+                                const int16_t *biases, int16_t *peaks, double *sums) {
+    int16_t negated[PAIR], totals[PAIR];
+    for (size_t i = 0; i < PAIR; i++) negated[i] = (int16_t)-biases[i];
+    const shorts floor0 = shorts_load(negated), floor1 = shorts_load(negated + SHORT_LANES);
+    shorts peak0 = floor0, peak1 = floor1, total0 = shorts_fill(0), total1 = total0;
+    for (size_t t = 0; t < n; t++) {
+        const int8_t *tap = taps + starts[t];
+        shorts x0 = shorts_widen(tap), x1 = shorts_widen(tap + SHORT_LANES);
+        for (size_t j = 1; j < width; j++) {
+            tap = taps + starts[t + j] + j * TB_LANES;
+            x0 = shorts_add(x0, shorts_widen(tap));
+            x1 = shorts_add(x1, shorts_widen(tap + SHORT_LANES));
+        }
+        peak0 = shorts_max(peak0, x0);
+        peak1 = shorts_max(peak1, x1);
+        total0 = shorts_add(total0, shorts_max(x0, floor0));
+        total1 = shorts_add(total1, shorts_max(x1, floor1));
+    }
+    peak0 = shorts_add(peak0, shorts_load(biases));
+    peak1 = shorts_add(peak1, shorts_load(biases + SHORT_LANES));
+    shorts_store(peaks, shorts_max(peak0, shorts_load(peaks)));
+    shorts_store(peaks + SHORT_LANES, shorts_max(peak1, shorts_load(peaks + SHORT_LANES)));
+    shorts_store(totals, total0);
+    shorts_store(totals + SHORT_LANES, total1);
+    for (size_t i = 0; i < PAIR; i++) sums[i] += (uint16_t)(totals[i] + biases[i] * (int16_t)n);
+}
+
+TARGET static void pool(tb_reading *reading, const uint32_t *row_starts, size_t n) {
+    const tb_model *model = reading->model;
+    const int8_t *block_taps = model->rows;
+    for (size_t block = 0; block < model->n_blocks; block++) {
+        size_t width = (size_t)model->block_widths[block];
+        const uint32_t *starts = row_starts + model->max_width - width;
+        for (size_t lane = 0; lane < TB_LANES; lane += PAIR) {
+            size_t filter = block * TB_LANES + lane;
+#define POOL(width)                                                        \
+    pool_pair(block_taps + lane, starts, n, width, model->biases + filter, \
+              reading->peaks + filter, reading->sums + filter)
+            switch (width) { /* a constant width unrolls the loop over taps */
+                case 1: POOL(1); break;
+                case 2: POOL(2); break;
+                case 3: POOL(3); break;
+                case 4: POOL(4); break;
+                case 5: POOL(5); break;
+                default: POOL(width);
+            }
+#undef POOL
+        }
+        block_taps += width * TB_LANES;
+    }
+}
+
+/* Writes where the rows of the n-grams that end at `ids` start; returns how many there are. */
+TARGET TB_INLINE size_t hash_ngrams(tb_reading *reading, const uint32_t *ids, size_t n,
+                                    uint32_t *starts) {
+    static const uint32_t multipliers[TB_MAX_ORDER] = {0x9E3779B1u, 0x85EBCA77u, 0xC2B2AE3Du};
+    const tb_model *model = reading->model;
+    const uint32_t shift = 32 - model->ngram_bits, dim = model->ngram_dim;
+    uint32_t window[2 + TB_SINK_IDS];
+    memcpy(window, reading->earlier_ids, sizeof reading->earlier_ids);
+    for (size_t t = 0; t < n; t++) window[2 + t] = ids[t];
+    memcpy(reading->earlier_ids, window + n, sizeof reading->earlier_ids);
+
+    size_t count = 0;
+    uint32_t weights[TB_MAX_ORDER] = {0};
+    for (size_t order = 0; order < TB_MAX_ORDER; order++) {
+        weights[order] = multipliers[order];
+        if (!(model->ngram_order_mask >> order & 1)) continue;
+        for (size_t t = 0; t < n; t++) {
+            uint32_t hash = weights[0] * (window[t + 2] + 1) + weights[1] * (window[t + 1] + 1) +
+                            weights[2] * (window[t] + 1);
+            starts[count + t] = (hash >> shift) * dim;
+        }
+        count += n;
+    }
+    return count;
+}
+
+/* Lanes past ngram_dim sum the rows that follow, and the head has zeros for them. */
+TARGET TB_INLINE void sum_ngrams(tb_reading *reading, const uint32_t *starts, size_t n,
+                                 size_t n_lanes) {
+    const int8_t *rows = reading->model->ngram_rows;
+    for (size_t done = 0; done < n; done += 256) { /* 256 int8 sum within int16 */
+        size_t stop = n - done < 256 ? n : done + 256;
+        int16_t totals[TB_NGRAM_LANES] = {0};
+        sum_rows(rows, starts + done, stop - done, n_lanes, totals);
+        for (size_t i = 0; i < TB_NGRAM_LANES; i++) reading->ngram_sums[i] += totals[i];
+    }
+}
+
+/* Reads the ids in the sink, and then `n_outside` positions past the end of the text. */
+TARGET static void read_chunk(tb_reading *reading, size_t n_outside) {
+    const tb_model *model = reading->model;
+    const uint32_t *ids = reading->sink.ids;
+    const size_t n = reading->sink.n, n_positions = n + n_outside;
+    const uint32_t row_bytes = (uint32_t)model->row_bytes;
+
+    uint32_t *starts = reading->row_starts + model->max_width - 1;
+    for (size_t t = 0; t < n; t++) starts[t] = ids[t] * row_bytes;
+    for (size_t t = 0; t < TB_MAX_WIDTH; t++) starts[n + t] = model->tokeniser->n_pieces * row_bytes;
+
+    uint32_t ngram_starts[TB_MAX_ORDER * TB_SINK_IDS];
+    size_t n_ngrams = model->ngram_order_mask ? hash_ngrams(reading, ids, n, ngram_starts) : 0;
+    /*PF*/
+    for (size_t done = 0; done < n_positions; done += model->span) {
+        size_t left = n_positions - done;
+        pool(reading, reading->row_starts + done, left < model->span ? left : model->span);
+    }
+    if (model->ngram_dim <= 8)
+        sum_ngrams(reading, ngram_starts, n_ngrams, 8);
+    else
+        sum_ngrams(reading, ngram_starts, n_ngrams, TB_NGRAM_LANES);
+
+    memmove(reading->row_starts, reading->row_starts + n, TB_MAX_WIDTH * sizeof *starts);
+    reading->n_tokens += n;
+    reading->sink.n = 0;
+}
+
+TARGET static void empty_sink(tb_sink *sink) { read_chunk((tb_reading *)sink, 0); }
+
+TARGET static void apply_head(const tb_model *model, const float *features, float *logits) {
+    const size_t n_pooled = model->n_features - TB_NGRAM_LANES;
+    for (size_t label = 0; label < model->n_labels; label++) {
+        const float *weights = model->head + label * model->n_features;
+        floats a = floats_zero(), b = a, c = a, d = a;
+        size_t i = 0;
+        for (; i < n_pooled; i += 4 * FLOAT_LANES) {
+            a = floats_add_products(a, weights + i, features + i);
+            b = floats_add_products(b, weights + i + FLOAT_LANES, features + i + FLOAT_LANES);
+            c = floats_add_products(c, weights + i + 2 * FLOAT_LANES, features + i + 2 * FLOAT_LANES);
+            d = floats_add_products(d, weights + i + 3 * FLOAT_LANES, features + i + 3 * FLOAT_LANES);
+        }
+        for (; i < model->n_features; i += FLOAT_LANES)
+            a = floats_add_products(a, weights + i, features + i);
+        floats all = floats_add(floats_add(a, b), floats_add(c, d));
+        logits[label] = floats_total(all) + model->head_bias[label];
+    }
+}
+
+TARGET static void score(tb_reading *reading, const uint8_t *text, size_t size, float *logits) {
+    const tb_model *model = reading->model;
+    const size_t n_filters = model->n_blocks * TB_LANES, n_outside = model->max_width - 1;
+    int16_t *peaks = reading->peaks;
+    double *sums = reading->sums;
+    float *features = reading->features;
+
+    reading->sink.empty = empty_sink;
+    reading->sink.n = 0;
+    reading->n_tokens = 0;
+    for (size_t t = 0; t < TB_MAX_WIDTH; t++)
+        reading->row_starts[t] = (uint32_t)(model->tokeniser->n_pieces * model->row_bytes);
+    memset(reading->earlier_ids, 0, sizeof reading->earlier_ids);
+    memset(reading->ngram_sums, 0, sizeof reading->ngram_sums);
+    memset(peaks, 0, n_filters * sizeof *peaks);
+    memset(sums, 0, n_filters * sizeof *sums);
+
+    tb_tokenise(model->tokeniser, model->kernel, text, size, &reading->sink);
+    read_chunk(reading, n_outside);
+
+    uint64_t n_tokens = reading->n_tokens, n_positions = n_tokens + n_outside;
+    double mean_scale = n_positions ? 1 / (double)n_positions : 1;
+    double ngram_scale = n_tokens ? 1 / sqrt((double)n_tokens) : 1;
+    for (size_t i = 0; i < n_filters; i++) features[i] = peaks[i];
+    for (size_t i = 0; i < n_filters; i++) features[n_filters + i] = (float)(sums[i] * mean_scale);
+    for (size_t i = 0; i < TB_NGRAM_LANES; i++)
+        features[2 * n_filters + i] = (float)(reading->ngram_sums[i] * ngram_scale);
+    apply_head(model, features, logits);
+}

@@ -1,0 +1,154 @@
+/* Folding and splitting any text, a character at a time. Kernels take over for plain ASCII. */
+#include "pieces.h"
+
+enum {
+    END = TB_N_CHARACTERS,
+    NO_CLASS = 256,
+    DOT_ABOVE = 0x307,
+    IOTA_SUBSCRIPT = 0x345,
+    IOTA = 0x3B9,
+    REPLACEMENT = 0xFFFD,
+};
+
+/* A place in the folded text, which may be inside the folded form of one character. */
+typedef struct {
+    const uint8_t *text, *end;
+    const uint32_t *pending;
+    uint32_t n_pending;
+} cursor;
+
+typedef struct {
+    size_t size, n_characters;
+    uint32_t previous;
+    uint8_t *bytes; /* 4 * TB_MAX_WORD, then KEY_BYTES to spare */
+} word;
+
+TB_INLINE uint32_t decode(cursor *at) {
+    const uint8_t *b = at->text;
+    size_t left = (size_t)(at->end - b);
+    if (b[0] < 0x80) {
+        at->text += 1;
+        return b[0];
+    }
+    if (b[0] < 0xE0 && left >= 2) {
+        at->text += 2;
+        return (b[0] & 0x1Fu) << 6 | (b[1] & 0x3Fu);
+    }
+    if (b[0] < 0xF0 && left >= 3) {
+        at->text += 3;
+        return (b[0] & 0x0Fu) << 12 | (b[1] & 0x3Fu) << 6 | (b[2] & 0x3Fu);
+    }
+    if (left < 4) {
+        at->text = at->end;
+        return REPLACEMENT;
+    }
+    at->text += 4;
+    uint32_t code = (b[0] & 0x07u) << 18 | (b[1] & 0x3Fu) << 12 | (b[2] & 0x3Fu) << 6;
+    return code < TB_N_CHARACTERS ? code | (b[3] & 0x3Fu) : REPLACEMENT;
+}
+
+TB_INLINE size_t encode(uint32_t code, uint8_t *b) {
+    if (code < 0x80) {
+        b[0] = (uint8_t)code;
+        return 1;
+    }
+    if (code < 0x800) {
+        b[0] = (uint8_t)(0xC0 | code >> 6);
+        b[1] = (uint8_t)(0x80 | (code & 0x3F));
+        return 2;
+    }
+    if (code < 0x10000) {
+        b[0] = (uint8_t)(0xE0 | code >> 12);
+        b[1] = (uint8_t)(0x80 | (code >> 6 & 0x3F));
+        b[2] = (uint8_t)(0x80 | (code & 0x3F));
+        return 3;
+    }
+    b[0] = (uint8_t)(0xF0 | code >> 18);
+    b[1] = (uint8_t)(0x80 | (code >> 12 & 0x3F));
+    b[2] = (uint8_t)(0x80 | (code >> 6 & 0x3F));
+    b[3] = (uint8_t)(0x80 | (code & 0x3F));
+    return 4;
+}
+
+/* The next folded character, marks not yet in order, or END. */
+TB_INLINE uint32_t next(const tb_tokeniser *tokeniser, cursor *at) {
+    while (!at->n_pending) {
+        if (at->text == at->end) return END;
+        uint32_t code = decode(at), entry = tokeniser->characters[code];
+        if (!TB_MAPPED(entry)) return code;
+        at->pending = tokeniser->expansions + TB_START(entry);
+        at->n_pending = TB_LENGTH(entry);
+    }
+    at->n_pending--;
+    return *at->pending++;
+}
+
+TB_INLINE void end_word(const tb_tokeniser *tokeniser, word *current, tb_sink *sink) {
+    if (!current->size) return;
+    if (sink->n >= TB_CHUNK) sink->empty(sink);
+    uint32_t id = find_at_home(&tokeniser->initials, current->bytes, current->size);
+    if (id)
+        sink->ids[sink->n++] = id;
+    else
+        sink->n += tb_spell(tokeniser, current->bytes, current->size, sink->ids + sink->n);
+    current->size = current->n_characters = 0;
+}
+
+TB_INLINE void add(const tb_tokeniser *tokeniser, uint32_t code, word *current, tb_sink *sink) {
+    bool joins = TB_JOINS(tokeniser->characters[code]);
+    current->previous = code;
+    if (!joins) end_word(tokeniser, current, sink);
+    if (code == ' ') return;
+    current->size += encode(code, current->bytes + current->size);
+    if (!joins || ++current->n_characters == TB_MAX_WORD) end_word(tokeniser, current, sink);
+}
+
+/* Adds the run of marks at `start` in canonical order and returns its end. The run is read once
+ * per class in it, so that one of any length needs no buffer. */
+TB_INLINE cursor add_marks(const tb_tokeniser *tokeniser, cursor start, word *current,
+                           tb_sink *sink) {
+    cursor after = start;
+    for (uint32_t wanted = 0, following; wanted != NO_CLASS; wanted = following) {
+        following = NO_CLASS;
+        for (cursor at = start;;) {
+            after = at;
+            uint32_t code = next(tokeniser, &at);
+            uint32_t rank = code == END ? 0 : TB_CLASS(tokeniser->characters[code]);
+            if (!rank) break;
+            if (rank > wanted && rank < following) following = rank;
+            if (rank == wanted && !(code == DOT_ABOVE && current->previous == 'i'))
+                add(tokeniser, code == IOTA_SUBSCRIPT ? IOTA : code, current, sink);
+        }
+    }
+    return after;
+}
+
+/* Tokenises up to the first space that ASCII follows; returns where it stopped. */
+static const uint8_t *scan_any(const tb_tokeniser *tokeniser, const uint8_t *text,
+                               const uint8_t *end, tb_sink *sink) {
+    uint8_t bytes[4 * TB_MAX_WORD + KEY_BYTES] = {0};
+    word current = {.bytes = bytes};
+    cursor at = {.text = text, .end = end};
+    for (;;) {
+        cursor before = at;
+        uint32_t code = next(tokeniser, &at);
+        if (code == END) break;
+        if (TB_CLASS(tokeniser->characters[code])) {
+            at = add_marks(tokeniser, before, &current, sink);
+            continue;
+        }
+        add(tokeniser, code, &current, sink);
+        if (code == ' ' && !at.n_pending && at.text < end && *at.text < 0x80) break;
+    }
+    end_word(tokeniser, &current, sink);
+    return at.text;
+}
+
+void tb_tokenise(const tb_tokeniser *tokeniser, const tb_kernel *kernel, const uint8_t *text,
+                 size_t size, tb_sink *sink) {
+    const uint8_t *end = text + size;
+    while (text < end) {
+        if (tokeniser->usual_ascii) text = kernel->scan(tokeniser, text, end, sink);
+        if (text < end) text = scan_any(tokeniser, text, end, sink);
+    }
+}
