@@ -1,0 +1,76 @@
+"""Registers the commands, and turns expected failures into a message and an exit code."""
+
+import errno
+import functools
+import os
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+import textblend
+from textblend.cli.evaluate import evaluate
+from textblend.cli.info import info
+from textblend.cli.output import notice
+from textblend.cli.predict import predict
+from textblend.cli.train import train
+from textblend.errors import TextBlendError
+
+EXIT_FAILED = 1
+EXIT_CLOSED_PIPE = 141  # what a shell reports for any program that SIGPIPE ends
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"textblend {textblend.__version__}")
+        raise typer.Exit
+
+
+@app.callback(context_settings={"help_option_names": ["-h", "--help"]})
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Train a tiny text classifier from an accurate teacher, and predict in microseconds."""
+
+
+def _reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        try:
+            command(**arguments)
+            sys.stdout.flush()
+        except TextBlendError as error:
+            notice(f"Error: {error}")
+            raise typer.Exit(EXIT_FAILED) from None
+        except OSError as error:
+            _drop_unwritable_output()
+            if _is_closed_pipe(error):
+                raise typer.Exit(EXIT_CLOSED_PIPE) from None
+            where = f"{error.filename}: " if error.filename else ""
+            notice(f"Error: {where}{error.strerror or error}")
+            raise typer.Exit(EXIT_FAILED) from None
+
+    return run
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    on_windows = os.name == "nt" and error.errno == errno.EINVAL and error.filename is None
+    return isinstance(error, BrokenPipeError) or on_windows
+
+
+def _drop_unwritable_output() -> None:
+    """Python flushes standard output as it exits, and would complain of the same failure."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+for _command in (train, predict, evaluate, info):
+    app.command()(_reporting_errors(_command))

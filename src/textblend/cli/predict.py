@@ -1,0 +1,155 @@
+"""textblend predict"""
+
+import json
+import os
+import stat
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Annotated, BinaryIO
+
+import typer
+
+import textblend
+from textblend.cli.options import Encoding, Format, ModelPath, TextColumn
+from textblend.cli.output import counted, notice, printable, report_columns
+from textblend.data.reader import stream_texts
+from textblend.data.source import DEFAULT_ENCODING, STANDARD_INPUT
+from textblend.errors import ConfigError
+from textblend.evaluation.metrics import Classifier
+from textblend.files import replacing
+
+_BATCH_ROWS = 1024
+_BATCH_CHARACTERS = 1 << 22
+_UNREADABLE = b'{"label": null, "confidence": null, "error": "unreadable row"}\n'
+_OTHER_FORMATS = (".csv", ".tsv", ".parquet", ".xlsx", ".gz", ".zst", ".tblend")
+
+
+def predict(
+    model_path: ModelPath,
+    file: Annotated[
+        str | None,
+        typer.Argument(metavar="[FILE]", help="Texts to label. Standard input if - or absent."),
+    ] = None,
+    text: Annotated[
+        list[str] | None,
+        typer.Option("--text", metavar="TEXT", help="Label this text instead. Can be repeated."),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write here, not to standard output."),
+    ] = None,
+    text_column: TextColumn = None,
+    format: Format = None,
+    encoding: Encoding = DEFAULT_ENCODING,
+) -> None:
+    """Label texts. Writes a line of JSON for each input row, in order."""
+    if text and file is not None:
+        raise ConfigError("Give either a file or --text, not both.")
+    if not text and file is None:
+        if sys.stdin.isatty():
+            raise ConfigError('Give a file, --text "...", or - to type one text on each line.')
+        file = STANDARD_INPUT
+    if output == Path("-"):
+        output = None
+    _check_output(output, model_path, file)
+    model = textblend.load(model_path)
+
+    with _open_output(output) as stream:
+        writer = _Writer(model, stream)
+        if file is None:
+            writer.write(text or ())
+        else:
+            _predict_file(writer, file, text_column, format, encoding)
+    if output is not None:
+        notice(f"Wrote {counted(writer.n_written, 'result')} to {output}.")
+
+
+class _Writer:
+    """Predicts in batches. `flush` ends a batch early, so that a live pipe gets its answers."""
+
+    def __init__(self, model: Classifier, stream: BinaryIO) -> None:
+        self._model = model
+        self._stream = stream
+        self._pending: list[str | None] = []
+        self._n_characters = 0
+        self._openings = [
+            f'{{"label": {printable(json.dumps(label, ensure_ascii=False))}, '.encode()
+            for label in model.labels
+        ]
+        self.n_written = 0
+
+    def write(self, texts: Iterable[str | None]) -> None:
+        for text in texts:
+            self._pending.append(text)
+            self._n_characters += len(text or "")
+            if len(self._pending) == _BATCH_ROWS or self._n_characters >= _BATCH_CHARACTERS:
+                self.flush()
+        self.flush()
+
+    def flush(self) -> None:
+        if not self._pending:
+            return
+        texts, self._pending, self._n_characters = self._pending, [], 0
+        probabilities = self._model.predict_proba([text or "" for text in texts])
+        results = zip(
+            texts,
+            probabilities.argmax(axis=1).tolist(),
+            probabilities.max(axis=1).tolist(),
+            strict=True,
+        )
+        lines = [
+            _UNREADABLE if text is None else b'%b"confidence": %.6f}\n' % (self._openings[best], p)
+            for text, best, p in results
+        ]
+        self._stream.write(b"".join(lines))
+        self._stream.flush()
+        self.n_written += len(texts)
+
+
+def _predict_file(
+    writer: _Writer, file: str, text_column: str | None, format: str | None, encoding: str
+) -> None:
+    reading, texts = stream_texts(
+        file, text_column=text_column, format=format, encoding=encoding, before_wait=writer.flush
+    )
+    if text_column is not None and reading.format == "lines":
+        raise ConfigError(
+            f"{reading.source} is read as plain lines, which have no columns. "
+            "Add --format csv or --format jsonl, or drop --text-column."
+        )
+    report_columns(reading)
+    writer.write(texts)
+    for phrase in reading.describe_skipped():
+        notice(f"{reading.source}: the label is null for {phrase}.")
+
+
+def _check_output(output: Path | None, model_path: Path, file: str | None) -> None:
+    """Refuse to write over the model or the input, whatever link or redirection leads there."""
+    written = _identity(output or 1)
+    for role, read in (("model", model_path), ("input", 0 if file == STANDARD_INPUT else file)):
+        if written is not None and read is not None and written == _identity(read):
+            raise ConfigError(f"The output is the {role} file. Write the results somewhere else.")
+    if output is not None and output.is_dir():
+        raise ConfigError(f"{output} is a folder. Give -o a file name.")
+    if output is not None and output.suffix.lower() in _OTHER_FORMATS:
+        raise ConfigError(f"Results are JSON Lines, not {output.suffix}. End the name in .jsonl.")
+
+
+def _identity(file: Path | str | int) -> tuple[int, int] | None:
+    """What identifies a regular file, given its path or descriptor."""
+    with suppress(OSError):
+        status = os.stat(file)  # noqa: PTH116
+        if stat.S_ISREG(status.st_mode):
+            return status.st_dev, status.st_ino
+    return None
+
+
+@contextmanager
+def _open_output(output: Path | None) -> Iterator[BinaryIO]:
+    if output is None:
+        yield sys.stdout.buffer
+    else:
+        with replacing(output) as temporary, temporary.open("wb") as stream:
+            yield stream

@@ -1,0 +1,228 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import textblend
+from textblend.cli.app import app
+from textblend.runtime.quantise import StudentWeights, build_model
+from textblend.text.vocabulary import build_vocabulary
+
+COMMAND = [sys.executable, "-m", "textblend"]
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, links or pipes")
+
+
+def save_model(labels=("other", "billing", "delivery"), training=None):
+    """The word "card" gives the second label, "parcel" the third and any other the first."""
+    vocabulary = list(build_vocabulary(["card parcel"] * 5, pieces=[], max_size=500))
+    embeddings = np.zeros((len(vocabulary), 2), np.float32)
+    embeddings[[vocabulary.index("card"), vocabulary.index("parcel")]] = np.eye(2)
+    weights = StudentWeights(
+        embeddings=embeddings,
+        filters=[np.eye(2, dtype=np.float32)[:, None]],
+        biases=[np.zeros(2, np.float32)],
+        head=np.array([[0, 0, 0, 0], [5, 0, 0, 0], [0, 5, 0, 0]], np.float32),
+        head_bias=np.array([1, 0, 0], np.float32),
+    )
+    model = build_model(weights, vocabulary=vocabulary, labels=labels, training=training or {})
+    model.save("m.tblend")
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_model()
+    Path("in.csv").write_text('text,label\ncard,billing\n"my\nparcel",delivery\nhello,billing\n')
+
+
+def run(*arguments, input=None):
+    return CliRunner().invoke(app, arguments, input=input, catch_exceptions=False)
+
+
+def labels_in(output):
+    return [json.loads(line)["label"] for line in output.splitlines()]
+
+
+@contextmanager
+def live_predict(*arguments):
+    """Yields the process, and a function that sends a line and waits for the answer."""
+    command = [*COMMAND, "predict", "m.tblend", *arguments]
+    with ThreadPoolExecutor(1) as pool, subprocess.Popen(command, bufsize=0, **PIPES) as process:
+
+        def ask(line):
+            process.stdin.write(line)
+            return labels_in(pool.submit(process.stdout.readline).result(timeout=60))
+
+        try:
+            yield process, ask
+        finally:
+            process.kill()
+
+
+def test_predict_agrees_with_the_library():
+    result = run("predict", "m.tblend", "--text", "card", "--text", "")
+    confidences = textblend.load("m.tblend").predict_proba(["card", ""]).max(axis=1)
+    assert [json.loads(line) for line in result.stdout.splitlines()] == [
+        {"label": label, "confidence": pytest.approx(confidence, abs=1e-6)}
+        for label, confidence in zip(["billing", "other"], confidences, strict=True)
+    ]
+
+
+def test_predict_keeps_every_line_in_order_across_batches():
+    result = run("predict", "m.tblend", input="card\n\nparcel\n" * 2000)
+    assert labels_in(result.stdout) == ["billing", "other", "delivery"] * 2000
+
+
+def test_predict_keeps_the_place_of_an_unreadable_row():
+    result = run("predict", "m.tblend", "-", "--format", "csv", input="id,text\n1,a,b\n2,card\n")
+    assert labels_in(result.stdout) == [None, "billing"]
+    assert "line 2" in result.stderr
+
+
+def test_predict_writes_a_file():
+    result = run("predict", "m.tblend", "in.csv", "-o", "out.jsonl")
+    assert labels_in(Path("out.jsonl").read_text()) == ["billing", "delivery", "other"]
+    assert result.stdout == ""
+    assert "column 'text'" in result.stderr
+
+
+def test_a_failure_leaves_the_old_output():
+    Path("bad.csv").write_text("text\n" + "card\n" * 3000 + '"never closed\n')
+    Path("out.jsonl").write_text("old")
+    before = set(Path().iterdir())
+    assert run("predict", "m.tblend", "bad.csv", "-o", "out.jsonl").exit_code == 1
+    assert Path("out.jsonl").read_text() == "old"
+    assert set(Path().iterdir()) == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("predict m.tblend in.csv -o ./in.csv", "is the input file"),
+        ("predict m.tblend in.csv -o m.tblend", "is the model file"),
+        ("predict m.tblend in.csv -o out.csv", "JSON Lines"),
+        ("predict m.tblend in.csv -o .", "folder"),
+        ("predict m.tblend in.csv -o absent/out.jsonl", "out.jsonl: No such file"),
+        ("predict m.tblend in.csv --text x", "not both"),
+        ("predict m.tblend - --text-column x", "--format"),
+        ("predict m.tblend [red]absent.csv", "Cannot read [red]absent.csv"),
+        ("evaluate m.tblend in.csv --label-column team", "'text', 'label'"),
+        ("info in.csv", "Cannot load in.csv"),
+        ("info absent.tblend", "absent.tblend"),
+    ],
+)
+def test_mistakes_get_one_line_and_change_nothing(arguments, message):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    result = run(*arguments.split())
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert message in result.stderr
+    assert len(result.stderr.splitlines()) == 1
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_predict_will_not_append_to_the_file_it_is_reading():
+    with Path("in.csv").open("rb") as source, Path("in.csv").open("ab") as sink:
+        command = [*COMMAND, "predict", "m.tblend"]
+        result = subprocess.run(command, stdin=source, stdout=sink, stderr=subprocess.PIPE)
+    assert b"is the input file" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("format", "header", "row"),
+    [("lines", b"", b"%b\n"), ("csv", b"id,text\n", b"1,%b\n"), ("jsonl", b"", b'{"text":"%b"}\n')],
+)
+def test_a_live_pipe_is_answered_line_by_line(format, header, row):
+    with live_predict("--format", format) as (process, ask):
+        assert ask(header + row % b"card") == ["billing"]
+        assert ask(row % b"parcel" + (row % b"card")[:3]) == ["delivery"]
+        assert ask((row % b"card")[3:]) == ["billing"]
+        process.stdin.close()
+        assert process.wait(60) == 0
+
+
+@posix_only
+def test_a_closed_pipe_is_quiet():
+    with live_predict() as (process, ask):
+        ask(b"card\n")
+        process.stdout.close()
+        process.stdin.write(b"card\n")
+        assert (process.wait(60), process.stderr.read()) == (141, b"")
+
+
+@posix_only
+def test_ctrl_c_is_quiet():
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job's is off
+    try:
+        with live_predict() as (process, ask):
+            ask(b"card\n")
+            process.send_signal(signal.SIGINT)
+            assert (process.wait(60), process.stderr.read().strip()) == (130, b"")
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+def test_evaluate_reports_scores_and_what_it_could_not_use():
+    rows = Path("in.csv").read_text() + "card,refunds\nunlabelled,\n"
+    result = run("evaluate", "m.tblend", "-", "--json", input=rows)
+    scores = json.loads(result.stdout)
+    assert (scores["n"], scores["accuracy"], scores["skipped"]) == (4, 0.5, 1)
+    assert scores["macro_f1"] == pytest.approx((0.5 + 1) / 4)
+    assert "never saw: 'refunds'" in result.stderr
+    assert "(line 7): no label" in result.stderr
+    assert "66.67%" in run("evaluate", "m.tblend", "in.csv").stdout
+
+
+def test_integer_labels_stay_integers_and_match_a_file():
+    save_model(labels=[0, 10, 2])
+    assert labels_in(run("predict", "m.tblend", "--text", "card").stdout) == [10]
+    result = run("evaluate", "m.tblend", "-", "--json", input="text,label\ncard,10\nparcel,2\n")
+    assert json.loads(result.stdout)["accuracy"] == 1
+
+
+def test_labels_are_neither_markup_nor_terminal_codes():
+    labels = ["[/bold] :smile:", "\x1b[2J\x9b", '退款 "100%"']
+    save_model(labels=labels)
+    shown = run("info", "m.tblend").stdout
+    predicted = run("predict", "m.tblend", input="\ncard\nparcel\n").stdout
+    assert labels_in(predicted) == labels
+    assert "[/bold] :smile:" in shown
+    assert not {"\x1b", "\x9b"} & set(shown + predicted)
+
+
+def test_info_names_the_kernel(monkeypatch):
+    monkeypatch.setenv("TEXTBLEND_KERNEL", "numpy")
+    assert json.loads(run("info", "m.tblend", "--json").stdout) == textblend.load("m.tblend").info()
+    assert "numpy" in run("info", "m.tblend").stdout
+
+
+def test_info_shows_the_training_record():
+    result = {"name": "blended student", "accuracy": 0.875, "bytes": 9000, "microseconds": 2.0}
+    save_model(training={"plan": {}, "seconds": 9.0, "results": [result], "kept": result["name"]})
+    assert "87.5" in run("info", "m.tblend").stdout
+    save_model(training={"origin": "imported"})
+    assert "origin imported" in run("info", "m.tblend").stdout
+
+
+def test_version():
+    assert run("--version").stdout == f"textblend {textblend.__version__}\n"
+
+
+def test_commands_import_nothing_from_the_train_extra():
+    script = """
+import sys
+from textblend.cli.app import app
+for arguments in ["predict m.tblend in.csv", "evaluate m.tblend in.csv", "info m.tblend"]:
+    assert not app(arguments.split(), standalone_mode=False)
+assert not {"scipy", "sklearn", "tokenizers", "torch", "transformers"} & set(sys.modules)
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
