@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV ?= .venv
+ifeq ($(OS),Windows_NT)
+BIN := $(VENV)/Scripts
+else
+BIN := $(VENV)/bin
+endif
+INSTALLED := $(VENV)/.installed
+C_SOURCES := $(wildcard src/textblend/runtime/*.[ch] src/textblend/runtime/*/*.[ch])
+
+.PHONY: help install demo test lint
+
+help:
+	@echo "make install   install everything into $(VENV)"
+	@echo "make demo      train on examples/tickets.csv and predict"
+	@echo "make test      run the tests"
+	@echo "make lint      check style and types"
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml setup.py constraints.txt $(C_SOURCES)
+	@$(PYTHON) -c "import sys; sys.exit('Python 3.11 or newer is needed: try make PYTHON=python3.11' if sys.version_info < (3, 11) else 0)"
+	test -d $(BIN) || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -c constraints.txt -e ".[train,dev]"
+	touch $@
+
+demo: install
+	$(BIN)/textblend train examples/tickets.csv -o tickets.tblend --time-budget 90s
+	$(BIN)/textblend predict tickets.tblend \
+		--text "I have been charged twice for one order" \
+		--text "my parcel still hasn't turned up" \
+		--text "The app freezes whenever I upload a photo"
+
+test: install
+	$(BIN)/python -m pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
