@@ -84,9 +84,8 @@ def _validation_columns(runs: Sequence[Result]) -> list[str]:
         for result in record["results"]:
             scores.setdefault(result["name"], []).append(result["accuracy"])
             if result["name"] == record["kept"]:
-                kept = record | result
-                costs.append(kept["float_accuracy"] - kept["accuracy"])
-                agreements.append(kept["int8_agreement"])
+                costs.append(result["float_accuracy"] - result["accuracy"])
+                agreements.append(result["int8_agreement"])
     return [
         *(percent(mean(scores[stage]) if scores[stage] else None) for stage in STAGES),
         f"{100 * mean(costs):z.2f} ({percent(mean(agreements))}% same)",

@@ -9,11 +9,9 @@ from typing import Any
 
 import textblend
 from benchmarks.peers import ngram_vectors, static_vectors
-from benchmarks.report import notice
-from textblend.errors import TextBlendError
+from textblend.runtime.kernels import available_kernels
 
 BATCH_SIZE = 1000
-NATIVE_KERNELS = ("baseline", "avx2", "avx512")
 
 
 @dataclass(frozen=True)
@@ -35,13 +33,11 @@ def _call_on_each(predict: Callable[..., object], inputs: Sequence[object]) -> N
 
 
 def textblend_routes(path: Path, texts: list[str]) -> Iterator[Route]:
-    """The public `predict_proba`, from raw strings, with each kernel that this machine runs."""
-    for kernel in NATIVE_KERNELS:
-        try:
-            predict = textblend.load(path, kernel=kernel).predict_proba
-        except TextBlendError as error:
-            notice(f"Leaving out the {kernel} kernel: {error}")
+    """The public `predict_proba`, from raw strings, with each native kernel available."""
+    for kernel in available_kernels():
+        if kernel == "numpy":
             continue
+        predict = textblend.load(path, kernel=kernel).predict_proba
         yield Route(f"textblend {kernel}", True, partial(_call_on_each, predict, _batches(texts)))
         yield Route(f"textblend {kernel}", False, partial(_call_on_each, predict, texts))
 

@@ -45,7 +45,7 @@ def _routes(data: Path, work: Path, set_name: str) -> list[Route]:
     texts = list(islice(cycle(texts), N_TEXTS))
     ours = list(textblend_routes(run[0].folder / MODEL_FILE, texts))
     if not ours:
-        raise SystemExit("No native kernel could load the model, so there is nothing to time.")
+        raise SystemExit("textblend was installed without its C core: there is nothing to time.")
     return [
         *ours,
         *fasttext_routes(fasttext.folder, texts),
