@@ -13,6 +13,7 @@ LANES = 64  # filters in a block: one tap of a block is one cache line
 NGRAM_LANES = 16
 MAX_TABLE_BYTES = 2**31 - 1
 _CHUNK_ENTRIES = 2**18
+_HUGE_PAGE = 2**21
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -94,8 +95,13 @@ def build_tables(student: Student) -> Tables:
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Zeros that start on a cache line."""
+    """Zeros that start on a cache line or, if there are many, fill whole huge pages.
+
+    NumPy asks Linux for huge pages, but gets none for the ragged ends of an array, and the start
+    of a table holds its commonest words.
+    """
     size = int(np.prod(shape)) * dtype.itemsize
-    memory = np.zeros(size + 64, np.uint8)
-    start = -memory.ctypes.data % 64
+    alignment = _HUGE_PAGE if size >= _HUGE_PAGE // 2 else 64
+    memory = np.zeros(size + 3 * alignment, np.uint8)
+    start = alignment + -memory.ctypes.data % alignment
     return memory[start : start + size].view(dtype).reshape(shape)

@@ -26,9 +26,10 @@ enum {
     TB_MAX_WORD = 32, /* characters */
     TB_UNK = 1,
     TB_N_CHARACTERS = 0x110000,
-    TB_WINDOW = 64, /* bytes of ASCII classified at once, and so the most ids added at once */
-    TB_CHUNK = 128, /* ids that a sink collects before it is emptied */
-    TB_SINK_IDS = TB_CHUNK + TB_WINDOW + TB_MAX_WIDTH,
+    TB_WINDOW = 64,   /* bytes of ASCII classified at once */
+    TB_STRETCH = 320, /* bytes of ASCII looked up at once, and so the most ids added at once */
+    TB_CHUNK = 40,    /* ids that a sink collects: few, so that their rows stay in the L1 cache */
+    TB_SINK_IDS = TB_CHUNK + TB_STRETCH + TB_MAX_WIDTH,
 };
 
 /* A character's entry: its combining class, two flags, and where its folded form is. */
@@ -67,6 +68,8 @@ typedef struct {
 /* Where token ids go. `empty` takes ids[0..n) and sets n to 0. */
 typedef struct tb_sink {
     void (*empty)(struct tb_sink *);
+    const int8_t *rows; /* each id's row is fetched into the cache as soon as the id is known */
+    size_t row_bytes;   /* 0 if there are no rows */
     size_t n;
     uint32_t ids[TB_SINK_IDS];
 } tb_sink;

@@ -2,9 +2,13 @@
 #include "kernel.h"
 
 #define TARGET
+#if defined(__GNUC__) && !defined(__clang__) /* GCC would unroll a short loop, not vectorise it */
+#define EACH(count) _Pragma("GCC unroll 1") for (size_t i = 0; i < (count); i++)
+#else
 #define EACH(count) for (size_t i = 0; i < (count); i++)
+#endif
 
-enum { SHORT_LANES = 8, FLOAT_LANES = 4 };
+enum { SHORT_LANES = 16, FLOAT_LANES = 4 };
 
 typedef struct { int16_t at[SHORT_LANES]; } shorts;
 typedef struct { float at[FLOAT_LANES]; } floats;
@@ -56,7 +60,7 @@ TB_INLINE float floats_total(floats x) { return (x.at[0] + x.at[2]) + (x.at[1] +
 /* Bit number `bit` of each of TB_WINDOW bytes. */
 TB_INLINE uint64_t gather_bit(const uint8_t *flags, unsigned bit) {
     uint64_t bits = 0;
-    EACH(TB_WINDOW / 8) {
+    for (size_t i = 0; i < TB_WINDOW / 8; i++) {
         uint64_t eight = load64(flags + 8 * i) >> bit & UINT64_C(0x0101010101010101);
         bits |= eight * UINT64_C(0x0102040810204080) >> 56 << 8 * i;
     }

@@ -27,14 +27,19 @@ TB_INLINE size_t home_slot(const tb_piece_table *table, tb_slot key) {
 
 TB_INLINE bool same_key(tb_slot a, tb_slot b) { return !((a.low ^ b.low) | (a.high ^ b.high)); }
 
-/* The word's id if it is in its home slot, as common words are, having gone in first; else 0. */
-TB_INLINE uint32_t find_at_home(const tb_piece_table *table, const uint8_t *word, size_t size) {
-    if (!TB_LIKELY(size <= KEY_BYTES)) return 0;
-    tb_slot key = short_key(word, size), slot = table->slots[home_slot(table, key)];
-    return TB_LIKELY(same_key(slot, key)) ? slot.id : 0;
-}
-
 /* WordPiece. Writes at most one id per character and returns how many. */
 size_t tb_spell(const tb_tokeniser *, const uint8_t *word, size_t size, uint32_t *ids);
+
+TB_INLINE void fetch_row(const tb_sink *sink, uint32_t id) {
+    for (size_t at = 0; at < sink->row_bytes; at += TB_LANES)
+        TB_PREFETCH(sink->rows + id * sink->row_bytes + at);
+}
+
+/* Writes the ids of any word and returns their end. */
+TB_INLINE uint32_t *add_spelt(const tb_tokeniser *tokeniser, const uint8_t *word, size_t size,
+                              const tb_sink *sink, uint32_t *ids) {
+    for (size_t n = tb_spell(tokeniser, word, size, ids); n; n--) fetch_row(sink, *ids++);
+    return ids;
+}
 
 #endif

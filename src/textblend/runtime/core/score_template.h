@@ -6,16 +6,25 @@
 
 enum { PAIR = 2 * SHORT_LANES }; /* filters pooled in one pass, their totals in registers */
 
+/* Rows to fetch into the cache while pooling, one per position. Most n-grams' rows are far from
+ * the processor, and asking for them at a steady pace hides more of the wait than a burst does. */
+typedef struct {
+    const int8_t *rows;
+    const uint32_t *starts;
+} wanted_rows;
+
 /* Pools PAIR filters over `n` positions. Tap j of position t is in the row at starts[t + j].
  *
  * relu(x + bias) is max(x, -bias) + bias, so the bias is added once, after the loop. */
 TARGET TB_INLINE void pool_pair(const int8_t *taps, const uint32_t *starts, size_t n, size_t width,
-                                const int16_t *biases, int16_t *peaks, double *sums) {
+                                const int16_t *biases, int16_t *peaks, double *sums,
+                                wanted_rows wanted) {
     int16_t negated[PAIR], totals[PAIR];
     for (size_t i = 0; i < PAIR; i++) negated[i] = (int16_t)-biases[i];
     const shorts floor0 = shorts_load(negated), floor1 = shorts_load(negated + SHORT_LANES);
     shorts peak0 = floor0, peak1 = floor1, total0 = shorts_fill(0), total1 = total0;
     for (size_t t = 0; t < n; t++) {
+        TB_PREFETCH(wanted.rows + wanted.starts[t]);
         const int8_t *tap = taps + starts[t];
         shorts x0 = shorts_widen(tap), x1 = shorts_widen(tap + SHORT_LANES);
         for (size_t j = 1; j < width; j++) {
@@ -37,17 +46,21 @@ TARGET TB_INLINE void pool_pair(const int8_t *taps, const uint32_t *starts, size
     for (size_t i = 0; i < PAIR; i++) sums[i] += (uint16_t)(totals[i] + biases[i] * (int16_t)n);
 }
 
-TARGET static void pool(tb_reading *reading, const uint32_t *row_starts, size_t n) {
+TARGET static void pool(tb_reading *reading, const uint32_t *row_starts, size_t n,
+                        const uint32_t *ngram_starts, size_t n_ngrams) {
     const tb_model *model = reading->model;
     const int8_t *block_taps = model->rows;
     for (size_t block = 0; block < model->n_blocks; block++) {
         size_t width = (size_t)model->block_widths[block];
         const uint32_t *starts = row_starts + model->max_width - width;
         for (size_t lane = 0; lane < TB_LANES; lane += PAIR) {
-            size_t filter = block * TB_LANES + lane;
+            size_t filter = block * TB_LANES + lane, n_fetched = filter / PAIR * n;
+            wanted_rows wanted = {model->rows, starts}; /* nothing new */
+            if (n_fetched < n_ngrams)
+                wanted = (wanted_rows){model->ngram_rows, ngram_starts + n_fetched};
 #define POOL(width)                                                        \
     pool_pair(block_taps + lane, starts, n, width, model->biases + filter, \
-              reading->peaks + filter, reading->sums + filter)
+              reading->peaks + filter, reading->sums + filter, wanted)
             switch (width) { /* a constant width unrolls the loop over taps */
                 case 1: POOL(1); break;
                 case 2: POOL(2); break;
@@ -109,14 +122,16 @@ TARGET static void read_chunk(tb_reading *reading, size_t n_outside) {
 
     uint32_t *starts = reading->row_starts + model->max_width - 1;
     for (size_t t = 0; t < n; t++) starts[t] = ids[t] * row_bytes;
-    for (size_t t = 0; t < TB_MAX_WIDTH; t++) starts[n + t] = model->tokeniser->n_pieces * row_bytes;
+    const uint32_t zero_row = model->tokeniser->n_pieces * row_bytes;
+    for (size_t t = 0; t < TB_MAX_WIDTH; t++) starts[n + t] = zero_row;
 
-    uint32_t ngram_starts[TB_MAX_ORDER * TB_SINK_IDS];
+    uint32_t ngram_starts[(TB_MAX_ORDER + 1) * TB_SINK_IDS];
     size_t n_ngrams = model->ngram_order_mask ? hash_ngrams(reading, ids, n, ngram_starts) : 0;
-    /*PF*/
+    memset(ngram_starts + n_ngrams, 0, n_positions * sizeof *starts); /* `pool` reads ahead */
     for (size_t done = 0; done < n_positions; done += model->span) {
         size_t left = n_positions - done;
-        pool(reading, reading->row_starts + done, left < model->span ? left : model->span);
+        pool(reading, reading->row_starts + done, left < model->span ? left : model->span,
+             ngram_starts, done ? 0 : n_ngrams);
     }
     if (model->ngram_dim <= 8)
         sum_ngrams(reading, ngram_starts, n_ngrams, 8);
@@ -137,10 +152,11 @@ TARGET static void apply_head(const tb_model *model, const float *features, floa
         floats a = floats_zero(), b = a, c = a, d = a;
         size_t i = 0;
         for (; i < n_pooled; i += 4 * FLOAT_LANES) {
-            a = floats_add_products(a, weights + i, features + i);
-            b = floats_add_products(b, weights + i + FLOAT_LANES, features + i + FLOAT_LANES);
-            c = floats_add_products(c, weights + i + 2 * FLOAT_LANES, features + i + 2 * FLOAT_LANES);
-            d = floats_add_products(d, weights + i + 3 * FLOAT_LANES, features + i + 3 * FLOAT_LANES);
+            const float *w = weights + i, *x = features + i;
+            a = floats_add_products(a, w, x);
+            b = floats_add_products(b, w + FLOAT_LANES, x + FLOAT_LANES);
+            c = floats_add_products(c, w + 2 * FLOAT_LANES, x + 2 * FLOAT_LANES);
+            d = floats_add_products(d, w + 3 * FLOAT_LANES, x + 3 * FLOAT_LANES);
         }
         for (; i < model->n_features; i += FLOAT_LANES)
             a = floats_add_products(a, weights + i, features + i);
@@ -157,6 +173,8 @@ TARGET static void score(tb_reading *reading, const uint8_t *text, size_t size, 
     float *features = reading->features;
 
     reading->sink.empty = empty_sink;
+    reading->sink.rows = model->rows;
+    reading->sink.row_bytes = model->row_bytes;
     reading->sink.n = 0;
     reading->n_tokens = 0;
     for (size_t t = 0; t < TB_MAX_WIDTH; t++)

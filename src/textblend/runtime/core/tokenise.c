@@ -86,11 +86,8 @@ TB_INLINE uint32_t next(const tb_tokeniser *tokeniser, cursor *at) {
 TB_INLINE void end_word(const tb_tokeniser *tokeniser, word *current, tb_sink *sink) {
     if (!current->size) return;
     if (sink->n >= TB_CHUNK) sink->empty(sink);
-    uint32_t id = find_at_home(&tokeniser->initials, current->bytes, current->size);
-    if (id)
-        sink->ids[sink->n++] = id;
-    else
-        sink->n += tb_spell(tokeniser, current->bytes, current->size, sink->ids + sink->n);
+    uint32_t *end = add_spelt(tokeniser, current->bytes, current->size, sink, sink->ids + sink->n);
+    sink->n = (size_t)(end - sink->ids);
     current->size = current->n_characters = 0;
 }
 
