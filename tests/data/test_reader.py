@@ -151,6 +151,7 @@ def test_other_encodings_need_the_flag(write, encoding):
         ("a.txt", CLEAN, {"format": "lines"}, "no labels"),
         ("a.pdf", CLEAN, {}, "not a known kind"),
         ("a.jsonl", CLEAN, {}, "not JSON Lines"),
+        ("a.json", '[\n{"text": "a"},\n{"text": "b", "label": 1}\n]', {}, "not JSON Lines"),
         ("a.csv.gz", CLEAN, {}, "gzip"),
         ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-12], {}, "gzip"),
     ],

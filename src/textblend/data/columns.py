@@ -86,7 +86,7 @@ class Wanted:
     def _headerless_advice(self) -> str:
         if self.labelled:
             return ", or add a header row if there is none"
-        return ". A file with one text on each line and no header needs --format lines"
+        return ". If each line is a text, with no header, name the file .txt or pass --format lines"
 
     def _asked(self, role: str) -> str | None:
         return self.text_column if role == "text" else self.label_column

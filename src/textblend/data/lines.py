@@ -40,18 +40,24 @@ def read_json_lines(source: Source, wanted: Wanted) -> Table:
     if not head:
         return Table(columns=None, rows=iter(()))
     if not keys:
-        raise DataError(
-            f"{source.name} is not JSON Lines. Each line must be one object, such as "
-            '{"text": "Where is my parcel?", "label": "delivery"}.'
-        )
+        raise _not_json_lines(source)
     columns = wanted.choose(list(keys), source.name)
     return Table(columns=columns, rows=_rows(chain(head, records), columns))
+
+
+def _not_json_lines(source: Source) -> DataError:
+    return DataError(
+        f"{source.name} is not JSON Lines. Each line must be one object, such as "
+        '{"text": "Where is my parcel?", "label": "delivery"}.'
+    )
 
 
 def _records(source: Source) -> Iterator[_Record]:
     for number, line in enumerate(source.lines(), 1):
         if line.isspace():
             continue
+        if number == 1 and line.lstrip().startswith("["):
+            raise _not_json_lines(source)  # or an array's last item alone would be read
         try:
             value = _DECODER.decode(line)
         except (ValueError, RecursionError):
