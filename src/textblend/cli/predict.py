@@ -30,7 +30,7 @@ def predict(
     model_path: ModelPath,
     file: Annotated[
         str | None,
-        typer.Argument(metavar="[FILE]", help="Texts to label. Standard input if - or absent."),
+        typer.Argument(metavar="FILE", help="Texts to label. Standard input if - or absent."),
     ] = None,
     text: Annotated[
         list[str] | None,
