@@ -5,13 +5,15 @@ import json
 import math
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from textblend.errors import ConfigError
 from textblend.runtime.model import load
+
+CONFIG_PARSERS: dict[str, Callable[[str], Any]] = {".toml": tomllib.loads, ".json": json.loads}
 
 _UNITS = {"h": 3600, "m": 60, "s": 1}
 _DURATION_PART = r"(\d+(?:\.\d+)?)\s*(h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?)\s*"
@@ -129,7 +131,7 @@ def parse_duration(text: str) -> float:
 
 def read_config(path: Path) -> TrainConfig:
     """Settings from a TOML or JSON file, or the plan that a model was trained by."""
-    parse = {".toml": tomllib.loads, ".json": json.loads}.get(path.suffix.lower())
+    parse = CONFIG_PARSERS.get(path.suffix.lower())
     if parse is None:
         with path.open("rb") as file:
             is_model = file.read(9)[8:] == b"{"  # a header length, then a JSON header

@@ -81,7 +81,7 @@ def _load(loader: Any, name: str, clock: Clock, **options: Any) -> Any:
 def _quiet() -> Iterator[None]:
     """Hide the report of unused weights and the bars, which would break up ours."""
     verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity(logging.ERROR)
+    logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
         yield

@@ -60,8 +60,9 @@ class TransformerTeacher:
         self._network = TransformerClassifier(self._encoder, n_classes=corpus.n_classes)
         self._network.to(self._device).eval()
         if self._device.type == "cpu":
-            # Drawing dropout masks, and the unfused attention that they force, is a large part
-            # of a step on a CPU, and a few epochs do not overfit without them.
+            # On a CPU, fused attention has a very slow backward pass in bfloat16, and drawing
+            # dropout masks is a large part of a step. A few epochs do not overfit without them.
+            self._encoder.set_attn_implementation("eager")
             for module in self._network.modules():
                 if isinstance(module, nn.Dropout):
                     module.p = 0.0

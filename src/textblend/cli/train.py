@@ -12,8 +12,9 @@ from textblend.cli.options import Encoding, Format, LabelColumn, TextColumn
 from textblend.cli.output import notice, report_reading, stdout
 from textblend.cli.paths import check_output
 from textblend.cli.results import results_table, verdict
-from textblend.config import TrainConfig, parse_duration, read_config
-from textblend.data.reader import DEFAULT_ENCODING, read_labelled, read_texts
+from textblend.config import CONFIG_PARSERS, TrainConfig, parse_duration, read_config
+from textblend.data.reader import read_labelled, read_texts
+from textblend.data.source import DEFAULT_ENCODING
 from textblend.errors import TextBlendError
 
 _TRAIN_EXTRA = ("torch", "transformers", "sklearn", "scipy")
@@ -68,7 +69,10 @@ def train(
         read_config(config) if config else TrainConfig(),
         **{name: value for name, value in flags.items() if value is not None},
     )
-    check_output(output, {"data": data, "validation": valid, "unlabelled": unlabelled})
+    inputs = {"data": data, "validation": valid, "unlabelled": unlabelled}
+    if config and config.suffix.lower() in CONFIG_PARSERS:  # a model may be trained again in place
+        inputs["config"] = config
+    check_output(output, inputs)
     if missing := [name for name in _TRAIN_EXTRA if find_spec(name) is None]:
         raise TextBlendError(
             f"Training needs {missing[0]}, which comes with the train extra. "

@@ -1,0 +1,93 @@
+import os
+import shutil
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+import torch
+import toy
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from transformers import PreTrainedTokenizerFast
+
+from textblend.blending import pretrained
+from textblend.blending.transformer_teacher import TransformerTeacher
+from textblend.errors import TeacherError
+from textblend.training.clock import Clock, Reporter
+
+CLOCK = Clock(1e6, Reporter())
+CPU = torch.device("cpu")
+
+
+@pytest.fixture
+def teacher(encoder_folder):
+    return TransformerTeacher("tiny", *pretrained.load_encoder(str(encoder_folder), CLOCK), CPU)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Please REFUND my invoice today 🙂 4471", pretrained.ENGLISH),
+        ("12345", pretrained.ENGLISH),
+        ("Bitte erstatten Sie meine Rechnung", pretrained.MULTILINGUAL),
+        ("Vui lòng hoàn tiền cho tôi", pretrained.MULTILINGUAL),
+        ("请退款 please refund my invoice", pretrained.MULTILINGUAL),
+        ("कृपया पैसे वापस करें", pretrained.MULTILINGUAL),
+    ],
+)
+def test_auto_goes_by_script_and_words(monkeypatch, encoder_folder, text, expected):
+    monkeypatch.setattr(pretrained, "ENGLISH", str(encoder_folder))
+    is_english = pretrained.choose_encoder([text], CLOCK) == str(encoder_folder)
+    assert is_english == (expected != pretrained.MULTILINGUAL)
+
+
+def test_any_text_gets_the_same_logits_in_any_company(teacher, corpus):
+    teacher.prepare(corpus, precision="float32", seed=0)
+    texts = ["refund my invoice", "", "parcel " * 2000, "bad \ud800 text", "\x00"]
+    together = teacher.logits(texts)
+    assert together.isfinite().all()
+    alone = torch.cat([teacher.logits([text]) for text in texts])
+    torch.testing.assert_close(together, alone, atol=1e-5, rtol=0)
+
+
+def test_wordpiece_pieces(teacher):
+    assert teacher.pieces()[:2] == ["a", "my"]
+    assert teacher.pieces()[-2:] == ["unseen", "##ing"]
+
+
+@pytest.mark.parametrize(
+    ("splitter", "decoder", "tokens"),
+    [
+        (pre_tokenizers.Metaspace(), decoders.Metaspace(), ["▁a", "▁café", "ing"]),
+        (pre_tokenizers.ByteLevel(), decoders.ByteLevel(), ["Ġa", "ĠcafÃ©", "ing"]),
+    ],
+)
+def test_other_spellings_become_wordpiece(splitter, decoder, tokens):
+    backend = Tokenizer(models.WordLevel({token: i for i, token in enumerate(tokens)}))
+    backend.pre_tokenizer, backend.decoder = splitter, decoder
+    tokeniser = PreTrainedTokenizerFast(tokenizer_object=backend)
+    teacher = TransformerTeacher("tiny", SimpleNamespace(config=None), tokeniser, CPU)
+    assert teacher.pieces() == ["a", "café", "##ing"]
+
+
+@pytest.mark.parametrize("lost", ["config.json", "model.safetensors", "tokenizer*"])
+def test_an_incomplete_folder_is_a_plain_error(encoder_folder, tmp_path, lost):
+    shutil.copytree(encoder_folder, tmp_path / "e", ignore=shutil.ignore_patterns(lost))
+    with pytest.raises(TeacherError, match="teacher"):
+        pretrained.load_encoder(str(tmp_path / "e"), CLOCK)
+
+
+def test_with_no_network_the_message_says_what_to_pass(tmp_path):
+    data = tmp_path / "data.csv"
+    data.write_text("text,label\n" + "".join(f"{t},{label}\n" for t, label in toy.examples(30)))
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
+    done = subprocess.run(
+        [sys.executable, "-m", "textblend", "train", data, "-o", tmp_path / "m.tblend"],
+        env=os.environ | offline,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1
+    assert "--teacher bilstm" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert not (tmp_path / "m.tblend").exists()

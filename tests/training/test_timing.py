@@ -1,0 +1,57 @@
+"""The clock and the schedule, on simulated time."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from textblend.training.clock import Clock, Reporter
+from textblend.training.schedule import Schedule
+
+
+class Time:
+    now = 0.0
+
+    def __call__(self):
+        return self.now
+
+
+def run(budget, step_seconds, **lengths):
+    time, factors = Time(), []
+    with Clock(budget, Reporter(), now=time).stage("test") as stage:
+        schedule = Schedule(stage, **lengths)
+        while (factor := schedule.factor(len(factors))) is not None:
+            factors.append(factor)
+            time.now += step_seconds
+    assert schedule.n_steps == len(factors)
+    return factors, time.now
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.floats(0, 100), st.floats(0.05, 5), st.integers(1, 3000))
+def test_an_open_schedule_keeps_its_time_and_replays(budget, step_seconds, max_steps):
+    factors, seconds = run(budget, step_seconds, max_steps=max_steps)
+    assert 1 <= len(factors) <= max_steps
+    assert all(0 < factor <= 1 for factor in factors)
+    assert seconds <= budget + 2.001 * step_seconds
+    assert len(factors) == max_steps or seconds >= budget - 1e-6
+    assert run(0, 99, max_steps=max_steps, steps=len(factors))[0] == factors
+
+
+def test_the_rate_rises_holds_and_falls():
+    factors, _ = run(1e6, 1, max_steps=20)
+    assert factors == pytest.approx([0.5] + [1] * 10 + [n / 10 for n in range(9, 0, -1)])
+
+
+def test_stages_share_what_is_left_and_downloads_are_free():
+    time = Time()
+    clock = Clock(110, Reporter(), spent=10, now=time)
+    with clock.stage("first", 0.5) as stage:
+        assert stage.seconds == 50
+        time.now += 70
+    with clock.paused():
+        time.now += 1000
+    with clock.stage("second", 0.5, reserve=10) as stage:
+        assert stage.seconds == 10
+        time.now += 70
+    with clock.stage("third") as stage:
+        assert stage.seconds == 0
