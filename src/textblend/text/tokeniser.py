@@ -73,7 +73,7 @@ class Tokeniser:
 
     def to_json(self) -> str:
         """The text of a standard tokenizer.json that gives the same ids."""
-        spec = {
+        spec: dict[str, object] = {
             "version": "1.0",
             "truncation": None,
             "padding": {

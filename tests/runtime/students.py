@@ -1,0 +1,88 @@
+"""Random students, and a plain transcription of what a student computes."""
+
+import numpy as np
+
+from textblend.runtime.quantise import StudentWeights, build_model
+from textblend.text.tokeniser import Tokeniser
+from textblend.text.vocabulary import build_vocabulary
+
+CORPUS = [
+    "My parcel is late, refund please!",
+    "Card declined: reset my password (again)",
+    "cancel my plan, it's been 404 days of misunderstandings",
+    "Tôi muốn hủy đơn hàng",
+    "Straße İade ΟΔΟΣ ᾳ достопримечательности",
+    "मेरा पार्सल देर से आया",
+    "พัสดุมาช้ามาก",
+    "包裹迟到了，请退款 😀",
+    "환불해 주세요",
+]
+PIECES = ["##s", "##ing", "##ed", "un", "play", "##ности", "##internationalisation"]
+VOCABULARY = build_vocabulary(CORPUS * 2, pieces=PIECES, max_size=500)
+TEXTS = [
+    *CORPUS,
+    *["", "   ", "ok", "?", "qzx vvkj 88213", "[PAD] \0 \ud800 🦆", "unplayed refunds"],
+    "refund " * 500,
+    "x" * 300,
+    " ".join(CORPUS) * 50,
+]
+# What awkward texts are made of: words about the key, word and window sizes; marks; what folds.
+FRAGMENTS = [
+    *" ".join(CORPUS).split(),
+    *["misunderstan", "misunderstand", "internationalisation", "A" * 31, "b" * 63, "." * 70],
+    *" \t\n\0\x7f#iIİ@[`{\u00ad\u00a8\u0301\u0307\u0323\u0345\u0f73\ufdfa\U0001d400🦆",
+    *[" "] * 20,
+]
+
+
+def random_weights(
+    *, widths=(1, 2, 3), n_filters=64, dim=16, n_labels=3, orders=(1, 2, 3), ngram_dim=4, bits=8
+):
+    rng = np.random.default_rng(0)
+
+    def normal(*shape, scale=1.0):
+        return (rng.normal(size=shape) * scale).astype(np.float32)
+
+    n_features = 2 * n_filters * len(widths) + (ngram_dim if orders else 0)
+    return StudentWeights(
+        embeddings=normal(len(VOCABULARY), dim),
+        filters=[normal(n_filters, width, dim, scale=(width * dim) ** -0.5) for width in widths],
+        biases=[normal(n_filters, scale=0.3) for _ in widths],
+        head=normal(n_labels, n_features, scale=n_features**-0.5),
+        head_bias=normal(n_labels),
+        ngram_table=normal(2**bits, ngram_dim, scale=0.5) if orders else None,
+        ngram_orders=orders,
+    )
+
+
+def make_model(weights=None, labels=None):
+    weights = weights or random_weights()
+    labels = labels or [f"label {index}" for index in range(len(weights.head))]
+    return build_model(weights, vocabulary=VOCABULARY, labels=labels, training={"seed": 0})
+
+
+def bucket(ids, t, order, bits):
+    multipliers = (0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D)
+    total = sum(multipliers[i] * (ids[t - i] + 1 if t >= i else 1) for i in range(order))
+    return total % 2**32 >> (32 - bits)
+
+
+def float_probabilities(weights, text):
+    ids = Tokeniser(VOCABULARY).encode(text)
+    n_positions = len(ids) + max(group.shape[1] for group in weights.filters) - 1
+    peaks, means, ngram_term = [], [], []
+    for group, bias in zip(weights.filters, weights.biases, strict=True):
+        width = group.shape[1]
+        sums = np.tile(bias.astype(float), (n_positions, 1))
+        for j in range(width):  # tap j meets token i at position i + (width - 1) - j
+            sums[width - 1 - j :][: len(ids)] += weights.embeddings[ids] @ group[:, j].T
+        activations = np.maximum(sums, 0)
+        peaks.extend(activations.max(axis=0, initial=0))
+        means.extend(activations.sum(axis=0) / max(n_positions, 1))
+    if weights.ngram_orders:
+        bits = int(np.log2(len(weights.ngram_table)))
+        rows = [bucket(ids, t, k, bits) for t in range(len(ids)) for k in weights.ngram_orders]
+        ngram_term = weights.ngram_table[rows].sum(axis=0) / np.sqrt(max(len(ids), 1))
+    logits = weights.head @ np.array([*peaks, *means, *ngram_term]) + weights.head_bias
+    odds = np.exp(logits - logits.max())
+    return odds / odds.sum()

@@ -1,0 +1,117 @@
+"""NumPy against the float network, and each C kernel against NumPy.
+
+test_sanitisers.py runs this file again on an instrumented build.
+"""
+
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from students import FRAGMENTS, TEXTS, VOCABULARY, float_probabilities, make_model, random_weights
+
+import textblend
+from textblend.runtime.encoding import encode_texts
+from textblend.runtime.kernels import available_kernels, make_predictor
+from textblend.runtime.tables import build_tables
+from textblend.text.tokeniser import Tokeniser
+
+NATIVE = available_kernels()[1:]
+SHAPES = [
+    {},
+    {"widths": (1,), "n_filters": 5, "orders": ()},
+    {"widths": (1,), "n_filters": 64, "ngram_dim": 16, "bits": 1},
+    {"widths": (3, 4, 5), "n_filters": 100, "orders": (2, 3), "ngram_dim": 8},
+    {"widths": (8, 2, 6), "n_filters": 129, "orders": (3,), "ngram_dim": 1},
+    {"widths": (7,), "n_filters": 16, "n_labels": 2000, "orders": (1,), "ngram_dim": 2},
+]
+
+
+def awkward_texts(n):
+    rng = random.Random(0)
+    ascii_only = [fragment for fragment in FRAGMENTS if fragment.isascii()]
+    sources = [ascii_only, [*FRAGMENTS, "\ud800"]]
+    return ["".join(rng.choices(sources[i % 2], k=rng.randrange(150))) for i in range(n)]
+
+
+def reload(model, kernel, tmp_path):
+    model.save(tmp_path / "model.tblend")
+    return textblend.load(tmp_path / "model.tblend", kernel=kernel)
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_numpy_is_close_to_the_float_network(shape, tmp_path):
+    weights = random_weights(**shape)
+    found = reload(make_model(weights), "numpy", tmp_path).predict_proba(TEXTS)
+    expected = np.array([float_probabilities(weights, text) for text in TEXTS])
+    np.testing.assert_allclose(np.log(found), np.log(expected), atol=0.1)
+
+
+@pytest.mark.parametrize("kernel", NATIVE)
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_kernel_matches_numpy(shape, kernel, tmp_path):
+    built = make_model(random_weights(**shape))
+    model, texts = reload(built, kernel, tmp_path), TEXTS + awkward_texts(20)
+    assert model.info()["kernel"] == kernel
+    found = model.predict_proba(texts)
+    expected = reload(built, "numpy", tmp_path).predict_proba(texts)
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-7)
+    np.testing.assert_array_equal([model.predict_proba(text) for text in texts], found)
+    assert [model.predict(text) for text in texts] == model.predict(texts)
+
+
+@pytest.mark.parametrize("kernel", available_kernels())
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_largest_values_do_not_overflow(kernel, sign, tmp_path):
+    """Every table entry, bias and n-gram weight is at its limit, for thousands of tokens."""
+    weights = random_weights(widths=(8,), dim=1)
+    weights = replace(
+        weights,
+        embeddings=np.ones_like(weights.embeddings),
+        filters=[np.full_like(weights.filters[0], sign * 0.127)],
+        biases=[np.full_like(weights.biases[0], sign * 1.024)],
+        ngram_table=np.full_like(weights.ngram_table, sign * 0.01),
+    )
+    text = "!" * 5000 + " refund" * 5000
+    found = reload(make_model(weights), kernel, tmp_path).predict_proba(text)
+    np.testing.assert_allclose(found, float_probabilities(weights, text), atol=1e-4)
+
+
+@pytest.mark.parametrize("bias", [0, 1])
+def test_a_filter_of_zeros_keeps_its_bias(bias):
+    weights = random_weights(widths=(2,), orders=())
+    weights = replace(
+        weights, filters=[weights.filters[0] * 0], biases=[weights.biases[0] * np.float32(bias)]
+    )
+    found = make_model(weights).predict_proba("refund")
+    np.testing.assert_allclose(found, float_probabilities(weights, "refund"), atol=1e-4)
+
+
+@pytest.mark.parametrize("kernel", NATIVE)
+def test_kernel_tokenises_as_python_does(kernel):
+    tokeniser = Tokeniser(VOCABULARY)
+    texts = [*awkward_texts(300), "a" + "\u0301\u0323\u0345" * 2000]
+    texts += [" " * n + "Refund" + end for n in range(330) for end in ("", "é")]
+    found = encode_texts(tokeniser, texts, kernel=kernel)
+    for array, expected in zip(found, encode_texts(tokeniser, texts, kernel="numpy"), strict=True):
+        np.testing.assert_array_equal(array, expected)
+
+
+@pytest.mark.parametrize("kernel", NATIVE)
+@pytest.mark.parametrize(
+    "name", ["rows", "block_widths", "biases", "ngram_rows", "head", "head_bias"]
+)
+def test_the_core_refuses_arrays_that_do_not_fit(kernel, name):
+    student = make_model()._student
+    tables = build_tables(student)
+    with pytest.raises(ValueError, match="do not fit"):
+        shortened = replace(tables, **{name: getattr(tables, name)[:-1]})
+        make_predictor(student.tokeniser, shortened, kernel)
+
+
+@pytest.mark.parametrize("kernel", available_kernels())
+def test_a_text_that_is_not_a_str_is_named(kernel, tmp_path):
+    model = reload(make_model(), kernel, tmp_path)
+    for bad in (None, float("nan"), b"refund", 404):
+        with pytest.raises(textblend.TextBlendError, match="position 1 "):
+            model.predict(["\ud800", bad, "ok"])
