@@ -32,7 +32,7 @@ size_t tb_spell(const tb_tokeniser *, const uint8_t *word, size_t size, uint32_t
 
 TB_INLINE void fetch_row(const tb_sink *sink, uint32_t id) {
     for (size_t at = 0; at < sink->row_bytes; at += TB_LANES)
-        TB_PREFETCH(sink->rows + id * sink->row_bytes + at);
+        TB_PREFETCH_L2(sink->rows + id * sink->row_bytes + at);
 }
 
 /* Writes the ids of any word and returns their end. */

@@ -11,6 +11,7 @@
 #define TB_TARGET(features) __attribute__((target(features)))
 #define TB_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define TB_PREFETCH(address) __builtin_prefetch(address)
+#define TB_PREFETCH_L2(address) __builtin_prefetch(address, 0, 2)
 
 /* `bits` must not be 0. */
 TB_INLINE unsigned lowest_bit(uint64_t bits) { return (unsigned)__builtin_ctzll(bits); }
@@ -25,8 +26,10 @@ TB_INLINE unsigned highest_bit(uint64_t bits) { return 63 - (unsigned)__builtin_
 #define TB_LIKELY(condition) (condition)
 #ifdef _M_X64
 #define TB_PREFETCH(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
+#define TB_PREFETCH_L2(address) _mm_prefetch((const char *)(address), _MM_HINT_T1)
 #else
 #define TB_PREFETCH(address) ((void)(address))
+#define TB_PREFETCH_L2(address) ((void)(address))
 #endif
 
 TB_INLINE unsigned lowest_bit(uint64_t bits) {
