@@ -42,6 +42,19 @@ typedef struct {
 
 static PyObject *tokeniser_type;
 
+/* Each function that returns false has set a Python error. */
+
+static bool no_memory(void) {
+    PyErr_NoMemory();
+    return false;
+}
+
+static bool has_size(const Py_buffer *out, size_t size) {
+    if ((size_t)out->len == size) return true;
+    PyErr_SetString(PyExc_ValueError, "the output has the wrong size");
+    return false;
+}
+
 static bool text_open(Text *text, PyObject *string) {
     Py_ssize_t size;
     const char *bytes = PyUnicode_AsUTF8AndSize(string, &size);
@@ -70,9 +83,8 @@ static void batch_close(Batch *batch) {
 static bool batch_open(Batch *batch, PyObject *list, const Py_buffer *out, size_t item_size) {
     size_t n = (size_t)PyList_Size(list);
     *batch = (Batch){PyMem_Calloc(n, sizeof(Text)), 0, 0};
-    if (!batch->texts) return PyErr_NoMemory() != NULL;
-    if ((size_t)out->len != n * item_size)
-        return PyErr_Format(PyExc_ValueError, "the output has the wrong size") != NULL;
+    if (!batch->texts) return no_memory();
+    if (!has_size(out, n * item_size)) return false;
     for (; batch->n < n; batch->n++) {
         PyObject *string = PyList_GetItem(list, (Py_ssize_t)batch->n);
         if (!string || !text_open(&batch->texts[batch->n], string)) return false;
@@ -156,6 +168,7 @@ static void collect(tb_sink *sink) {
 }
 
 static PyObject *tokeniser_encode(PyObject *self, PyObject *args) {
+    const tb_tokeniser *tokeniser = &((Tokeniser *)self)->tokeniser;
     PyObject *list, *result = NULL;
     const char *name;
     const tb_kernel *kernel;
@@ -167,7 +180,7 @@ static PyObject *tokeniser_encode(PyObject *self, PyObject *args) {
         PyThreadState *state = release_gil(batch.size);
         for (size_t i = 0; i < batch.n; i++) {
             const Text *text = &batch.texts[i];
-            tb_tokenise(&((Tokeniser *)self)->tokeniser, kernel, text->bytes, text->size, &all.sink);
+            tb_tokenise(tokeniser, kernel, text->bytes, text->size, &all.sink);
             collect(&all.sink);
             ((int64_t *)ends.buf)[i] = (int64_t)all.n;
         }
@@ -217,7 +230,7 @@ static void predictor_dealloc(PyObject *self) {
 
 static bool predict_batch(const tb_model *model, const Batch *batch, float *out) {
     tb_reading *reading = tb_reading_new(model);
-    if (!reading) return PyErr_NoMemory() != NULL;
+    if (!reading) return no_memory();
     PyThreadState *state = release_gil(batch->size);
     for (size_t i = 0; i < batch->n; i++) {
         const Text *text = &batch->texts[i];
@@ -260,11 +273,8 @@ static PyObject *predictor_fill_one(PyObject *self, PyObject *const *args, Py_ss
     Py_buffer out;
     if (n_args != 2) return PyErr_Format(PyExc_TypeError, "expected a text and an output");
     if (PyObject_GetBuffer(args[1], &out, PyBUF_WRITABLE)) return NULL;
-    bool done = false;
-    if ((size_t)out.len == model->n_labels * sizeof(float))
-        done = predict_one(model, args[0], out.buf);
-    else
-        PyErr_SetString(PyExc_ValueError, "the output has the wrong size");
+    bool done = has_size(&out, model->n_labels * sizeof(float)) &&
+                predict_one(model, args[0], out.buf);
     PyBuffer_Release(&out);
     return done ? Py_NewRef(Py_None) : NULL;
 }

@@ -13,7 +13,8 @@ TB_TARGET("xsave") static size_t count_kernels(void) {
     if (highest[0] < 7) return 1;
     __cpuid(basic, 1);
     __cpuidex(extended, 7, 0);
-    if (!has_all((uint32_t)basic[2], 1u << 12 | 1u << 27 | 1u << 28)) return 1; /* FMA OSXSAVE AVX */
+    if (!has_all((uint32_t)basic[2], 1u << 12 | 1u << 27 | 1u << 28))
+        return 1; /* FMA OSXSAVE AVX */
     uint64_t saved_registers = _xgetbv(0), features = (uint32_t)extended[1];
     if (!has_all(saved_registers, 0x06) || !has_all(features, 1u << 3 | 1u << 5 | 1u << 8))
         return 1; /* BMI AVX2 BMI2 */
