@@ -1,5 +1,6 @@
 """Builds the C core. Everything else about the package is in pyproject.toml."""
 
+import sysconfig
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -18,6 +19,9 @@ class BuildCore(build_ext):
         super().build_extension(extension)
 
 
+# Free-threaded Python has no stable ABI to build for, so NumPy predicts there.
+HAS_STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
+
 setup(
     ext_modules=[
         Extension(
@@ -27,7 +31,9 @@ setup(
             py_limited_api=True,
             optional=True,  # without a compiler, NumPy predicts
         )
-    ],
+    ]
+    if HAS_STABLE_ABI
+    else [],
     cmdclass={"build_ext": BuildCore},
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}} if HAS_STABLE_ABI else {},
 )

@@ -147,3 +147,13 @@ def test_predicting_needs_neither_the_core_nor_training_libraries(path):
     )
     output = subprocess.check_output([sys.executable, "-c", script, path], text=True)
     assert output.split() == ["numpy", textblend.load(path).predict("ok")]
+
+
+def test_a_stream_of_long_documents_is_not_held_whole(path):
+    model = textblend.load(path)
+    tracemalloc.start()
+    labels = model.predict(f"refund {n}".ljust(100_000) for n in range(400))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert labels == model.predict([f"refund {n}" for n in range(400)])
+    assert peak < 15e6  # of 40 MB

@@ -1,11 +1,9 @@
 """textblend predict"""
 
 import json
-import os
-import stat
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
@@ -14,6 +12,7 @@ import typer
 import textblend
 from textblend.cli.options import Encoding, Format, ModelPath, TextColumn
 from textblend.cli.output import counted, notice, printable, report_columns
+from textblend.cli.paths import check_output
 from textblend.data.reader import stream_texts
 from textblend.data.source import DEFAULT_ENCODING, STANDARD_INPUT
 from textblend.errors import ConfigError
@@ -53,7 +52,9 @@ def predict(
         file = STANDARD_INPUT
     if output == Path("-"):
         output = None
-    _check_output(output, model_path, file)
+    check_output(output, {"model": model_path, "input": 0 if file == STANDARD_INPUT else file})
+    if output is not None and output.suffix.lower() in _OTHER_FORMATS:
+        raise ConfigError(f"Results are JSON Lines, not {output.suffix}. End the name in .jsonl.")
     model = textblend.load(model_path)
 
     with _open_output(output) as stream:
@@ -123,27 +124,6 @@ def _predict_file(
     writer.write(texts)
     for phrase in reading.describe_skipped():
         notice(f"{reading.source}: the label is null for {phrase}.")
-
-
-def _check_output(output: Path | None, model_path: Path, file: str | None) -> None:
-    """Refuse to write over the model or the input, whatever link or redirection leads there."""
-    written = _identity(output or 1)
-    for role, read in (("model", model_path), ("input", 0 if file == STANDARD_INPUT else file)):
-        if written is not None and read is not None and written == _identity(read):
-            raise ConfigError(f"The output is the {role} file. Write the results somewhere else.")
-    if output is not None and output.is_dir():
-        raise ConfigError(f"{output} is a folder. Give -o a file name.")
-    if output is not None and output.suffix.lower() in _OTHER_FORMATS:
-        raise ConfigError(f"Results are JSON Lines, not {output.suffix}. End the name in .jsonl.")
-
-
-def _identity(file: Path | str | int) -> tuple[int, int] | None:
-    """What identifies a regular file, given its path or descriptor."""
-    with suppress(OSError):
-        status = os.stat(file)  # noqa: PTH116
-        if stat.S_ISREG(status.st_mode):
-            return status.st_dev, status.st_ino
-    return None
 
 
 @contextmanager

@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
-from itertools import islice
 from numbers import Integral
 from typing import Any, overload
 
@@ -22,6 +21,7 @@ Label = str | int
 _TABLE_ARCHITECTURES = ("cnn", "kim-cnn")
 _LABEL_TYPES = {"str": str, "int": int}
 _BATCH_TEXTS = 4096  # per call into a kernel; Ctrl-C is noticed between calls
+_BATCH_CHARACTERS = 1 << 22
 _FLOAT32 = np.dtype(np.float32)
 
 
@@ -102,7 +102,7 @@ class Model:
             "labels": self.labels,
             "vocabulary_size": len(student.embeddings),
             "shapes": {
-                "embedding_dim": student.embeddings.shape[1],
+                "embedding_size": student.embeddings.shape[1],
                 "widths": student.widths,
                 "n_filters": [len(group) for group in student.filters],
                 "ngram_orders": list(student.ngram_orders),
@@ -135,9 +135,8 @@ class Model:
     def _score_batches(self, texts: Iterable[str], threads: int) -> Iterator[Float32]:
         if not isinstance(threads, (int, Integral)) or threads < 1:
             raise ConfigError(f"threads must be a whole number, 1 or more, not {threads!r}.")
-        remaining = _iterate(texts)
         position = 0
-        while batch := list(islice(remaining, _BATCH_TEXTS * threads)):
+        for batch in _batches(texts, threads):
             out = np.empty((len(batch), self._n_labels), _FLOAT32)
             try:
                 if threads == 1:
@@ -161,9 +160,25 @@ class Model:
             list(pool.map(fill, range(0, len(texts), step)))
 
 
+def _batches(texts: Iterable[str], threads: int) -> Iterator[list[str]]:
+    size = _BATCH_TEXTS * threads
+    if type(texts) is list:
+        yield from (texts[start : start + size] for start in range(0, len(texts), size))
+        return
+    batch, n_characters = [], 0  # a stream's texts are held only by this, so their size counts
+    for text in _iterate(texts):
+        batch.append(text)
+        n_characters += len(text) if isinstance(text, str) else 0
+        if len(batch) == size or n_characters >= _BATCH_CHARACTERS * threads:
+            yield batch
+            batch, n_characters = [], 0
+    if batch:
+        yield batch
+
+
 def _iterate(texts: Any) -> Iterator[str]:
     """Refuses what would iterate as something else: a table or a dict gives its column names."""
-    if type(texts) is not list and (
+    if (
         not isinstance(texts, Iterable)
         or isinstance(texts, (Mapping, bytes))
         or getattr(texts, "ndim", 1) != 1

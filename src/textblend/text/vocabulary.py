@@ -12,6 +12,7 @@ from textblend.text.tokeniser import CONTINUATION, MAX_WORD_LENGTH, PAD, UNK, sp
 
 _ASCII = [chr(code) for code in range(33, 127) if not chr(code).isupper()]
 _HAN = re.compile("[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]")
+_MAX_SPELT_CHARACTERS = 1_000_000  # spelling is slow, and in unspaced scripts few words repeat
 _WHOLE_WORD_SHARE = 0.8  # of the room; the other words compete with the pieces that spell them
 
 
@@ -92,9 +93,14 @@ def _count_words(chunks: Mapping[str, int], joiners: set[str]) -> Counter[str]:
 
 def _count_pieces(words: Mapping[str, int], pieces: Container[str]) -> Counter[str]:
     uses: Counter[str] = Counter()
-    for word, count in words.items():
-        for piece in spell(word, pieces):
-            uses[piece] += count
+    room = _MAX_SPELT_CHARACTERS
+    for word in _by_count(words):
+        if word in pieces:
+            uses[word] += words[word]
+        elif room > 0:
+            room -= len(word)
+            for piece in spell(word, pieces):
+                uses[piece] += words[word]
     return uses
 
 

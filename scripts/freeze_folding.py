@@ -1,4 +1,4 @@
-"""Write folding.json, the frozen tables behind `fold`: python -m textblend.text.freeze_folding
+"""Write folding.json, the frozen tables behind `fold`: python scripts/freeze_folding.py
 
 The tables are read off the `tokenizers` library, so that a model and its tokenizer.json agree on
 every code point. They belong to model format 1: other versions of Python (3.11) or `tokenizers`
@@ -74,4 +74,6 @@ def freeze() -> dict[str, Any]:
 
 if __name__ == "__main__":
     tables = json.dumps(freeze(), ensure_ascii=False, separators=(",", ":"))
-    Path(__file__).with_name("folding.json").write_bytes(f"{tables}\n".encode())
+    (Path(__file__).parents[1] / "src/textblend/text/folding.json").write_bytes(
+        f"{tables}\n".encode()
+    )
