@@ -49,7 +49,7 @@ class TrainConfig:
     time_budget: float = 600.0  # seconds
 
     soft_weight: float = 0.8  # λ of Pahwa (2018), whose own value is 0.5
-    temperature: float = 2.0
+    temperature: float = 4.0
     augment: bool = True
 
     vocabulary_size: int = 30_000
@@ -86,6 +86,14 @@ class TrainConfig:
         if isinstance(values.get("time_budget"), str):
             values["time_budget"] = parse_duration(values["time_budget"])
         return cls(**values)
+
+    def fixes_steps(self) -> bool:
+        return any((self.alone_steps, self.teacher_steps, self.student_steps, self.n_scored))
+
+    def without_plan(self) -> Self:
+        fields = dataclasses.fields(self)
+        open_fields: dict[str, Any] = {f.name: None for f in fields if f.default is None}
+        return dataclasses.replace(self, **open_fields)
 
     def to_dict(self) -> dict[str, Any]:
         return {**dataclasses.asdict(self), "widths": list(self.widths)}

@@ -102,3 +102,9 @@ def test_given_validation_rows_are_checked():
         pipeline.train(ROWS, ALONE, valid=valid[2:])
     with pytest.raises(DataError, match="at least two"):
         pipeline.train(ROWS[:1], ALONE, valid=valid)
+
+
+def test_the_student_alone_is_unsure_of_nonsense():
+    model = pipeline.train(ROWS, dataclasses.replace(ALONE, alone_steps=400))
+    assert model.predict_proba(NEW_TEXTS).max(axis=1).mean() > 0.9
+    assert model.predict_proba(["qzx vvkj 88213", ""]).max() < 0.6

@@ -8,7 +8,7 @@ import pytest
 import torch
 import toy
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-from transformers import PreTrainedTokenizerFast
+from transformers import PreTrainedTokenizerFast, T5Config, T5Model, ViTConfig, ViTModel
 
 from textblend.blending import pretrained
 from textblend.blending.transformer_teacher import TransformerTeacher
@@ -91,3 +91,26 @@ def test_with_no_network_the_message_says_what_to_pass(tmp_path):
     assert "--teacher bilstm" in done.stderr
     assert "Traceback" not in done.stderr
     assert not (tmp_path / "m.tblend").exists()
+
+
+def test_auto_reads_the_whole_file(monkeypatch, encoder_folder):
+    monkeypatch.setattr(pretrained, "ENGLISH", str(encoder_folder))
+    texts = ["please refund"] * 3000 + ["请给我退款"] * 3000
+    assert pretrained.choose_encoder(texts, CLOCK) == pretrained.MULTILINGUAL
+
+
+def test_a_placeholder_vocabulary_is_refused(tmp_path):
+    config = T5Config(vocab_size=200, d_model=8, d_kv=4, d_ff=8, num_layers=1, num_heads=2)
+    T5Model(config).save_pretrained(tmp_path)
+    with pytest.raises(TeacherError, match="no tokeniser files"):
+        pretrained.load_encoder(str(tmp_path), CLOCK)
+
+
+def test_a_model_of_images_is_refused(encoder_folder, tmp_path):
+    shutil.copytree(encoder_folder, tmp_path / "e")
+    config = ViTConfig(
+        hidden_size=8, num_hidden_layers=1, num_attention_heads=2, intermediate_size=8
+    )
+    ViTModel(config).save_pretrained(tmp_path / "e")
+    with pytest.raises(TeacherError, match="not a text encoder"):
+        pretrained.load_encoder(str(tmp_path / "e"), CLOCK)

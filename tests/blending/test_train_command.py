@@ -74,3 +74,12 @@ def test_the_verdict(blended, words):
         {"name": "blended student", "accuracy": blended},
     ]
     assert words in verdict({"results": results, "kept": "student alone", "plan": {"n_valid": 400}})
+
+
+def test_a_new_budget_or_teacher_drops_a_models_plan_but_not_its_settings(run, tmp_path):
+    assert run("train data.csv -o m.tblend --config quick.json --teacher none").exit_code == 0
+    path = tmp_path / "m.tblend"
+    assert command._settings(path, teacher="none", seed=1).alone_steps == toy.QUICK["alone_steps"]
+    for flags in ({"time_budget": 3600}, {"teacher": "bilstm"}):
+        settings = command._settings(path, **flags)
+        assert (settings.alone_steps, settings.n_filters) == (None, toy.QUICK["n_filters"])

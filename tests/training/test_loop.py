@@ -83,3 +83,16 @@ def test_divergence_is_an_error(network):
 def test_bfloat16_only_where_it_is_clearly_quicker(monkeypatch, seconds, expected):
     monkeypatch.setattr(device, "_product_time", {torch.float32: 1, torch.bfloat16: seconds}.get)
     assert device.best_precision(torch.device("cpu")) == expected
+
+
+def test_a_batch_of_long_texts_is_split():
+    batches = training_batches(
+        64,
+        lambda rows: [[1] * (500 if row < 20 else 5) for row in rows],
+        batch_size=32,
+        seed=0,
+        max_tokens=2000,
+    )
+    epoch = list(islice(batches, 9))
+    assert sorted(row for batch in epoch for row in batch.rows.tolist()) == list(range(64))
+    assert max(batch.token_ids.numel() for batch in epoch) == 2000

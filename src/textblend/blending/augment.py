@@ -2,7 +2,6 @@
 
 import random
 import re
-import string
 import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
@@ -96,9 +95,3 @@ class Augmenter:
 
 def _join(words: Sequence[tuple[str, str]]) -> str:
     return "".join([space + word for space, word in words]).strip()
-
-
-def nonsense(rng: random.Random) -> str:
-    """Up to five strings of random letters or digits; sometimes nothing at all."""
-    alphabets = rng.choices([string.ascii_lowercase, string.digits], [3, 1], k=rng.randint(0, 5))
-    return " ".join("".join(rng.choices(letters, k=rng.randint(3, 8))) for letters in alphabets)

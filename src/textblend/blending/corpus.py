@@ -86,6 +86,11 @@ class Corpus:
         return len(self.labels)
 
 
+def _counting_cost(text: str) -> int:
+    """In ASCII characters. Other scripts take several times as long to fold and count."""
+    return len(text) + 4 * (len(text.encode(errors="replace")) - len(text))
+
+
 def build_corpus(
     train: Examples,
     valid: Examples,
@@ -100,7 +105,7 @@ def build_corpus(
     train, valid = rng.sample(train, len(train)), rng.sample(valid, len(valid))
     unlabelled = rng.sample(unlabelled, len(unlabelled))
     texts = [text for text, _ in train] + unlabelled
-    n_counted = bisect(list(accumulate(map(len, texts))), _VOCABULARY_CHARACTERS) + 1
+    n_counted = bisect(list(accumulate(map(_counting_cost, texts))), _VOCABULARY_CHARACTERS) + 1
     vocabulary = build_vocabulary(texts[:n_counted], pieces=pieces, max_size=vocabulary_size)
     tokeniser = Tokeniser(vocabulary)
     labels = sorted({label for _, label in train})

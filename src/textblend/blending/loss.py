@@ -1,10 +1,17 @@
 """The blending loss of Pahwa (2018), with the temperature of Hinton et al. (2015)."""
 
+import numpy as np
+import numpy.typing as npt
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 NO_LABEL = -1
+
+
+def padded_classes(classes: npt.NDArray[np.int64], n_rows: int) -> Tensor:
+    """`classes`, then NO_LABEL up to `n_rows`."""
+    return functional.pad(torch.from_numpy(classes), (0, n_rows - len(classes)), value=NO_LABEL)
 
 
 def blending_loss(

@@ -25,6 +25,7 @@ Floats = npt.NDArray[np.float32]
 _ORDERS = (1, 2, 3)
 _MAX_COLUMNS = 16  # the runtime's limit, which serves up to 17 labels
 _MAX_TABLE_BITS = 22  # 4 MiB of int8 in all columns together
+_MAX_BUCKET_BITS = 21  # more buckets cost more in cache misses than they gain in accuracy
 _BUCKETS_PER_TOKEN = 4
 _MAX_TOKENS = 15_000_000  # bounds memory, whatever the budget
 _PROBE_TOKENS = 200_000
@@ -80,7 +81,7 @@ def _fit(split: Split, n_classes: int) -> NgramModel:
     """One SVM per label, on features scaled by their naive Bayes log-count ratios."""
     column_bits = (n_classes - 2).bit_length()
     wanted_bits = (_BUCKETS_PER_TOKEN * len(split.tokens.ids)).bit_length()
-    bits = min(max(wanted_bits, 8), _MAX_TABLE_BITS - column_bits)
+    bits = min(max(wanted_bits, 8), _MAX_BUCKET_BITS, _MAX_TABLE_BITS - column_bits)
     features = _features(split.tokens, bits)
     everywhere = np.bincount(features.indices, minlength=2**bits)
     weights = np.zeros((2**bits, n_classes), dtype=np.float32)

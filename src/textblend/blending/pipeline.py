@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+import textblend
 from textblend.blending.corpus import Corpus, Examples, build_corpus
 from textblend.blending.ngrams import NgramModel, fit_ngrams
 from textblend.blending.recurrent_teacher import RecurrentTeacher
@@ -18,7 +19,7 @@ from textblend.blending.transfer import build_transfer_set
 from textblend.blending.vectors import read_vectors, student_embeddings
 from textblend.config import TrainConfig
 from textblend.data.split import split_validation
-from textblend.errors import DataError
+from textblend.errors import DataError, TextBlendError
 from textblend.runtime.model import Model
 from textblend.training.clock import Clock, Reporter
 from textblend.training.device import best_device, best_precision
@@ -54,8 +55,15 @@ def train(
     """
     clock = Clock(config.time_budget, reporter or Reporter(), spent=spent)
     examples, valid = _hold_out(examples, valid, config.seed, clock.reporter)
-    with torch.random.fork_rng():
-        return _Run(config, clock).train(examples, valid, unlabelled)
+    run = _Run(config, clock)
+    try:
+        with torch.random.fork_rng(devices=[0] if run.device.type == "cuda" else []):
+            return run.train(examples, valid, unlabelled)
+    except torch.OutOfMemoryError as error:
+        raise TextBlendError(
+            "The GPU is out of memory. Pass a smaller --teacher, "
+            "or set CUDA_VISIBLE_DEVICES=-1 to train on the CPU."
+        ) from error
 
 
 def _hold_out(
@@ -126,6 +134,7 @@ class _Run:
             kept = blended if blended.beats(kept) else kept
         return kept.model.with_training(
             {
+                "version": textblend.__version__,
                 "plan": self.plan.to_dict(),
                 "n_train": len(corpus.train),
                 "n_unlabelled": len(corpus.unlabelled),
@@ -145,7 +154,6 @@ class _Run:
         if name == "none":
             return None
         if name == RecurrentTeacher.name:
-            self._decide(precision="float32")
             return RecurrentTeacher(self.device)
         with self.clock.stage("Loading the teacher"):
             # transformers takes seconds to import, which the other teachers need not wait for.
@@ -157,13 +165,15 @@ class _Run:
                 self.clock.reporter.notice(f"Teacher: {name}")
             torch.manual_seed(self.plan.seed)  # weights that a checkpoint lacks start at random
             teacher = TransformerTeacher(name, *load_encoder(name, self.clock), self.device)
-            self._decide(teacher=name, precision=self.plan.precision or best_precision(self.device))
+            self._decide(teacher=name)
         return teacher
 
     def _size_up(self, teacher: Teacher, corpus: Corpus) -> int:
         """Times the teacher and sets how much of a text it reads. Returns affordable n_valid."""
+        precision = self.plan.precision or best_precision(self.device)
+        self._decide(precision=precision)
         torch.manual_seed(self.plan.seed)
-        teacher.prepare(corpus, precision=self.plan.precision or "float32", seed=self.plan.seed)
+        teacher.prepare(corpus, precision=precision, seed=self.plan.seed)
         probe = corpus.train.first(_PROBE_TEXTS)
         teacher.logits(probe.texts[:1])  # the first call pays for setting up
         start = time.perf_counter()

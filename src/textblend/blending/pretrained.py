@@ -1,5 +1,6 @@
 """Choosing and loading a pretrained encoder."""
 
+import random
 import re
 from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from transformers import AutoModel, AutoTokenizer, PreTrainedModel, PreTrainedTo
 from transformers.utils import logging
 
 from textblend.errors import TeacherError
+from textblend.models.transformer import TransformerClassifier
 from textblend.text.folding import fold
 from textblend.training.clock import Clock
 
@@ -18,13 +20,15 @@ ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 _SAMPLE_TEXTS, _SAMPLE_CHARACTERS = 2000, 500
+_MAX_PLACEHOLDERS = 10
 _MAX_OTHER_SCRIPTS = 0.05
 _MIN_KNOWN_LETTERS = 0.6  # English prose has 0.75 to 0.95, its European neighbours under 0.5
 
 
 def choose_encoder(texts: Sequence[str], clock: Clock) -> str:
     """The English encoder if the texts are in Latin script and mostly in words that it knows."""
-    sample = fold(" ".join(text[:_SAMPLE_CHARACTERS] for text in texts[:_SAMPLE_TEXTS]))
+    drawn = random.Random(0).sample(texts, min(len(texts), _SAMPLE_TEXTS))
+    sample = fold(" ".join(text[:_SAMPLE_CHARACTERS] for text in drawn))
     letters = [character for character in sample if character.isalpha()]
     if sum(not letter.isascii() for letter in letters) > _MAX_OTHER_SCRIPTS * len(letters):
         return MULTILINGUAL
@@ -41,15 +45,27 @@ def _known_share(folded: str, known: Container[str]) -> float:
 
 def load_encoder(name: str, clock: Clock) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     """An encoder and its tokeniser from a folder, the local cache or the Hugging Face Hub."""
-    encoder = _load(AutoModel, name, clock, dtype=torch.float32)
+    # The backward pass of fused attention is very slow in bfloat16 on a CPU, and not repeatable
+    # on a GPU.
+    encoder = _load(AutoModel, name, clock, dtype=torch.float32, attn_implementation="eager")
     tokeniser = _load(AutoTokenizer, name, clock)
-    if encoder.config.is_encoder_decoder:
-        encoder = encoder.get_encoder()
-    if encoder.main_input_name != "input_ids":
-        raise TeacherError(f"The teacher {name!r} is not a text model.")
-    if len(tokeniser) <= len(tokeniser.all_special_ids):
+    if not _has_vocabulary(tokeniser):
         raise TeacherError(f"The teacher {name!r} has no tokeniser files.")
+    try:
+        if encoder.config.is_encoder_decoder:
+            encoder = encoder.get_encoder()
+        with torch.no_grad():
+            network = TransformerClassifier(encoder, n_classes=2)
+            token_ids = torch.tensor([tokeniser("a a")["input_ids"]])
+            network(token_ids, torch.ones_like(token_ids, dtype=torch.bool))
+    except Exception as error:
+        raise TeacherError(f"The teacher {name!r} is not a text encoder: {error}") from error
     return encoder, tokeniser
+
+
+def _has_vocabulary(tokeniser: PreTrainedTokenizerBase) -> bool:
+    """With its files missing, a tokeniser loads all the same, with a placeholder or two."""
+    return len(tokeniser) > len(tokeniser.all_special_ids) + _MAX_PLACEHOLDERS
 
 
 def _load(loader: Any, name: str, clock: Clock, **options: Any) -> Any:
@@ -59,8 +75,7 @@ def _load(loader: Any, name: str, clock: Clock, **options: Any) -> Any:
         try:
             try:
                 loaded = loader.from_pretrained(name, local_files_only=True, **options)
-                # With the model cached but not its vocabulary, a tokeniser comes back empty.
-                if loader is not AutoTokenizer or len(loaded) > len(loaded.all_special_ids):
+                if loader is not AutoTokenizer or _has_vocabulary(loaded) or Path(name).exists():
                     return loaded
             except (OSError, ValueError):
                 if Path(name).exists():

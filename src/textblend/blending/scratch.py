@@ -1,10 +1,13 @@
 """Training a network over the student's own tokens on the labels alone."""
 
+import random
+
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from textblend.blending.corpus import Corpus, Tokens
+from textblend.blending.corpus import Corpus, Tokens, tokenise
+from textblend.blending.loss import NO_LABEL, blending_loss, padded_classes
+from textblend.blending.nonsense import nonsense
 from textblend.training.batches import training_batches
 from textblend.training.clock import Stage
 from textblend.training.loop import apply, fit, sparse_adam
@@ -39,18 +42,27 @@ def fit_from_scratch(
 ) -> int:
     """Keeps the weights that do best on validation. Returns the steps taken."""
     train, valid = corpus.train, corpus.valid
-    classes = torch.from_numpy(train.classes).to(next(network.parameters()).device)
+    extra = tokenise(corpus.tokeniser, nonsense(len(train), random.Random(seed)))
+    tokens = Tokens.join([train.tokens, extra])
+    classes = padded_classes(train.classes, len(tokens)).to(next(network.parameters()).device)
+
+    def loss(logits: Tensor, rows: Tensor) -> Tensor:
+        equal, labels = torch.zeros_like(logits), classes[rows]
+        return blending_loss(
+            logits, equal, labels, labels == NO_LABEL, soft_weight=1, temperature=1
+        )
+
     max_steps = max(_EPOCHS * len(train) // _BATCH_SIZE, _MIN_STEPS)
     schedule = Schedule(stage, max_steps=max_steps, steps=steps)
     fit(
         network,
         training_batches(
-            len(train),
-            lambda rows: train.tokens.sequences(max_tokens, rows),
+            len(tokens),
+            lambda rows: tokens.sequences(max_tokens, rows),
             batch_size=_BATCH_SIZE,
             seed=seed,
         ),
-        lambda logits, rows: functional.cross_entropy(logits, classes[rows]),
+        loss,
         sparse_adam(network, rate=_RATE, embedding_rate=_EMBEDDING_RATE),
         schedule,
         validate=lambda: valid.accuracy(network_logits(network, valid.tokens, max_tokens).numpy()),

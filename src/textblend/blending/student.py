@@ -17,12 +17,12 @@ from textblend.training.schedule import Schedule
 
 MAX_TOKENS = 2048  # in training only, to bound a batch's memory; prediction reads everything
 
-_ALONE_DROPOUT, _BLENDED_DROPOUT = 0.5, 0.1
+_ALONE_DROPOUT, _BLENDED_DROPOUT = 0.5, 0.05
 _BATCH_TOKENS = 4096
-_EPOCHS = 4
+_EPOCHS = 6
 _MIN_STEPS = 600
-_RATE = 2e-3
-_EMBEDDING_RATE = 2e-3
+_RATE = 3e-3
+_EMBEDDING_RATE = 4e-4  # low, so that words in the lessons stay comparable with those that are not
 
 
 def _network(embeddings: Tensor, n_classes: int, config: TrainConfig, dropout: float) -> Cnn:
@@ -81,5 +81,6 @@ def train_blended(
         ),
         sparse_adam(network, rate=_RATE, embedding_rate=_EMBEDDING_RATE),
         schedule,
+        precision=config.precision or "float32",
     )
     return network, schedule.n_steps

@@ -1,26 +1,29 @@
 """The student's lessons: labelled, unlabelled and augmented texts with the teacher's logits."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import count, islice
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from textblend.blending.augment import Augmenter, nonsense
+from textblend.blending.augment import Augmenter
 from textblend.blending.corpus import Corpus, Tokens, tokenise
-from textblend.blending.loss import NO_LABEL
+from textblend.blending.loss import NO_LABEL, padded_classes
+from textblend.blending.nonsense import nonsense
 from textblend.blending.teacher import Teacher
 from textblend.training.clock import Stage
 
 _AUGMENTED_PER_TEXT = 100
 _MAX_AUGMENTED = 150_000
 _MAX_TOKENS = 100_000_000  # bounds memory, whatever the budget
-_CHUNK_TOKENS = 16_000  # the clock is read between chunks
+_CHUNK_CHARACTERS = 64_000  # the clock is read between chunks
+_CHARACTERS_PER_TEXT = 10  # what a text costs the teacher besides its own
 _WORDS_PER_TOKEN = 0.8
-_NONSENSE_SHARE = 0.01
+
+_Lesson = tuple[int | None, str]  # a text, after its row if it is a training text
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ def build_transfer_set(
 ) -> TransferSet:
     """Has the teacher score `n_scored` texts, or as many as help and fit the stage.
 
-    It reads the labelled texts first, then the unlabelled ones, then augmented ones. Teacher and
+    It reads the unlabelled texts first, then the labelled ones, then augmented ones. Teacher and
     student must see the same input (Beyer et al. 2022), so a labelled text too long for the
     teacher keeps its hard label alone, and other long texts are cropped for both.
     """
@@ -55,37 +58,47 @@ def build_transfer_set(
     readable = np.flatnonzero(train.tokens.lengths <= teacher.max_tokens)
     n_augmented = min(_AUGMENTED_PER_TEXT * len(sources), _MAX_AUGMENTED) if augment else 0
 
-    def stream() -> Iterator[str]:
-        yield from (train.texts[row] for row in readable)
-        yield from (augmenter.window(text, rng) for text in corpus.unlabelled)
+    def stream() -> Iterator[_Lesson]:
+        yield from ((None, augmenter.window(text, rng)) for text in corpus.unlabelled)
+        yield from ((row, train.texts[row]) for row in readable.tolist())
         while augment:
-            yield augmenter.sample(rng)
+            yield None, augmenter.sample(rng)
 
-    mean_length = np.minimum(train.tokens.lengths, teacher.max_tokens).mean() + 2
-    most = n_scored
-    if most is None:
-        most = len(readable) + len(corpus.unlabelled) + n_augmented
-        most = min(most, int(_MAX_TOKENS / mean_length))
-    texts = islice(stream(), most)
-    tokens, logits, done = [train.tokens], [torch.empty(0, corpus.n_classes)], 0
-    while chunk := list(islice(texts, max(int(_CHUNK_TOKENS / mean_length), 1))):
-        logits.append(teacher.logits(chunk))
-        tokens.append(tokenise(corpus.tokeniser, chunk[max(len(readable) - done, 0) :]))
-        done += len(chunk)
-        stage.report(done, most, timed=n_scored is None)
-        if n_scored is None and stage.elapsed() >= stage.seconds:
+    most = len(corpus.unlabelled) + len(readable) + n_augmented if n_scored is None else n_scored
+    tokens, logits = [train.tokens], [torch.empty(0, corpus.n_classes)]
+    rows: list[int] = []
+    new_rows, n_tokens = count(len(train)), 0
+    for chunk in _chunks(islice(stream(), most)):
+        logits.append(teacher.logits([text for _, text in chunk]))
+        tokens.append(tokenise(corpus.tokeniser, [text for row, text in chunk if row is None]))
+        rows += [next(new_rows) if row is None else row for row, _ in chunk]
+        n_tokens += len(tokens[-1].ids)
+        stage.report(len(rows), most, timed=n_scored is None)
+        if n_scored is None and (stage.elapsed() >= stage.seconds or n_tokens >= _MAX_TOKENS):
             break
-
-    # Equal logits on nonsense teach the student not to be sure of it.
-    n_nonsense = int(_NONSENSE_SHARE * (len(train) + done)) + 1 if augment else 0
-    tokens.append(tokenise(corpus.tokeniser, [nonsense(rng) for _ in range(n_nonsense)]))
+    if len(rows) < len(corpus.unlabelled):
+        stage.reporter.notice(
+            f"The teacher read {len(rows):,} of the {len(corpus.unlabelled):,} unlabelled texts."
+        )
+    if augment:
+        tokens.append(tokenise(corpus.tokeniser, nonsense(len(train) + len(rows), rng)))
 
     joined = Tokens.join(tokens)
-    rows = np.concatenate([readable[:done], np.arange(len(train), len(joined))])
-    teacher_logits = torch.zeros(len(joined), corpus.n_classes)
-    teacher_logits[rows[:done]] = torch.cat(logits)
-    scored = torch.zeros(len(joined), dtype=torch.bool)
+    teacher_logits = torch.zeros(len(joined), corpus.n_classes)  # nonsense keeps equal logits
+    teacher_logits[rows] = torch.cat(logits)
+    classes = padded_classes(train.classes, len(joined))
+    scored = classes == NO_LABEL
     scored[rows] = True
-    classes = torch.full((len(joined),), NO_LABEL)
-    classes[: len(train)] = torch.from_numpy(train.classes)
-    return TransferSet(joined, classes, teacher_logits, scored, done)
+    return TransferSet(joined, classes, teacher_logits, scored, len(rows))
+
+
+def _chunks(lessons: Iterable[_Lesson]) -> Iterator[list[_Lesson]]:
+    chunk, size = [], 0
+    for lesson in lessons:
+        chunk.append(lesson)
+        size += len(lesson[1]) + _CHARACTERS_PER_TEXT
+        if size >= _CHUNK_CHARACTERS:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from textblend.models.transformer import TransformerClassifier
 from textblend.text.tokeniser import CONTINUATION
 from textblend.training.batches import TokenIds, head_and_tail, training_batches
 from textblend.training.clock import Stage
+from textblend.training.device import autocast
 from textblend.training.loop import apply, fit
 from textblend.training.schedule import Schedule
 
@@ -60,9 +61,8 @@ class TransformerTeacher:
         self._network = TransformerClassifier(self._encoder, n_classes=corpus.n_classes)
         self._network.to(self._device).eval()
         if self._device.type == "cpu":
-            # On a CPU, fused attention has a very slow backward pass in bfloat16, and drawing
-            # dropout masks is a large part of a step. A few epochs do not overfit without them.
-            self._encoder.set_attn_implementation("eager")
+            # Drawing dropout masks is a large part of a step here, and a few epochs do not
+            # overfit without them.
             for module in self._network.modules():
                 if isinstance(module, nn.Dropout):
                     module.p = 0.0
@@ -89,6 +89,7 @@ class TransformerTeacher:
                 lambda rows: self._encode([train.texts[row] for row in rows]),
                 batch_size=batch_size,
                 seed=self._seed,
+                max_tokens=2 * _BATCH_TOKENS,
             ),
             lambda logits, rows: functional.cross_entropy(logits, classes[rows]),
             [torch.optim.AdamW(groups, fused=True)],
@@ -96,19 +97,25 @@ class TransformerTeacher:
             precision=self._precision,
         )
         # From here on it only labels, which is quickest with no casts between layers.
-        network.encoder.to(getattr(torch, self._precision))
+        # Buffers, such as rotary frequencies, keep their precision.
+        for parameter in self._encoder.parameters():
+            parameter.data = parameter.data.to(getattr(torch, self._precision))
         return schedule.n_steps
 
     def logits(self, texts: Sequence[str]) -> Tensor:
-        return apply(self._network, self._encode(texts), self._device)
+        return self._apply(self._network, texts)
 
     def word_vectors(self, pieces: Sequence[str]) -> Tensor:
         """Each piece is read as a text of its own."""
         words = [unicodedata.normalize("NFC", p.removeprefix(CONTINUATION)) for p in pieces]
-        return apply(self._network.pool, self._encode(words), self._device)
+        return self._apply(self._network.pool, words)
 
     def n_bytes(self) -> int:
         return 4 * sum(parameter.numel() for parameter in self._network.parameters())
+
+    def _apply(self, forward: Callable[[Tensor, Tensor], Tensor], texts: Sequence[str]) -> Tensor:
+        with autocast(self._device, self._precision):
+            return apply(forward, self._encode(texts), self._device)
 
     def _encode(self, texts: Sequence[str]) -> list[TokenIds]:
         half = self.max_tokens * _MAX_TOKEN_CHARACTERS // 2

@@ -33,6 +33,8 @@ def student_embeddings(vectors: Tensor, *, n_words: int, size: int) -> Tensor:
     centred = (vectors - vectors.mean(dim=0)).double()
     _, directions = torch.linalg.eigh(centred.T @ centred)  # by rising variance
     reduced = (centred @ directions.flip(1)[:, :size]).float()
+    # Half-way whitening, or the few components that encode the label drown the rest.
+    reduced /= reduced.square().mean(dim=0).clamp(min=1e-12) ** 0.25
     embeddings = torch.zeros(n_words, size)
     embeddings[: len(reduced), : reduced.shape[1]] = reduced
     embeddings *= _SCALE / embeddings[: len(reduced)].square().mean().sqrt().clamp(min=1e-9)

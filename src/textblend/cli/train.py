@@ -59,16 +59,7 @@ def train(
     """Train a teacher and blend it into a small, fast model."""
     start = time.perf_counter()
     seconds = None if time_budget is None else parse_duration(time_budget)
-    flags: dict[str, Any] = {
-        "model": model,
-        "teacher": teacher,
-        "seed": seed,
-        "time_budget": seconds,
-    }
-    settings = dataclasses.replace(
-        read_config(config) if config else TrainConfig(),
-        **{name: value for name, value in flags.items() if value is not None},
-    )
+    settings = _settings(config, model=model, teacher=teacher, seed=seed, time_budget=seconds)
     inputs = {"data": data, "validation": valid, "unlabelled": unlabelled}
     if config and config.suffix.lower() in CONFIG_PARSERS:  # a model may be trained again in place
         inputs["config"] = config
@@ -111,13 +102,21 @@ def train(
     stdout.print(results_table(record))
     stdout.print(verdict(record))
     notice(f"Wrote {output} after {record['seconds']:.0f} s.")
-    if record["seconds"] > _BUDGET_TOLERANCE * settings.time_budget:
-        cause = (
-            "the config fixes the steps"
-            if settings.alone_steps
-            else "it is too short for this data"
-        )
-        notice(f"That is over the time budget of {settings.time_budget:.0f} s: {cause}.")
+    if record["seconds"] > _BUDGET_TOLERANCE * settings.time_budget and not settings.fixes_steps():
+        notice(f"The time budget of {settings.time_budget:.0f} s is too short for this data.")
+
+
+def _settings(config: Path | None, **flags: Any) -> TrainConfig:
+    stored = read_config(config) if config else TrainConfig()
+    settings = dataclasses.replace(stored, **{k: v for k, v in flags.items() if v is not None})
+    is_model = config is not None and config.suffix.lower() not in CONFIG_PARSERS
+    same_teacher = settings.teacher == stored.teacher
+    if is_model and not (same_teacher and settings.time_budget == stored.time_budget):
+        notice(f"The plan in {config} is for another teacher or time budget. Making a new one.")
+        return settings.without_plan()
+    if settings.fixes_steps():
+        notice(f"Following the steps fixed in {config}, whatever the data and the time they take.")
+    return settings
 
 
 def _unlabelled_texts(path: Path, text_column: str | None, encoding: str) -> list[str]:

@@ -1,5 +1,6 @@
 """A pretrained Hugging Face encoder with mean pooling and a linear head."""
 
+import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
@@ -24,5 +25,7 @@ class TransformerClassifier(nn.Module):
 
     def forward(self, token_ids: Tensor, mask: Tensor) -> Tensor:
         """Returns logits: (batch, n_classes)."""
-        logits: Tensor = self.head(self.pool(token_ids, mask))
+        pooled = self.pool(token_ids, mask)
+        with torch.autocast(pooled.device.type, enabled=False):  # bfloat16 would coarsen the logits
+            logits: Tensor = self.head(pooled)
         return logits

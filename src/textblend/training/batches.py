@@ -35,9 +35,17 @@ def pad(rows: Rows, sequences: Sequence[TokenIds]) -> Batch:
 
 
 def training_batches(
-    n_rows: int, encode: Callable[[Rows], Sequence[TokenIds]], *, batch_size: int, seed: int
+    n_rows: int,
+    encode: Callable[[Rows], Sequence[TokenIds]],
+    *,
+    batch_size: int,
+    seed: int,
+    max_tokens: int = 32_768,
 ) -> Iterator[Batch]:
-    """Shuffled epochs without end. Rows are encoded a pool at a time, when they are needed."""
+    """Shuffled epochs without end. Rows are encoded a pool at a time, when they are needed.
+
+    To bound memory, a batch of long texts is split until it has about `max_tokens` at most.
+    """
     rng = np.random.default_rng(seed)
     n_pools = -(-n_rows // (batch_size * _BATCHES_PER_POOL))
     while True:
@@ -45,7 +53,10 @@ def training_batches(
             sequences = encode(pool)
             by_length = np.argsort([len(sequence) for sequence in sequences], kind="stable")
             # An even split leaves no last batch of a row or two.
-            groups = np.array_split(by_length, -(-len(pool) // batch_size))
+            groups = []
+            for group in np.array_split(by_length, -(-len(pool) // batch_size)):
+                n_parts = -(-len(group) * len(sequences[group[-1]]) // max_tokens)
+                groups += np.array_split(group, min(max(n_parts, 1), len(group)))
             for index in rng.permutation(len(groups)):
                 yield pad(pool[groups[index]], [sequences[i] for i in groups[index]])
 

@@ -20,6 +20,10 @@ def best_precision(device: torch.device) -> str:
     return "bfloat16" if quicker else "float32"
 
 
+def autocast(device: torch.device, precision: str) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bfloat16")
+
+
 def _product_time(dtype: torch.dtype) -> float:
     inputs, weights = torch.ones(512, 384, dtype=dtype), torch.ones(1536, 384, dtype=dtype)
     times: list[float] = []

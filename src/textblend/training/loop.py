@@ -9,6 +9,7 @@ from torch.optim import AdamW, Optimizer, SparseAdam
 
 from textblend.errors import TextBlendError
 from textblend.training.batches import Batch, TokenIds, scoring_batches
+from textblend.training.device import autocast
 from textblend.training.schedule import Schedule
 
 _MAX_GRADIENT_NORM = 1.0
@@ -39,7 +40,7 @@ def fit(
         for group, peak in zip(groups, peak_rates, strict=True):
             group["lr"] = peak * factor
         batch = next(batches).to(device)
-        with torch.autocast(device.type, torch.bfloat16, enabled=precision == "bfloat16"):
+        with autocast(device, precision):
             logits = network(batch.token_ids, batch.mask)
         value = loss(logits.float(), batch.rows)
         if not value.isfinite():
