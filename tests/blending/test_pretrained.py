@@ -1,5 +1,6 @@
 import os
 import shutil
+import socket
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -80,13 +81,20 @@ def test_an_incomplete_folder_is_a_plain_error(encoder_folder, tmp_path, lost):
 def test_with_no_network_the_message_says_what_to_pass(tmp_path):
     data = tmp_path / "data.csv"
     data.write_text("text,label\n" + "".join(f"{t},{label}\n" for t, label in toy.examples(30)))
-    offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
-    done = subprocess.run(
-        [sys.executable, "-m", "textblend", "train", data, "-o", tmp_path / "m.tblend"],
-        env=os.environ | offline,
-        capture_output=True,
-        text=True,
-    )
+    with socket.socket() as deaf:  # bound but not listening, so it refuses every connection
+        deaf.bind(("127.0.0.1", 0))
+        offline = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{deaf.getsockname()[1]}",
+            "HF_HUB_CACHE": str(tmp_path / "empty"),
+            "no_proxy": "127.0.0.1",
+        }
+        done = subprocess.run(
+            [sys.executable, "-m", "textblend", "train", data, "-o", tmp_path / "m.tblend"],
+            env=os.environ | offline,
+            capture_output=True,
+            text=True,
+        )
+    assert "Retrying" not in done.stderr
     assert done.returncode == 1
     assert "--teacher bilstm" in done.stderr
     assert "Traceback" not in done.stderr

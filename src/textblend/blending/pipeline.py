@@ -109,7 +109,7 @@ class _Run:
         n_valid = self._size_up(teacher, corpus) if teacher else _MAX_VALID
         n_valid = min(self.plan.n_valid or n_valid, len(corpus.valid))
         if n_valid < len(corpus.valid):
-            self.clock.reporter.notice(f"Scoring on {n_valid:,} of the validation rows, for time.")
+            self.clock.reporter.notice(f"Scoring on {n_valid:,} of the validation rows.")
         self._decide(n_valid=n_valid)
         corpus = dataclasses.replace(corpus, valid=corpus.valid.first(n_valid))
 

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import get_hf_file_metadata, hf_hub_url
+from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
 from transformers import AutoModel, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.utils import logging
 
@@ -80,15 +82,20 @@ def _load(loader: Any, name: str, clock: Clock, **options: Any) -> Any:
             except (OSError, ValueError):
                 if Path(name).exists():
                     raise
-            clock.reporter.notice(f"Fetching {name}.")
             with clock.paused():
+                # This fails at once with no network, where from_pretrained retries for a minute.
+                get_hf_file_metadata(hf_hub_url(name, "config.json"))
+                part = "tokeniser" if loader is AutoTokenizer else "weights"
+                clock.reporter.notice(f"Downloading the {part} of {name}.")
                 return loader.from_pretrained(name, **options)
         except Exception as error:  # each layer below has its own types, HTTP clients included
             reason = (str(error).strip().splitlines() or [type(error).__name__])[0]
+            if isinstance(error, RepositoryNotFoundError | HFValidationError):
+                reason = "there is no such folder, and no such model that you can read on the Hub."
             raise TeacherError(
                 f"Cannot load the teacher {name!r}: {reason}\n"
                 "Without a network, pass --teacher bilstm, which trains from scratch, "
-                "or --teacher with the folder of a Hugging Face model."
+                "--teacher none, or --teacher with the folder of a Hugging Face model."
             ) from error
 
 
