@@ -7,7 +7,7 @@ import pytest
 
 SOURCE = Path(__file__).parent.parent / "src" / "textblend"
 LAYERS = [
-    *("errors", "files", "text", "runtime", "data", "evaluation", "config"),
+    *("errors", "limits", "files", "text", "runtime", "data", "evaluation", "config"),
     *("models", "training", "blending", "cli"),
 ]
 HEAVY = {"torch", "transformers", "tokenizers", "sklearn", "scipy"}
