@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from textblend.data.options import ReadOptions
 from textblend.data.reader import read_labelled
 from textblend.data.split import split_validation
 
@@ -50,8 +51,8 @@ class Splits:
 
 
 def read_rows(path: Path) -> Rows:
-    data = read_labelled(path, text_column="text", label_column="label")
-    return Rows(data.texts, data.labels)
+    _, data = read_labelled([path], ReadOptions(text_columns=("text",), label_columns=("label",)))
+    return Rows(data.texts, [str(label) for label in data.targets])
 
 
 def read_splits(folder: Path) -> Splits:

@@ -8,6 +8,7 @@ import typer
 import textblend
 from textblend.cli.options import AsJson, Encoding, Format, LabelColumn, ModelPath, TextColumn
 from textblend.cli.output import counted, notice, print_facts, print_json, report_reading
+from textblend.data.options import ReadOptions
 from textblend.data.reader import stream_labelled
 from textblend.data.source import DEFAULT_ENCODING
 from textblend.evaluation import metrics
@@ -28,10 +29,14 @@ def evaluate(
 ) -> None:
     """Score a model on labelled texts: accuracy, macro F1 and calibration error."""
     model = textblend.load(model_path)
-    reading, rows = stream_labelled(
-        data, text_column=text_column, label_column=label_column, format=format, encoding=encoding
+    options = ReadOptions(
+        text_columns=tuple(text_column or ()),
+        label_columns=tuple(label_column or ()),
+        format=format,
+        encoding=encoding,
     )
-    scores = metrics.evaluate(model, rows)
+    reading, rows = stream_labelled([data], options)
+    scores = metrics.evaluate(model, ((text, str(label)) for text, label, _ in rows))
     report_reading(reading)
     if unseen := scores["unseen_labels"]:
         names = ", ".join(repr(label[:60]) for label in islice(unseen, _MAX_LISTED))

@@ -9,15 +9,41 @@ from textblend.data.reader import FORMATS
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A .tblend model file.")]
 TextColumn = Annotated[
-    str | None,
+    list[str] | None,
     typer.Option(
-        "--text-column", metavar="NAME", help="Column with the text, if not found by its name."
+        "--text-column", metavar="NAME", help="Column with the text. Repeat it to join several."
     ),
 ]
 LabelColumn = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--label-column",
+        metavar="NAME",
+        help="Column with the label. Repeat it if each label has a column of its own.",
+    ),
+]
+WeightColumn = Annotated[
+    str | None,
+    typer.Option("--weight-column", metavar="NAME", help="Column with each row's weight."),
+]
+TaskName = Annotated[
     str | None,
     typer.Option(
-        "--label-column", metavar="NAME", help="Column with the label, if not found by its name."
+        "--task",
+        metavar="NAME",
+        help="single (one label a text), multi (any number) or score (a number). "
+        "Default: told from the data.",
+    ),
+]
+Soft = Annotated[bool, typer.Option("--soft", help="The label columns hold probabilities.")]
+NoHeader = Annotated[
+    bool, typer.Option("--no-header", help="The first row is data. Columns are named 1, 2, ...")
+]
+KeepSpellings = Annotated[
+    bool,
+    typer.Option(
+        "--keep-label-spellings",
+        help="Do not merge labels that differ only in case, width or a final full stop.",
     ),
 ]
 Encoding = Annotated[

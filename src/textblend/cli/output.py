@@ -32,9 +32,9 @@ def report_reading(data: Reading) -> None:
 
 
 def report_columns(data: Reading) -> None:
-    if data.text_column is not None:
-        label = "" if data.label_column is None else f", label from {data.label_column!r}"
-        notice(f"{data.source}: text from column {data.text_column!r}{label}.")
+    if data.text_columns:
+        label = "".join(f", label from {name!r}" for name in data.label_columns)
+        notice(f"{data.source}: text from column {data.text_columns[0]!r}{label}.")
     if data.n_title_rows:
         notice(f"{data.source}: ignored {counted(data.n_title_rows, 'row')} above the header.")
 

@@ -13,6 +13,7 @@ import textblend
 from textblend.cli.options import Encoding, Format, ModelPath, TextColumn
 from textblend.cli.output import counted, notice, printable, report_columns
 from textblend.cli.paths import check_output
+from textblend.data.options import ReadOptions
 from textblend.data.reader import stream_texts
 from textblend.data.source import DEFAULT_ENCODING, STANDARD_INPUT
 from textblend.errors import ConfigError
@@ -110,18 +111,17 @@ class _Writer:
 
 
 def _predict_file(
-    writer: _Writer, file: str, text_column: str | None, format: str | None, encoding: str
+    writer: _Writer, file: str, text_column: list[str] | None, format: str | None, encoding: str
 ) -> None:
-    reading, texts = stream_texts(
-        file, text_column=text_column, format=format, encoding=encoding, before_wait=writer.flush
-    )
-    if text_column is not None and reading.format == "lines":
+    options = ReadOptions(text_columns=tuple(text_column or ()), format=format, encoding=encoding)
+    reading, rows = stream_texts([file], options, before_wait=writer.flush)
+    if text_column and reading.format == "lines":
         raise ConfigError(
             f"{reading.source} is read as plain lines, which have no columns. "
             "Add --format csv or --format jsonl, or drop --text-column."
         )
     report_columns(reading)
-    writer.write(texts)
+    writer.write(text for text, _ in rows)
     for phrase in reading.describe_skipped():
         notice(f"{reading.source}: the label is null for {phrase}.")
 

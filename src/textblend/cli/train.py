@@ -13,6 +13,7 @@ from textblend.cli.output import notice, report_reading, stdout
 from textblend.cli.paths import check_output
 from textblend.cli.results import results_table, verdict
 from textblend.config import CONFIG_PARSERS, TrainConfig, parse_duration, read_config
+from textblend.data.options import ReadOptions
 from textblend.data.reader import read_labelled, read_texts
 from textblend.data.source import DEFAULT_ENCODING
 from textblend.errors import TextBlendError
@@ -71,15 +72,15 @@ def train(
         )
 
     def examples(path: Path, format: str | None) -> list[tuple[str, str]]:
-        rows = read_labelled(
-            path,
-            text_column=text_column,
-            label_column=label_column,
+        options = ReadOptions(
+            text_columns=tuple(text_column or ()),
+            label_columns=tuple(label_column or ()),
             encoding=encoding,
             format=format,
         )
-        report_reading(rows)
-        return list(zip(rows.texts, rows.labels, strict=True))
+        reading, rows = read_labelled([path], options)
+        report_reading(reading)
+        return list(zip(rows.texts, map(str, rows.targets), strict=True))
 
     labelled = examples(data, format)
     held_out = examples(valid, format) if valid else None
@@ -119,9 +120,9 @@ def _settings(config: Path | None, **flags: Any) -> TrainConfig:
     return settings
 
 
-def _unlabelled_texts(path: Path, text_column: str | None, encoding: str) -> list[str]:
-    rows = list(read_texts(path, text_column=text_column, encoding=encoding))
-    texts = [text for text in rows if text.strip()]
-    empty = f", skipped {len(rows) - len(texts):,} empty" if len(texts) < len(rows) else ""
-    notice(f"{path}: read {len(texts):,} unlabelled texts{empty}.")
+def _unlabelled_texts(path: Path, text_column: list[str] | None, encoding: str) -> list[str]:
+    options = ReadOptions(text_columns=tuple(text_column or ()), encoding=encoding)
+    reading, texts = read_texts([path], options)
+    report_reading(reading)
+    notice(f"{path}: read {len(texts):,} unlabelled texts.")
     return texts

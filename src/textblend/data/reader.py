@@ -5,13 +5,16 @@ in `FORMATS` and its extensions in `EXTENSIONS`.
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from textblend.data.columns import Wanted
 from textblend.data.delimited import read_delimited
+from textblend.data.examples import Example, Examples
 from textblend.data.lines import read_json_lines, read_plain_lines
-from textblend.data.source import DEFAULT_ENCODING, Source
+from textblend.data.options import ReadOptions
+from textblend.data.source import Source
 from textblend.data.table import Row
 from textblend.errors import DataError
 
@@ -48,8 +51,14 @@ class Reading:
 
     source: str
     format: str
-    text_column: str | None = None
-    label_column: str | None = None
+    columns: tuple[str, ...] = ()
+    text_columns: tuple[str, ...] = ()
+    label_columns: tuple[str, ...] = ()
+    weight_column: str | None = None
+    task: str = "single"
+    soft: bool = False
+    label_names: tuple[str, ...] = ()
+    merged: dict[str, str] = field(default_factory=dict)
     n_title_rows: int = 0
     skipped: dict[str, Skipped] = field(default_factory=dict)
 
@@ -74,33 +83,30 @@ class Reading:
         return phrases
 
 
-@dataclass(kw_only=True)
-class LabelledData(Reading):
-    """A whole labelled file, in memory."""
-
-    texts: list[str]
-    labels: list[str]
+Paths = Sequence[str | os.PathLike[str]]
 
 
-def stream_labelled(
-    path: str | os.PathLike[str],
-    *,
-    text_column: str | None = None,
-    label_column: str | None = None,
-    encoding: str = DEFAULT_ENCODING,
-    format: str | None = None,
-) -> tuple[Reading, Iterator[tuple[str, str]]]:
-    """Open a file and give its complete rows as (text, label). Having none is an error."""
-    wanted = Wanted(labelled=True, text_column=text_column, label_column=label_column)
-    reading, rows = _open(Source(path=path, encoding=encoding), wanted, format)
+def expand(paths: Paths) -> list[str]:
+    """The files that `paths` stand for."""
+    return [os.fspath(path) for path in paths]
 
-    def complete_rows() -> Iterator[tuple[str, str]]:
+
+def stream_labelled(paths: Paths, options: ReadOptions) -> tuple[Reading, Iterator[Example]]:
+    """Open files and give their complete rows. Having none is an error."""
+    wanted = Wanted(
+        labelled=True,
+        text_column=next(iter(options.text_columns), None),
+        label_column=next(iter(options.label_columns), None),
+    )
+    reading, rows = _open(Source(path=paths[0], encoding=options.encoding), wanted, options.format)
+
+    def complete_rows() -> Iterator[Example]:
         found = False
         for line, text, label, problem in rows:
             has_text = bool(text) and not text.isspace()
             if has_text and label:
                 found = True
-                yield text, label
+                yield text, label, 1.0
             elif problem or has_text or label:
                 reading.skip(line, problem or ("no label" if has_text else "no text"))
         if not found:
@@ -110,66 +116,35 @@ def stream_labelled(
     return reading, complete_rows()
 
 
-def read_labelled(
-    path: str | os.PathLike[str],
-    *,
-    text_column: str | None = None,
-    label_column: str | None = None,
-    encoding: str = DEFAULT_ENCODING,
-    format: str | None = None,
-) -> LabelledData:
-    """Read every complete row of a labelled file."""
-    reading, rows = stream_labelled(
-        path, text_column=text_column, label_column=label_column, encoding=encoding, format=format
-    )
-    texts, labels = [], []
-    for text, label in rows:
-        texts.append(text)
-        labels.append(label)
-    return LabelledData(texts=texts, labels=labels, **vars(reading))
+def read_labelled(paths: Paths, options: ReadOptions) -> tuple[Reading, Examples]:
+    reading, stream = stream_labelled(paths, options)
+    rows = list(stream)
+    return reading, Examples(texts=[row[0] for row in rows], targets=[row[1] for row in rows])
 
 
 def stream_texts(
-    path: str | os.PathLike[str],
+    paths: Paths,
+    options: ReadOptions,
     *,
-    text_column: str | None = None,
-    encoding: str = DEFAULT_ENCODING,
-    format: str | None = None,
-    any_sole_column: bool = False,
+    keep_columns: bool = False,
     before_wait: Callable[[], None] | None = None,
-) -> tuple[Reading, Iterator[str | None]]:
-    """Open a file and give one item for each row: its text, or None if it cannot be read.
+) -> tuple[Reading, Iterator[tuple[str | None, dict[str, Any] | None]]]:
+    wanted = Wanted(labelled=False, text_column=next(iter(options.text_columns), None))
+    source = Source(path=paths[0], encoding=options.encoding, before_wait=before_wait)
+    reading, rows = _open(source, wanted, options.format)
 
-    `Source` explains `before_wait`, and `Wanted` explains `any_sole_column`.
-    """
-    wanted = Wanted(labelled=False, text_column=text_column, any_sole_column=any_sole_column)
-    source = Source(path=path, encoding=encoding, before_wait=before_wait)
-    reading, rows = _open(source, wanted, format)
-
-    def texts() -> Iterator[str | None]:
+    def texts() -> Iterator[tuple[str | None, dict[str, Any] | None]]:
         for line, text, _, problem in rows:
             if problem:
                 reading.skip(line, problem)
-            yield None if problem else text
+            yield None if problem else text, {reading.columns[0]: text} if keep_columns else None
 
     return reading, texts()
 
 
-def read_texts(
-    path: str | os.PathLike[str],
-    *,
-    text_column: str | None = None,
-    encoding: str = DEFAULT_ENCODING,
-    format: str | None = None,
-) -> Iterator[str]:
-    """The text of each row of an unlabelled file. A row that cannot be read is an error."""
-    reading, texts = stream_texts(
-        path, text_column=text_column, encoding=encoding, format=format, any_sole_column=True
-    )
-    for text in texts:
-        if text is None:
-            raise DataError(f"{reading.source}: cannot read {reading.describe_skipped()[0]}.")
-        yield text
+def read_texts(paths: Paths, options: ReadOptions) -> tuple[Reading, list[str]]:
+    reading, rows = stream_texts(paths, options)
+    return reading, [text for text, _ in rows if text and not text.isspace()]
 
 
 def _open(source: Source, wanted: Wanted, format: str | None) -> tuple[Reading, Iterator[Row]]:
@@ -179,8 +154,9 @@ def _open(source: Source, wanted: Wanted, format: str | None) -> tuple[Reading, 
     reading = Reading(
         source=source.name,
         format=format,
-        text_column=text_column,
-        label_column=label_column,
+        columns=(text_column or "text",),
+        text_columns=(text_column,) if text_column else (),
+        label_columns=(label_column,) if label_column else (),
         n_title_rows=table.n_title_rows,
     )
     return reading, table.rows
