@@ -25,11 +25,14 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     except OSError as error:  # name the file that the caller asked for
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     try:
+        mode = temporary.stat().st_mode  # a writer may swap in a private file of its own
         yield temporary
         with temporary.open("r+b") as finished:
             os.fsync(finished.fileno())
         if target.exists():
-            temporary.chmod(stat.S_IMODE(target.stat().st_mode))
+            mode = target.stat().st_mode
+        if mode != temporary.stat().st_mode:  # some file systems refuse any chmod
+            temporary.chmod(stat.S_IMODE(mode))
         temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)

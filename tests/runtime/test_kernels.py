@@ -106,7 +106,7 @@ def test_the_core_refuses_arrays_that_do_not_fit(kernel, name):
     tables = build_tables(student)
     with pytest.raises(ValueError, match="do not fit"):
         shortened = replace(tables, **{name: getattr(tables, name)[:-1]})
-        make_predictor(student.tokeniser, shortened, kernel)
+        make_predictor(student.tokeniser, shortened, "single", kernel)
 
 
 @pytest.mark.parametrize("kernel", available_kernels())

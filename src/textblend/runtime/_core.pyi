@@ -25,6 +25,7 @@ class Predictor:
         ngram_dim: int,
         ngram_bits: int,
         ngram_order_mask: int,
+        task: int,
         /,
     ) -> None: ...
     def best(self, text: str, /) -> int: ...

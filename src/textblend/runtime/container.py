@@ -1,14 +1,17 @@
 """The model file's container: safetensors with versioned metadata and a checksum.
 
-It knows nothing of what the tensors mean, so every architecture can use it.
+It knows nothing of what the tensors mean, so students and saved teachers can both use it.
+Errors in reading give only the reason: `loading` adds the file's name.
 """
 
 import hashlib
+import io
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, NoReturn
 
 import numpy as np
 import safetensors.numpy
@@ -17,9 +20,10 @@ from safetensors import SafetensorError
 
 from textblend.errors import ModelFileError
 from textblend.files import replacing
+from textblend.limits import MAX_HEADER_BYTES
 
 FORMAT_VERSION = 1
-MAX_HEADER_BYTES = 100_000_000  # safetensors' own limit
+MAX_DEPTH = 32  # of the metadata, so that code can recurse into it
 
 Metadata = dict[str, Any]
 Tensors = dict[str, NDArray[Any]]
@@ -30,67 +34,148 @@ _NOT_A_MODEL = "it is not a textblend model file"
 _DAMAGED = "the file is damaged or incomplete; copy or train it again"
 
 
+def is_teacher(metadata: Metadata) -> bool:
+    return metadata.get("role") == "teacher"
+
+
 def pack(metadata: Metadata, tensors: Tensors) -> bytes:
     """The bytes of a model file. Equal arguments give equal bytes."""
-    text = json.dumps({**metadata, "format_version": FORMAT_VERSION}, allow_nan=False)
-    tensors = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
-    tensors[_CHECKSUM] = np.frombuffer(_checksum(text, tensors), np.uint8)
-    return safetensors.numpy.save(tensors, metadata={_KEY: text})
+    tensors, stored = _sealed(metadata, tensors)
+    data = safetensors.numpy.save(tensors, stored)
+    _check_header_size(int.from_bytes(data[:8], "little"))
+    return data
 
 
 def unpack(data: bytes) -> tuple[Metadata, Tensors]:
-    """The inverse of `pack`. Errors here give only the reason; the caller names the file."""
-    header_end = 8 + _header_size(data)
+    """The inverse of `pack`."""
+    _, text, metadata = _read_header(io.BytesIO(data))
+    with _parsing():
+        return metadata, _verified(text, safetensors.numpy.load(data))
+
+
+def write(path: str | os.PathLike[str], metadata: Metadata, tensors: Tensors) -> None:
+    """Put at `path` what `pack` gives, with no copy in memory, or leave what is there untouched."""
     try:
-        stored = json.loads(data[8:header_end]).get("__metadata__") or {}
+        with replacing(path) as temporary:
+            if not temporary.is_file():  # safetensors would rename a file over the device
+                temporary.write_bytes(pack(metadata, tensors))
+                return
+            tensors, stored = _sealed(metadata, tensors)
+            safetensors.numpy.save_file(tensors, temporary, stored)
+            with temporary.open("rb") as file:
+                _check_header_size(int.from_bytes(file.read(8), "little"))
+    except (ModelFileError, OSError, SafetensorError) as error:
+        raise ModelFileError(f"Cannot save {path}: {_reason(error)}.") from error
+
+
+def read(path: str | os.PathLike[str], *, teacher: bool = False) -> tuple[Metadata, Tensors]:
+    """A student's file, or a saved teacher's. Any other is refused by its header alone."""
+    with Path(path).open("rb") as file:
+        header, text, metadata = _read_header(file)
+        if is_teacher(metadata) != teacher:
+            raise ModelFileError(
+                "it is not a saved teacher"
+                if teacher
+                else "it is a saved teacher; pass it to `textblend train --teacher` to get a model"
+            )
+        with _parsing():
+            if teacher:  # gigabytes, so mapped. A student may come through a pipe.
+                return metadata, _verified(text, safetensors.numpy.load_file(path))
+            return metadata, _verified(text, safetensors.numpy.load(header + file.read()))
+
+
+def read_metadata(path: str | os.PathLike[str]) -> Metadata:
+    """The metadata alone, which is quick at any size and so is not held to the checksum."""
+    with loading(path), Path(path).open("rb") as file:
+        return _read_header(file)[2]
+
+
+@contextmanager
+def loading(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Name `path` in any failure to read or accept it."""
+    try:
+        yield
+    except (ModelFileError, OSError) as error:
+        raise ModelFileError(f"Cannot load {path}: {_reason(error)}.") from error
+
+
+def _reason(error: Exception) -> str:
+    return getattr(error, "strerror", None) or str(error)
+
+
+def _sealed(metadata: Metadata, tensors: Tensors) -> tuple[Tensors, dict[str, str]]:
+    """What safetensors is given: the tensors with their checksum, and the metadata as text."""
+    text = json.dumps({**metadata, "format_version": FORMAT_VERSION}, allow_nan=False)
+    _check_header_size(len(text))
+    _check_depth(metadata)
+    tensors = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
+    tensors[_CHECKSUM] = np.frombuffer(_checksum(text, tensors), np.uint8)
+    return tensors, {_KEY: text}
+
+
+def _read_header(file: BinaryIO) -> tuple[bytes, str, Metadata]:
+    """The bytes read, the metadata's text, and the metadata."""
+    header = file.read(10)
+    if not header:
+        raise ModelFileError("the file is empty")
+    size = int.from_bytes(header[:8], "little")
+    if header[8:] != b'{"' or not 2 <= size < 2**32:
+        raise ModelFileError(_NOT_A_MODEL)
+    _check_header_size(size)
+    header += file.read(size - 2)
+    with _parsing():
+        stored = json.loads(header[8:]).get("__metadata__") or {}
         if _KEY not in stored:
             raise ModelFileError(_NOT_A_MODEL)
         text = stored[_KEY]
-        metadata: Metadata = json.loads(text)
+        metadata = json.loads(text, parse_constant=_refuse_constant)
         version = metadata["format_version"]
-        if version > FORMAT_VERSION:
-            raise ModelFileError(
-                f"it has format {version} and this textblend reads up to {FORMAT_VERSION}; "
-                "upgrade textblend"
-            )
-        tensors = safetensors.numpy.load(data)
-        checksum = tensors.pop(_CHECKSUM).tobytes()
-        if version != FORMAT_VERSION or checksum != _checksum(text, tensors):
-            raise ModelFileError(_DAMAGED)
+    if type(version) is not int or version < 1:
+        raise ModelFileError(_DAMAGED)
+    if version > FORMAT_VERSION:
+        raise ModelFileError(
+            f"it has format {version} and this textblend reads up to {FORMAT_VERSION}; "
+            "upgrade textblend"
+        )
+    _check_depth(metadata)
+    return header, text, metadata
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not JSON")
+
+
+@contextmanager
+def _parsing() -> Iterator[None]:
+    try:
+        yield
     except ModelFileError:
         raise
     except (KeyError, RecursionError, SafetensorError, TypeError, ValueError) as error:
         raise ModelFileError(_DAMAGED) from error
-    return metadata, tensors
 
 
-def read(path: str | os.PathLike[str]) -> bytes:
-    """The bytes at `path`. A file of another kind is refused before it is read whole."""
-    try:
-        with Path(path).open("rb") as file:
-            start = file.read(9)
-            _header_size(start)
-            return start + file.read()
-    except OSError as error:
-        raise ModelFileError(error.strerror or str(error)) from error
+def _check_header_size(size: int) -> None:
+    if size > MAX_HEADER_BYTES:
+        raise ModelFileError(
+            f"its header, which holds the labels and the training record, has {size:,} bytes "
+            f"and the limit is {MAX_HEADER_BYTES:,}"
+        )
 
 
-def write(path: str | os.PathLike[str], data: bytes) -> None:
-    """Put `data` at `path`, or leave what is there untouched."""
-    try:
-        with replacing(path) as temporary:
-            temporary.write_bytes(data)
-    except OSError as error:
-        raise ModelFileError(f"Cannot save {path}: {error.strerror or error}.") from error
+def _check_depth(metadata: Metadata) -> None:
+    level: list[Any] = [metadata]
+    for _ in range(MAX_DEPTH):
+        groups = (group.values() if isinstance(group, dict) else group for group in level)
+        level = [item for group in groups for item in group if isinstance(item, dict | list)]
+    if level:
+        raise ModelFileError(f"its metadata is nested more than {MAX_DEPTH} deep")
 
 
-def _header_size(data: bytes) -> int:
-    if not data:
-        raise ModelFileError("the file is empty")
-    size = int.from_bytes(data[:8], "little")
-    if data[8:9] != b"{" or size > MAX_HEADER_BYTES:
-        raise ModelFileError(_NOT_A_MODEL)
-    return size
+def _verified(text: str, tensors: Tensors) -> Tensors:
+    if tensors.pop(_CHECKSUM).tobytes() != _checksum(text, tensors):
+        raise ModelFileError(_DAMAGED)
+    return tensors
 
 
 def _checksum(text: str, tensors: Mapping[str, NDArray[Any]]) -> bytes:
@@ -98,5 +183,5 @@ def _checksum(text: str, tensors: Mapping[str, NDArray[Any]]) -> bytes:
     for name, tensor in sorted(tensors.items()):
         shape = ",".join(map(str, tensor.shape))
         digest.update(f"\n{name} {tensor.dtype.name} {shape}\n".encode())
-        digest.update(tensor.tobytes())
+        digest.update(tensor.data)
     return digest.digest()

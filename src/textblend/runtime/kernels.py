@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textblend.errors import ConfigError
+from textblend.runtime.metadata import TASKS
 from textblend.runtime.reference import ReferencePredictor
 from textblend.runtime.student import Float32
 from textblend.runtime.tables import Tables
@@ -29,16 +30,16 @@ _native_tokenisers: "WeakKeyDictionary[Tokeniser, _core.Tokeniser]" = WeakKeyDic
 
 
 class Predictor(Protocol):
-    """Text to probabilities. A text that is not a str raises TypeError."""
+    """Text to outputs: probabilities, or a score. A text that is not a str raises TypeError."""
 
     def best(self, text: str, /) -> int:
         """The column of the most probable label."""
 
     def fill_one(self, text: str, out: Float32, /) -> None:
-        """Write probabilities to `out`: (n_labels,)."""
+        """Write the outputs to `out`: (n_labels,)."""
 
     def fill(self, texts: list[str], out: Float32, /) -> None:
-        """Write probabilities to `out`: (n_texts, n_labels)."""
+        """Write the outputs to `out`: (n_texts, n_labels)."""
 
 
 def available_kernels() -> tuple[str, ...]:
@@ -58,10 +59,10 @@ def choose_kernel(kernel: str | None) -> str:
     return chosen
 
 
-def make_predictor(tokeniser: Tokeniser, tables: Tables, kernel: str) -> Predictor:
+def make_predictor(tokeniser: Tokeniser, tables: Tables, task: str, kernel: str) -> Predictor:
     """`kernel` is one of `available_kernels()`."""
     if kernel == "numpy":
-        return ReferencePredictor(tokeniser, tables)
+        return ReferencePredictor(tokeniser, tables, task)
     return _core.Predictor(
         native_tokeniser(tokeniser),
         kernel,
@@ -74,6 +75,7 @@ def make_predictor(tokeniser: Tokeniser, tables: Tables, kernel: str) -> Predict
         tables.ngram_dim,
         tables.ngram_bits,
         sum(1 << (order - 1) for order in tables.ngram_orders),
+        TASKS.index(task),
     )
 
 

@@ -1,27 +1,29 @@
-"""A trained classifier, as users meet it."""
+"""A trained classifier or scorer, as users meet it."""
 
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
+from itertools import islice
 from numbers import Integral
 from typing import Any, overload
 
 import numpy as np
 
-from textblend.errors import ConfigError, DataError, ModelFileError
+from textblend.errors import ConfigError, DataError
 from textblend.runtime import container
 from textblend.runtime.container import Metadata, Tensors
 from textblend.runtime.kernels import choose_kernel, make_predictor
-from textblend.runtime.student import Float32, Student, require
+from textblend.runtime.metadata import check_metadata
+from textblend.runtime.student import Float32, Student
 from textblend.runtime.tables import build_tables
 
 Label = str | int
+Prediction = Any  # a Label, a list of them or a float: the file decides, so no checker can know
 
-_TABLE_ARCHITECTURES = ("cnn", "kim-cnn")
-_LABEL_TYPES = {"str": str, "int": int}
 _BATCH_TEXTS = 4096  # per call into a kernel; Ctrl-C is noticed between calls
 _BATCH_CHARACTERS = 1 << 22
+_BATCH_OUTPUTS = 1 << 20
 _FLOAT32 = np.dtype(np.float32)
 
 
@@ -31,10 +33,8 @@ def load(path: str | os.PathLike[str], *, kernel: str | None = None) -> "Model":
     `kernel` is "numpy", "baseline", "avx2" or "avx512". The default is the one that the
     environment variable TEXTBLEND_KERNEL names, or else the fastest that runs here.
     """
-    try:
-        return _from_bytes(container.read(path), kernel)
-    except ModelFileError as error:
-        raise ModelFileError(f"Cannot load {path}: {error}.") from error
+    with container.loading(path):
+        return Model(*container.read(path), kernel=kernel)
 
 
 def _from_bytes(data: bytes, kernel: str | None) -> "Model":
@@ -42,55 +42,79 @@ def _from_bytes(data: bytes, kernel: str | None) -> "Model":
 
 
 class Model:
-    """A text classifier, from `textblend.load`. It never changes, so threads can share it."""
+    """A trained model, from `textblend.load`. It never changes, so threads can share it."""
 
     def __init__(self, metadata: Metadata, tensors: Tensors, *, kernel: str | None = None) -> None:
-        _check_metadata(metadata)
+        check_metadata(metadata)
         self._metadata = metadata
+        self._task: str = metadata["task"]
+        self._thresholds = np.array(metadata.get("thresholds") or [], np.float64)
         self._labels: list[Label] = metadata["labels"]
         self._n_labels = len(self._labels)
         self._student = Student.from_file(metadata.get("student"), tensors, n_labels=self._n_labels)
         self._requested_kernel = kernel
         self._kernel = choose_kernel(kernel)
         tables = build_tables(self._student)
-        self._predictor = make_predictor(self._student.tokeniser, tables, self._kernel)
+        self._predictor = make_predictor(self._student.tokeniser, tables, self._task, self._kernel)
+
+    @property
+    def task(self) -> str:
+        """What a text gets: one label ("single"), any number ("multi") or a "score"."""
+        return self._task
 
     @property
     def labels(self) -> list[Label]:
-        """The labels, in the order of `predict_proba`'s columns."""
+        """The labels, in the order of `predict_proba`'s columns; for a score, its one name."""
         return list(self._labels)
+
+    @property
+    def thresholds(self) -> list[float] | None:
+        """The probability from which a multi-label model gives each label; else None."""
+        return self._thresholds.tolist() or None
 
     @property
     def n_bytes(self) -> int:
         """The size of the file that `save` writes."""
-        return len(self._to_bytes())
+        return len(container.pack(*self._contents()))
 
     @overload
-    def predict(self, texts: str) -> Label: ...  # type: ignore[overload-overlap]
+    def predict(self, texts: str) -> Prediction: ...
     @overload
-    def predict(self, texts: Iterable[str], *, threads: int = 1) -> list[Label]: ...
-    def predict(self, texts: str | Iterable[str], *, threads: int = 1) -> Label | list[Label]:
-        """The most probable label of each text, in order. One str gives one label."""
-        labels = self._labels
-        if isinstance(texts, str):
-            return labels[self._predictor.best(texts)]
-        batches = self._score_batches(texts, threads)
-        return [labels[best] for batch in batches for best in batch.argmax(axis=1).tolist()]
+    def predict(self, texts: Iterable[str], *, threads: int = 1) -> list[Prediction]: ...
+    def predict(self, texts: str | Iterable[str], *, threads: int = 1) -> Prediction:
+        """A result for each text, in order; one str gives one result.
+
+        By task, that is the most probable label, a list of the labels that reach their thresholds
+        (most probable first, and possibly empty), or a float.
+        """
+        if not isinstance(texts, str):
+            batches = self._output_batches(texts, threads)
+            return [result for batch in batches for result in self._decide(batch)]
+        if self._task == "single":
+            return self._labels[self._predictor.best(texts)]
+        out = np.empty(self._n_labels, _FLOAT32)
+        self._predictor.fill_one(texts, out)
+        if self._task == "score":
+            return out.item()
+        columns = (out >= self._thresholds).nonzero()[0].tolist()
+        return [self._labels[column] for column in sorted(columns, key=out.item, reverse=True)]
 
     def predict_proba(self, texts: str | Iterable[str], *, threads: int = 1) -> Float32:
         """Probabilities, (n_texts, n_labels) float32. One str gives (n_labels,)."""
+        if self._task == "score":
+            raise ConfigError("This model gives a score, not probabilities. Use predict.")
         if isinstance(texts, str):
             out = np.empty(self._n_labels, _FLOAT32)
             self._predictor.fill_one(texts, out)
             return out
-        batches = list(self._score_batches(texts, threads))
-        if len(batches) == 1:
-            return batches[0]
-        return np.concatenate([np.empty((0, self._n_labels), _FLOAT32), *batches])
+        filled = bytearray()  # grows in place, where joining the batches would hold them twice
+        for batch in self._output_batches(texts, threads):
+            filled += batch.data
+        return np.ndarray((len(filled) // (4 * self._n_labels), self._n_labels), _FLOAT32, filled)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file. If that fails, a file already at `path` is left as it was."""
-        container.write(path, self._to_bytes())
+        container.write(path, *self._contents())
 
     def info(self) -> dict[str, Any]:
         """What the model is, how it was trained and which kernel runs it, ready for JSON."""
@@ -98,8 +122,9 @@ class Model:
         return {
             "format_version": container.FORMAT_VERSION,
             "architecture": self._metadata["architecture"],
-            "task": self._metadata["task"],
+            "task": self._task,
             "labels": self.labels,
+            "thresholds": self.thresholds,
             "vocabulary_size": len(student.embeddings),
             "shapes": {
                 "embedding_size": student.embeddings.shape[1],
@@ -123,20 +148,36 @@ class Model:
         return model
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _from_bytes, (self._to_bytes(), self._requested_kernel)
+        return _from_bytes, (container.pack(*self._contents()), self._requested_kernel)
 
     def __repr__(self) -> str:
-        architecture = self._metadata["architecture"]
-        return f"<textblend.Model {architecture}, {self._n_labels} labels, kernel {self._kernel}>"
+        gives = {"single": "one of {} labels", "multi": "any of {} labels", "score": "a score"}
+        return (
+            f"<textblend.Model {self._metadata['architecture']}, "
+            f"{gives[self._task].format(self._n_labels)}, kernel {self._kernel}>"
+        )
 
-    def _to_bytes(self) -> bytes:
-        return container.pack(self._metadata, self._student.to_file()[1])
+    def _contents(self) -> tuple[Metadata, Tensors]:
+        return self._metadata, self._student.to_file()[1]
 
-    def _score_batches(self, texts: Iterable[str], threads: int) -> Iterator[Float32]:
+    def _decide(self, outputs: Float32) -> list[Prediction]:
+        """What `predict` gives for each row of `outputs`: (n_texts, n_labels)."""
+        labels = self._labels
+        if self._task == "single":
+            return [labels[best] for best in outputs.argmax(axis=1).tolist()]
+        if self._task == "score":
+            return list(outputs[:, 0].tolist())
+        rows, columns = (outputs >= self._thresholds).nonzero()
+        ranked = columns[np.lexsort((-outputs[rows, columns], rows))]
+        passing = map(labels.__getitem__, ranked.tolist())
+        counts = np.bincount(rows, minlength=len(outputs))
+        return [list(islice(passing, count)) for count in counts.tolist()]
+
+    def _output_batches(self, texts: Iterable[str], threads: int) -> Iterator[Float32]:
         if not isinstance(threads, (int, Integral)) or threads < 1:
             raise ConfigError(f"threads must be a whole number, 1 or more, not {threads!r}.")
         position = 0
-        for batch in _batches(texts, threads):
+        for batch in _batches(texts, batch_rows(self._n_labels), threads):
             out = np.empty((len(batch), self._n_labels), _FLOAT32)
             try:
                 if threads == 1:
@@ -160,8 +201,13 @@ class Model:
             list(pool.map(fill, range(0, len(texts), step)))
 
 
-def _batches(texts: Iterable[str], threads: int) -> Iterator[list[str]]:
-    size = _BATCH_TEXTS * threads
+def batch_rows(n_labels: int) -> int:
+    """How many texts to predict at once, so that their outputs take a few megabytes at most."""
+    return min(_BATCH_TEXTS, _BATCH_OUTPUTS // n_labels)
+
+
+def _batches(texts: Iterable[str], size: int, threads: int) -> Iterator[list[str]]:
+    size *= threads
     if type(texts) is list:
         yield from (texts[start : start + size] for start in range(0, len(texts), size))
         return
@@ -194,21 +240,3 @@ def _check_texts(texts: Iterable[object], first_position: int) -> None:
                 f"The text at position {position} is {text!r:.40} ({type(text).__name__}), "
                 'not a str. Pass "" for a missing text.'
             ) from None
-
-
-def _check_metadata(metadata: Metadata) -> None:
-    for key, known in (
-        ("architecture", _TABLE_ARCHITECTURES),
-        ("task", ("single",)),
-        ("label_type", tuple(_LABEL_TYPES)),
-    ):
-        value = metadata.get(key)
-        require(value in known, f"its {key}, {value!r:.40}, is unknown; upgrade textblend")
-    labels, label_type = metadata.get("labels"), _LABEL_TYPES[metadata["label_type"]]
-    require(
-        isinstance(labels, list)
-        and all(type(label) is label_type for label in labels)
-        and 0 < len(labels) == len(set(labels)),
-        "its labels must be distinct, and all strings or all integers",
-    )
-    require(isinstance(metadata.get("training"), dict), "its training record is missing")

@@ -1,4 +1,4 @@
-"""From a trained student's float weights to a model."""
+"""From a trained student's float weights to a model, and back."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -33,24 +33,51 @@ def build_model(
     *,
     vocabulary: Sequence[str],
     labels: Sequence[Label],
+    task: str = "single",
+    thresholds: Sequence[float] | None = None,
     architecture: str = "cnn",
     training: Mapping[str, Any],
 ) -> Model:
-    """Quantise `weights`. The result has passed the same checks as a loaded file."""
+    """Quantise `weights`. The result has passed the same checks as a loaded file.
+
+    A multi-label model's `thresholds` default to 0.5.
+    """
+    if task == "multi" and thresholds is None:
+        thresholds = [0.5] * len(labels)
     labels = [label.item() if isinstance(label, np.generic) else label for label in labels]
     try:
         settings, tensors = _quantise_student(weights, Tokeniser(vocabulary)).to_file()
         metadata = {
             "architecture": architecture,
-            "task": "single",
+            "task": task,
             "label_type": "str" if all(isinstance(label, str) for label in labels) else "int",
             "labels": labels,
             "student": settings,
             "training": {},
         }
+        if thresholds is not None:
+            metadata["thresholds"] = [float(threshold) for threshold in thresholds]
         return Model(metadata, tensors).with_training(training)
     except ModelFileError as error:
         raise ModelFileError(f"Cannot build the model: {error}.") from error
+
+
+def dequantise(model: Model) -> tuple[StudentWeights, list[str]]:
+    """Weights whose network is `model`'s but for its tables' rounding, and its vocabulary."""
+    student = model._student
+    units = student.activation_scales
+    group_starts = np.cumsum([len(group) for group in student.filters])[:-1]
+    scales = np.split((student.table_scales * units)[:, None, None], group_starts)
+    weights = StudentWeights(
+        embeddings=student.embeddings * student.embedding_scales[:, None],
+        filters=[group * scale for group, scale in zip(student.filters, scales, strict=True)],
+        biases=np.split(student.biases * units, group_starts),
+        head=student.head.copy(),
+        head_bias=student.head_bias.copy(),
+        ngram_table=student.ngram_table * student.ngram_scales if student.ngram_orders else None,
+        ngram_orders=student.ngram_orders,
+    )
+    return weights, list(student.tokeniser.vocabulary)
 
 
 def _quantise_student(weights: StudentWeights, tokeniser: Tokeniser) -> Student:

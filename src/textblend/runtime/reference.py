@@ -16,28 +16,33 @@ _CHUNK_TOKENS = 2048
 class ReferencePredictor:
     """Reads a text in chunks, so that the arrays stay small at any length."""
 
-    def __init__(self, tokeniser: Tokeniser, tables: Tables) -> None:
+    def __init__(self, tokeniser: Tokeniser, tables: Tables, task: str) -> None:
         self._tokeniser = tokeniser
         self._tables = tables
+        self._task = task
         self._widths: list[int] = tables.block_widths.tolist()
 
     def best(self, text: str) -> int:
-        return int(self._probabilities(text).argmax())
+        return int(self._outputs(text).argmax())
 
     def fill_one(self, text: str, out: Float32) -> None:
-        out[:] = self._probabilities(text)
+        out[:] = self._outputs(text)
 
     def fill(self, texts: list[str], out: Float32) -> None:
         for row, text in enumerate(texts):
             if not isinstance(text, str):
                 raise TypeError("a text must be a str")
-            out[row] = self._probabilities(text)
+            out[row] = self._outputs(text)
 
-    def _probabilities(self, text: str) -> Float32:
-        logits = self._tables.head @ self._features(text) + self._tables.head_bias
-        odds = np.exp(logits - logits.max())
-        probabilities: Float32 = odds / odds.sum()
-        return probabilities
+    def _outputs(self, text: str) -> Float32:
+        outputs: Float32 = self._tables.head @ self._features(text) + self._tables.head_bias
+        if self._task == "single":
+            outputs = np.exp(outputs - outputs.max())
+            outputs /= outputs.sum()
+        elif self._task == "multi":
+            odds = np.exp(-np.abs(outputs))  # at most 1, so it cannot overflow
+            outputs = np.where(outputs < 0, odds, np.float32(1)) / (1 + odds)
+        return outputs
 
     def _features(self, text: str) -> Float32:
         tables = self._tables

@@ -56,7 +56,10 @@ def build_tables(student: Student) -> Tables:
     ]
     widths = np.array([block.shape[1] for block in blocks], np.int32)
     n_tokens, n_taps, n_lanes = len(student.embeddings), int(widths.sum()), len(blocks) * LANES
-    require((n_tokens + 1) * n_taps * LANES <= MAX_TABLE_BYTES, "its tables would exceed 2 GB")
+    n_features, dim = 2 * n_lanes + NGRAM_LANES, student.embeddings.shape[1]
+    # Padding to whole blocks can make the float32 taps and head far larger than the file, too.
+    n_bytes = (n_tokens + 1 + 4 * dim) * n_taps * LANES + 4 * len(student.head) * n_features
+    require(n_bytes <= MAX_TABLE_BYTES, "its tables would exceed 2 GB")
     lanes = np.concatenate([b * LANES + np.arange(len(block)) for b, block in enumerate(blocks)])
 
     def by_block(per_filter: NDArray[Any]) -> NDArray[Any]:
@@ -76,7 +79,7 @@ def build_tables(student: Student) -> Tables:
     ngram_rows = aligned_zeros((student.ngram_table.size + NGRAM_LANES,), np.dtype(np.int8))
     ngram_rows[:-NGRAM_LANES] = student.ngram_table.ravel()
 
-    head = aligned_zeros((len(student.head), 2 * n_lanes + NGRAM_LANES), np.dtype(np.float32))
+    head = aligned_zeros((len(student.head), n_features), np.dtype(np.float32))
     columns = np.concatenate([lanes, n_lanes + lanes, 2 * n_lanes + np.arange(ngram_dim)])
     units = [student.activation_scales, student.activation_scales, student.ngram_scales]
     head[:, columns] = student.head * np.concatenate(units)

@@ -203,9 +203,10 @@ static PyObject *predictor_new(PyTypeObject *type, PyObject *args, PyObject *Py_
     tb_model *model = &self->model;
     PyObject *tokeniser;
     const char *name;
-    if (!PyArg_ParseTuple(args, "O!sy*y*y*y*y*y*III", tokeniser_type, &tokeniser, &name, &a[ROWS],
+    if (!PyArg_ParseTuple(args, "O!sy*y*y*y*y*y*IIII", tokeniser_type, &tokeniser, &name, &a[ROWS],
                           &a[BLOCK_WIDTHS], &a[BIASES], &a[NGRAM_ROWS], &a[HEAD], &a[HEAD_BIAS],
-                          &model->ngram_dim, &model->ngram_bits, &model->ngram_order_mask) ||
+                          &model->ngram_dim, &model->ngram_bits, &model->ngram_order_mask,
+                          &model->task) ||
         !(model->kernel = find_kernel(name)))
         return constructed((PyObject *)self, TB_INVALID);
     self->tokeniser = Py_NewRef(tokeniser);

@@ -1,4 +1,4 @@
-/* Text to probabilities, with no knowledge of Python.
+/* Text to probabilities or a score, with no knowledge of Python.
  *
  * text/tokeniser.py and runtime/reference.py specify the results. A tokeniser and a model are
  * read-only once built and all scratch belongs to the call, so threads can share them. */
@@ -40,6 +40,9 @@ enum {
 #define TB_START(entry) ((entry) >> 15)
 
 typedef enum { TB_OK, TB_INVALID, TB_NO_MEMORY } tb_status;
+
+/* What the logits go through: a softmax, a sigmoid each, or nothing. */
+enum { TB_SINGLE, TB_MULTI, TB_SCORE, TB_N_TASKS };
 
 /* A hash table entry. The key is the piece itself if that fits: see pieces.h. */
 typedef struct {
@@ -87,7 +90,7 @@ typedef struct {
     const float *head;           /* (n_labels, n_features) */
     const float *head_bias;      /* (n_labels,) */
     size_t n_blocks, n_labels;
-    unsigned ngram_dim, ngram_bits, ngram_order_mask;
+    unsigned ngram_dim, ngram_bits, ngram_order_mask, task;
     /* Set by tb_model_prepare: */
     size_t row_bytes, n_features, max_width;
     size_t span; /* positions whose activations are sure to sum within 16 bits */
@@ -136,6 +139,6 @@ tb_status tb_model_prepare(tb_model *, size_t rows_size, size_t biases_size, siz
 
 /* Scratch for one thread's calls to tb_predict; NULL if memory is short. Release it by free(). */
 tb_reading *tb_reading_new(const tb_model *);
-void tb_predict(tb_reading *, const uint8_t *text, size_t size, float *probabilities);
+void tb_predict(tb_reading *, const uint8_t *text, size_t size, float *outputs);
 
 #endif

@@ -17,7 +17,7 @@ tb_status tb_model_prepare(tb_model *model, size_t rows_size, size_t biases_size
     model->n_features = 2 * n_filters + TB_NGRAM_LANES;
     if (!model->n_blocks || !model->n_labels || biases_size != n_filters * sizeof(int16_t) ||
         head_size != (uint64_t)model->n_labels * model->n_features * sizeof(float) ||
-        !ngrams_are_valid(model, ngram_size))
+        !ngrams_are_valid(model, ngram_size) || model->task >= TB_N_TASKS)
         return TB_INVALID;
 
     int largest_activation = 1;
@@ -62,7 +62,16 @@ static void softmax(float *values, size_t n) {
     for (size_t i = 0; i < n; i++) values[i] /= (float)total;
 }
 
-void tb_predict(tb_reading *reading, const uint8_t *text, size_t size, float *probabilities) {
-    reading->model->kernel->score(reading, text, size, probabilities);
-    softmax(probabilities, reading->model->n_labels);
+static void sigmoids(float *values, size_t n) {
+    for (size_t i = 0; i < n; i++) {
+        float odds = expf(-fabsf(values[i])); /* at most 1, so it cannot overflow */
+        values[i] = (values[i] < 0 ? odds : 1) / (1 + odds);
+    }
+}
+
+void tb_predict(tb_reading *reading, const uint8_t *text, size_t size, float *outputs) {
+    const tb_model *model = reading->model;
+    model->kernel->score(reading, text, size, outputs);
+    if (model->task == TB_SINGLE) softmax(outputs, model->n_labels);
+    if (model->task == TB_MULTI) sigmoids(outputs, model->n_labels);
 }

@@ -1,0 +1,41 @@
+"""What a model file says of its task and labels, checked before anything relies on it."""
+
+from textblend.limits import MAX_LABELS
+from textblend.runtime.container import Metadata
+from textblend.runtime.student import require
+
+TASKS = ("single", "multi", "score")  # core/core.h has the same order
+
+_TABLE_ARCHITECTURES = ("cnn", "kim-cnn")
+_LABEL_TYPES = {"str": str, "int": int}
+
+
+def check_metadata(metadata: Metadata) -> None:
+    for key, known in (
+        ("architecture", _TABLE_ARCHITECTURES),
+        ("task", TASKS),
+        ("label_type", tuple(_LABEL_TYPES)),
+    ):
+        value = metadata.get(key)
+        require(value in known, f"its {key}, {value!r:.40}, is unknown; upgrade textblend")
+    task, label_type = metadata["task"], _LABEL_TYPES[metadata["label_type"]]
+    require(
+        isinstance(labels := metadata.get("labels"), list)
+        and all(type(label) is label_type for label in labels)
+        and 0 < len(labels) == len(set(labels)),
+        "its labels must be distinct, and all strings or all integers",
+    )
+    n_labels = len(metadata["labels"])
+    require(n_labels <= MAX_LABELS, f"it has {n_labels:,} labels and the limit is {MAX_LABELS:,}")
+    require(task != "score" or n_labels == 1, "a score model must have one label, the score's name")
+    thresholds = metadata.get("thresholds")
+    if task == "multi":
+        require(
+            isinstance(thresholds, list)
+            and len(thresholds) == n_labels
+            and all(type(value) in (int, float) and 0 <= value <= 1 for value in thresholds),
+            "a multi-label model must have a threshold from 0 to 1 for each label",
+        )
+    else:
+        require(thresholds is None, "only a multi-label model has thresholds")
+    require(isinstance(metadata.get("training"), dict), "its training record is missing")
