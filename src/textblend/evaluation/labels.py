@@ -1,0 +1,172 @@
+"""Running totals for models that give labels."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textblend.data.examples import Target, shares
+from textblend.evaluation.roc import RocAreas
+from textblend.limits import MAX_LABELS
+from textblend.runtime.model import Label
+from textblend.runtime.student import Float32
+
+N_BINS = 15  # Guo et al. 2017, "On Calibration of Modern Neural Networks"
+_LEAST_PROBABILITY = float(np.finfo(np.float32).eps)  # scikit-learn's floor for a log loss
+_MAX_NAME = 200  # characters kept of an unseen label, which may be a whole text by mistake
+
+
+class _Tally:
+    """Labels are compared as strings, so a model's 7 matches a file's "7"."""
+
+    def __init__(self, labels: Sequence[Label]) -> None:
+        self.n = 0
+        self._columns = {str(label): column for column, label in enumerate(labels)}
+        self._actual, self._predicted, self._found = np.zeros((3, len(labels)), np.int64)
+        self._n_right = 0
+        self._unseen: Counter[str] = Counter()
+        self._n_unseen = self._n_unseen_rows = 0
+
+    def _add_unseen(self, labels: list[str]) -> None:
+        """Count one row's labels that the model lacks."""
+        self._n_unseen_rows += 1
+        self._n_unseen += len(labels)
+        for label in labels:
+            name = label[:_MAX_NAME]
+            if name in self._unseen or len(self._unseen) < MAX_LABELS:
+                self._unseen[name] += 1
+
+    def _figures(self, **particular: Any) -> dict[str, Any]:
+        totals = self._actual + self._predicted
+        f1 = 2 * self._found[totals > 0] / totals[totals > 0]
+        return {
+            "n": self.n,
+            "accuracy": self._n_right / self.n,
+            "macro_f1": _ratio(f1.sum(), len(f1) + len(self._unseen)),
+            **particular,
+            "unseen_rows": self._n_unseen_rows,
+            "unseen_labels": dict(self._unseen.most_common()),
+        }
+
+
+class SingleLabelTally(_Tally):
+    def __init__(self, labels: Sequence[Label]) -> None:
+        super().__init__(labels)
+        self._gaps = np.zeros(N_BINS)  # right answers minus summed confidence
+        self._loss = 0.0
+        self._soft = False
+
+    def add(self, probabilities: Float32, targets: list[Target]) -> None:
+        """probabilities: (n_rows, n_labels)."""
+        n_labels = len(self._columns)  # and the column of any unseen label
+        truths = np.array([self._truth(target) for target in targets])
+        guesses = probabilities.argmax(axis=1)
+        confidences = probabilities.max(axis=1).astype(np.float64)
+        right = guesses == truths
+        self.n += len(targets)
+        self._n_right += int(right.sum())
+        self._actual += np.bincount(truths[truths < n_labels], minlength=n_labels)
+        self._predicted += np.bincount(guesses, minlength=n_labels)
+        self._found += np.bincount(guesses[right], minlength=n_labels)
+        self._gaps += np.bincount(_bins(confidences), right - confidences, N_BINS)
+        self._add_loss(probabilities, targets, truths)
+
+    def figures(self) -> dict[str, Any]:
+        soft = {"cross_entropy": self._loss / self.n} if self._soft else {}
+        return self._figures(ece=float(np.abs(self._gaps).sum() / self.n), **soft)
+
+    def _column(self, label: Label) -> int:
+        return self._columns.get(str(label), len(self._columns))
+
+    def _truth(self, target: Target) -> int:
+        """The column of the most probable label, and the first such in a tie."""
+        if not isinstance(target, str):
+            mentioned = shares(target)
+            target = min(mentioned, key=lambda label: (-mentioned[label], self._column(label)))
+        column = self._column(target)
+        if column == len(self._columns):
+            self._add_unseen([str(target)])
+        return column
+
+    def _add_loss(
+        self, probabilities: Float32, targets: list[Target], truths: NDArray[np.int64]
+    ) -> None:
+        padded = np.pad(probabilities, ((0, 0), (0, 1)))  # an unseen label has probability 0
+        hard = np.ones(len(targets))
+        rows, columns, weights = [], [], []
+        for row, target in enumerate(targets):
+            if not isinstance(target, str) and len(mentioned := shares(target)) > 1:
+                self._soft, hard[row] = True, 0
+                rows += [row] * len(mentioned)
+                columns += map(self._column, mentioned)
+                weights += mentioned.values()
+        given = np.concatenate([padded[np.arange(len(truths)), truths], padded[rows, columns]])
+        losses = -np.log(given.astype(np.float64).clip(min=_LEAST_PROBABILITY))
+        self._loss += float((losses * np.concatenate([hard, weights])).sum())
+
+
+class MultiLabelTally(_Tally):
+    def __init__(self, labels: Sequence[Label], thresholds: Sequence[float]) -> None:
+        super().__init__(labels)
+        self._thresholds = np.array(thresholds, np.float64)
+        self._gaps = np.zeros(len(labels) * N_BINS)  # true rows minus summed probability
+        self._roc = RocAreas(len(labels))
+
+    def add(self, probabilities: Float32, targets: list[Target]) -> None:
+        """probabilities: (n_rows, n_labels)."""
+        truths = np.zeros(probabilities.shape, bool)
+        known = np.ones(len(targets), bool)
+        for row, target in enumerate(targets):
+            unseen = []
+            for name in (str(label) for label, share in shares(target).items() if share >= 0.5):
+                if name in self._columns:
+                    truths[row, self._columns[name]] = True
+                else:
+                    unseen.append(name)
+            if unseen:
+                known[row] = False
+                self._add_unseen(unseen)
+        guesses = probabilities >= self._thresholds
+        self.n += len(targets)
+        self._n_right += int((known & (guesses == truths).all(axis=1)).sum())
+        self._actual += truths.sum(axis=0)
+        self._predicted += guesses.sum(axis=0)
+        self._found += (guesses & truths).sum(axis=0)
+        cells = _bins(probabilities) + N_BINS * np.arange(len(self._columns))
+        self._gaps += np.bincount(cells.ravel(), (truths - probabilities).ravel(), len(self._gaps))
+        self._roc.add(probabilities, truths)
+
+    def figures(self) -> dict[str, Any]:
+        areas = self._roc.areas()
+        defined = [area for area in areas if area is not None]
+        totals = self._actual + self._predicted
+        return self._figures(
+            micro_f1=_ratio(2 * self._found.sum(), totals.sum() + self._n_unseen),
+            roc_auc=_ratio(sum(defined), len(defined)),
+            ece=float(np.abs(self._gaps).sum() / (self.n * len(self._columns))),
+            approximate=self._roc.approximate,
+            labels={
+                name: {
+                    "n": int(self._actual[column]),
+                    "threshold": float(self._thresholds[column]),
+                    "precision": _ratio(self._found[column], self._predicted[column]),
+                    "recall": _ratio(self._found[column], self._actual[column]),
+                    "f1": _ratio(2 * self._found[column], totals[column]),
+                    "roc_auc": areas[column],
+                }
+                for name, column in self._columns.items()
+            },
+        )
+
+
+def _bins(probabilities: NDArray[np.floating[Any]]) -> NDArray[np.intp]:
+    """The calibration bin of each probability. A bin includes its upper edge."""
+    scaled = np.multiply(probabilities, N_BINS, dtype=np.float64)
+    bins: NDArray[np.intp] = np.ceil(scaled, out=scaled).astype(np.intp).clip(min=1) - 1
+    return bins
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None
