@@ -36,7 +36,15 @@ FRAGMENTS = [
 
 
 def random_weights(
-    *, widths=(1, 2, 3), n_filters=64, dim=16, n_labels=3, orders=(1, 2, 3), ngram_dim=4, bits=8
+    *,
+    widths=(1, 2, 3),
+    n_filters=64,
+    dim=16,
+    n_labels=3,
+    orders=(1, 2, 3),
+    ngram_dim=4,
+    bits=8,
+    n_tokens=None,
 ):
     rng = np.random.default_rng(0)
 
@@ -45,7 +53,7 @@ def random_weights(
 
     n_features = 2 * n_filters * len(widths) + (ngram_dim if orders else 0)
     return StudentWeights(
-        embeddings=normal(len(VOCABULARY), dim),
+        embeddings=normal(n_tokens or len(VOCABULARY), dim),
         filters=[normal(n_filters, width, dim, scale=(width * dim) ** -0.5) for width in widths],
         biases=[normal(n_filters, scale=0.3) for _ in widths],
         head=normal(n_labels, n_features, scale=n_features**-0.5),
@@ -55,10 +63,24 @@ def random_weights(
     )
 
 
-def make_model(weights=None, labels=None):
-    weights = weights or random_weights()
+def make_model(weights=None, labels=None, *, task="single", thresholds=None, vocabulary=VOCABULARY):
+    weights = weights or random_weights(n_labels=1 if task == "score" else 3)
     labels = labels or [f"label {index}" for index in range(len(weights.head))]
-    return build_model(weights, vocabulary=VOCABULARY, labels=labels, training={"seed": 0})
+    return build_model(
+        weights,
+        vocabulary=vocabulary,
+        labels=labels,
+        task=task,
+        thresholds=thresholds,
+        training={"seed": 0},
+    )
+
+
+def outputs(model, texts):
+    """Probabilities or scores, as (n_texts, n_labels)."""
+    if model.task == "score":
+        return np.array(model.predict(texts)).reshape(-1, 1)
+    return model.predict_proba(texts)
 
 
 def bucket(ids, t, order, bits):
@@ -67,7 +89,7 @@ def bucket(ids, t, order, bits):
     return total % 2**32 >> (32 - bits)
 
 
-def float_probabilities(weights, text):
+def float_logits(weights, text):
     ids = Tokeniser(VOCABULARY).encode(text)
     n_positions = len(ids) + max(group.shape[1] for group in weights.filters) - 1
     peaks, means, ngram_term = [], [], []
@@ -83,6 +105,10 @@ def float_probabilities(weights, text):
         bits = int(np.log2(len(weights.ngram_table)))
         rows = [bucket(ids, t, k, bits) for t in range(len(ids)) for k in weights.ngram_orders]
         ngram_term = weights.ngram_table[rows].sum(axis=0) / np.sqrt(max(len(ids), 1))
-    logits = weights.head @ np.array([*peaks, *means, *ngram_term]) + weights.head_bias
+    return weights.head @ np.array([*peaks, *means, *ngram_term]) + weights.head_bias
+
+
+def float_probabilities(weights, text):
+    logits = float_logits(weights, text)
     odds = np.exp(logits - logits.max())
     return odds / odds.sum()

@@ -8,11 +8,21 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from students import FRAGMENTS, TEXTS, VOCABULARY, float_probabilities, make_model, random_weights
+from students import (
+    FRAGMENTS,
+    TEXTS,
+    VOCABULARY,
+    float_logits,
+    float_probabilities,
+    make_model,
+    outputs,
+    random_weights,
+)
 
 import textblend
 from textblend.runtime.encoding import encode_texts
 from textblend.runtime.kernels import available_kernels, make_predictor
+from textblend.runtime.quantise import dequantise
 from textblend.runtime.tables import build_tables
 from textblend.text.tokeniser import Tokeniser
 
@@ -47,17 +57,56 @@ def test_numpy_is_close_to_the_float_network(shape, tmp_path):
     np.testing.assert_allclose(np.log(found), np.log(expected), atol=0.1)
 
 
-@pytest.mark.parametrize("kernel", NATIVE)
-@pytest.mark.parametrize("shape", SHAPES, ids=str)
-def test_kernel_matches_numpy(shape, kernel, tmp_path):
-    built = make_model(random_weights(**shape))
-    model, texts = reload(built, kernel, tmp_path), TEXTS + awkward_texts(20)
-    assert model.info()["kernel"] == kernel
-    found = model.predict_proba(texts)
-    expected = reload(built, "numpy", tmp_path).predict_proba(texts)
-    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-7)
-    np.testing.assert_array_equal([model.predict_proba(text) for text in texts], found)
-    assert [model.predict(text) for text in texts] == model.predict(texts)
+def test_numpy_gives_a_sigmoid_for_each_label_and_a_score_as_it_is(tmp_path):
+    weights = random_weights(n_labels=1)
+    logits = np.array([float_logits(weights, text) for text in TEXTS])
+    for task, expected in (("multi", 1 / (1 + np.exp(-logits))), ("score", logits)):
+        found = outputs(reload(make_model(weights, task=task), "numpy", tmp_path), TEXTS)
+        np.testing.assert_allclose(found, expected, atol=0.02 if task == "multi" else 0.08)
+
+
+@pytest.mark.parametrize(
+    ("task", "shape"),
+    [
+        *(("single", shape) for shape in SHAPES),
+        *(("multi", shape) for shape in ({}, {"n_labels": 1}, SHAPES[-1])),
+        *(("score", shape | {"n_labels": 1}) for shape in SHAPES[:2]),
+    ],
+    ids=str,
+)
+def test_every_kernel_matches_numpy(task, shape, tmp_path):
+    built, texts = make_model(random_weights(**shape), task=task), TEXTS + awkward_texts(20)
+    expected = outputs(reload(built, "numpy", tmp_path), texts)
+    for kernel in NATIVE:
+        model = reload(built, kernel, tmp_path)
+        assert model.info()["kernel"] == kernel
+        found = outputs(model, texts)
+        np.testing.assert_allclose(found, expected, 1e-4, 1e-5 if task == "score" else 1e-7)
+        np.testing.assert_array_equal(np.vstack([outputs(model, text) for text in texts]), found)
+        assert [model.predict(text) for text in texts] == model.predict(texts)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kernel", available_kernels())
+def test_a_sigmoid_is_right_at_any_logit(kernel, tmp_path):
+    logits = np.array([-1e9, -80, -20, 0, 20, 1e9], np.float32)
+    weights = random_weights(n_labels=len(logits))
+    weights = replace(weights, head=weights.head * 0, head_bias=logits)
+    found = reload(make_model(weights, task="multi"), kernel, tmp_path).predict_proba("ok")
+    np.testing.assert_allclose(found, [0, np.exp(-80), np.exp(-20), 0.5, 1, 1], rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", SHAPES[:5], ids=str)
+def test_dequantised_weights_are_the_models_network(shape):
+    model = make_model(random_weights(**shape))
+    weights, vocabulary = dequantise(model)
+    assert vocabulary == VOCABULARY
+    arrays = [weights.embeddings, *weights.filters, *weights.biases, weights.head]
+    assert {array.dtype for array in arrays} == {np.dtype(np.float32)}
+    found = np.array([float_probabilities(weights, text) for text in TEXTS])
+    np.testing.assert_allclose(np.log(found), np.log(model.predict_proba(TEXTS)), atol=0.05)
+    again = make_model(weights).predict_proba(TEXTS)  # so training further starts with no loss
+    np.testing.assert_allclose(again, model.predict_proba(TEXTS), atol=1e-4)
 
 
 @pytest.mark.parametrize("kernel", available_kernels())

@@ -1,19 +1,25 @@
 import json
+import os
 import random
+import sys
+import threading
+import tracemalloc
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.numpy
-from students import make_model, random_weights
+from students import make_model, outputs, random_weights
 
 import textblend
 from textblend.errors import ModelFileError
+from textblend.limits import MAX_HEADER_BYTES, MAX_LABELS
 from textblend.runtime import container
 from textblend.runtime.kernels import available_kernels
 
 FORMAT_1 = Path(__file__).with_name("format1.tblend")
+TEACHER = {"role": "teacher", "architecture": "transformer", "task": "single", "labels": ["a", "b"]}
 
 
 @pytest.fixture
@@ -31,6 +37,18 @@ def test_a_format_1_model_predicts_as_it_always_has(kernel):
     expected = json.loads(FORMAT_1.with_suffix(".json").read_bytes())
     found = textblend.load(FORMAT_1, kernel=kernel).predict_proba(list(expected))
     np.testing.assert_allclose(found, list(expected.values()), atol=1e-5)
+
+
+@pytest.mark.parametrize("kernel", available_kernels())
+@pytest.mark.parametrize("task", ["multi", "score"])
+def test_a_format_1_model_of_another_task_does_too(task, kernel):
+    path = FORMAT_1.with_stem(f"format1-{task}")
+    expected = json.loads(path.with_suffix(".json").read_bytes())
+    model = textblend.load(path, kernel=kernel)
+    assert model.task == task
+    np.testing.assert_allclose(outputs(model, expected["texts"]), expected["outputs"], atol=1e-5)
+    if task == "multi":
+        assert model.predict(expected["texts"]) == expected["labels"]
 
 
 def test_the_same_model_gives_the_same_bytes(tmp_path):
@@ -104,6 +122,125 @@ def test_a_valid_container_with_invalid_metadata_is_refused(load_bytes, value):
     for variant in variants:
         with pytest.raises(ModelFileError):
             load_bytes(container.pack(metadata | variant, tensors))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        *({"thresholds": [0.5, 0.5, last]} for last in (-0.1, 1.1, "0.5", True, None)),
+        *({"thresholds": value} for value in (None, 0.5, [], [0.5] * 4)),
+        {"task": "single"},
+        {"task": "score", "thresholds": None},
+    ],
+    ids=str,
+)
+def test_task_labels_and_thresholds_must_agree(load_bytes, change):
+    metadata, tensors = container.unpack(FORMAT_1.with_stem("format1-multi").read_bytes())
+    with pytest.raises(ModelFileError, match=r"threshold|one label"):
+        load_bytes(container.pack(metadata | change, tensors))
+
+
+@pytest.mark.parametrize("number", ["NaN", "-Infinity", "1e999"])
+def test_metadata_that_json_cannot_spell_is_refused(tmp_path, number):
+    text = f'{{"format_version": 1, "training": {{"loss": {number}}}}}'
+    safetensors.numpy.save_file({}, tmp_path / "model", {"textblend": text})
+    with pytest.raises(ModelFileError, match="damaged"):
+        container.read_metadata(tmp_path / "model")
+
+
+def test_too_many_labels_are_refused(load_bytes):
+    metadata, tensors = container.unpack(FORMAT_1.read_bytes())
+    metadata["labels"] = list(map(str, range(MAX_LABELS + 1)))
+    with pytest.raises(ModelFileError, match="20,001 labels and the limit is 20,000"):
+        load_bytes(container.pack(metadata, tensors))
+
+
+def test_a_long_header_is_refused_by_its_size_alone(load_bytes):
+    with pytest.raises(ModelFileError, match="16,000,001 bytes and the limit is 16,000,000"):
+        load_bytes((MAX_HEADER_BYTES + 1).to_bytes(8, "little") + b'{"')
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"note": "x" * MAX_HEADER_BYTES},
+        {"note": '"' * (MAX_HEADER_BYTES // 3)},  # too long only once it is escaped twice
+        {"note": json.loads("[" * 40 + "]" * 40)},
+    ],
+    ids=["long", "escaped", "deep"],
+)
+def test_what_could_not_be_loaded_is_not_saved(tmp_path, record):
+    path, model = tmp_path / "model.tblend", textblend.load(FORMAT_1).with_training(record)
+    path.write_text("old")
+    with pytest.raises(ModelFileError, match=r"Cannot save .*(the limit is|nested more than)"):
+        model.save(path)
+    assert (path.read_text(), list(tmp_path.iterdir())) == ("old", [path])
+
+
+def test_a_small_file_cannot_ask_for_huge_tables():
+    weights = random_weights(widths=(1,) * 300, n_filters=1, dim=1, n_labels=15_000, orders=())
+    with pytest.raises(ModelFileError, match="exceed 2 GB"):
+        make_model(weights)
+
+
+def test_a_teacher_is_written_and_read_without_copies_and_is_not_a_model(tmp_path):
+    path, tensors = tmp_path / "teacher.tblend", {"weight": np.arange(10**6), "step": np.array(7)}
+    tracemalloc.start()
+    container.write(path, TEACHER, tensors)
+    with pytest.raises(ModelFileError, match=r"teacher.tblend: it is a saved teacher.* --teacher"):
+        textblend.load(path)
+    assert container.read_metadata(path) == TEACHER | {"format_version": 1}
+    assert tracemalloc.get_traced_memory()[1] < 1e6  # of 8 MB
+    found = container.read(path, teacher=True)[1]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 9e6
+    np.testing.assert_equal(found, tensors)
+
+
+def test_only_a_whole_teacher_is_read_as_one(tmp_path):
+    data = container.pack(TEACHER, {"weight": np.zeros(100)})
+    end = 8 + int.from_bytes(data[:8], "little")
+    retyped = data[8:end].replace(b'"U8"', b'"F8_E4M3"')
+    for wrong, message in [
+        (FORMAT_1.read_bytes(), "not a saved teacher"),
+        (data[:-1], "damaged"),
+        (len(retyped).to_bytes(8, "little") + retyped + data[end:], "damaged"),
+        (data[:-99] + b"x" + data[-98:], "damaged"),
+    ]:
+        (tmp_path / "file").write_bytes(wrong)
+        with pytest.raises(ModelFileError, match=message):
+            container.read(tmp_path / "file", teacher=True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs pipes, modes and any bytes in a name")
+def test_a_model_goes_wherever_a_file_can(tmp_path):
+    model, pipe, plain = textblend.load(FORMAT_1), tmp_path / "pipe", tmp_path / "plain"
+    os.mkfifo(pipe)
+    threading.Thread(target=model.save, args=[pipe], daemon=True).start()
+    assert textblend.load(pipe).info() == model.info()
+    assert pipe.is_fifo()
+
+    path = tmp_path / os.fsdecode(b"caf\xe9.tblend")
+    model.save(path)
+    plain.touch()
+    assert (path.read_bytes(), path.stat().st_mode) == (FORMAT_1.read_bytes(), plain.stat().st_mode)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file size")
+def test_a_full_disk_leaves_the_old_model(tmp_path):
+    import resource
+
+    path, model = tmp_path / "model.tblend", textblend.load(FORMAT_1)
+    path.write_text("old")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with pytest.raises(ModelFileError, match=r"Cannot save .*File too large"):
+            model.save(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (path.read_text(), list(tmp_path.iterdir())) == ("old", [path])
 
 
 def test_weights_that_are_not_finite_make_no_model():

@@ -31,7 +31,7 @@ def run(command, **options):
     return result.stdout
 
 
-def test_kernel_tests_pass_under_the_sanitisers(tmp_path):
+def test_kernel_and_fuzz_tests_pass_under_the_sanitisers(tmp_path):
     asan = find_asan()
     package = tmp_path / "textblend"
     shutil.copytree(Path(textblend.__file__).parent, package, ignore=shutil.ignore_patterns("*.so"))
@@ -43,7 +43,7 @@ def test_kernel_tests_pass_under_the_sanitisers(tmp_path):
 
     script = (
         "import sys, pytest, textblend.runtime._core as core; print(core.__file__); "
-        "sys.exit(pytest.main(['-qs', '--noconftest', '-p', 'no:cacheprovider', sys.argv[1]]))"
+        "sys.exit(pytest.main(['-qs', '--noconftest', '-p', 'no:cacheprovider', *sys.argv[1:]]))"
     )
     environment = os.environ | {
         "LD_PRELOAD": asan,
@@ -52,5 +52,6 @@ def test_kernel_tests_pass_under_the_sanitisers(tmp_path):
         "PYTHONPATH": str(tmp_path),
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     }
-    output = run([sys.executable, "-c", script, HERE / "test_kernels.py"], env=environment)
+    tests = [HERE / "test_kernels.py", HERE / "test_fuzzing.py"]
+    output = run([sys.executable, "-c", script, *tests], env=environment)
     assert output.startswith(str(core))

@@ -7,11 +7,12 @@ Errors in reading give only the reason: `loading` adds the file's name.
 import hashlib
 import io
 import json
+import math
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, NoReturn
+from typing import Any, BinaryIO
 
 import numpy as np
 import safetensors.numpy
@@ -32,6 +33,8 @@ _KEY = "textblend"  # one key only: safetensors writes several in an arbitrary o
 _CHECKSUM = "checksum"
 _NOT_A_MODEL = "it is not a textblend model file"
 _DAMAGED = "the file is damaged or incomplete; copy or train it again"
+# What json and safetensors raise. The first is for a tensor of a type that NumPy lacks.
+_MALFORMED = (AttributeError, KeyError, RecursionError, SafetensorError, TypeError, ValueError)
 
 
 def is_teacher(metadata: Metadata) -> bool:
@@ -128,7 +131,7 @@ def _read_header(file: BinaryIO) -> tuple[bytes, str, Metadata]:
         if _KEY not in stored:
             raise ModelFileError(_NOT_A_MODEL)
         text = stored[_KEY]
-        metadata = json.loads(text, parse_constant=_refuse_constant)
+        metadata = json.loads(text, parse_float=_finite, parse_constant=_finite)
         version = metadata["format_version"]
     if type(version) is not int or version < 1:
         raise ModelFileError(_DAMAGED)
@@ -141,8 +144,11 @@ def _read_header(file: BinaryIO) -> tuple[bytes, str, Metadata]:
     return header, text, metadata
 
 
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not JSON")
+def _finite(literal: str) -> float:
+    """Python reads NaN, and 1e999 as infinity, but they could not be written back as JSON."""
+    if not math.isfinite(value := float(literal)):
+        raise ValueError(literal)
+    return value
 
 
 @contextmanager
@@ -151,7 +157,7 @@ def _parsing() -> Iterator[None]:
         yield
     except ModelFileError:
         raise
-    except (KeyError, RecursionError, SafetensorError, TypeError, ValueError) as error:
+    except _MALFORMED as error:
         raise ModelFileError(_DAMAGED) from error
 
 

@@ -120,7 +120,7 @@ class Student:
             head=take("head", np.float32, n_labels, 2 * n_filters + len(ngram_scales)),
             head_bias=take("head_bias", np.float32, n_labels),
         )
-        require(not unread, f"it has unknown tensors, {sorted(unread)}; upgrade textblend")
+        require(not unread, f"it has unknown tensors, {sorted(unread)!r:.200}; upgrade textblend")
         return student
 
 
