@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from textblend.data.reader import FORMATS
+from textblend.data.formats import FORMATS
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A .tblend model file.")]
 TextColumn = Annotated[

@@ -3,15 +3,19 @@
 import json
 import re
 from collections.abc import Iterable
+from itertools import islice
 
 from rich.console import Console
 from rich.table import Table
 
-from textblend.data.reader import Reading
+from textblend.data.names import listed
+from textblend.data.reading import Reading
 
 stdout = Console(markup=False, emoji=False, highlight=False)
 stderr = Console(stderr=True, markup=False, emoji=False, highlight=False)
 
+_MAX_MERGES_LISTED = 5
+_TASKS = {"single": "one label", "multi": "any number of labels", "score": "a score"}
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
@@ -24,19 +28,40 @@ def notice(message: str) -> None:
     stderr.print(printable(message), soft_wrap=True)
 
 
-def report_reading(data: Reading) -> None:
-    """Say which columns were taken and which rows were left out."""
-    report_columns(data)
-    for phrase in data.describe_skipped():
-        notice(f"{data.source}: skipped {phrase}.")
+def report_reading(reading: Reading) -> None:
+    """Say which columns were taken, which labels were merged and which rows were left out."""
+    report_columns(reading)
+    if reading.task != "single" or reading.soft:
+        soft = ", given as probabilities" if reading.soft else ""
+        notice(f"{reading.source}: each text has {_TASKS[reading.task]}{soft}.")
+    if reading.merged:
+        pairs = islice(reading.merged.items(), _MAX_MERGES_LISTED)
+        merges = ", ".join(f"{listed([spelling])} as {listed([kept])}" for spelling, kept in pairs)
+        n_more = len(reading.merged) - _MAX_MERGES_LISTED
+        more = f" and {counted(n_more, 'more spelling')}" if n_more > 0 else ""
+        notice(
+            f"{reading.source}: read the label {merges}{more}. "
+            "To keep them apart, pass --keep-label-spellings."
+        )
+    for phrase in reading.describe_skipped():
+        notice(f"{reading.source}: skipped {phrase}.")
 
 
-def report_columns(data: Reading) -> None:
-    if data.text_columns:
-        label = "".join(f", label from {name!r}" for name in data.label_columns)
-        notice(f"{data.source}: text from column {data.text_columns[0]!r}{label}.")
-    if data.n_title_rows:
-        notice(f"{data.source}: ignored {counted(data.n_title_rows, 'row')} above the header.")
+def report_columns(reading: Reading) -> None:
+    """Say how the files are being read. Notes on files still to be opened follow as they arise."""
+    weights = () if reading.weight_column is None else (reading.weight_column,)
+    roles = {"text": reading.text_columns, "label": reading.label_columns, "weight": weights}
+    phrases = [
+        f"{role} from column{'s' * (len(names) > 1)} {listed(names)}"
+        + (" (judged by content)" if names[0] in reading.by_content else "")
+        for role, names in roles.items()
+        if names
+    ]
+    if phrases:
+        notice(f"{reading.source}: {', '.join(phrases)}.")
+    for note in reading.notes:
+        notice(note)
+    reading.on_note = notice
 
 
 def counted(n: int, noun: str) -> str:

@@ -1,108 +1,186 @@
-"""Decide which columns hold the text and the label."""
+"""Decide which columns hold the text, the label and the weight."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from textblend.data.contents import Contents
+from textblend.data.header import header_is_data
+from textblend.data.names import Wanted, fold, listed, named, usual
+from textblend.data.options import ReadOptions
+from textblend.data.spellings import spelling_key
+from textblend.data.table import Table
 from textblend.errors import DataError
 
-# The first name of each role wins over the rest, which are equals.
-USUAL_NAMES = {
-    "text": (
-        *("text", "texts", "message", "body", "content", "sentence", "review", "comment"),
-        *("commenttext", "reviewtext", "description", "document", "question", "query"),
-        *("utterance", "tweet", "input"),
-    ),
-    "label": (
-        *("label", "labels", "class", "category", "target", "intent", "topic", "sentiment"),
-        "tag",
-    ),
-}
-_MAX_LISTED = 20
-
-
-def fold(name: str) -> str:
-    """A column name without its case, spaces, underscores and hyphens."""
-    return re.sub(r"[\s_-]+", "", name).casefold()
+_BOOKKEEPING = re.compile(r"|(.*[\s_-])?(id|idx|index|weight)|unnamed: \d+|__index.*", re.I)
 
 
 class Columns(NamedTuple):
     """The chosen names, spelt as in the file."""
 
-    text: str
-    label: str | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Wanted:
-    """The columns a caller needs. With `any_sole_column`, a lone column is the text."""
-
-    labelled: bool
-    text_column: str | None = None
-    label_column: str | None = None
-    any_sole_column: bool = False
+    text: tuple[str, ...]
+    labels: tuple[str, ...] = ()
+    weight: str | None = None
+    by_content: tuple[str, ...] = ()
 
     @property
-    def roles(self) -> tuple[str, ...]:
-        return ("text", "label") if self.labelled else ("text",)
-
-    def n_found(self, names: Sequence[str]) -> int:
-        """How many of the roles have a candidate among `names`."""
-        return sum(bool(self._candidates(role, names)) for role in self.roles)
-
-    def is_unmistakable(self, names: Sequence[str]) -> bool:
-        """Whether `names`, which fill every role, are unlikely to do so by chance."""
-        return self.labelled or self.text_column is not None or "text" in map(fold, names)
-
-    def choose(self, names: Sequence[str], where: str) -> Columns:
-        """Pick the columns, or raise an error that lists them and names the flag to pass."""
-        if self.any_sole_column and len(names) == 1:
-            return Columns(names[0], None)
-        chosen, problems, flags = [], [], []
-        for role in self.roles:
-            found = self._candidates(role, names)
-            if len(found) == 1:
-                chosen.append(found[0])
-                continue
-            flags.append(f"--{role}-column")
-            if len(set(found)) == 1:
-                raise DataError(f"{where} has several columns named {found[0]!r}. Rename one.")
-            if found:
-                problems.append(f"more than one column that could be the {role}")
-            elif (asked := self._asked(role)) is not None:
-                problems.append(f"no column named {asked!r}")
-            else:
-                problems.append(f"no column with a usual name for the {role}")
-        if problems:
-            raise DataError(
-                f"{where} has {' and '.join(problems)}. Its columns are: {_listed(names)}. "
-                f"Choose with {' and '.join(flags)}{self._headerless_advice()}."
-            )
-        if len(set(chosen)) < len(chosen):
-            raise DataError(f"Column {chosen[0]!r} cannot be both the text and the label.")
-        return Columns(chosen[0], chosen[1] if self.labelled else None)
-
-    def _headerless_advice(self) -> str:
-        if self.labelled:
-            return ", or add a header row if there is none"
-        return ". If each line is a text, with no header, name the file .txt or pass --format lines"
-
-    def _asked(self, role: str) -> str | None:
-        return self.text_column if role == "text" else self.label_column
-
-    def _candidates(self, role: str, names: Sequence[str]) -> list[str]:
-        if (asked := self._asked(role)) is not None:
-            exact = [name for name in names if name == asked]
-            return exact or [name for name in names if fold(name) == fold(asked)]
-        taken = self._asked("label" if role == "text" else "text")
-        free = [name for name in names if taken is None or fold(name) != fold(taken)]
-        best = [name for name in free if fold(name) == role]
-        return best or [name for name in free if fold(name) in USUAL_NAMES[role]]
+    def names(self) -> list[str]:
+        return [*self.text, *self.labels, *([] if self.weight is None else [self.weight])]
 
 
-def _listed(names: Sequence[str]) -> str:
-    shown = [repr(name if len(name) <= 40 else name[:40] + "...") for name in names[:_MAX_LISTED]]
-    if len(names) > _MAX_LISTED:
-        shown.append(f"and {len(names) - _MAX_LISTED:,} more")
-    return ", ".join(shown)
+class _Found(NamedTuple):
+    names: Sequence[str]
+    by_content: bool = False
+    together: bool = False  # they are all meant, and are not rivals
+
+    @property
+    def is_clear(self) -> bool:
+        return len(self.names) == 1 or self.together
+
+
+def choose_columns(table: Table, wanted: Wanted, where: str, *, is_live: bool = False) -> Columns:
+    """Pick the columns, or raise an error that lists them and names the flag to pass."""
+    options, names = wanted.options, table.names
+    if table.is_fixed:
+        if wanted.labelled and options.weight_column is not None:
+            raise DataError(f"{where} has no columns, so it cannot have a --weight-column.")
+        return Columns(("text",), ("label",) if wanted.labelled else ())
+    is_doubtful = table.has_header and not wanted.is_unmistakable(names)
+    if is_doubtful and not (is_live and wanted.is_found(names)) and header_is_data(table):
+        raise DataError(
+            f"{where} seems to start with data, not column names: {listed(names)}. If so, pass "
+            "--no-header. If these are names, choose among them with --text-column."
+        )
+
+    def asked(role: str, wished: Sequence[str]) -> _Found:
+        if missing := [name for name in wished if not named(name, names)]:
+            raise _unclear(table, wanted, where, {role: f"no column named {listed(missing)}"})
+        return _Found([n for name in wished for n in named(name, names)], together=bool(wished))
+
+    is_sole = wanted.any_sole_column and len(names) == 1 and not wanted.has_text(names)
+    found = {"text": _Found(names, True) if is_sole else asked("text", options.text_columns)}
+    weights: Sequence[str] = ()
+    if wanted.labelled:
+        found["label"] = asked("label", options.label_columns)
+        weights = asked("weight", [options.weight_column] if options.weight_column else []).names
+    for role in found:
+        taken = {*weights, *(name for f in found.values() if f.is_clear for name in f.names)}
+        free = [name for name in names if name not in taken]
+        if not found[role].names:
+            found[role] = _text(table, free) if role == "text" else _labels(table, free, options)
+
+    chosen = [*weights, *(name for f in found.values() for name in f.names)]
+    if twice := [name for name in dict.fromkeys(chosen) if names.count(name) > 1]:
+        raise DataError(f"{where} has several columns named {twice[0]!r}. Rename one.")
+    problems = {
+        role: f"more than one column that could be the {role} ({listed(f.names)})"
+        if f.names
+        else f"no column that is clearly the {role}"
+        for role, f in found.items()
+        if not f.is_clear
+    }
+    if problems:
+        raise _unclear(table, wanted, where, problems)
+    if twice := [name for name in chosen if chosen.count(name) > 1]:
+        raise DataError(f"Column {twice[0]!r} is chosen twice. It cannot have both uses.")
+    if is_doubtful and not wanted.n_found(names):
+        table.notes.append("took the first row for column names. If it is data, pass --no-header")
+    return Columns(
+        tuple(found["text"].names),
+        tuple(found["label"].names) if wanted.labelled else (),
+        next(iter(weights), None),
+        tuple(name for f in found.values() if f.by_content for name in f.names),
+    )
+
+
+def share_column(known: Sequence[str]) -> str | None:
+    """`toxic` for the labels that one column of probabilities gives: `not toxic` and `toxic`."""
+    pair = known if len(known) == 2 else ()
+    return next((label for label in pair if f"not {label}" in pair), None)
+
+
+def _unclear(table: Table, wanted: Wanted, where: str, problems: dict[str, str]) -> DataError:
+    advice = ""
+    if table.has_header and not wanted.is_unmistakable(table.names):
+        advice = " If the first row is data, pass --no-header and choose by number."
+        if not wanted.labelled:
+            advice += " If each line is a text, pass --format lines."
+    return DataError(
+        f"{where} has {' and '.join(problems.values())}. Its columns are: {listed(table.names)}. "
+        f"Choose with {' and '.join(f'--{role}-column' for role in problems)}.{advice}"
+    )
+
+
+def _candidates(table: Table, free: Sequence[str]) -> dict[str, Contents]:
+    return {name: table.sample[name] for name in free if not _BOOKKEEPING.fullmatch(name)}
+
+
+def _text(table: Table, free: Sequence[str]) -> _Found:
+    if by_name := usual("text", free):
+        return _Found(by_name)
+    if len(table.names) == 1:
+        return _Found(free, by_content=True)
+    columns = _candidates(table, [name for name in free if not usual("label", [name])])
+    possible = [name for name, contents in columns.items() if contents.could_be_text]
+    prose = [name for name in possible if columns[name].n_words >= 3]
+    return _Found(prose or possible, by_content=True)
+
+
+def _labels(table: Table, free: Sequence[str], options: ReadOptions) -> _Found:
+    columns = _candidates(table, free)
+    by_name = usual("label", free)
+    if options.task == "score":
+        return _score(columns, [n for name in options.known_labels for n in named(name, free)])
+    if options.known_labels and (found := _known(columns, by_name, options)):
+        return found
+    others = [name for name in columns if name not in by_name]
+    shares = [name for name in others if columns[name].shares]
+    fractions = [name for name in shares if columns[name].has_fractions]
+    # A flag can ask for more than the column with the usual name holds.
+    is_better = fractions or (shares and not any(columns[name].shares for name in by_name))
+    if options.soft and is_better and not any(columns[name].has_fractions for name in by_name):
+        return _together(columns, shares)
+    has_lists = any(columns[name].has_several_labels for name in by_name)
+    if options.task == "multi" and len(shares) > 1 and not has_lists:
+        return _together(columns, shares)
+    if by_name:
+        return _Found(by_name)
+    possible = [name for name in others if columns[name].could_be_label]
+    return _together(columns, shares) if shares == possible else _Found(possible, by_content=True)
+
+
+def _together(columns: Mapping[str, Contents], names: list[str]) -> _Found:
+    """Columns of one kind go together. 0/1 beside fractions may be a label and its confidence."""
+    kinds = {columns[name].has_fractions for name in names if any(columns[name].shares)}
+    return _Found(names, by_content=True, together=len(names) > 1 and len(kinds) < 2)
+
+
+def _score(columns: Mapping[str, Contents], known: list[str]) -> _Found:
+    numeric = [name for name, contents in columns.items() if contents.numbers]
+    if by_name := known or usual("score", numeric) or usual("label", numeric):
+        return _Found(by_name)
+    return _Found([name for name in numeric if columns[name].could_be_score], by_content=True)
+
+
+def _known(
+    columns: Mapping[str, Contents], by_name: list[str], options: ReadOptions
+) -> _Found | None:
+    """The columns that are named after the known labels, or the one that holds them."""
+    known = options.known_labels
+    keys = set(map(spelling_key, known))
+    by_fold = {fold(name): name for name in columns}
+    own: list[str] = []
+    for labels in known, [share_column(known) or ""]:
+        names = [label if label in columns else by_fold.get(fold(label), "") for label in labels]
+        if all(name and (columns[name].shares or not columns[name].values) for name in names):
+            own = own or names
+    held = {name: columns[name].share_known(keys) for name in by_name}
+    if own and (options.task == "multi" or 1 not in held.values()):
+        return _Found(own, together=True)
+    if len(by_name) == 1 and held[by_name[0]]:
+        return _Found(by_name)
+    holders = [name for name, contents in columns.items() if contents.share_known(keys) > 0.5]
+    # Any column of counts holds the labels 0 and 1, so it does not outrank a usual name.
+    if len(holders) == 1 and not (by_name and columns[holders[0]].numbers):
+        return _Found(holders, by_content=True)
+    return None

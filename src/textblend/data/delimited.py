@@ -2,22 +2,33 @@
 
 import csv
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from typing import NamedTuple
 
-from textblend.data.columns import Columns, Wanted
-from textblend.data.source import Source
+from textblend.data.header import (
+    REPEATED,
+    is_named_header,
+    is_repeat,
+    likeliest_header,
+    n_filled,
+    title_notes,
+)
+from textblend.data.names import Wanted, numbered
+from textblend.data.source import MAX_HEAD_LINES, Source, too_long
 from textblend.data.table import Row, Table
 from textblend.errors import DataError
+from textblend.limits import MAX_TEXT_CHARACTERS
 
-SEPARATORS = ",\t;|"
-MAX_HEADER_LINE = 50
-MAX_CELL_CHARACTERS = 2**28
+SEPARATORS = "\t;|,"  # the rarest in text comes first, to win a tie
 # A file with one column has no separator, so an unquoted comma in it is part of the text.
 _NO_SEPARATOR = "\x1f"
 _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
+_MAX_HEAD_CHARACTERS = 1_000_000
+_MAX_LINES_IN_ROW = 5_000_000
+_MAX_TSV_ROWS_IN_CELL = 1000
 
 
 class _Header(NamedTuple):
@@ -26,73 +37,104 @@ class _Header(NamedTuple):
     n_lines: int  # from the top of the file to the header's end
     n_title_rows: int
 
-    @property
-    def n_filled(self) -> int:
-        return sum(map(bool, self.names))
+
+class _Head:
+    """The first lines. They are read only as needed, so that a live pipe is not kept waiting."""
+
+    def __init__(self, lines: Iterator[str]) -> None:
+        self.lines: list[str] = []
+        self._rest = lines
+
+    def lines_from(self, start: int) -> Iterator[str]:
+        for index in range(start, MAX_HEAD_LINES):
+            if index == len(self.lines) and sum(map(len, self.lines)) < _MAX_HEAD_CHARACTERS:
+                self.lines.extend(islice(self._rest, 1))
+            if index >= len(self.lines):
+                return
+            yield self.lines[index]
+
+    def rows(self, start: int, separator: str) -> Iterator[tuple[list[str], int]]:
+        """The cells of each row that is not empty, and the number of its last line."""
+        reader = csv.reader(self.lines_from(start), delimiter=separator, skipinitialspace=True)
+        with suppress(csv.Error):
+            for cells in reader:
+                if any(cell.strip(SEPARATORS + " ") for cell in cells):
+                    yield [cell.strip() for cell in cells], start + reader.line_num
 
 
 def read_delimited(source: Source, wanted: Wanted) -> Table:
     # The csv module has one limit for the whole process, by default too low for a document.
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_TEXT_CHARACTERS))
     lines = source.lines()
-    head: list[str] = []
-    header = _find_header(head, lines, wanted)
+    head = _Head(lines)
+    start, separators = 0, SEPARATORS
+    for index, line in enumerate(head.lines_from(0)):
+        if declared := _SEP_LINE.fullmatch(line):
+            start, separators = index + 1, declared[1]
+        if not line.isspace():
+            break
+    has_header = not wanted.options.no_header
+    header = _named_header(head, start, separators, wanted) if has_header else None
+    n_rows = 1 if source.is_live and not has_header else None
+    header = header or _header_by_shape(head, start, separators, wanted, n_rows)
     if header is None:
-        raise DataError(f"{source.name} is empty.")
-    columns = wanted.choose(header.names, source.name)
-    records = _records(chain(head[header.n_lines :], lines), header, source.name)
+        if any(line.strip(SEPARATORS + '" \r\n') for line in lines):
+            raise DataError(f"{source.name} has no header in its first {MAX_HEAD_LINES} lines.")
+        return Table(names=[], rows=iter(()))
+    if len(header.names) == 1:
+        header = header._replace(separator=_NO_SEPARATOR)
+    records = _records(chain(head.lines[header.n_lines :], lines), header, source.name)
     return Table(
-        columns=columns, rows=_rows(records, header, columns), n_title_rows=header.n_title_rows
+        names=header.names,
+        rows=_rows(records, header, skip_repeats=has_header and wanted.labelled),
+        has_header=has_header,
+        notes=title_notes(header.n_title_rows),
     )
 
 
-def _find_header(head: list[str], lines: Iterator[str], wanted: Wanted) -> _Header | None:
-    """The first row that names the wanted columns under some separator, or else the likeliest.
-
-    Lines are moved into `head` only as needed, so that a live pipe is not kept waiting.
-    """
-
-    def lines_from(start: int) -> Iterator[str]:
-        for index in range(start, MAX_HEADER_LINE):
-            if index == len(head):
-                head.extend(islice(lines, 1))
-            if index == len(head):
-                return
-            yield head[index]
-
-    separators = SEPARATORS
-    candidates: list[_Header] = []
-    for index, line in enumerate(lines_from(0)):
-        if not candidates and (declared := _SEP_LINE.fullmatch(line)):
-            separators = declared[1]
-            continue
+def _named_header(head: _Head, start: int, separators: str, wanted: Wanted) -> _Header | None:
+    """The first row that names the wanted columns under some separator."""
+    above: list[list[str]] = []
+    for index, line in enumerate(head.lines_from(start), start):
         if not line.strip(separators + '" \r\n'):
             continue
-        readings = []
-        for separator in separators:
-            reader = csv.reader(lines_from(index), delimiter=separator, skipinitialspace=True)
-            try:
-                names = [name.strip() for name in next(reader)]
-            except csv.Error:
-                continue
-            used = separator if len(names) > 1 else _NO_SEPARATOR
-            readings.append(_Header(names, used, index + reader.line_num, len(candidates)))
-        if not readings:
-            continue
-        best = max(readings, key=lambda h: (wanted.n_found(h.names), len(h.names)))
-        # A cell of data may happen to be a usual name, so below rows as wide it takes more.
-        is_widest = all(best.n_filled > above.n_filled for above in candidates)
-        if wanted.n_found(best.names) == len(wanted.roles) and (
-            is_widest or wanted.is_unmistakable(best.names)
-        ):
-            return best
-        candidates.append(best)
-    if not candidates:
+        readings = [
+            _Header(names, separator, n_lines, len(above))
+            for separator in separators
+            for names, n_lines in islice(head.rows(index, separator), 1)
+        ]
+        if readings:
+            best = max(readings, key=lambda h: (wanted.n_found(h.names), len(h.names)))
+            if is_named_header(best.names, above, wanted):
+                return best
+            above.append(best.names)
+    return None
+
+
+def _header_by_shape(
+    head: _Head, start: int, separators: str, wanted: Wanted, n_rows: int | None
+) -> _Header | None:
+    """The likeliest header under the separator that gives most rows the same width."""
+
+    def shape(separator: str) -> tuple[float, int]:
+        widths = [len(cells) for cells, _ in islice(head.rows(start, separator), n_rows)]
+        width, count = (Counter(w for w in widths if w > 1).most_common(1) or [(1, 0)])[0]
+        return count / max(len(widths), 1), width
+
+    separator = max(separators, key=lambda separator: shape(separator)[0])
+    share, width = shape(separator)
+    if share < 0.75 and not wanted.labelled:
+        first = next(head.rows(start, separator), ([], 0))[0]
+        if len(first) != width or share < 0.5:
+            separator, width = _NO_SEPARATOR, 1
+    rows = list(islice(head.rows(start, separator), n_rows))
+    if not rows:
         return None
-    # Nothing matched. A row of one cell is a title, unless such rows are common.
-    wide = [header for header in candidates if header.n_filled > 1]
-    is_table = wide and (wanted.labelled or len(wide) >= 0.75 * len(candidates))
-    return wide[0] if is_table else candidates[0]
+    if wanted.options.no_header:
+        return _Header(numbered(width), separator, start, 0)
+    index = likeliest_header([cells for cells, _ in rows], wanted)
+    names, n_lines = rows[index]
+    return _Header(names, separator, n_lines, index)
 
 
 def _records(lines: Iterator[str], header: _Header, where: str) -> Iterator[tuple[int, list[str]]]:
@@ -101,8 +143,16 @@ def _records(lines: Iterator[str], header: _Header, where: str) -> Iterator[tupl
     put_back: deque[str] = deque()
 
     def feed() -> Iterator[str]:
+        size = 0
         while line := put_back.popleft() if put_back else next(lines, ""):
             taken.append(line)
+            if len(taken) > 1:
+                size = len(line) + (size if len(taken) > 2 else len(taken[0]))
+                if size > MAX_TEXT_CHARACTERS or len(taken) > _MAX_LINES_IN_ROW:
+                    raise too_long(f"{where}, line {number:,}", " Is a quote left open?")
+                # Do not search a whole unquoted file for the partner of a stray quote.
+                if len(taken) == _MAX_TSV_ROWS_IN_CELL and are_whole_tsv_rows():
+                    raise csv.Error
             yield line
 
     def parse() -> Iterator[list[str]]:
@@ -111,13 +161,16 @@ def _records(lines: Iterator[str], header: _Header, where: str) -> Iterator[tupl
     def is_whole_tsv_row(line: str) -> bool:
         return header.separator == "\t" and line.count("\t") == len(header.names) - 1
 
+    def are_whole_tsv_rows() -> bool:
+        return all(map(is_whole_tsv_row, filter(str.strip, taken)))
+
     reader = parse()
     number = header.n_lines + 1
     while True:
         taken.clear()
         try:
             cells = next(reader)
-            literal = len(taken) > 1 and all(map(is_whole_tsv_row, filter(str.strip, taken)))
+            literal = len(taken) > 1 and are_whole_tsv_rows()
         except StopIteration:
             return
         except csv.Error as error:
@@ -137,27 +190,26 @@ def _records(lines: Iterator[str], header: _Header, where: str) -> Iterator[tupl
 
 
 def _rows(
-    records: Iterator[tuple[int, list[str]]], header: _Header, columns: Columns
+    records: Iterator[tuple[int, list[str]]], header: _Header, *, skip_repeats: bool
 ) -> Iterator[Row]:
-    width = len(header.names)
-    text_at = header.names.index(columns.text)
-    label_at = None if columns.label is None else header.names.index(columns.label)
+    width, last_name = len(header.names), header.names[-1]
     first_width = 0
     for number, cells in records:
-        if width > 1 and len(cells) <= 1 and not "".join(cells).strip():
-            continue
-        if not first_width and any(cells):
+        if not first_width and n_filled(cells):
             first_width = len(cells)
-        # Some programs end every row with a separator. Anywhere else, even an empty surplus cell
-        # may mean that an unquoted separator has moved the row's cells along.
-        if len(cells) > width and any(cells[width:] if len(cells) == first_width else cells):
-            yield number, "", "", "more cells than the header (quote text that holds a separator)"
-            continue
-        cells += [""] * (width - len(cells))
-        label = "" if label_at is None else cells[label_at].strip()
-        if "\n" in label or "\r" in label:
-            yield number, "", "", "a line break in the label (is a quote left open?)"
-        elif label == columns.label and cells[text_at].strip().lstrip("\ufeff") == columns.text:
-            yield number, "", "", "a repeat of the header"
-        else:
-            yield number, cells[text_at], label, None
+        if len(cells) != width:
+            if width > 1 and len(cells) <= 1 and not n_filled(cells):
+                continue
+            # Some programs end every row with a separator. Anywhere else, even an empty surplus
+            # cell may mean that an unquoted separator has moved the row's cells along.
+            if len(cells) > width and any(cells[width:] if len(cells) == first_width else cells):
+                cells[width - 1 :] = [header.separator.join(cells[width - 1 :])]
+                yield (
+                    number,
+                    cells,
+                    "more cells than the header (quote text that holds a separator)",
+                )
+                continue
+            cells = (cells + [""] * width)[:width]
+        is_header = skip_repeats and cells[-1] == last_name and is_repeat(cells, header.names)
+        yield number, cells, REPEATED if is_header else None

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from textblend.errors import ConfigError
-
-TASKS = ("single", "multi", "score")
+from textblend.runtime.metadata import TASKS
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,125 +1,66 @@
-"""The one reader behind every command. It streams, and accounts for every row.
+"""The one reader behind every command. It streams, and accounts for every row."""
 
-A format is a function from a `Source` and the `Wanted` columns to a `Table`. To add one, list it
-in `FORMATS` and its extensions in `EXTENSIONS`.
-"""
+from array import array
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import chain, islice
+from operator import itemgetter
+from typing import Any, NamedTuple
 
-import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
-
-from textblend.data.columns import Wanted
-from textblend.data.delimited import read_delimited
-from textblend.data.examples import Example, Examples
-from textblend.data.lines import read_json_lines, read_plain_lines
+from textblend.data.cells import BadCell, as_number, as_text
+from textblend.data.columns import Columns, choose_columns
+from textblend.data.contents import Contents
+from textblend.data.examples import Example, Examples, Target
+from textblend.data.formats import Paths, expand, inputs, open_table
+from textblend.data.names import Wanted, distinct, fold, listed
 from textblend.data.options import ReadOptions
-from textblend.data.source import Source
-from textblend.data.table import Row
+from textblend.data.reading import Reading
+from textblend.data.source import Source, too_long
+from textblend.data.table import Table
+from textblend.data.targets import Parser, make_parser
 from textblend.errors import DataError
+from textblend.limits import MAX_TEXT_CHARACTERS
 
-FORMATS = {
-    "csv": read_delimited,
-    "tsv": read_delimited,
-    "jsonl": read_json_lines,
-    "lines": read_plain_lines,
-}
-EXTENSIONS = {
-    ".csv": "csv",
-    ".tsv": "tsv",
-    ".tab": "tsv",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".json": "jsonl",
-}
-# These say nothing of the layout: plain lines, or a delimited table where labels are needed.
-_PLAIN_EXTENSIONS = ("", ".txt", ".text", ".log")
-_MAX_LINES_REPORTED = 5
+__all__ = ["Reading", "expand", "read_labelled", "read_texts", "stream_labelled", "stream_texts"]
+
+TextRow = tuple[str | None, dict[str, Any] | None]
 
 
-@dataclass
-class Skipped:
-    """The rows left out for one reason, and the lines on which the first few start."""
-
-    count: int = 0
-    first_lines: list[int] = field(default_factory=list)
-
-
-@dataclass(kw_only=True)
-class Reading:
-    """What was taken from a file. It is complete once the rows have been read."""
-
-    source: str
-    format: str
-    columns: tuple[str, ...] = ()
-    text_columns: tuple[str, ...] = ()
-    label_columns: tuple[str, ...] = ()
-    weight_column: str | None = None
-    task: str = "single"
-    soft: bool = False
-    label_names: tuple[str, ...] = ()
-    merged: dict[str, str] = field(default_factory=dict)
-    n_title_rows: int = 0
-    skipped: dict[str, Skipped] = field(default_factory=dict)
-
-    @property
-    def n_skipped(self) -> int:
-        return sum(skipped.count for skipped in self.skipped.values())
-
-    def skip(self, line: int, reason: str) -> None:
-        skipped = self.skipped.setdefault(reason, Skipped())
-        skipped.count += 1
-        if len(skipped.first_lines) < _MAX_LINES_REPORTED:
-            skipped.first_lines.append(line)
-
-    def describe_skipped(self) -> list[str]:
-        """One phrase for each reason, such as `2 rows (lines 4, 9): no label`."""
-        phrases = []
-        for reason, skipped in self.skipped.items():
-            plural = "s" if skipped.count > 1 else ""
-            lines = ", ".join(map(str, skipped.first_lines))
-            more = ", ..." if skipped.count > len(skipped.first_lines) else ""
-            phrases.append(f"{skipped.count:,} row{plural} (line{plural} {lines}{more}): {reason}")
-        return phrases
-
-
-Paths = Sequence[str | os.PathLike[str]]
-
-
-def expand(paths: Paths) -> list[str]:
-    """The files that `paths` stand for."""
-    return [os.fspath(path) for path in paths]
+class _File(NamedTuple):
+    table: Table
+    columns: Columns
+    name: str
+    prefix: str  # of row numbers: the name, if there are several files
 
 
 def stream_labelled(paths: Paths, options: ReadOptions) -> tuple[Reading, Iterator[Example]]:
-    """Open files and give their complete rows. Having none is an error."""
-    wanted = Wanted(
-        labelled=True,
-        text_column=next(iter(options.text_columns), None),
-        label_column=next(iter(options.label_columns), None),
-    )
-    reading, rows = _open(Source(path=paths[0], encoding=options.encoding), wanted, options.format)
+    """Open files and give their complete rows. Having none is an error.
 
-    def complete_rows() -> Iterator[Example]:
-        found = False
-        for line, text, label, problem in rows:
-            has_text = bool(text) and not text.isspace()
-            if has_text and label:
-                found = True
-                yield text, label, 1.0
-            elif problem or has_text or label:
-                reading.skip(line, problem or ("no label" if has_text else "no text"))
-        if not found:
-            reasons = "".join(f" Skipped {phrase}." for phrase in reading.describe_skipped())
-            raise DataError(f"{reading.source} has no row with both a text and a label.{reasons}")
-
-    return reading, complete_rows()
+    With no task given, a row's target has the form that the rows so far suggest. Spellings merge
+    into the commonest among the first rows. `read_labelled` settles both on all the rows.
+    """
+    reading, _, examples = _open_labelled(paths, options)
+    return reading, examples
 
 
 def read_labelled(paths: Paths, options: ReadOptions) -> tuple[Reading, Examples]:
-    reading, stream = stream_labelled(paths, options)
-    rows = list(stream)
-    return reading, Examples(texts=[row[0] for row in rows], targets=[row[1] for row in rows])
+    reading, parser, examples = _open_labelled(paths, options)
+    texts: list[str] = []
+    targets: list[Target] = []
+    weights = array("d")
+    for text, target, weight in examples:
+        texts.append(text)
+        targets.append(target)
+        weights.append(weight)
+    if not any(weights):
+        raise DataError(f"{reading.source}: every weight in {reading.weight_column!r} is 0.")
+    return reading, Examples(
+        texts=texts,
+        targets=parser.settle(targets),
+        task=reading.task,
+        weights=None if reading.weight_column is None else weights.tolist(),
+        label_names=reading.label_names,
+    )
 
 
 def stream_texts(
@@ -128,51 +69,174 @@ def stream_texts(
     *,
     keep_columns: bool = False,
     before_wait: Callable[[], None] | None = None,
-) -> tuple[Reading, Iterator[tuple[str | None, dict[str, Any] | None]]]:
-    wanted = Wanted(labelled=False, text_column=next(iter(options.text_columns), None))
-    source = Source(path=paths[0], encoding=options.encoding, before_wait=before_wait)
-    reading, rows = _open(source, wanted, options.format)
+) -> tuple[Reading, Iterator[TextRow]]:
+    """Give each row's text, or None if it cannot be read, and its cells if `keep_columns`.
 
-    def texts() -> Iterator[tuple[str | None, dict[str, Any] | None]]:
-        for line, text, _, problem in rows:
-            if problem:
-                reading.skip(line, problem)
-            yield None if problem else text, {reading.columns[0]: text} if keep_columns else None
-
-    return reading, texts()
+    `Source` explains `before_wait`.
+    """
+    wanted = Wanted(options=options, labelled=False, keep_columns=keep_columns)
+    reading, files = _open(paths, wanted, before_wait)
+    return reading, chain.from_iterable(_texts(file, reading, keep_columns) for file in files)
 
 
 def read_texts(paths: Paths, options: ReadOptions) -> tuple[Reading, list[str]]:
-    reading, rows = stream_texts(paths, options)
-    return reading, [text for text, _ in rows if text and not text.isspace()]
+    """The texts of unlabelled files. Rows with none are skipped and counted."""
+    reading, files = _open(paths, Wanted(options=options, labelled=False, any_sole_column=True))
+    rows = (row for file in files for row in _texts(file, reading, False, skip_empty=True))
+    return reading, [text for text, _ in rows if text]
 
 
-def _open(source: Source, wanted: Wanted, format: str | None) -> tuple[Reading, Iterator[Row]]:
-    format = _choose_format(source, wanted, format)
-    table = FORMATS[format](source, wanted)
-    text_column, label_column = table.columns or (None, None)
-    reading = Reading(
-        source=source.name,
-        format=format,
-        columns=(text_column or "text",),
-        text_columns=(text_column,) if text_column else (),
-        label_columns=(label_column,) if label_column else (),
-        n_title_rows=table.n_title_rows,
-    )
-    return reading, table.rows
+def _open(
+    paths: Paths, wanted: Wanted, before_wait: Callable[[], None] | None = None
+) -> tuple[Reading, Iterator[_File]]:
+    """The first file is opened at once, and each later one when the one before has been read."""
+    names = inputs(paths)
+    sources = (Source(name, wanted.options.encoding, before_wait) for name in names)
+    reading = Reading(source="")
+
+    def files() -> Iterator[_File]:
+        first: Columns | None = None
+        for source in sources:
+            with source:
+                more = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
+                reading.source = reading.source or source.name + more
+                format, table = open_table(source, _like(first, wanted))
+                reading.format = format if first is None else reading.format
+                if not table.names:
+                    reading.note(f"{source.name} is empty.")
+                    continue
+                if first is None:
+                    columns = choose_columns(table, wanted, source.name, is_live=source.is_live)
+                    first = columns
+                    _record(reading, table, columns)
+                else:
+                    columns = _later_columns(table, first, wanted, source)
+                known = set(map(fold, reading.columns))
+                reading.columns += tuple(n for n in distinct(table.names) if fold(n) not in known)
+                for note in table.notes:
+                    reading.note(f"{source.name}: {note}.")
+                yield _File(table, columns, source.name, source.name if more else "")
+
+    rest = files()
+    return reading, chain(list(islice(rest, 1)), rest)
 
 
-def _choose_format(source: Source, wanted: Wanted, format: str | None) -> str:
-    names = ", ".join(FORMATS)
-    if format is not None:
-        if format.lower() not in FORMATS:
-            raise DataError(f"Unknown --format {format!r}. Choose from {names}.")
-        return format.lower()
-    if source.extension in EXTENSIONS:
-        return EXTENSIONS[source.extension]
-    if source.extension in _PLAIN_EXTENSIONS:
-        return "csv" if wanted.labelled else "lines"
-    raise DataError(
-        f"{source.name}: {source.extension} is not a known kind of data file. Save it as .csv, "
-        f".tsv, .jsonl or .txt, or say what it holds with --format ({names})."
-    )
+def _record(reading: Reading, table: Table, columns: Columns) -> None:
+    if not table.is_fixed:
+        reading.text_columns, reading.label_columns = columns.text, columns.labels
+        reading.weight_column, reading.by_content = columns.weight, columns.by_content
+
+
+def _like(first: Columns | None, wanted: Wanted) -> Wanted:
+    """Ask a later file for the first one's columns."""
+    if first is None:
+        return wanted
+    options = replace(wanted.options, text_columns=first.text, label_columns=first.labels)
+    return replace(wanted, options=options)
+
+
+def _later_columns(table: Table, first: Columns, wanted: Wanted, source: Source) -> Columns:
+    like_first = _like(first, wanted)
+    if table.is_fixed and len(first.labels) > 1:
+        raise DataError(f"{source.name} does not have the columns {listed(first.labels)}.")
+    # One usual name may stand in for another.
+    is_renamed = not like_first.is_found(table.names) and wanted.is_found(table.names)
+    if table.is_fixed or not is_renamed or not wanted.is_found(first.names):
+        return choose_columns(table, like_first, source.name, is_live=source.is_live)
+    columns = choose_columns(table, wanted, source.name, is_live=source.is_live)
+    if len(columns.labels) != len(first.labels):
+        raise DataError(f"{source.name} does not have the columns {listed(first.labels)}.")
+    table.notes.append(f"took the columns {listed(columns.names)}")
+    return columns
+
+
+def _joined(file: _File, position: int | str, cells: list[Any]) -> str:
+    parts = [as_text(cell, "text") for cell in cells]
+    text = parts[0] if len(parts) == 1 else " ".join(filter(str.strip, parts))
+    if len(text) > MAX_TEXT_CHARACTERS:
+        raise too_long(f"{file.name}, {file.table.unit} {position}")
+    return text
+
+
+def _texts(
+    file: _File, reading: Reading, keep: bool, *, skip_empty: bool = False
+) -> Iterator[TextRow]:
+    keys, rows = file.table.select(file.columns.text, keep)
+    key, is_joined = keys[0], len(keys) > 1
+    # A later file's columns go by the first one's spellings.
+    spelt = {fold(name): name for name in reading.columns}
+    own = distinct(file.table.names)
+    names = [name if name in reading.columns else spelt[fold(name)] for name in own]
+    renamed = {old: new for old, new in zip(own, names, strict=True) if old != new}
+    kept = None
+    for position, cells, problem in rows:
+        text = cells[key]
+        if problem is None:
+            try:
+                if is_joined or type(text) is not str or len(text) > MAX_TEXT_CHARACTERS:
+                    text = _joined(file, position, [cells[key] for key in keys])
+                if skip_empty and not text.strip():
+                    problem = "no text"
+            except BadCell as bad:
+                problem = str(bad)
+        if problem is not None:
+            text = None
+            reading.skip(problem, file.prefix, file.table.unit, position)
+        if keep and isinstance(cells, dict):
+            kept = {renamed.get(name, name): cell for name, cell in cells.items()}
+        elif keep:
+            kept = dict(zip(names, cells, strict=True))
+        yield text, kept
+
+
+def _open_labelled(paths: Paths, options: ReadOptions) -> tuple[Reading, Parser, Iterator[Example]]:
+    reading, files = _open(paths, Wanted(options=options, labelled=True))
+    first = next(files, None)
+    if first is None:
+        raise DataError(" ".join(reading.notes))
+    label_contents = {name: first.table.sample[name] for name in first.columns.labels}
+    parser = make_parser(label_contents, reading, options, first.name)
+    return reading, parser, _examples(chain([first], files), reading, parser)
+
+
+def _examples(files: Iterator[_File], reading: Reading, parser: Parser) -> Iterator[Example]:
+    n_rows, parse = 0, parser.parse
+    for file in files:
+        table, columns = file.table, file.columns
+        keys, rows = table.select(columns.names, False)
+        n_texts = len(columns.text)
+        text_key, weight_key = keys[0], None if columns.weight is None else keys[-1]
+        label_cells = itemgetter(*keys[n_texts : n_texts + len(columns.labels)])
+        for position, cells, problem in rows:
+            if problem is None:
+                text = cells[text_key]
+                try:
+                    if n_texts > 1 or type(text) is not str or len(text) > MAX_TEXT_CHARACTERS:
+                        text = _joined(file, position, [cells[key] for key in keys[:n_texts]])
+                    if not text or text.isspace():
+                        if not _is_filled(table.cells(cells)):
+                            continue
+                        raise BadCell("no text")
+                    weight = 1.0 if weight_key is None else _weight(cells[weight_key])
+                    target = parse(label_cells(cells))
+                except BadCell as bad:
+                    problem = str(bad)
+                else:
+                    n_rows += 1
+                    yield text, target, weight
+                    continue
+            reading.skip(problem, file.prefix, table.unit, position)
+    if not n_rows:
+        reasons = "".join(f" Skipped {phrase}." for phrase in reading.describe_skipped())
+        raise DataError(f"{reading.source} has no row with both a text and a label.{reasons}")
+    parser.finish(n_rows)
+
+
+def _is_filled(cells: list[Any]) -> bool:
+    return bool(Contents(cells).values) or any(isinstance(c, list | dict) and c for c in cells)
+
+
+def _weight(cell: Any) -> float:
+    if (weight := as_number(cell, "weight")) < 0:
+        raise BadCell("a negative weight")
+    return weight

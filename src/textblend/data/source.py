@@ -1,86 +1,170 @@
-"""A file or standard input, as a stream of lines."""
+"""A file or standard input, unpacked and decoded."""
 
 import gzip
+import importlib
 import io
-import os
+import shutil
 import sys
+import tempfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from textblend.errors import DataError
+from textblend.limits import MAX_TEXT_CHARACTERS
 
 STANDARD_INPUT = "-"
 DEFAULT_ENCODING = "utf-8"
+MAX_HEAD_LINES = 50
+_COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd"}
+_PIECE_CHARACTERS = 1 << 16
 
 
-@dataclass(frozen=True, kw_only=True)
-class Source:
-    """Where rows come from.
+def extension(path: str) -> str:
+    """The lower-case extension under any compression: `.csv` for `a.CSV.gz`."""
+    name = Path(Path(path).name.lower())
+    return Path(name.stem).suffix if name.suffix in _COMPRESSIONS else name.suffix
+
+
+def optional_library(module: str, purpose: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise DataError(
+            f"{purpose} needs {module}, which comes with the formats extra. "
+            'In textblend\'s folder, run: pip install ".[formats]"'
+        ) from None
+
+
+def too_long(where: str, advice: str = "") -> DataError:
+    return DataError(
+        f"{where}: the row is longer than the limit of {MAX_TEXT_CHARACTERS:,} characters.{advice}"
+    )
+
+
+class Source(ExitStack):
+    """Where rows come from. It can be read once, and is closed as a context manager.
 
     `before_wait` is called ahead of every read from a pipe or terminal, as that read may block.
     A caller that gathers rows into batches uses it to finish the rows it already has.
     """
 
-    path: str | os.PathLike[str]
-    encoding: str = DEFAULT_ENCODING
-    before_wait: Callable[[], None] | None = None
+    def __init__(
+        self, path: str, encoding: str, before_wait: Callable[[], None] | None = None
+    ) -> None:
+        super().__init__()
+        self.path = path
+        self.name = "standard input" if path == STANDARD_INPUT else path
+        self.encoding = encoding
+        is_pipe = path == STANDARD_INPUT or not Path(path).is_file()
+        self._before_wait = before_wait if is_pipe else None
+        self._compression = _COMPRESSIONS.get(Path(path).suffix.lower())
+        self._damage: tuple[type[Exception], ...] = (gzip.BadGzipFile, EOFError, zlib.error)
 
     @property
-    def is_standard_input(self) -> bool:
-        return os.fspath(self.path) == STANDARD_INPUT
+    def is_live(self) -> bool:
+        """Whether someone may be waiting for an answer, so that reading ahead is not safe."""
+        return self._before_wait is not None
 
-    @property
-    def name(self) -> str:
-        return "standard input" if self.is_standard_input else os.fspath(self.path)
-
-    @property
-    def extension(self) -> str:
-        """The lower-case extension under any compression: `.csv` for `a.CSV.gz`."""
-        return Path(Path(self.path).name.lower().removesuffix(".gz")).suffix
+    @cached_property
+    def head(self) -> list[str]:
+        """The first lines, without a byte-order mark. The last may be only the start of a line."""
+        head: list[str] = []
+        with self._explained():
+            while len(head) < (1 if self.is_live else MAX_HEAD_LINES):
+                if piece := self._text.readline(_PIECE_CHARACTERS):
+                    head.append(piece)
+                if len(piece) in (0, _PIECE_CHARACTERS):
+                    break
+            # UTF-16 with no byte-order mark can be valid UTF-8, but has a NUL beside each line end.
+            if "\0" in "".join(head[:1]) or "".join(head[1:2]).startswith("\0"):
+                raise UnicodeError
+        self._is_cut = len(piece) == _PIECE_CHARACTERS and not piece.endswith("\n")
+        return [line for line in [*(s.removeprefix("\ufeff") for s in head[:1]), *head[1:]] if line]
 
     def lines(self) -> Iterator[str]:
-        """Each line with its line end, and without a leading byte-order mark."""
-        with ExitStack() as stack:
-            try:
-                stream = io.TextIOWrapper(self._open(stack), encoding=self.encoding, newline="")
-            except LookupError:
-                raise DataError(
-                    f"Unknown --encoding {self.encoding!r}. Usual ones are utf-8, cp1252, utf-16."
-                ) from None
-            stack.callback(stream.detach)  # or it would close standard input
-            try:
-                if first := stream.readline().removeprefix("\ufeff"):
-                    yield first
-                    yield from iter(stream.readline, "")
-            except UnicodeError:
-                raise DataError(
-                    f"{self.name} is not {self.encoding} text. Name its encoding with --encoding, "
-                    "such as --encoding cp1252 or --encoding utf-16."
-                ) from None
-            except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-                raise DataError(f"{self.name} is not a complete gzip file: {error}.") from None
+        """Each line with its line end."""
+        head = list(self.head)
+        read = partial(self._text.readline, MAX_TEXT_CHARACTERS + 1)
+        with self._explained():
+            if self._is_cut and (rest := read()):
+                if head[-1].endswith("\r") and rest != "\n":
+                    head.append(rest)
+                else:
+                    head[-1] += rest
+            number = 0
+            for lines in head, iter(read, ""):
+                for line in lines:
+                    number += 1
+                    if len(line) > MAX_TEXT_CHARACTERS:
+                        raise too_long(f"{self.name}, line {number:,}")
+                    yield line
 
-    def _open(self, stack: ExitStack) -> Any:
-        stream: Any
-        if self.is_standard_input:
-            stream = sys.stdin.buffer
-        elif Path(self.path).is_dir():
-            raise DataError(f"{self.name} is a folder. Give a file.")
-        else:
-            try:
-                stream = stack.enter_context(Path(self.path).open("rb"))  # noqa: SIM115
-            except OSError as error:
-                raise DataError(f"Cannot read {self.name}: {error.strerror}.") from None
-        # On Windows a pipe claims to be seekable, so standard input is always taken to be live.
-        if self.before_wait and (self.is_standard_input or not stream.seekable()):
-            stream = _LiveStream(stream, self.before_wait)
-        if self.name.lower().endswith(".gz"):
-            stream = stack.enter_context(gzip.GzipFile(fileobj=stream, mode="rb"))
-        return stream
+    def pieces(self) -> Iterator[str]:
+        """The text in pieces of no particular length."""
+        yield from self.head
+        with self._explained():
+            yield from iter(partial(self._text.read, _PIECE_CHARACTERS), "")
+
+    def seekable(self) -> Any:
+        """The bytes, for a format that is not read from front to back."""
+        if self._compression:
+            raise DataError(f"{self.name} is compressed twice. Unpack the {self._compression}.")
+        stream = self._open()
+        # On Windows a pipe claims to be seekable.
+        if self.path != STANDARD_INPUT and stream.seekable():
+            return stream
+        copy = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        shutil.copyfileobj(stream, copy)
+        return copy
+
+    @cached_property
+    def _text(self) -> io.TextIOWrapper:
+        stream = self._open()
+        if self._before_wait:
+            stream = _LiveStream(stream, self._before_wait)
+        if self._compression == "gzip":
+            stream = self.enter_context(gzip.GzipFile(fileobj=stream, mode="rb"))
+        elif self._compression == "zstd":
+            package = "compression" if sys.version_info >= (3, 14) else "backports"
+            zstd = optional_library(f"{package}.zstd", f"Reading {self.name}")
+            self._damage = (EOFError, zstd.ZstdError)
+            window = zstd.DecompressionParameter.window_log_max  # large dumps use `zstd --long`
+            stream = self.enter_context(zstd.ZstdFile(stream, options={window: window.bounds()[1]}))
+        try:
+            text = io.TextIOWrapper(stream, encoding=self.encoding, newline="")
+        except LookupError:
+            raise DataError(
+                f"Unknown --encoding {self.encoding!r}. Usual ones are utf-8, cp1252, utf-16."
+            ) from None
+        if self.path == STANDARD_INPUT:
+            self.callback(text.detach)  # or it would close standard input
+        return text
+
+    def _open(self) -> Any:
+        if self.path == STANDARD_INPUT:
+            return sys.stdin.buffer
+        try:
+            return self.enter_context(Path(self.path).open("rb"))
+        except OSError as error:
+            raise DataError(f"Cannot read {self.name}: {error.strerror}.") from None
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeError:
+            raise DataError(
+                f"{self.name} is not {self.encoding} text. Name its encoding with --encoding, such "
+                "as cp1252, utf-16, or utf-16-le if it has no byte-order mark."
+            ) from None
+        except self._damage as error:
+            raise DataError(
+                f"{self.name} is not a complete {self._compression} file: {error}."
+            ) from None
 
 
 class _LiveStream(io.RawIOBase):

@@ -1,19 +1,70 @@
 """What every file format is parsed into."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain, islice
+from typing import Any
 
-from textblend.data.columns import Columns
+from textblend.data.contents import Contents
+from textblend.data.names import fold
 
-# Line on which the row starts, text, label, and why the row cannot be read (None if it can).
-# A missing cell is "". This is a plain tuple because one is made for every row.
-Row = tuple[int, str, str, str | None]
+# Where the row starts, its cells, and why it cannot be read (None if it can).
+# This is a plain tuple because one is made for every row.
+Row = tuple[int | str, Any, str | None]
+
+SAMPLE_ROWS = 1000
+_SAMPLE_CHARACTERS = 10_000_000
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class Table:
-    """An open file. `n_title_rows` counts what stood above the header, empty rows aside."""
+    """An open file whose rows are lists, with a cell for each name."""
 
-    columns: Columns | None
+    names: list[str]
     rows: Iterator[Row]
-    n_title_rows: int = 0
+    unit: str = "line"  # what a row's position counts
+    has_header: bool = False  # the names were a row, which might have been data
+    is_fixed: bool = False  # the format has no columns but "text" and perhaps "label"
+    notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def sample(self) -> dict[str, Contents]:
+        """What each column holds in the first rows, which stay to be read."""
+        head, size = [], 0
+        for row in islice(self.rows, SAMPLE_ROWS):
+            head.append(row)
+            size += sum(len(cell) for cell in self.cells(row[1]) if isinstance(cell, str))
+            if size > _SAMPLE_CHARACTERS:
+                break
+        self.rows = chain(head, self.rows)
+        rows = [self.cells(cells) for _, cells, problem in head if problem is None]
+        return {name: Contents([row[at] for row in rows]) for at, name in enumerate(self.names)}
+
+    def select(self, names: Sequence[str], keep: bool) -> tuple[list[Any], Iterator[Row]]:
+        """The rows, and the index of each name in their cells. Others may go, unless `keep`."""
+        return [self.names.index(name) for name in names], self.rows
+
+    def cells(self, cells: Any) -> list[Any]:
+        """A row's cells in the order of the names."""
+        return list(cells)
+
+
+class ObjectTable(Table):
+    """Rows are dicts, which need not all have the same keys."""
+
+    def select(self, names: Sequence[str], keep: bool) -> tuple[list[Any], Iterator[Row]]:
+        def rows() -> Iterator[Row]:
+            for row in self.rows:
+                record = row[1]
+                for name in names:
+                    if name not in record:
+                        others = (key for key in record if key not in names)
+                        spelling = next((key for key in others if fold(key) == fold(name)), name)
+                        record[name] = record.pop(spelling, None)
+                yield row
+
+        return list(names), rows()
+
+    def cells(self, cells: Any) -> list[Any]:
+        return [cells.get(name) for name in self.names]

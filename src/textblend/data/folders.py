@@ -1,0 +1,82 @@
+"""A folder for each label, with a file for each text."""
+
+import mimetypes
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from textblend.data.names import Wanted
+from textblend.data.source import Source, extension, too_long
+from textblend.data.table import Row, Table
+from textblend.errors import DataError
+from textblend.limits import MAX_TEXT_CHARACTERS
+
+_SYSTEM_FILES = {"__macosx", "thumbs.db", "desktop.ini", "_success", "icon\r"}
+_NOT_TEXT = {".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".docx", ".pptx", ".odt", ".webp"}
+_SPLITS = {"test", "dev", "val", "valid", "validation"}
+
+
+def entries(folder: Path) -> list[Path]:
+    """What a folder holds, in order, without what systems and editors leave there."""
+    try:
+        names = sorted(entry.name for entry in folder.iterdir())
+    except OSError as error:
+        raise DataError(f"Cannot read {folder}: {error.strerror}.") from None
+    return [
+        folder / name
+        for name in names
+        if not (name.startswith((".", "~$")) or name.endswith("~") or name.lower() in _SYSTEM_FILES)
+    ]
+
+
+def files_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    if (real := folder.resolve()) not in above:  # a link can lead back up
+        for entry in entries(folder):
+            yield from files_in(entry, (*above, real)) if entry.is_dir() else [entry]
+
+
+def read_folder(source: Source, wanted: Wanted) -> Table:
+    root = Path(source.path)
+    classes = {entry.name for entry in entries(root) if entry.is_dir()}
+    if wanted.labelled and "train" in classes and classes & _SPLITS:
+        raise DataError(f"{root} holds splits, not labels. Give one, such as {root / 'train'}.")
+    own_name = Path(os.path.abspath(root)).name  # noqa: PTH100, a link keeps its name
+    is_text = _text_test()
+
+    def rows() -> Iterator[Row]:
+        for path in files_in(root):
+            parts = path.relative_to(root).parts
+            name, text, problem = "/".join(parts), "", None
+            label = parts[0] if len(parts) > 1 else "" if classes else own_name
+            if not is_text(path):
+                problem = "not a text file"
+            elif wanted.labelled and not label:
+                problem = "outside the labels' folders"
+            else:
+                text = _read_text(str(path), source.encoding)
+            yield name, [name, text, label], problem
+
+    return Table(names=["file", "text", "label"], rows=rows(), unit="file", is_fixed=True)
+
+
+def _text_test() -> Callable[[Path], bool]:
+    types = mimetypes.MimeTypes().types_map[True]  # Python's own list, the same on every machine
+
+    def is_text(path: Path) -> bool:
+        suffix = extension(path.name)
+        kind = types.get(suffix, "text/")
+        is_readable = kind.startswith(("text/", "message/")) or kind.endswith(("/json", "/xml"))
+        return is_readable and suffix not in _NOT_TEXT and path.is_file()
+
+    return is_text
+
+
+def _read_text(path: str, encoding: str) -> str:
+    pieces, size = [], 0
+    with Source(path, encoding) as source:
+        for piece in source.pieces():
+            pieces.append(piece)
+            size += len(piece)
+            if size > MAX_TEXT_CHARACTERS:
+                raise too_long(path)
+    return "".join(pieces).rstrip("\r\n")

@@ -1,0 +1,118 @@
+"""Which files the paths stand for, and the format of each.
+
+A format is a function from a `Source` and what is `Wanted` to a `Table`. To add one, list it in
+`FORMATS` and its extensions in `EXTENSIONS`.
+"""
+
+import glob
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from textblend.data.delimited import read_delimited
+from textblend.data.folders import entries, files_in, read_folder
+from textblend.data.lines import is_fasttext, read_fasttext, read_plain_lines
+from textblend.data.names import Wanted
+from textblend.data.objects import read_json, read_json_lines
+from textblend.data.parquet import ParquetTable
+from textblend.data.source import STANDARD_INPUT, Source, extension
+from textblend.data.table import Table
+from textblend.data.workbook import read_workbook
+from textblend.errors import DataError
+
+Paths = Sequence[str | os.PathLike[str]]
+
+FORMATS: dict[str, Callable[[Source, Wanted], Table]] = {
+    "csv": read_delimited,
+    "tsv": read_delimited,
+    "jsonl": read_json_lines,
+    "json": read_json,
+    "parquet": ParquetTable,
+    "xlsx": read_workbook,
+    "fasttext": read_fasttext,
+    "lines": read_plain_lines,
+}
+EXTENSIONS = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "json",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".xlsx": "xlsx",
+    ".xlsm": "xlsx",
+    ".ft": "fasttext",
+}
+# These say nothing of the layout.
+_PLAIN_EXTENSIONS = ("", ".txt", ".text", ".log", ".train", ".valid", ".val", ".dev", ".test")
+
+
+def inputs(paths: Paths) -> list[str]:
+    """The files and folders of texts to read, in order. A folder of tables stands for those."""
+    found: list[str] = []
+    for path in (match for pattern in paths for match in _matches(os.fspath(pattern))):
+        inside = entries(Path(path)) if _is_folder(path) else []
+        tables = [str(entry) for entry in inside if extension(entry.name) in EXTENSIONS]
+        found += tables if tables and len(tables) == len(inside) else [path]
+    if not found:
+        raise DataError("Give a file to read.")
+    return found
+
+
+def expand(paths: Paths) -> list[str]:
+    """Every file that would be read for these files, folders and globs."""
+    return [
+        str(file)
+        for path in inputs(paths)
+        for file in (files_in(Path(path)) if _is_folder(path) else [path])
+    ]
+
+
+def open_table(source: Source, wanted: Wanted) -> tuple[str, Table]:
+    """The name of the source's format, and its rows."""
+    if _is_folder(source.path):
+        return "folder", read_folder(source, wanted)
+    format = _choose_format(source, wanted)
+    return format, FORMATS[format](source, wanted)
+
+
+def _is_folder(path: str) -> bool:
+    return path != STANDARD_INPUT and Path(path).is_dir()
+
+
+def _matches(pattern: str) -> list[str]:
+    if pattern != STANDARD_INPUT:
+        try:
+            os.stat(pattern)  # noqa: PTH116, as Path("") is the working folder
+        except OSError as error:
+            matches = glob.glob(os.path.expanduser(pattern), recursive=True)  # noqa: PTH111, PTH207
+            if "**" in pattern:  # it matches a folder as well as each file inside
+                matches = [match for match in matches if not _is_folder(match)]
+            if not matches:
+                raise DataError(f"Cannot read {pattern}: {error.strerror}.") from None
+            return sorted(matches)
+    return [pattern]
+
+
+def _choose_format(source: Source, wanted: Wanted) -> str:
+    names = ", ".join(FORMATS)
+    if (format := wanted.options.format) is not None:
+        if format.lower() not in FORMATS:
+            raise DataError(f"Unknown --format {format!r}. Choose from {names}.")
+        return format.lower()
+    suffix = extension(source.path)
+    if suffix in EXTENSIONS:
+        return EXTENSIONS[suffix]
+    if suffix not in _PLAIN_EXTENSIONS:
+        raise DataError(
+            f"{source.name}: {suffix} is not a known kind of data file. Save it as .csv, .jsonl, "
+            f".parquet, .xlsx or .txt, or say what it holds with --format ({names})."
+        )
+    if is_fasttext(source.head):
+        return "fasttext"
+    if not wanted.labelled:
+        return "lines"
+    start = "".join("".join(source.head)[:200].split())
+    return "json" if start.startswith(('{"', "[{")) else "csv"
