@@ -3,7 +3,7 @@
 import os
 import stat
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,14 +12,16 @@ from textblend.errors import ConfigError
 File = Path | str | int  # a path or a descriptor
 
 
-def check_output(output: Path | None, inputs: Mapping[str, File | None]) -> None:
+def check_output(output: Path | None, inputs: Mapping[str, File | Sequence[File] | None]) -> None:
     """Refuse an output that cannot be written, or that is an input by any link or redirection.
 
-    No `output` means standard output. `inputs` maps each file's role to the file.
+    No `output` means standard output. `inputs` maps a role to its file or files, in which `-` is
+    standard input.
     """
     written = _identity(output or 1)
     for role, read in inputs.items():
-        if written is not None and read is not None and written == _identity(read):
+        files = [read] if isinstance(read, File) else read or ()
+        if written and any(written == _identity(0 if file == "-" else file) for file in files):
             raise ConfigError(f"The output is the {role} file. Write it somewhere else.")
     if output is None:
         return

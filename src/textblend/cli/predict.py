@@ -1,36 +1,33 @@
 """textblend predict"""
 
-import json
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, BinaryIO
+from typing import Annotated
 
 import typer
 
 import textblend
-from textblend.cli.options import Encoding, Format, ModelPath, TextColumn
-from textblend.cli.output import counted, notice, printable, report_columns
+from textblend.cli.options import Encoding, Format, ModelPath, NoHeader, TextColumn
+from textblend.cli.output import counted, notice, report_columns
 from textblend.cli.paths import check_output
 from textblend.data.options import ReadOptions
-from textblend.data.reader import stream_texts
+from textblend.data.reader import Reading, expand, stream_texts
 from textblend.data.source import DEFAULT_ENCODING, STANDARD_INPUT
+from textblend.data.writers.destination import WRITERS, choose_destination, open_writer
+from textblend.data.writers.layout import plan_layout
+from textblend.data.writers.results import Batcher, Row
 from textblend.errors import ConfigError
-from textblend.evaluation.metrics import Classifier
-from textblend.files import replacing
-
-_BATCH_ROWS = 1024
-_BATCH_CHARACTERS = 1 << 22
-_UNREADABLE = b'{"label": null, "confidence": null, "error": "unreadable row"}\n'
-_OTHER_FORMATS = (".csv", ".tsv", ".parquet", ".xlsx", ".gz", ".zst", ".tblend")
 
 
 def predict(
     model_path: ModelPath,
-    file: Annotated[
-        str | None,
-        typer.Argument(metavar="FILE", help="Texts to label. Standard input if - or absent."),
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[FILE]...",
+            help="Files, folders or patterns with the texts. Standard input if - or absent.",
+        ),
     ] = None,
     text: Annotated[
         list[str] | None,
@@ -40,96 +37,65 @@ def predict(
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="Write here, not to standard output."),
     ] = None,
+    output_format: Annotated[
+        str | None,
+        typer.Option(
+            "--output-format",
+            metavar="NAME",
+            help=f"{', '.join(WRITERS)}. Default: by the extension of -o, or else jsonl.",
+        ),
+    ] = None,
+    keep_columns: Annotated[
+        bool, typer.Option("--keep-columns", help="Write the input's columns too.")
+    ] = False,
     text_column: TextColumn = None,
+    no_header: NoHeader = False,
     format: Format = None,
     encoding: Encoding = DEFAULT_ENCODING,
 ) -> None:
-    """Label texts. Writes a line of JSON for each input row, in order."""
-    if text and file is not None:
+    """Label or score texts. Writes one row for each input row, in order."""
+    if text and files:
         raise ConfigError("Give either a file or --text, not both.")
-    if not text and file is None:
+    if not text and not files:
         if sys.stdin.isatty():
             raise ConfigError('Give a file, --text "...", or - to type one text on each line.')
-        file = STANDARD_INPUT
+        files = [STANDARD_INPUT]
     if output == Path("-"):
         output = None
-    check_output(output, {"model": model_path, "input": 0 if file == STANDARD_INPUT else file})
-    if output is not None and output.suffix.lower() in _OTHER_FORMATS:
-        raise ConfigError(f"Results are JSON Lines, not {output.suffix}. End the name in .jsonl.")
+    inputs = expand(files) if files else []
+    check_output(output, {"model": model_path, "input": inputs})
+    destination = choose_destination(output, output_format)
     model = textblend.load(model_path)
 
-    with _open_output(output) as stream:
-        writer = _Writer(model, stream)
-        if file is None:
-            writer.write(text or ())
-        else:
-            _predict_file(writer, file, text_column, format, encoding)
-    if output is not None:
-        notice(f"Wrote {counted(writer.n_written, 'result')} to {output}.")
-
-
-class _Writer:
-    """Predicts in batches. `flush` ends a batch early, so that a live pipe gets its answers."""
-
-    def __init__(self, model: Classifier, stream: BinaryIO) -> None:
-        self._model = model
-        self._stream = stream
-        self._pending: list[str | None] = []
-        self._n_characters = 0
-        self._openings = [
-            f'{{"label": {printable(json.dumps(label, ensure_ascii=False))}, '.encode()
-            for label in model.labels
-        ]
-        self.n_written = 0
-
-    def write(self, texts: Iterable[str | None]) -> None:
-        for text in texts:
-            self._pending.append(text)
-            self._n_characters += len(text or "")
-            if len(self._pending) == _BATCH_ROWS or self._n_characters >= _BATCH_CHARACTERS:
-                self.flush()
-        self.flush()
-
-    def flush(self) -> None:
-        if not self._pending:
-            return
-        texts, self._pending, self._n_characters = self._pending, [], 0
-        probabilities = self._model.predict_proba([text or "" for text in texts])
-        results = zip(
-            texts,
-            probabilities.argmax(axis=1).tolist(),
-            probabilities.max(axis=1).tolist(),
-            strict=True,
+    batcher = Batcher(model)
+    rows: Iterable[Row]
+    if files:
+        options = ReadOptions(
+            text_columns=tuple(text_column or ()),
+            no_header=no_header,
+            format=format,
+            encoding=encoding,
         )
-        lines = [
-            _UNREADABLE if text is None else b'%b"confidence": %.6f}\n' % (self._openings[best], p)
-            for text, best, p in results
-        ]
-        self._stream.write(b"".join(lines))
-        self._stream.flush()
-        self.n_written += len(texts)
-
-
-def _predict_file(
-    writer: _Writer, file: str, text_column: list[str] | None, format: str | None, encoding: str
-) -> None:
-    options = ReadOptions(text_columns=tuple(text_column or ()), format=format, encoding=encoding)
-    reading, rows = stream_texts([file], options, before_wait=writer.flush)
-    if text_column and reading.format == "lines":
-        raise ConfigError(
-            f"{reading.source} is read as plain lines, which have no columns. "
-            "Add --format csv or --format jsonl, or drop --text-column."
+        reading, rows = stream_texts(
+            files, options, keep_columns=keep_columns, before_wait=batcher.flush
         )
-    report_columns(reading)
-    writer.write(text for text, _ in rows)
-    for phrase in reading.describe_skipped():
-        notice(f"{reading.source}: the label is null for {phrase}.")
-
-
-@contextmanager
-def _open_output(output: Path | None) -> Iterator[BinaryIO]:
-    if output is None:
-        yield sys.stdout.buffer
+        if text_column and reading.format == "lines":
+            raise ConfigError(
+                f"{reading.source} is read as plain lines, which have no columns. "
+                "Add --format csv or --format jsonl, or drop --text-column."
+            )
+        report_columns(reading)
     else:
-        with replacing(output) as temporary, temporary.open("wb") as stream:
-            yield stream
+        reading = Reading(source="--text", format="lines", columns=("text",))
+        rows = [(given, {"text": given}) for given in text or ()]
+
+    layout = plan_layout(model, destination.format, reading if keep_columns else None, inputs)
+    with open_writer(destination, layout) as write:
+        batcher.run(rows, layout, write)
+
+    for phrase in reading.describe_skipped():
+        notice(f"{reading.source}: no prediction for {phrase}.")
+    for name, new_name in layout.kept.renamed.items() if layout.kept else ():
+        notice(f"The input's column {name!r} is kept as {new_name!r}.")
+    if output is not None:
+        notice(f"Wrote {counted(batcher.n_written, 'result')} to {output}.")

@@ -1,0 +1,98 @@
+"""Where predictions go, and in which format."""
+
+import errno
+import gzip
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+from textblend.data.formats import EXTENSIONS
+from textblend.data.source import extension, optional_library
+from textblend.data.writers.delimited import write_delimited
+from textblend.data.writers.json_lines import write_json_lines
+from textblend.data.writers.layout import Batch, Layout
+from textblend.errors import ConfigError
+from textblend.files import replacing
+
+Write = Callable[[Batch], None]
+
+
+def _write_parquet(*arguments: Any) -> AbstractContextManager[Write]:
+    optional_library("pyarrow.parquet", "Writing Parquet")
+    from textblend.data.writers.parquet import write_parquet
+
+    return write_parquet(*arguments)
+
+
+# Each takes the stream, the layout and a folder for temporary files.
+WRITERS: dict[str, Callable[[IO[bytes], Layout, Path | None], AbstractContextManager[Write]]] = {
+    "jsonl": write_json_lines,
+    "csv": partial(write_delimited, separator=","),
+    "tsv": partial(write_delimited, separator="\t"),
+    "parquet": _write_parquet,
+}
+_NOT_WRITTEN = (".tblend", ".xlsx", ".xls", ".ods", ".arrow", ".feather", ".zip", ".bz2", ".xz")
+_OUT_OF_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
+
+
+@dataclass(frozen=True)
+class Destination:
+    path: Path | None  # None is standard output
+    format: str
+    compression: str | None = None
+
+
+def choose_destination(path: Path | None, format: str | None) -> Destination:
+    """Go by `format`, or else by the extension. Refuse now what would fail after the work."""
+    name = path.name.lower() if path else ""
+    suffix = extension(name)
+    compression = None if Path(name).suffix == suffix else Path(name).suffix
+    if suffix in _NOT_WRITTEN:
+        raise ConfigError(
+            f"Results cannot be written as {suffix}. End the name in .jsonl, .csv, .tsv or "
+            ".parquet."
+        )
+    implied = EXTENSIONS[suffix] if EXTENSIONS.get(suffix) in WRITERS else "jsonl"
+    chosen = implied if format is None else format.lower()
+    if chosen not in WRITERS:
+        raise ConfigError(f"Unknown --output-format {format!r}. Choose from {', '.join(WRITERS)}.")
+    if chosen == "parquet":
+        if compression:
+            raise ConfigError(f"Parquet compresses itself. Drop {compression} from the name.")
+        if path is None and sys.stdout.isatty():
+            raise ConfigError("Parquet cannot be shown in a terminal. Give -o a file name.")
+    return Destination(path, chosen, compression)
+
+
+@contextmanager
+def open_writer(destination: Destination, layout: Layout) -> Iterator[Write]:
+    """Yield a function that writes a batch. A file is replaced only if the block succeeds."""
+    path = destination.path
+    try:
+        with ExitStack() as stack:
+            stream: Any = sys.stdout.buffer
+            scratch = None
+            if path is not None:
+                draft = stack.enter_context(replacing(path))
+                stream = stack.enter_context(draft.open("wb"))
+                # Beside the output, as the system's temporary folder is often small or in memory.
+                scratch = draft.parent if draft.is_file() else None
+            if destination.compression:
+                stream = stack.enter_context(_compressing(stream, destination.compression))
+            yield stack.enter_context(WRITERS[destination.format](stream, layout, scratch))
+    except OSError as error:
+        if path is not None and error.errno in _OUT_OF_ROOM:
+            error.filename = str(path)
+        raise
+
+
+def _compressing(stream: IO[bytes], compression: str) -> Any:
+    if compression == ".gz":
+        # With no name or time in the header, the same results give the same bytes.
+        return gzip.GzipFile("", "wb", compresslevel=6, fileobj=stream, mtime=0)
+    package = "compression" if sys.version_info >= (3, 14) else "backports"
+    return optional_library(f"{package}.zstd", f"Writing {compression}").ZstdFile(stream, "wb")

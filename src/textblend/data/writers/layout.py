@@ -1,0 +1,110 @@
+"""The columns of the output: those kept from the input, then the prediction's."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from textblend.data.reading import Reading
+from textblend.errors import DataError
+from textblend.runtime.model import Label, Model
+
+Cells = dict[str, Any]
+
+FIELDS = {
+    "single": ("label", "confidence"),
+    "multi": ("labels", "confidences"),
+    "score": ("score",),
+}
+ERROR_FIELD = "error"  # in JSON Lines, on a row that cannot be read
+MAX_COLUMNS = 16_384  # as many as Excel opens
+_PREFIX = "input_"
+_FIXED_COLUMNS = ("csv", "tsv", "lines", "fasttext")  # formats that cannot add a column later
+
+
+class Batch(NamedTuple):
+    results: list[list[Any]]  # a column for each field
+    cells: list[Cells] | None  # the kept cells of each row, by their names in the output
+    unreadable: list[int]  # the rows whose results are None
+
+
+class KeptColumns:
+    """Names the input's columns in the output. JSON rows and later files can bring new ones.
+
+    The prediction's fields always keep their names, and a column that clashes with one gives way.
+    Case is ignored in that, as it is by databases and by our own reader.
+    """
+
+    def __init__(self, names: Iterable[str], *, reserved: Iterable[str], is_table: bool) -> None:
+        self.names: dict[str, str] = {}  # in the input -> in the output
+        self.renamed: dict[str, str] = {}
+        self._reserved = set(reserved)
+        self._taken: set[str] = set()
+        self._is_table = is_table
+        self._add(names)
+
+    def rename(self, cells: Cells) -> Cells:
+        if not cells.keys() <= self.names.keys():
+            self._add(cells)
+        if self.renamed:
+            return {self.names[name]: value for name, value in cells.items()}
+        return cells
+
+    def _add(self, names: Iterable[str]) -> None:
+        if len(self.names) > MAX_COLUMNS and not self._is_table:  # keys that are data, such as ids
+            self.names = dict(self.renamed)
+            self._taken = {_folded(name) for name in self.renamed.values()}
+        new = [name for name in names if name not in self.names]
+        if len(self.names) + len(new) > MAX_COLUMNS and self._is_table:
+            raise DataError(
+                f"The input has more than {MAX_COLUMNS:,} different columns, too many for a table. "
+                "Write JSON Lines, or drop --keep-columns."
+            )
+        self._taken.update(map(_folded, new))
+        for name in new:
+            free = name
+            if _folded(name) in self._reserved:
+                free = _PREFIX + name.strip()
+                while _folded(free) in self._taken:
+                    free = _PREFIX + free
+                self.renamed[name] = free
+                self._taken.add(_folded(free))
+                self._reserved.add(_folded(free))
+            self.names[name] = free
+
+
+def _folded(name: str) -> str:
+    return name.strip().casefold()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    task: str
+    labels: Sequence[Label]
+    kept: KeptColumns | None = None
+    columns_can_grow: bool = False  # so a table's header is known only after the last row
+    parquet_inputs: Sequence[str] = ()  # whose column types Parquet output keeps
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return FIELDS[self.task]
+
+    @property
+    def kept_names(self) -> list[str]:
+        return list(self.kept.names.values()) if self.kept else []
+
+
+def plan_layout(model: Model, format: str, kept: Reading | None, inputs: Sequence[str]) -> Layout:
+    """The layout for output in `format`. `kept` describes the input if its columns are kept."""
+    if kept is None:
+        return Layout(task=model.task, labels=model.labels)
+    is_table = format != "jsonl"
+    is_parquet = kept.format == "parquet" and all(Path(path).is_file() for path in inputs)
+    reserved = [*FIELDS[model.task], *([] if is_table else [ERROR_FIELD])]
+    return Layout(
+        task=model.task,
+        labels=model.labels,
+        kept=KeptColumns(kept.columns, reserved=reserved, is_table=is_table),
+        columns_can_grow=len(inputs) > 1 or kept.format not in _FIXED_COLUMNS,
+        parquet_inputs=inputs if is_parquet else (),
+    )
