@@ -1,71 +1,13 @@
 import json
-import os
 import signal
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
 import pytest
-from typer.testing import CliRunner
+from running import COMMAND, interruptible, labels_in, live_predict, posix_only, run, save_model
 
 import textblend
-from textblend.cli.app import app
-from textblend.runtime.quantise import StudentWeights, build_model
-from textblend.text.vocabulary import build_vocabulary
-
-COMMAND = [sys.executable, "-m", "textblend"]
-PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, links or pipes")
-
-
-def save_model(labels=("other", "billing", "delivery"), training=None):
-    """The word "card" gives the second label, "parcel" the third and any other the first."""
-    vocabulary = list(build_vocabulary(["card parcel"] * 5, pieces=[], max_size=500))
-    embeddings = np.zeros((len(vocabulary), 2), np.float32)
-    embeddings[[vocabulary.index("card"), vocabulary.index("parcel")]] = np.eye(2)
-    weights = StudentWeights(
-        embeddings=embeddings,
-        filters=[np.eye(2, dtype=np.float32)[:, None]],
-        biases=[np.zeros(2, np.float32)],
-        head=np.array([[0, 0, 0, 0], [5, 0, 0, 0], [0, 5, 0, 0]], np.float32),
-        head_bias=np.array([1, 0, 0], np.float32),
-    )
-    model = build_model(weights, vocabulary=vocabulary, labels=labels, training=training or {})
-    model.save("m.tblend")
-
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    save_model()
-    Path("in.csv").write_text('text,label\ncard,billing\n"my\nparcel",delivery\nhello,billing\n')
-
-
-def run(*arguments, input=None):
-    return CliRunner().invoke(app, arguments, input=input, catch_exceptions=False)
-
-
-def labels_in(output):
-    return [json.loads(line)["label"] for line in output.splitlines()]
-
-
-@contextmanager
-def live_predict(*arguments):
-    """Yields the process, and a function that sends a line and waits for the answer."""
-    command = [*COMMAND, "predict", "m.tblend", *arguments]
-    with ThreadPoolExecutor(1) as pool, subprocess.Popen(command, bufsize=0, **PIPES) as process:
-
-        def ask(line):
-            process.stdin.write(line)
-            return labels_in(pool.submit(process.stdout.readline).result(timeout=60))
-
-        try:
-            yield process, ask
-        finally:
-            process.kill()
 
 
 def test_predict_agrees_with_the_library():
@@ -109,7 +51,9 @@ def test_a_failure_leaves_the_old_output():
     [
         ("predict m.tblend in.csv -o ./in.csv", "is the input file"),
         ("predict m.tblend in.csv -o m.tblend", "is the model file"),
-        ("predict m.tblend in.csv -o out.csv", "JSON Lines"),
+        ("predict m.tblend in.csv -o out.xlsx", "cannot be written as .xlsx"),
+        ("predict m.tblend in.csv -o out.parquet.gz", "Drop .gz"),
+        ("predict m.tblend in.csv --output-format xml", "jsonl, csv"),
         ("predict m.tblend in.csv -o .", "folder"),
         ("predict m.tblend in.csv -o absent/out.jsonl", "out.jsonl: No such file"),
         ("predict m.tblend in.csv --text x", "not both"),
@@ -160,14 +104,10 @@ def test_a_closed_pipe_is_quiet():
 
 @posix_only
 def test_ctrl_c_is_quiet():
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job's is off
-    try:
-        with live_predict() as (process, ask):
-            ask(b"card\n")
-            process.send_signal(signal.SIGINT)
-            assert (process.wait(60), process.stderr.read().strip()) == (130, b"")
-    finally:
-        signal.signal(signal.SIGINT, previous)
+    with interruptible(), live_predict() as (process, ask):
+        ask(b"card\n")
+        process.send_signal(signal.SIGINT)
+        assert (process.wait(60), process.stderr.read().strip()) == (130, b"")
 
 
 def test_evaluate_reports_scores_and_what_it_could_not_use():
@@ -206,7 +146,8 @@ def test_info_names_the_kernel(monkeypatch):
 
 def test_info_shows_the_training_record():
     result = {"name": "blended student", "accuracy": 0.875, "bytes": 9000, "microseconds": 2.0}
-    save_model(training={"plan": {}, "seconds": 9.0, "results": [result], "kept": result["name"]})
+    record = {"metric": "accuracy", "weighted": False, "results": [result], "kept": result["name"]}
+    save_model(training=record)
     assert "87.5" in run("info", "m.tblend").stdout
     save_model(training={"origin": "imported"})
     assert "origin imported" in run("info", "m.tblend").stdout
@@ -220,9 +161,11 @@ def test_commands_import_nothing_from_the_train_extra():
     script = """
 import sys
 from textblend.cli.app import app
-for arguments in ["predict m.tblend in.csv", "evaluate m.tblend in.csv", "info m.tblend"]:
-    assert not app(arguments.split(), standalone_mode=False)
-assert not {"scipy", "sklearn", "tokenizers", "torch", "transformers"} & set(sys.modules)
+for command in ["predict m.tblend -o out.csv.gz", "evaluate m.tblend", "inspect"]:
+    assert not app([*command.split(), "in.csv"], standalone_mode=False)
+assert not app(["info", "m.tblend"], standalone_mode=False)
+extras = {"pyarrow", "scipy", "sklearn", "tokenizers", "torch", "transformers"}
+assert not extras & set(sys.modules)
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr

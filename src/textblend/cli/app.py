@@ -12,6 +12,7 @@ import typer
 import textblend
 from textblend.cli.evaluate import evaluate
 from textblend.cli.info import info
+from textblend.cli.inspect import inspect
 from textblend.cli.output import notice
 from textblend.cli.predict import predict
 from textblend.cli.train import train
@@ -72,5 +73,5 @@ def _drop_unwritable_output() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-for _command in (train, predict, evaluate, info):
+for _command in (train, predict, evaluate, inspect, info):
     app.command()(_reporting_errors(_command))

@@ -1,0 +1,169 @@
+"""textblend inspect"""
+
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any
+
+import typer
+from rich.table import Table
+
+from textblend.cli.options import (
+    AsJson,
+    Encoding,
+    Format,
+    KeepSpellings,
+    LabelColumn,
+    NoHeader,
+    Soft,
+    TaskName,
+    TextColumn,
+    WeightColumn,
+)
+from textblend.cli.output import counted, notice, print_facts, print_json, printable, stdout
+from textblend.data.names import listed
+from textblend.data.options import ReadOptions
+from textblend.data.reading import Reading
+from textblend.data.source import DEFAULT_ENCODING
+from textblend.data.summary import summarise
+
+_N_COMMONEST, _N_RAREST = 20, 5
+_MAX_MERGES = 10
+_BAR_WIDTH = 20
+_TASKS = {"single": "one label a text", "multi": "any number of labels a text", "score": "a number"}
+
+
+def inspect(
+    data: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="DATA...", help="Files, folders, patterns, or - for standard input."
+        ),
+    ],
+    as_json: AsJson = False,
+    text_column: TextColumn = None,
+    label_column: LabelColumn = None,
+    weight_column: WeightColumn = None,
+    task: TaskName = None,
+    soft: Soft = False,
+    no_header: NoHeader = False,
+    keep_spellings: KeepSpellings = False,
+    format: Format = None,
+    encoding: Encoding = DEFAULT_ENCODING,
+) -> None:
+    """Show what is read from data: its columns, labels, lengths and repeated texts."""
+    options = ReadOptions(
+        format=format,
+        encoding=encoding,
+        text_columns=tuple(text_column or ()),
+        label_columns=tuple(label_column or ()),
+        weight_column=weight_column,
+        task=task,
+        soft=soft,
+        no_header=no_header,
+        merge_labels=not keep_spellings,
+    )
+    reading, summary = summarise(data, options)
+    for note in reading.notes:
+        notice(note)
+    if as_json:
+        print_json(summary)
+        return
+    print_facts([*_how_read(reading, summary), *_contents(summary)])
+    if summary["labels"]:
+        stdout.print()
+        stdout.print(_label_table(summary))
+    if examples := summary["conflicts"]["examples"]:
+        stdout.print()
+        stdout.print(_conflict_table(examples, summary["task"]))
+
+
+def _how_read(reading: Reading, summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    yield "Data", f"{reading.source} ({reading.format})"
+    if reading.text_columns:
+        yield "Columns", listed(reading.columns)
+    weights = () if reading.weight_column is None else (reading.weight_column,)
+    roles = {"Text": reading.text_columns, "Labels": reading.label_columns, "Weights": weights}
+    for role, names in roles.items():
+        if names:
+            how = " (judged by content)" if names[0] in reading.by_content else ""
+            yield f"{role} from", listed(names) + how
+    if summary["label_problem"]:
+        yield "Labels", f"none read. {summary['label_problem']}"
+    else:
+        soft = ", given as probabilities" if reading.soft else ""
+        yield "Task", f"{reading.task}: {_TASKS[reading.task]}{soft}"
+    yield "Usable rows", f"{summary['rows']:,}"
+    yield "Skipped", "\n".join(reading.describe_skipped()) or "none"
+
+
+def _contents(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if merged := summary["merged"]:
+        lines = [f"{listed([old])} as {listed([new])}" for old, new in merged.items()]
+        yield "Merged spellings", _some(lines, _MAX_MERGES, "\n")
+    if summary["rows_without_labels"] is not None:
+        yield "With no label", counted(summary["rows_without_labels"], "row")
+    if summary["scores"]:
+        yield "Scores", _spread(summary["scores"], ",.7g")
+    yield "Characters", _spread(summary["lengths"], ",.0f")
+    repeated = f"{counted(summary['duplicates'], 'row')} with the text of an earlier one"
+    yield "Duplicates", repeated if summary["duplicates"] else "none"
+    if summary["task"]:
+        found = summary["conflicts"]
+        what = "scores" if summary["task"] == "score" else "labels"
+        conflicts = f"{counted(found['texts'], 'text')} under different {what}"
+        yield "Conflicts", f"{conflicts}, in {found['rows']:,} rows" if found["texts"] else "none"
+
+
+def _spread(figures: dict[str, float], style: str) -> str:
+    low, median, most, high = (format(value, style) for value in figures.values())
+    return f"{low} to {high}; median {median}, 95% up to {most}"
+
+
+def _some(items: list[str], limit: int, separator: str) -> str:
+    more = [f"and {len(items) - limit:,} more"] if len(items) > limit else []
+    return separator.join([*items[:limit], *more])
+
+
+def _one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n")
+
+
+def _label_table(summary: dict[str, Any]) -> Table:
+    labels = list(summary["labels"].items())
+    table = Table(box=None, pad_edge=False)
+    table.add_column(counted(len(labels), "label"), overflow="fold", max_width=40)
+    table.add_column("Rows", justify="right", no_wrap=True)
+    table.add_column("Share", justify="right", no_wrap=True)
+    table.add_column(no_wrap=True)
+    block = "#" if stdout.options.ascii_only else "█"
+
+    def add(rows: Iterable[tuple[str, int]]) -> None:
+        for label, n in rows:
+            bar = block * round(_BAR_WIDTH * n / (labels[0][1] or 1))
+            table.add_row(_one_line(label[:200]), f"{n:,}", f"{n / summary['rows']:.1%}", bar)
+
+    if (n_left_out := len(labels) - _N_COMMONEST - _N_RAREST) > 1:
+        add(labels[:_N_COMMONEST])
+        table.add_row(f"... {n_left_out:,} more; --json lists all", style="dim")
+        add(labels[-_N_RAREST:])
+    else:
+        add(labels)
+    return table
+
+
+def _conflict_table(examples: list[dict[str, Any]], task: str) -> Table:
+    table = Table(box=None, pad_edge=False)
+    table.add_column("Conflicting text", overflow="fold")
+    table.add_column("Scores" if task == "score" else "Labels", overflow="fold")
+    for example in examples:
+        targets = "\n".join(_one_line(_target(target)) for target in example["labels"])
+        table.add_row(_one_line(example["text"]), targets)
+    return table
+
+
+def _target(target: Any) -> str:
+    if isinstance(target, float):
+        return f"{target:.7g}"
+    if isinstance(target, dict):
+        target = [f"{label} {share:.3g}" for label, share in target.items()]
+    names = [target] if isinstance(target, str) else target
+    return _some([name[:200] for name in names], _N_RAREST, ", ") or "(no label)"
