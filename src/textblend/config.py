@@ -5,7 +5,7 @@ import json
 import math
 import re
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -14,6 +14,8 @@ from textblend.errors import ConfigError
 from textblend.runtime.model import load
 
 CONFIG_PARSERS: dict[str, Callable[[str], Any]] = {".toml": tomllib.loads, ".json": json.loads}
+
+BALANCED = "balanced"
 
 _UNITS = {"h": 3600, "m": 60, "s": 1}
 _DURATION_PART = r"(\d+(?:\.\d+)?)\s*(h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?)\s*"
@@ -51,6 +53,8 @@ class TrainConfig:
     soft_weight: float = 0.8  # λ of Pahwa (2018), whose own value is 0.5
     temperature: float = 4.0
     augment: bool = True
+    class_weight: str | Mapping[str, float] = dataclasses.field(default_factory=dict)
+    balanced_sampling: bool = False
 
     vocabulary_size: int = 30_000
     embedding_size: int = 128
@@ -74,6 +78,8 @@ class TrainConfig:
                 continue
             if expected := _unmet_requirement(field.name, value):
                 raise ConfigError(f"{field.name} must be {expected}, not {value!r}.")
+        if self.class_weight and self.balanced_sampling:
+            raise ConfigError("Use either class weights or balanced sampling, not both.")
 
     @classmethod
     def from_dict(cls, settings: Mapping[str, Any]) -> Self:
@@ -118,7 +124,15 @@ def _unmet_requirement(name: str, value: object) -> str | None:
         ):
             return None
         return "a list of at most eight whole numbers from 1 to 8"
-    if name == "augment":
+    if name == "class_weight":
+        fits = isinstance(value, dict) and all(
+            isinstance(label, str) and _is_number(weight, 1e-6, 1e6, whole=False)
+            for label, weight in value.items()
+        )
+        return (
+            None if fits or value == BALANCED else "'balanced', or a number above 0 for each label"
+        )
+    if name in ("augment", "balanced_sampling"):
         return None if isinstance(value, bool) else "true or false"
     return None if isinstance(value, str) and value.strip() else "a name"
 
@@ -135,6 +149,19 @@ def parse_duration(text: str) -> float:
     if not re.fullmatch(f"(?:{_DURATION_PART})+", cleaned):
         raise ConfigError(f"Cannot read the duration {text!r}. Write it like 90s, 10m or 1h30m.")
     return sum(float(n) * _UNITS[unit[0]] for n, unit in re.findall(_DURATION_PART, cleaned))
+
+
+def parse_class_weights(items: Sequence[str]) -> str | dict[str, float]:
+    """`balanced`, or any number of `LABEL=WEIGHT`."""
+    if list(items) == [BALANCED]:
+        return BALANCED
+    try:
+        pairs = (item.rsplit("=", 1) for item in items)
+        return {label.strip(): float(weight) for label, weight in pairs}
+    except ValueError:
+        raise ConfigError(
+            "Write --class-weight balanced, or --class-weight LABEL=NUMBER once for each label."
+        ) from None
 
 
 def read_config(path: Path) -> TrainConfig:

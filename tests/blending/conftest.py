@@ -4,8 +4,6 @@ import toy
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 from transformers import BertConfig, BertModel, PreTrainedTokenizerFast
 
-from textblend.blending.corpus import build_corpus
-
 
 @pytest.fixture(scope="session")
 def encoder_folder(tmp_path_factory):
@@ -38,11 +36,13 @@ def encoder_folder(tmp_path_factory):
 @pytest.fixture
 def corpus():
     long_text = ("refund " + "please " * 50, "zebra")
-    return build_corpus(
+    return toy.corpus(
         [*toy.examples(60), long_text],
         toy.examples(30, seed=1),
         ["parcel today", "help " * 99],
-        pieces=(),
-        vocabulary_size=500,
-        seed=0,
     )
+
+
+@pytest.fixture(params=["bilstm", "transformer"])
+def teacher(request, encoder_folder):
+    return "bilstm" if request.param == "bilstm" else str(encoder_folder)

@@ -3,8 +3,8 @@ import pytest
 import torch
 import toy
 
-from textblend.blending.corpus import build_corpus
-from textblend.blending.ngrams import fit_mix, fit_ngrams
+from textblend.blending.mix import fit_mix
+from textblend.blending.ngrams import fit_ngrams
 from textblend.blending.results import finish_student
 from textblend.models.cnn import Cnn
 
@@ -12,7 +12,7 @@ from textblend.models.cnn import Cnn
 def fitted(n_labels, n_rows=None):
     cues = {label: [f"cue{label}"] for label in range(n_labels)}
     train, valid = toy.examples(20 * n_labels, cues=cues), toy.examples(100, 1, cues)
-    corpus = build_corpus(train, valid, [], pieces=(), vocabulary_size=500, seed=0)
+    corpus = toy.corpus(train, valid)
     with toy.stage() as stage:
         return corpus, *fit_ngrams(corpus, stage, n_rows)
 
@@ -30,6 +30,16 @@ def test_the_runtime_carries_the_linear_model(n_labels):
     assert result["int8_agreement"] >= 0.99
 
 
+@pytest.mark.parametrize(("task", "rows"), [("multi", toy.tagged), ("score", toy.scored)])
+def test_the_linear_model_serves_other_tasks(task, rows):
+    corpus = toy.corpus(rows(300), rows(100, seed=1), task=task)
+    with toy.stage() as stage:
+        ngrams, _ = fit_ngrams(corpus, stage, None)
+    vectors = torch.zeros(len(corpus.tokeniser.vocabulary), 4)
+    blind = Cnn(vectors, widths=(1,), n_filters=4, n_classes=corpus.n_classes, dropout=0).eval()
+    assert finish_student("test", blind, ngrams, corpus).result[corpus.task.metric] > 0.9
+
+
 def test_too_many_labels_get_no_table():
     assert fitted(18)[1:] == (None, 0)
 
@@ -41,7 +51,7 @@ def test_a_sample_that_lacks_labels_still_fits():
 
 def test_a_network_that_needs_no_help_gets_no_table():
     corpus, ngrams, _ = fitted(3)
-    perfect = 10 * np.eye(3, dtype=np.float32)[corpus.valid.classes]
-    mix = fit_mix(perfect, ngrams, corpus.valid)
+    perfect = 10 * corpus.valid.dense_targets
+    mix = fit_mix(perfect, ngrams, corpus)
     assert mix.ngrams is None
     assert mix.network_weight == pytest.approx(1, abs=0.05)

@@ -11,19 +11,9 @@ from textblend.blending.recurrent_teacher import RecurrentTeacher
 from textblend.config import TrainConfig
 from textblend.errors import DataError
 
-ROWS = toy.examples(300)
+ROWS = toy.table(toy.examples(300))
 NEW_TEXTS, NEW_LABELS = map(list, zip(*toy.examples(60, seed=5), strict=True))
 ALONE = TrainConfig(teacher="none", **toy.QUICK)
-
-
-def weights(model, tmp_path):
-    model.with_training({}).save(tmp_path / "weights.tblend")
-    return (tmp_path / "weights.tblend").read_bytes()
-
-
-@pytest.fixture(params=["bilstm", "transformer"])
-def teacher(request, encoder_folder):
-    return "bilstm" if request.param == "bilstm" else str(encoder_folder)
 
 
 def test_the_student_learns_from_the_teacher(teacher, tmp_path):
@@ -50,14 +40,14 @@ def test_a_plan_cut_by_time_replays_to_the_same_weights(teacher, precision, tmp_
     torch.manual_seed(99)
     again = pipeline.train(ROWS, TrainConfig.from_dict(plan), unlabelled=NEW_TEXTS, spent=1e3)
     assert again.info()["training"]["plan"] == plan
-    assert weights(again, tmp_path) == weights(first, tmp_path)
+    assert toy.weights(again, tmp_path) == toy.weights(first, tmp_path)
 
 
 def test_another_seed_gives_another_model_and_the_callers_generator_is_left_alone(tmp_path):
     state = torch.get_rng_state()
     models = [pipeline.train(ROWS, dataclasses.replace(ALONE, seed=seed)) for seed in (0, 0, 1)]
     assert torch.equal(torch.get_rng_state(), state)
-    first, same, other = (weights(model, tmp_path) for model in models)
+    first, same, other = (toy.weights(model, tmp_path) for model in models)
     assert first == same != other
 
 
@@ -71,7 +61,7 @@ def test_a_bad_teacher_is_not_kept(monkeypatch):
 
 def test_integer_labels_stay_integers():
     cues = dict(zip([10, 2, 1], toy.CUES.values(), strict=True))
-    model = pipeline.train(toy.examples(90, cues=cues), ALONE)
+    model = pipeline.train(toy.table(toy.examples(90, cues=cues)), ALONE)
     assert model.labels == [1, 2, 10]
     assert model.predict(["my refund please", "the parcel today"]) == [10, 2]
 
@@ -79,13 +69,15 @@ def test_integer_labels_stay_integers():
 def test_chinese_and_emoji_carry_labels():
     cues = {"refund": ["退款"], "happy": ["🙂"], "angry": ["😡"]}
     rows = [(text.replace(" ", "的"), label) for text, label in toy.examples(150, cues=cues)]
-    assert pipeline.train(rows, ALONE).predict(["请退款吧", "help🙂", "help😡"]) == list(cues)
+    assert pipeline.train(toy.table(rows), ALONE).predict(["请退款吧", "help🙂", "help😡"]) == list(
+        cues
+    )
 
 
 @pytest.mark.parametrize("texts", [("refund", "parcel", "parcel late"), ("\u200b", "?", "!")])
 def test_three_rows_with_no_time_still_train(teacher, texts):
     rows = list(zip(texts, "abb", strict=True))
-    model = pipeline.train(rows, TrainConfig(teacher=teacher), spent=1e3)
+    model = pipeline.train(toy.table(rows), TrainConfig(teacher=teacher), spent=1e3)
     assert model.predict_proba("refund").sum() == pytest.approx(1)
     plan = model.info()["training"]["plan"]
     assert plan["teacher_steps"] == plan["student_steps"] == 2
@@ -93,15 +85,15 @@ def test_three_rows_with_no_time_still_train(teacher, texts):
 
 def test_given_validation_rows_are_checked():
     notices = toy.Notices()
-    valid = [("courier is so late", "apple"), ROWS[0], ("hello", "pear")]
+    valid = toy.table([("courier is so late", "apple"), *toy.examples(1), ("hello", "pear")])
     record = pipeline.train(ROWS, ALONE, valid=valid, reporter=notices).info()["training"]
     assert (record["n_train"], record["plan"]["n_valid"]) == (300, 2)
     assert "'pear'" in notices.text
     assert "also training texts" in notices.text
     with pytest.raises(DataError, match="Every validation row"):
-        pipeline.train(ROWS, ALONE, valid=valid[2:])
+        pipeline.train(ROWS, ALONE, valid=valid.take([2]))
     with pytest.raises(DataError, match="at least two"):
-        pipeline.train(ROWS[:1], ALONE, valid=valid)
+        pipeline.train(ROWS.take([0]), ALONE, valid=valid)
 
 
 def test_the_student_alone_is_unsure_of_nonsense():

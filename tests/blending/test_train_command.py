@@ -1,6 +1,10 @@
+import errno
 import json
+import subprocess
+import sys
 
 import pytest
+import torch
 import toy
 from typer.testing import CliRunner
 
@@ -51,6 +55,14 @@ def test_train_shows_what_blending_bought_and_its_plan_replays(run):
         ("data.csv -o m.tblend --time-budget 10", "90s, 10m"),
         ("data.csv -o m.tblend --model rnn", "model must be 'cnn'"),
         ("data.csv -o m.tblend --config absent.toml", "absent.toml"),
+        ("data.csv -o m.tblend --save-teacher data.csv", "is the data file"),
+        ("data.csv -o m.tblend --save-teacher ./m.tblend", "different names"),
+        ("data.csv -o m.tblend --save-teacher nowhere/t.tblend", "Cannot write"),
+        ("data.csv -o m.tblend --save-teacher t.tblend", "no teacher to save"),
+        ("data.csv -o m.tblend --from absent.tblend", "absent.tblend"),
+        ("data.csv -o m.tblend --class-weight zebra", "LABEL=NUMBER"),
+        ("data.csv -o m.tblend --class-weight zebra=-1", "above 0"),
+        ("data.csv -o m.tblend --class-weight balanced --balanced-sampling", "not both"),
     ],
 )
 def test_mistakes_are_caught_before_training(run, arguments, message):
@@ -58,6 +70,66 @@ def test_mistakes_are_caught_before_training(run, arguments, message):
     assert done.exit_code == 1
     assert message in done.stderr
     assert "Building" not in done.stderr
+
+
+def test_a_full_disk_keeps_the_old_model_and_the_same_command_resumes(run, tmp_path, monkeypatch):
+    def no_room(tensors, path, metadata):
+        path.write_bytes(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    line = "train data.csv -o m.tblend --config quick.json"
+    (tmp_path / "m.tblend").write_text("old")
+    with monkeypatch.context() as patch:
+        patch.setattr("safetensors.numpy.save_file", no_room)
+        failed = run(line)
+    assert failed.exit_code == 1
+    assert "No space" in failed.stderr
+    assert "will resume" in failed.stderr
+    assert (tmp_path / "m.tblend").read_text() == "old"
+    monkeypatch.setattr(torch.autograd, "backward", None)  # no step is left to take
+    assert "Resuming" in run(line).stderr
+    assert textblend.load("m.tblend").predict("my refund") == "zebra"
+    assert not (tmp_path / "m.tblend.checkpoint").exists()
+
+
+def test_a_killed_run_resumes_to_the_same_model(run, tmp_path):
+    line = "train data.csv -o m.tblend --config quick.json"
+    with subprocess.Popen(
+        [sys.executable, "-m", "textblend", *line.split()], stderr=subprocess.PIPE, text=True
+    ) as process:
+        assert any(message.startswith("Training the teacher") for message in process.stderr)
+        process.kill()
+    assert "Resuming" in run(line).stderr
+    assert run(line.replace("m.tblend", "whole.tblend")).exit_code == 0
+    resumed, whole = (textblend.load(name) for name in ("m.tblend", "whole.tblend"))
+    assert toy.weights(resumed, tmp_path) == toy.weights(whole, tmp_path)
+
+
+def test_probabilities_need_no_teacher(run, tmp_path):
+    shares = {"zebra": 0.9, "apple": 0.6, "mango": 0.1}
+    rows = "".join(f"{text},{shares[label]}\n" for text, label in toy.examples(300))
+    (tmp_path / "soft.csv").write_text(f"text,toxic\n{rows}")
+    done = run("train soft.csv -o m.tblend --label-column toxic --soft")
+    assert "no teacher is trained" in done.stderr
+    model = textblend.load("m.tblend")
+    assert model.labels == ["not toxic", "toxic"]
+    found = model.predict_proba([f"please {cues[0]} today" for cues in toy.CUES.values()])
+    assert found[:, 1] == pytest.approx(list(shares.values()), abs=0.08)
+
+
+@pytest.mark.parametrize(
+    ("rows", "flags", "metric"),
+    [(toy.tagged, "", "roc_auc"), (toy.scored, "--task score", "spearman")],
+)
+def test_other_tasks_go_from_a_file_to_evaluate(run, tmp_path, rows, flags, metric):
+    for name, seed in (("a.jsonl", 0), ("b.jsonl", 1)):
+        lines = [json.dumps({"text": text, "label": label}) for text, label in rows(200, seed)]
+        (tmp_path / name).write_text("\n".join(lines))
+    done = run(f"train a.jsonl -o m.tblend --valid b.jsonl --config quick.json {flags}")
+    assert done.exit_code == 0, done.stderr
+    done = run("train a.jsonl b.jsonl -o m.tblend --from m.tblend")
+    assert "trained further (kept)" in done.stdout, done.stderr
+    assert json.loads(run("evaluate m.tblend b.jsonl --json").stdout)[metric] > 0.9
 
 
 def test_a_missing_extra_is_named(run, monkeypatch):
@@ -73,7 +145,14 @@ def test_the_verdict(blended, words):
         {"name": "student alone", "accuracy": 0.9},
         {"name": "blended student", "accuracy": blended},
     ]
-    assert words in verdict({"results": results, "kept": "student alone", "plan": {"n_valid": 400}})
+    assert words in verdict(
+        {
+            "results": results,
+            "metric": "accuracy",
+            "kept": "student alone",
+            "plan": {"n_valid": 400},
+        }
+    )
 
 
 def test_a_new_budget_or_teacher_drops_a_models_plan_but_not_its_settings(run, tmp_path):

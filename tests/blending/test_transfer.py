@@ -7,7 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from textblend.blending.augment import Augmenter
-from textblend.blending.loss import NO_LABEL
 from textblend.blending.transfer import build_transfer_set
 from textblend.blending.vectors import nearest, student_embeddings
 from textblend.text.tokeniser import Tokeniser
@@ -43,21 +42,18 @@ def lessons(corpus, seconds=1e6, **options):
 @pytest.mark.parametrize("n_scored", [0, 10, 61, 5000])
 def test_student_and_teacher_see_the_same_texts(corpus, n_scored):
     made = lessons(corpus, n_scored=n_scored)
-    read = made.teacher_logits[:, 2] == 1
+    read = made.logit_rows > 0
     assert made.n_scored == read.sum() == n_scored
     sequences = made.tokens.sequences(1000)
-    for row in read.nonzero()[:, 0].tolist():
-        assert made.teacher_logits[row].tolist() == fingerprint(sequences[row])
-    assert made.scored[read].all()
-    assert made.classes[:61].tolist() == corpus.train.classes.tolist()
-    assert (made.classes[61:] == NO_LABEL).all()
-    assert made.scored[61:].all()
-    assert made.scored[:61].tolist() == read[:61].tolist()
+    for row in read.nonzero()[0]:
+        assert made.teacher_logits[made.logit_rows[row]].tolist() == fingerprint(sequences[row])
+    assert (made.logit_rows[61:] >= 0).all()
+    assert (made.logit_rows[:61] != 0).all()
 
 
 def test_without_augmentation_only_real_texts_are_read(corpus):
     made = lessons(corpus, augment=False)
-    assert made.scored.tolist() == [*(corpus.train.tokens.lengths <= 20), True, True]
+    assert (made.logit_rows > 0).tolist() == [*(corpus.train.tokens.lengths <= 20), True, True]
     assert sorted(made.tokens.lengths[61:]) == [2, 16]  # the long one was cropped
 
 

@@ -2,6 +2,9 @@
 
 import random
 
+from textblend.blending.corpus import build_corpus
+from textblend.config import TrainConfig
+from textblend.data.examples import Examples
 from textblend.training.clock import Clock, Reporter
 
 CUES = {"zebra": ["refund", "invoice"], "apple": ["parcel", "courier"], "mango": ["login", "reset"]}
@@ -24,6 +27,35 @@ def examples(n_rows, seed=0, cues=CUES):
         words.insert(rng.randrange(len(words)), rng.choice(cues[label]))
         rows.append((" ".join(words), label))
     return rows
+
+
+def table(rows, **fields):
+    return Examples(texts=[row[0] for row in rows], targets=[row[1] for row in rows], **fields)
+
+
+def corpus(train, valid, unlabelled=(), **fields):
+    config = TrainConfig(vocabulary_size=500)
+    return build_corpus(table(train, **fields), table(valid, **fields), unlabelled, config)
+
+
+def tagged(n_rows, seed=0):
+    """Each label is there if one of its cues is."""
+    rng, rows = random.Random(seed), []
+    for _ in range(n_rows):
+        labels = tuple(label for label in CUES if rng.random() < 0.3)
+        words = rng.choices(FILLER, k=4) + [rng.choice(CUES[label]) for label in labels]
+        rows.append((" ".join(rng.sample(words, len(words))), labels))
+    return rows
+
+
+def scored(n_rows, seed=0):
+    values = {"zebra": 1000.0, "apple": 1050.0, "mango": 1200.0}
+    return [(text, values[label]) for text, label in examples(n_rows, seed)]
+
+
+def weights(model, tmp_path):
+    model.with_training({}).save(tmp_path / "weights.tblend")
+    return (tmp_path / "weights.tblend").read_bytes()
 
 
 def stage(seconds=1e6):

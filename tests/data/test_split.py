@@ -63,7 +63,6 @@ def test_sides_share_no_text_and_training_has_every_label(extra, seed):
     ("texts", "labels", "message"),
     [
         (*rows(), "no labelled rows"),
-        (*rows(a=50), "at least two labels"),
         (*rows(a=1, b=1), "Too few rows"),
         (["x", "X", "y", "Y"], ["a", "a", "b", "b"], "Too few rows"),
         (["x"], ["a", "b"], "1 texts but 2 labels"),

@@ -37,6 +37,13 @@ def test_no_batch_is_left_with_a_single_row():
     assert sorted(len(batch.rows) for batch in batches) == [16, 17]
 
 
+def test_rows_come_as_often_as_their_draws_say():
+    draws = np.array([0.25, 1.0, 2.75])
+    batches = islice(training_batches(3, encode, batch_size=8, seed=0, draws=draws), 400)
+    counts = np.bincount(np.concatenate([batch.rows for batch in batches]))
+    assert counts / 400 == pytest.approx(draws, abs=0.06)
+
+
 def test_a_long_text_loses_its_middle():
     assert list(head_and_tail(list(range(10)), 5)) == [0, 1, 7, 8, 9]
     assert list(head_and_tail(np.arange(5, dtype=np.int32), 5)) == [0, 1, 2, 3, 4]

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from textblend.training.checkpoints import Checkpoints
 from textblend.training.clock import Clock, Reporter
 from textblend.training.schedule import Schedule
 
@@ -40,6 +41,22 @@ def test_an_open_schedule_keeps_its_time_and_replays(budget, step_seconds, max_s
 def test_the_rate_rises_holds_and_falls():
     factors, _ = run(1e6, 1, max_steps=20)
     assert factors == pytest.approx([0.5] + [1] * 10 + [n / 10 for n in range(9, 0, -1)])
+
+
+def test_a_resumed_run_has_what_was_left_of_its_budget(tmp_path):
+    for attempt in range(2):
+        time = Time()
+        clock = Clock(100, Reporter(), now=time)
+        clock.checkpoints = Checkpoints(tmp_path, "key")
+        with clock.stage("first", 0.5) as stage:
+            time.now += 0 if attempt else 20
+            assert stage.remember(lambda attempt=attempt: {"by": attempt}) == {"by": 0}
+        with clock.stage("second", 0.5) as stage:
+            assert stage.restore() == ({"step": 1} if attempt else None)
+            for step in range(1, 0 if attempt else 3):  # the second save is not yet due
+                time.now += 15 / step**2
+                stage.save(lambda step=step: {"step": step})
+    assert (stage.seconds, stage.elapsed(), clock.remaining()) == (40, 15, 65)
 
 
 def test_stages_share_what_is_left_and_downloads_are_free():

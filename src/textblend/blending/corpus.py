@@ -1,22 +1,28 @@
-"""The texts of one run, with their labels as class numbers and the student's tokens."""
+"""The texts of one run, with their targets, their weights and the student's tokens."""
 
 import random
-from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from functools import cached_property
+from itertools import accumulate, takewhile
 from typing import Self
 
 import numpy as np
 import numpy.typing as npt
+import torch
+from scipy import sparse
+from torch import Tensor
 
+from textblend.blending.imbalance import weigh
+from textblend.blending.targets import Outputs
+from textblend.blending.tasks import TASKS, Floats, Task
+from textblend.config import TrainConfig
+from textblend.data.examples import Examples
 from textblend.runtime.encoding import encode_texts
 from textblend.runtime.model import Label
-from textblend.text.tokeniser import Tokeniser
+from textblend.text.tokeniser import CONTINUATION, Tokeniser
 from textblend.text.vocabulary import build_vocabulary
 from textblend.training.batches import Rows, TokenIds, head_and_tail
-
-Examples = Sequence[tuple[str, Label]]
 
 _VOCABULARY_CHARACTERS = 50_000_000  # more text than this hardly changes the commonest words
 
@@ -40,9 +46,9 @@ class Tokens:
     def lengths(self) -> npt.NDArray[np.int64]:
         return np.diff(self.offsets)
 
-    def first(self, n_texts: int) -> "Tokens":
-        offsets = self.offsets[: n_texts + 1]
-        return Tokens(self.ids[: offsets[-1]], offsets)
+    def part(self, start: int, stop: int) -> "Tokens":
+        offsets = self.offsets[start : stop + 1]
+        return Tokens(self.ids[offsets[0] : offsets[-1]], offsets - offsets[0])
 
     def sequences(self, max_tokens: int, rows: Rows | None = None) -> list[TokenIds]:
         rows = np.arange(len(self)) if rows is None else rows
@@ -59,31 +65,52 @@ class Split:
     """Labelled texts in random order, so that the first n are a fair sample."""
 
     texts: list[str]
-    classes: npt.NDArray[np.int64]
+    targets: sparse.csr_matrix  # (n_texts, n_classes)
+    weights: Floats  # (n_texts,)
     tokens: Tokens
 
     def __len__(self) -> int:
         return len(self.texts)
 
-    def first(self, n_texts: int) -> "Split":
-        return Split(self.texts[:n_texts], self.classes[:n_texts], self.tokens.first(n_texts))
+    def first(self, n: int) -> "Split":
+        return Split(self.texts[:n], self.targets[:n], self.weights[:n], self.tokens.part(0, n))
 
-    def accuracy(self, scores: npt.ArrayLike) -> float:
-        """scores: (n_texts, n_classes), logits or probabilities."""
-        return float(np.mean(np.asarray(scores).argmax(axis=1) == self.classes))
+    def batch(self, rows: Rows, device: torch.device) -> tuple[Tensor, Tensor]:
+        """The targets, (n_rows, n_classes), and the weights of these rows."""
+        targets = torch.from_numpy(self.targets[rows].toarray())
+        return targets.to(device), torch.from_numpy(self.weights[rows]).to(device)
+
+    @cached_property
+    def dense_targets(self) -> Floats:
+        return np.asarray(self.targets.toarray())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Corpus:
-    labels: list[Label]
+    task: Task
+    outputs: Outputs
     tokeniser: Tokeniser
     train: Split
     valid: Split
+    draws: Floats | None  # how often each training row comes in an epoch, if not once
     unlabelled: list[str]
+
+    @property
+    def labels(self) -> list[Label]:
+        return self.outputs.labels
 
     @property
     def n_classes(self) -> int:
         return len(self.labels)
+
+    def neutral_logits(self) -> Tensor:
+        means = np.asarray(self.train.targets.mean(axis=0), np.float32).ravel()
+        return torch.from_numpy(self.task.neutral_logits(means))
+
+    def score(self, outputs: npt.ArrayLike) -> float:
+        """The task's metric, from the validation rows' logits or a model's outputs for them."""
+        valid = self.valid
+        return self.task.score(np.asarray(outputs), valid.dense_targets, valid.weights)
 
 
 def _counting_cost(text: str) -> int:
@@ -95,25 +122,43 @@ def build_corpus(
     train: Examples,
     valid: Examples,
     unlabelled: Sequence[str],
+    config: TrainConfig,
     *,
-    pieces: Sequence[str],
-    vocabulary_size: int,
-    seed: int,
+    pieces: Sequence[str] = (),
+    known_vocabulary: Sequence[str] = (),
+    known_labels: Sequence[Label] = (),
 ) -> Corpus:
-    """Shuffles and tokenises. Every label in `valid` must also be in `train`."""
-    rng = random.Random(seed)
-    train, valid = rng.sample(train, len(train)), rng.sample(valid, len(valid))
+    """Shuffles and tokenises. What is known keeps its ids and columns, as a saved model needs."""
+    rng = random.Random(config.seed)
+    train, valid = (rows.take(rng.sample(range(len(rows)), len(rows))) for rows in (train, valid))
     unlabelled = rng.sample(unlabelled, len(unlabelled))
-    texts = [text for text, _ in train] + unlabelled
-    n_counted = bisect(list(accumulate(map(_counting_cost, texts))), _VOCABULARY_CHARACTERS) + 1
-    vocabulary = build_vocabulary(texts[:n_counted], pieces=pieces, max_size=vocabulary_size)
-    tokeniser = Tokeniser(vocabulary)
-    labels = sorted({label for _, label in train})
-    numbers = {label: number for number, label in enumerate(labels)}
+    train_weights, valid_weights, draws = weigh(train, valid, config)
 
-    def split(examples: Examples) -> Split:
-        texts = [text for text, _ in examples]
-        classes = np.array([numbers[label] for _, label in examples], dtype=np.int64)
-        return Split(texts, classes, tokenise(tokeniser, texts))
+    texts = train.texts + unlabelled
+    costs = accumulate(map(_counting_cost, texts))
+    n_counted = sum(1 for _ in takewhile(lambda cost: cost <= _VOCABULARY_CHARACTERS, costs)) + 1
+    vocabulary = build_vocabulary(texts[:n_counted], pieces=pieces, max_size=config.vocabulary_size)
+    tokeniser = Tokeniser(_extended(known_vocabulary, vocabulary))
+    outputs = Outputs.of(train, known_labels)
 
-    return Corpus(labels, tokeniser, split(train), split(valid), unlabelled)
+    def split(rows: Examples, weights: Floats) -> Split:
+        return Split(rows.texts, outputs.encode(rows), weights, tokenise(tokeniser, rows.texts))
+
+    return Corpus(
+        task=TASKS[train.task],
+        outputs=outputs,
+        tokeniser=tokeniser,
+        train=split(train, train_weights),
+        valid=split(valid, valid_weights),
+        draws=draws,
+        unlabelled=unlabelled,
+    )
+
+
+def _extended(known: Sequence[str], wanted: list[str]) -> list[str]:
+    """`known`, then the wanted entries that have a new character. No other word is cut anew."""
+    if not known:
+        return wanted
+    old = set(known)
+    added = [p for p in wanted if p not in old and not old.issuperset(p.removeprefix(CONTINUATION))]
+    return [*known, *added]

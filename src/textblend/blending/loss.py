@@ -1,36 +1,29 @@
 """The blending loss of Pahwa (2018), with the temperature of Hinton et al. (2015)."""
 
-import numpy as np
-import numpy.typing as npt
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-NO_LABEL = -1
-
-
-def padded_classes(classes: npt.NDArray[np.int64], n_rows: int) -> Tensor:
-    """`classes`, then NO_LABEL up to `n_rows`."""
-    return functional.pad(torch.from_numpy(classes), (0, n_rows - len(classes)), value=NO_LABEL)
+from textblend.blending.tasks import Task
 
 
 def blending_loss(
+    task: Task,
     logits: Tensor,
-    teacher_logits: Tensor,
-    labels: Tensor,
-    scored: Tensor,
     *,
+    teacher_logits: Tensor,
+    scored: Tensor,
+    targets: Tensor,
+    labelled: Tensor,
     soft_weight: float,
     temperature: float,
 ) -> Tensor:
-    """The batch mean of λ·T²·CE(teacher at T, student at T) + (1 − λ)·CE(label, student).
+    """(batch,): λ·T²·loss(student at T, teacher at T) + (1 − λ)·loss(student, target).
 
-    logits, teacher_logits: (batch, n_classes). labels: (batch,), NO_LABEL on unlabelled rows,
-    which have the soft term only. scored: (batch,), false on rows that the teacher has not
-    read, which have the hard term only, at full weight.
+    logits, teacher_logits, targets: (batch, n_classes). labelled: (batch,), false on rows that
+    have the soft term only. scored: (batch,), false on rows that the teacher has not read, which
+    have the hard term only, at full weight.
     """
-    targets = (teacher_logits / temperature).softmax(dim=1)
-    soft = functional.cross_entropy(logits / temperature, targets, reduction="none")
-    hard = functional.cross_entropy(logits, labels, reduction="none", ignore_index=NO_LABEL)
+    soft = task.loss(logits / temperature, task.activate(teacher_logits / temperature))
+    hard = task.loss(logits, targets) * labelled
     blended = soft_weight * temperature**2 * soft + (1 - soft_weight) * hard
-    return torch.where(scored, blended, hard).mean()
+    return torch.where(scored, blended, hard)

@@ -1,4 +1,4 @@
-"""Texts that mean nothing. Trained to give them equal logits, a network is unsure of their like."""
+"""Texts that mean nothing. Taught neutral logits for them, a network is unsure of their like."""
 
 import random
 import string

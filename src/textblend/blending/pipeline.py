@@ -1,42 +1,46 @@
 """From labelled texts to a finished student, within a time budget."""
 
 import dataclasses
-import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
 import textblend
-from textblend.blending.corpus import Corpus, Examples, build_corpus
+from textblend.blending import teachers
+from textblend.blending.corpus import Corpus, build_corpus
+from textblend.blending.fingerprint import fingerprint
+from textblend.blending.further import shape_of, train_further
+from textblend.blending.holdout import hold_out
 from textblend.blending.ngrams import NgramModel, fit_ngrams
 from textblend.blending.recurrent_teacher import RecurrentTeacher
 from textblend.blending.results import Candidate, finish_student, teacher_result
 from textblend.blending.student import train_alone, train_blended
 from textblend.blending.teacher import Teacher
+from textblend.blending.teacher_file import SavedTeacher, save_teacher
 from textblend.blending.transfer import build_transfer_set
 from textblend.blending.vectors import read_vectors, student_embeddings
 from textblend.config import TrainConfig
-from textblend.data.split import split_validation
-from textblend.errors import DataError, TextBlendError
+from textblend.data.examples import Examples
+from textblend.errors import ConfigError, TextBlendError
 from textblend.runtime.model import Model
+from textblend.runtime.quantise import dequantise
+from textblend.training.checkpoints import Checkpoints, State
 from textblend.training.clock import Clock, Reporter
 from textblend.training.device import best_device, best_precision
 
 # Each stage's share of the time left when it starts. What one does not need goes to the rest.
 _VALIDATION_SHARE = 0.06
 _NGRAM_SHARE, _NGRAM_SHARE_WITHOUT_TEACHER = 0.08, 0.3
-_ALONE_SHARE = 0.08
+_ALONE_SHARE, _LAST_SHARE = 0.08, 0.9
 _TEACHER_SHARE = 0.5
 _VECTOR_SHARE = 0.25
 _LABELLING_SHARE, _RECURRENT_LABELLING_SHARE = 0.7, 0.4
 
 _MIN_VALID, _MAX_VALID = 100, 20_000
-_PROBE_TEXTS = 16
-_MIN_TEACHER_TOKENS = 64
-_MIN_TEACHER_TEXTS = 5000  # a teacher that cannot read this many once reads less of each
-_TRAINING_COST = 3.5  # of a training step, in forward passes
+_MAX_VALID_LOGITS = 10_000_000
 _SAVING_SECONDS = 1.0
 
 
@@ -46,19 +50,37 @@ def train(
     *,
     valid: Examples | None = None,
     unlabelled: Sequence[str] = (),
+    start: Model | None = None,
+    teacher_output: Path | None = None,
+    checkpoints: Path | None = None,
     reporter: Reporter | None = None,
     spent: float = 0.0,
 ) -> Model:
     """The better of the lone and the blended student, with the plan and results recorded in it.
 
+    With `start`, that model is trained further instead. `checkpoints` is a folder to keep the
+    run's state in, and to resume from; the caller removes it once the model is safe.
     `spent` is the part of the time budget, in seconds, that the caller has already used.
     """
+    if start and config.teacher != "none":
+        raise ConfigError("A model is trained further on the labels alone, with no teacher.")
+    if teacher_output and config.teacher == "none":
+        raise ConfigError("This run has no teacher to save. Name one with --teacher.")
     clock = Clock(config.time_budget, reporter or Reporter(), spent=spent)
-    examples, valid = _hold_out(examples, valid, config.seed, clock.reporter)
-    run = _Run(config, clock)
+    splits = hold_out(examples, valid, seed=config.seed, reporter=clock.reporter, start=start)
+    run = _Run(config, clock, teacher_output)
+    if checkpoints:
+        key = fingerprint(config, splits, unlabelled, start, run.device)
+        clock.checkpoints = Checkpoints(checkpoints, key)
+        if clock.checkpoints.is_resumed:
+            clock.reporter.notice(f"Resuming from the checkpoint in {checkpoints}.")
+        elif checkpoints.exists():
+            clock.reporter.notice(f"{checkpoints} is for other data or settings. Starting afresh.")
     try:
         with torch.random.fork_rng(devices=[0] if run.device.type == "cuda" else []):
-            return run.train(examples, valid, unlabelled)
+            if start:
+                return run.train_further(start, *splits, unlabelled)
+            return run.train(*splits, unlabelled)
     except torch.OutOfMemoryError as error:
         raise TextBlendError(
             "The GPU is out of memory. Pass a smaller --teacher, "
@@ -66,72 +88,66 @@ def train(
         ) from error
 
 
-def _hold_out(
-    examples: Examples, valid: Examples | None, seed: int, reporter: Reporter
-) -> tuple[Examples, Examples]:
-    texts, labels = [text for text, _ in examples], [label for _, label in examples]
-    if valid is None:
-        train_rows, valid_rows = split_validation(texts, labels, seed=seed)
-        return [examples[row] for row in train_rows], [examples[row] for row in valid_rows]
-    known = set(labels)
-    if len(known) < 2:
-        raise DataError("The training rows have one label only. A classifier needs at least two.")
-    usable = [(text, label) for text, label in valid if label in known]
-    if unknown := [label for _, label in valid if label not in known]:
-        problem = f"a label that no training row has, such as {unknown[0]!r}"
-        if not usable:
-            raise DataError(f"Every validation row has {problem}.")
-        reporter.notice(f"Left out {len(unknown):,} validation rows with {problem}.")
-    if shared := set(texts).intersection(text for text, _ in usable):
-        reporter.notice(
-            f"{len(shared):,} validation texts are also training texts, which flatters the scores."
-        )
-    return examples, usable
-
-
 class _Run:
     """The stages in order. Each fills in its part of `plan`, or follows it if it is filled."""
 
-    def __init__(self, config: TrainConfig, clock: Clock) -> None:
+    def __init__(self, config: TrainConfig, clock: Clock, teacher_output: Path | None) -> None:
         self.plan, self.clock, self.device = config, clock, best_device()
+        self._teacher_output = teacher_output
+        self._saved: SavedTeacher | None = None
 
     def train(self, examples: Examples, valid: Examples, unlabelled: Sequence[str]) -> Model:
-        teacher = self._load_teacher([text for text, _ in examples])
+        teacher, self._saved = teachers.open_teacher(
+            self.plan, examples.texts, self.device, self.clock
+        )
+        if teacher and not self._saved:
+            self._decide(teacher=teacher.name)
         with self.clock.stage("Building the vocabulary"):
-            corpus = build_corpus(
-                examples,
-                valid,
-                unlabelled,
-                pieces=teacher.pieces() if teacher else (),
-                vocabulary_size=self.plan.vocabulary_size,
-                seed=self.plan.seed,
-            )
-        n_valid = self._size_up(teacher, corpus) if teacher else _MAX_VALID
-        n_valid = min(self.plan.n_valid or n_valid, len(corpus.valid))
-        if n_valid < len(corpus.valid):
-            self.clock.reporter.notice(f"Scoring on {n_valid:,} of the validation rows.")
-        self._decide(n_valid=n_valid)
-        corpus = dataclasses.replace(corpus, valid=corpus.valid.first(n_valid))
+            pieces = teacher.pieces() if teacher else ()
+            corpus = build_corpus(examples, valid, unlabelled, self.plan, pieces=pieces)
+        corpus = self._limit_validation(corpus, self._size_up(teacher, corpus) if teacher else None)
 
         share = _NGRAM_SHARE if teacher else _NGRAM_SHARE_WITHOUT_TEACHER
         with self.clock.stage("Fitting n-grams", share) as stage:
             ngrams, n_rows = fit_ngrams(corpus, stage, self.plan.ngram_rows)
         self._decide(ngram_rows=n_rows)
 
-        share = _ALONE_SHARE if teacher else 0.9
+        share = _ALONE_SHARE if teacher else _LAST_SHARE
         with self.clock.stage("Training the student alone", share) as stage:
             torch.manual_seed(self.plan.seed)
             network, steps = train_alone(corpus, self.plan, stage, self.device)
             trained = stage.elapsed()
-            kept = finish_student("student alone", network, ngrams, corpus)
+            alone = finish_student("student alone", network, ngrams, corpus)
             finishing = stage.elapsed() - trained
         self._decide(alone_steps=steps)
+        if not teacher:
+            return self._record(alone, [alone.result], corpus)
 
-        results = [kept.result]
-        if teacher:
-            taught, blended = self._blend(teacher, ngrams, corpus, finishing + _SAVING_SECONDS)
-            results = [taught, kept.result, blended.result]
-            kept = blended if blended.beats(kept) else kept
+        taught, blended = self._blend(teacher, ngrams, corpus, finishing + _SAVING_SECONDS)
+        kept = blended if blended.merit > alone.merit else alone
+        return self._record(kept, [taught, alone.result, blended.result], corpus)
+
+    def train_further(
+        self, start: Model, examples: Examples, valid: Examples, unlabelled: Sequence[str]
+    ) -> Model:
+        weights, vocabulary = dequantise(start)
+        self._decide(**shape_of(weights))
+        with self.clock.stage("Building the vocabulary"):
+            known: dict[str, Any] = {"known_vocabulary": vocabulary, "known_labels": start.labels}
+            corpus = build_corpus(examples, valid, unlabelled, self.plan, **known)
+        corpus = self._limit_validation(corpus, None)
+        with self.clock.stage("Training further", _LAST_SHARE) as stage:
+            torch.manual_seed(self.plan.seed)
+            before, kept, steps = train_further(
+                start, weights, corpus, self.plan, stage, self.device
+            )
+        self._decide(alone_steps=steps)
+        return self._record(kept, [before, kept.result], corpus)
+
+    def _decide(self, **fields: Any) -> None:
+        self.plan = dataclasses.replace(self.plan, **fields)
+
+    def _record(self, kept: Candidate, results: list[dict[str, Any]], corpus: Corpus) -> Model:
         return kept.model.with_training(
             {
                 "version": textblend.__version__,
@@ -141,72 +157,69 @@ class _Run:
                 "device": self.device.type,
                 "n_threads": torch.get_num_threads(),
                 "seconds": self.clock.elapsed(),
+                "metric": corpus.task.metric,
+                "weighted": bool(np.ptp(corpus.valid.weights) > 0),
                 "results": results,
                 "kept": kept.result["name"],
             }
         )
 
-    def _decide(self, **fields: Any) -> None:
-        self.plan = dataclasses.replace(self.plan, **fields)
-
-    def _load_teacher(self, texts: Sequence[str]) -> Teacher | None:
-        name = self.plan.teacher
-        if name == "none":
-            return None
-        if name == RecurrentTeacher.name:
-            return RecurrentTeacher(self.device)
-        with self.clock.stage("Loading the teacher"):
-            # transformers takes seconds to import, which the other teachers need not wait for.
-            from textblend.blending.pretrained import choose_encoder, load_encoder
-            from textblend.blending.transformer_teacher import TransformerTeacher
-
-            if name == "auto":
-                name = choose_encoder(texts, self.clock)
-                self.clock.reporter.notice(f"Teacher: {name}")
-            torch.manual_seed(self.plan.seed)  # weights that a checkpoint lacks start at random
-            teacher = TransformerTeacher(name, *load_encoder(name, self.clock), self.device)
-            self._decide(teacher=name)
-        return teacher
+    def _limit_validation(self, corpus: Corpus, affordable: int | None) -> Corpus:
+        most = min(affordable or _MAX_VALID, _MAX_VALID_LOGITS // corpus.n_classes)
+        n_valid = min(self.plan.n_valid or most, len(corpus.valid))
+        if n_valid < len(corpus.valid):
+            self.clock.reporter.notice(f"Scoring on {n_valid:,} of the validation rows.")
+        self._decide(n_valid=n_valid)
+        return dataclasses.replace(corpus, valid=corpus.valid.first(n_valid))
 
     def _size_up(self, teacher: Teacher, corpus: Corpus) -> int:
         """Times the teacher and sets how much of a text it reads. Returns affordable n_valid."""
-        precision = self.plan.precision or best_precision(self.device)
-        self._decide(precision=precision)
-        torch.manual_seed(self.plan.seed)
-        teacher.prepare(corpus, precision=precision, seed=self.plan.seed)
-        probe = corpus.train.first(_PROBE_TEXTS)
-        teacher.logits(probe.texts[:1])  # the first call pays for setting up
-        start = time.perf_counter()
-        teacher.logits(probe.texts)
-        per_token = (time.perf_counter() - start) / _n_tokens(probe.tokens.lengths, teacher)
+        plan, clock = self.plan, self.clock
 
-        if self.plan.teacher_max_tokens:
-            teacher.max_tokens = min(self.plan.teacher_max_tokens, teacher.max_tokens)
-        else:
-            lengths = corpus.train.tokens.lengths[:_MIN_TEACHER_TEXTS]
-            affordable = _TEACHER_SHARE * self.clock.remaining() / (_TRAINING_COST * per_token)
-            while (
-                teacher.max_tokens >= 2 * _MIN_TEACHER_TOKENS
-                and _n_tokens(lengths, teacher) > affordable
-            ):
-                teacher.max_tokens //= 2
-        self._decide(teacher_max_tokens=teacher.max_tokens)
+        def prepare(precision: str) -> None:
+            torch.manual_seed(plan.seed)
+            teacher.prepare(corpus, precision=precision, seed=plan.seed)
 
-        per_text = per_token * _n_tokens(corpus.valid.tokens.lengths, teacher) / len(corpus.valid)
-        n_valid = _VALIDATION_SHARE * self.clock.remaining() / per_text
-        return int(np.clip(n_valid, _MIN_VALID, _MAX_VALID))
+        def measure() -> State:
+            precision = plan.precision or best_precision(self.device)
+            prepare(precision)
+            n_tokens = clock.remaining() / teachers.seconds_per_token(teacher, corpus)
+            length = min(plan.teacher_max_tokens or teacher.max_tokens, teacher.max_tokens)
+            if not (plan.teacher_max_tokens or self._saved):
+                length = teachers.affordable_length(teacher, corpus, _TEACHER_SHARE * n_tokens)
+            per_text = teachers.n_tokens(corpus.valid.tokens.lengths, length) / len(corpus.valid)
+            n_valid = int(np.clip(_VALIDATION_SHARE * n_tokens / per_text, _MIN_VALID, _MAX_VALID))
+            return {"precision": precision, "length": length, "n_valid": n_valid}
+
+        with clock.stage("Timing the teacher") as stage:
+            found = stage.remember(measure)
+            if stage.was_finished:
+                prepare(found["precision"])
+        if self._saved:
+            self._saved.adopt(corpus, clock.reporter)
+        teacher.max_tokens = found["length"]
+        self._decide(precision=found["precision"], teacher_max_tokens=found["length"])
+        return int(found["n_valid"])
 
     def _blend(
         self, teacher: Teacher, ngrams: NgramModel | None, corpus: Corpus, reserve: float
     ) -> tuple[dict[str, Any], Candidate]:
         plan, clock, vocabulary = self.plan, self.clock, corpus.tokeniser.vocabulary
-        with clock.stage("Training the teacher", _TEACHER_SHARE, reserve=reserve) as stage:
-            torch.manual_seed(plan.seed)
-            self._decide(teacher_steps=teacher.fit(corpus, stage, plan.teacher_steps))
-            taught = teacher_result(teacher, ngrams, corpus)
+        if not self._saved:
+            with clock.stage("Training the teacher", _TEACHER_SHARE, reserve=reserve) as stage:
+                torch.manual_seed(plan.seed)
+                self._decide(teacher_steps=teacher.fit(corpus, stage, plan.teacher_steps))
+        if self._teacher_output:
+            save_teacher(self._teacher_output, teacher, corpus, self._saved)
+            clock.reporter.notice(f"Wrote the teacher to {self._teacher_output}.")
+        teacher.freeze()
+        with clock.stage("Scoring the teacher") as stage:
+            taught = stage.remember(lambda: teacher_result(teacher, ngrams, corpus))
 
         with clock.stage("Taking its word vectors", _VECTOR_SHARE, reserve=reserve) as stage:
-            vectors = read_vectors(teacher, vocabulary, stage, plan.n_word_vectors)
+            vectors = stage.remember(
+                lambda: {"vectors": read_vectors(teacher, vocabulary, stage, plan.n_word_vectors)}
+            )["vectors"]
             self._decide(n_word_vectors=len(vectors))
             embeddings = student_embeddings(
                 vectors, n_words=len(vocabulary), size=plan.embedding_size
@@ -232,8 +245,3 @@ class _Run:
             network, steps = train_blended(lessons, embeddings, plan, stage, self.device)
             self._decide(student_steps=steps)
             return taught, finish_student("blended student", network, ngrams, corpus)
-
-
-def _n_tokens(lengths: np.ndarray[Any, Any], teacher: Teacher) -> int:
-    """About how many tokens the teacher reads, going by the student's count."""
-    return int(np.minimum(lengths + 2, teacher.max_tokens).sum())

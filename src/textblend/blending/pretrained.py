@@ -1,12 +1,14 @@
-"""Choosing and loading a pretrained encoder."""
+"""Choosing, loading and storing a pretrained encoder."""
 
 import random
 import re
 from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import torch
 from huggingface_hub import get_hf_file_metadata, hf_hub_url
 from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
@@ -15,6 +17,7 @@ from transformers.utils import logging
 
 from textblend.errors import TeacherError
 from textblend.models.transformer import TransformerClassifier
+from textblend.runtime.container import Tensors
 from textblend.text.folding import fold
 from textblend.training.clock import Clock
 
@@ -23,6 +26,7 @@ MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 _SAMPLE_TEXTS, _SAMPLE_CHARACTERS = 2000, 500
 _MAX_PLACEHOLDERS = 10
+_DATA_FILE = re.compile(r"\w[\w.-]*\.(codes|json|model|safetensors|spm|txt)", re.ASCII)
 _MAX_OTHER_SCRIPTS = 0.05
 _MIN_KNOWN_LETTERS = 0.6  # English prose has 0.75 to 0.95, its European neighbours under 0.5
 
@@ -54,15 +58,40 @@ def load_encoder(name: str, clock: Clock) -> tuple[PreTrainedModel, PreTrainedTo
     if not _has_vocabulary(tokeniser):
         raise TeacherError(f"The teacher {name!r} has no tokeniser files.")
     try:
-        if encoder.config.is_encoder_decoder:
-            encoder = encoder.get_encoder()
         with torch.no_grad():
-            network = TransformerClassifier(encoder, n_classes=2)
+            network = TransformerClassifier(encoder_of(encoder), n_classes=2)
             token_ids = torch.tensor([tokeniser("a a")["input_ids"]])
             network(token_ids, torch.ones_like(token_ids, dtype=torch.bool))
     except Exception as error:
         raise TeacherError(f"The teacher {name!r} is not a text encoder: {error}") from error
     return encoder, tokeniser
+
+
+def encoder_of(model: PreTrainedModel) -> PreTrainedModel:
+    is_half = getattr(model.config, "is_encoder_decoder", False)
+    encoder: PreTrainedModel = model.get_encoder() if is_half else model
+    return encoder
+
+
+def pack_encoder(model: PreTrainedModel, tokeniser: PreTrainedTokenizerBase) -> Tensors:
+    """The bytes of each file of a Hugging Face folder, which later versions of it will read."""
+    with TemporaryDirectory() as folder, _quiet():
+        try:
+            model.save_pretrained(folder)
+            tokeniser.save_pretrained(folder)
+        except Exception as error:  # a full disk comes as each library's own type
+            raise TeacherError(f"Cannot save the teacher by way of {folder}: {error}") from error
+        paths = [path for path in Path(folder).iterdir() if _DATA_FILE.fullmatch(path.name)]
+        return {path.name: np.fromfile(path, np.uint8) for path in paths}
+
+
+def unpack_encoder(files: Tensors, clock: Clock) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        for name, content in files.items():
+            if not _DATA_FILE.fullmatch(name):
+                raise TeacherError(f"A saved teacher cannot hold a file named {name!r}.")
+            Path(folder, name).write_bytes(content.data)
+        return load_encoder(folder, clock)
 
 
 def _has_vocabulary(tokeniser: PreTrainedTokenizerBase) -> bool:

@@ -1,17 +1,23 @@
 """Turning a trained network into a model, and measuring what the closing table shows."""
 
+import dataclasses
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 
 from textblend.blending.corpus import Corpus
-from textblend.blending.ngrams import NgramModel, fit_mix
+from textblend.blending.mix import Mix, fit_mix, validation_loss
+from textblend.blending.ngrams import NgramModel
 from textblend.blending.scratch import network_logits
 from textblend.blending.student import MAX_TOKENS
+from textblend.blending.tasks import Floats
 from textblend.blending.teacher import Teacher
+from textblend.blending.thresholds import choose_thresholds
 from textblend.models.cnn import Cnn
 from textblend.runtime.model import Model
 from textblend.runtime.quantise import build_model
@@ -25,56 +31,79 @@ class Candidate:
 
     model: Model
     result: dict[str, Any]
-    loss: float
-
-    def beats(self, other: "Candidate") -> bool:
-        return (self.result["accuracy"], -self.loss) > (other.result["accuracy"], -other.loss)
+    merit: tuple[float, float]  # the metric, then the loss negated
 
 
-def finish_student(name: str, network: Cnn, ngrams: NgramModel | None, corpus: Corpus) -> Candidate:
-    valid = corpus.valid
+def finish_student(
+    name: str,
+    network: Cnn,
+    ngrams: NgramModel | Mix | None,
+    corpus: Corpus,
+    earlier_thresholds: Sequence[float] = (),
+) -> Candidate:
+    """`ngrams` is mixed in as far as it helps, unless it is a mix already."""
+    valid, task = corpus.valid, corpus.task
     logits = network_logits(network, valid.tokens, MAX_TOKENS).numpy()
-    mix = fit_mix(logits, ngrams, valid)
-    model = build_model(
-        mix.apply_to(network.weights()),
+    mix = ngrams if isinstance(ngrams, Mix) else fit_mix(logits, ngrams, corpus)
+    logits, weights = mix.logits(logits, valid.tokens), mix.apply_to(network.weights())
+    head, bias = corpus.outputs.export_head(weights.head, weights.head_bias)
+    build = partial(
+        build_model,
+        dataclasses.replace(weights, head=head, head_bias=bias),
         vocabulary=corpus.tokeniser.vocabulary,
         labels=corpus.labels,
+        task=task.name,
         training={},
     )
-    logits, probabilities = mix.logits(logits, valid.tokens), model.predict_proba(valid.texts)
-    result = {
+    if task.name == "multi":
+        probabilities = task.activate(torch.from_numpy(logits)).numpy()
+        model = build(
+            thresholds=choose_thresholds(
+                probabilities, valid.dense_targets, valid.weights, earlier_thresholds
+            )
+        )
+    else:
+        model = build()
+    outputs = _outputs(model, valid.texts)
+    result: dict[str, Any] = {
         "name": name,
-        "accuracy": valid.accuracy(probabilities),
+        task.metric: corpus.score(outputs),
         "bytes": model.n_bytes,
-        "microseconds": _microseconds(model.predict_proba, valid.texts),
+        "microseconds": microseconds(model, valid.texts),
         "with_ngrams": mix.ngrams is not None,
-        "float_accuracy": valid.accuracy(logits),
-        "int8_agreement": float(np.mean(logits.argmax(axis=1) == probabilities.argmax(axis=1))),
+        f"float_{task.metric}": corpus.score(logits),
     }
-    of_true_label = probabilities[np.arange(len(valid)), valid.classes]
-    return Candidate(model, result, float(-np.log(of_true_label + 1e-12).mean()))
+    if task.name == "single":
+        result["int8_agreement"] = float(np.mean(logits.argmax(axis=1) == outputs.argmax(axis=1)))
+    return Candidate(model, result, (result[task.metric], -validation_loss(logits, corpus)))
 
 
 def teacher_result(teacher: Teacher, ngrams: NgramModel | None, corpus: Corpus) -> dict[str, Any]:
-    valid = corpus.valid
+    valid, metric = corpus.valid, corpus.task.metric
     start = time.perf_counter()
     logits = teacher.logits(valid.texts).numpy()
     seconds = time.perf_counter() - start
-    mix = fit_mix(logits, ngrams, valid)
+    mix = fit_mix(logits, ngrams, corpus)
     return {
         "name": "teacher",
-        "accuracy": valid.accuracy(mix.logits(logits, valid.tokens)),
+        metric: corpus.score(mix.logits(logits, valid.tokens)),
         "bytes": teacher.n_bytes() + (mix.ngrams.table.nbytes if mix.ngrams else 0),
         "microseconds": 1e6 * seconds / len(valid),
         "with_ngrams": mix.ngrams is not None,
-        "network_accuracy": valid.accuracy(logits),
+        f"network_{metric}": corpus.score(logits),
     }
 
 
-def _microseconds(predict: Callable[[Sequence[str]], object], texts: Sequence[str]) -> float:
+def microseconds(model: Model, texts: list[str]) -> float:
     times: list[float] = []
     while sum(times) < _TIMING_SECONDS:
         start = time.perf_counter()
-        predict(texts)
+        _outputs(model, texts)
         times.append(time.perf_counter() - start)
     return 1e6 * float(np.median(times)) / len(texts)
+
+
+def _outputs(model: Model, texts: list[str]) -> Floats:
+    if model.task == "score":
+        return np.array(model.predict(texts), np.float32)[:, None]
+    return model.predict_proba(texts)

@@ -6,9 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from textblend.blending.corpus import Corpus, Tokens, tokenise
-from textblend.blending.loss import NO_LABEL, blending_loss, padded_classes
+from textblend.blending.lessons import Lessons
 from textblend.blending.nonsense import nonsense
-from textblend.training.batches import training_batches
 from textblend.training.clock import Stage
 from textblend.training.loop import apply, fit, sparse_adam
 from textblend.training.schedule import Schedule
@@ -41,31 +40,17 @@ def fit_from_scratch(
     seed: int,
 ) -> int:
     """Keeps the weights that do best on validation. Returns the steps taken."""
-    train, valid = corpus.train, corpus.valid
-    extra = tokenise(corpus.tokeniser, nonsense(len(train), random.Random(seed)))
-    tokens = Tokens.join([train.tokens, extra])
-    classes = padded_classes(train.classes, len(tokens)).to(next(network.parameters()).device)
-
-    def loss(logits: Tensor, rows: Tensor) -> Tensor:
-        equal, labels = torch.zeros_like(logits), classes[rows]
-        return blending_loss(
-            logits, equal, labels, labels == NO_LABEL, soft_weight=1, temperature=1
-        )
-
-    max_steps = max(_EPOCHS * len(train) // _BATCH_SIZE, _MIN_STEPS)
+    extra = tokenise(corpus.tokeniser, nonsense(len(corpus.train), random.Random(seed)))
+    lessons = Lessons.build(corpus, [extra])
+    max_steps = max(_EPOCHS * len(corpus.train) // _BATCH_SIZE, _MIN_STEPS)
     schedule = Schedule(stage, max_steps=max_steps, steps=steps)
     fit(
         network,
-        training_batches(
-            len(tokens),
-            lambda rows: tokens.sequences(max_tokens, rows),
-            batch_size=_BATCH_SIZE,
-            seed=seed,
-        ),
-        loss,
+        lessons.batches(batch_size=_BATCH_SIZE, max_tokens=max_tokens, seed=seed),
+        lessons.loss,
         sparse_adam(network, rate=_RATE, embedding_rate=_EMBEDDING_RATE),
         schedule,
-        validate=lambda: valid.accuracy(network_logits(network, valid.tokens, max_tokens).numpy()),
+        validate=lambda: corpus.score(network_logits(network, corpus.valid.tokens, max_tokens)),
         validate_every=max_steps // _N_VALIDATIONS,
     )
     return schedule.n_steps

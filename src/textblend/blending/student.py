@@ -1,16 +1,16 @@
 """Training the student: alone on the labels, or blended from a teacher."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from textblend.blending.corpus import Corpus
-from textblend.blending.loss import blending_loss
+from textblend.blending.lessons import Lessons
 from textblend.blending.scratch import fit_from_scratch, random_vectors
-from textblend.blending.transfer import TransferSet
 from textblend.config import TrainConfig
 from textblend.models.cnn import Cnn
-from textblend.training.batches import training_batches
 from textblend.training.clock import Stage
 from textblend.training.loop import fit, sparse_adam
 from textblend.training.schedule import Schedule
@@ -25,14 +25,16 @@ _RATE = 3e-3
 _EMBEDDING_RATE = 4e-4  # low, so that words in the lessons stay comparable with those that are not
 
 
-def _network(embeddings: Tensor, n_classes: int, config: TrainConfig, dropout: float) -> Cnn:
-    return Cnn(
+def _network(embeddings: Tensor, corpus: Corpus, config: TrainConfig, dropout: float) -> Cnn:
+    network = Cnn(
         embeddings,
         widths=config.widths,
         n_filters=config.n_filters,
-        n_classes=n_classes,
+        n_classes=corpus.n_classes,
         dropout=dropout,
     )
+    network.head.bias.data += corpus.neutral_logits()
+    return network
 
 
 def train_alone(
@@ -40,7 +42,7 @@ def train_alone(
 ) -> tuple[Cnn, int]:
     """The student with no teacher, and the steps it took."""
     embeddings = random_vectors(len(corpus.tokeniser.vocabulary), config.embedding_size)
-    network = _network(embeddings, corpus.n_classes, config, _ALONE_DROPOUT).to(device)
+    network = _network(embeddings, corpus, config, _ALONE_DROPOUT).to(device)
     steps = fit_from_scratch(
         network, corpus, stage, steps=config.alone_steps, max_tokens=MAX_TOKENS, seed=config.seed
     )
@@ -48,7 +50,7 @@ def train_alone(
 
 
 def train_blended(
-    lessons: TransferSet,
+    lessons: Lessons,
     embeddings: Tensor,
     config: TrainConfig,
     stage: Stage,
@@ -56,29 +58,15 @@ def train_blended(
 ) -> tuple[Cnn, int]:
     """The student that starts at `embeddings` and learns the lessons, and the steps it took."""
     tokens = lessons.tokens
-    teacher_logits = lessons.teacher_logits.to(device)
-    classes, scored = lessons.classes.to(device), lessons.scored.to(device)
-    network = _network(embeddings, teacher_logits.shape[1], config, _BLENDED_DROPOUT).to(device)
+    network = _network(embeddings, lessons.corpus, config, _BLENDED_DROPOUT).to(device)
     mean_length = np.minimum(tokens.lengths, MAX_TOKENS).mean() + 1
     batch_size = int(np.clip(min(_BATCH_TOKENS / mean_length, len(tokens) / 200), 32, 128))
     max_steps = max(_EPOCHS * len(tokens) // batch_size, _MIN_STEPS)
     schedule = Schedule(stage, max_steps=max_steps, steps=config.student_steps)
     fit(
         network,
-        training_batches(
-            len(tokens),
-            lambda rows: tokens.sequences(MAX_TOKENS, rows),
-            batch_size=batch_size,
-            seed=config.seed,
-        ),
-        lambda logits, rows: blending_loss(
-            logits,
-            teacher_logits[rows],
-            classes[rows],
-            scored[rows],
-            soft_weight=config.soft_weight,
-            temperature=config.temperature,
-        ),
+        lessons.batches(batch_size=batch_size, max_tokens=MAX_TOKENS, seed=config.seed),
+        partial(lessons.loss, soft_weight=config.soft_weight, temperature=config.temperature),
         sparse_adam(network, rate=_RATE, embedding_rate=_EMBEDDING_RATE),
         schedule,
         precision=config.precision or "float32",

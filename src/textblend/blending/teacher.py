@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from textblend.blending.corpus import Corpus
+from textblend.runtime.container import Tensors
 from textblend.training.clock import Stage
 
 
@@ -13,6 +14,7 @@ class Teacher(Protocol):
     """Maps texts to logits. It has its own tokeniser, so it is given text, not token ids."""
 
     name: str
+    architecture: str
     max_tokens: int  # of a longer text, it reads the start and the end
 
     def pieces(self) -> list[str]:
@@ -24,6 +26,9 @@ class Teacher(Protocol):
     def fit(self, corpus: Corpus, stage: Stage, steps: int | None) -> int:
         """Train for `steps`, or for as many as help and fit the stage. Returns the steps taken."""
 
+    def freeze(self) -> None:
+        """From here on it only labels."""
+
     def logits(self, texts: Sequence[str]) -> Tensor:
         """(n_texts, n_classes), float32, on the CPU."""
 
@@ -32,3 +37,9 @@ class Teacher(Protocol):
 
     def n_bytes(self) -> int:
         """The size of its weights as float32."""
+
+    def head(self) -> nn.Linear:
+        """Its last layer."""
+
+    def body(self) -> Tensors:
+        """All the rest of it, for a file."""

@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import count, islice
 
 import numpy as np
@@ -10,29 +9,23 @@ import torch
 from torch import Tensor
 
 from textblend.blending.augment import Augmenter
-from textblend.blending.corpus import Corpus, Tokens, tokenise
-from textblend.blending.loss import NO_LABEL, padded_classes
+from textblend.blending.corpus import Corpus, tokenise
+from textblend.blending.lessons import Lessons
 from textblend.blending.nonsense import nonsense
 from textblend.blending.teacher import Teacher
+from textblend.training.batches import draw_rows
+from textblend.training.checkpoints import State
 from textblend.training.clock import Stage
 
 _AUGMENTED_PER_TEXT = 100
 _MAX_AUGMENTED = 150_000
 _MAX_TOKENS = 100_000_000  # bounds memory, whatever the budget
+_MAX_LOGITS = 200_000_000  # likewise
 _CHUNK_CHARACTERS = 64_000  # the clock is read between chunks
 _CHARACTERS_PER_TEXT = 10  # what a text costs the teacher besides its own
 _WORDS_PER_TOKEN = 0.8
 
 _Lesson = tuple[int | None, str]  # a text, after its row if it is a training text
-
-
-@dataclass(frozen=True)
-class TransferSet:
-    tokens: Tokens
-    classes: Tensor  # (n_rows,), NO_LABEL where there is none
-    teacher_logits: Tensor  # (n_rows, n_classes), zero where not scored
-    scored: Tensor  # (n_rows,), whether the row has soft targets
-    n_scored: int  # texts that the teacher read
 
 
 def build_transfer_set(
@@ -44,7 +37,7 @@ def build_transfer_set(
     n_scored: int | None,
     augment: bool,
     seed: int,
-) -> TransferSet:
+) -> Lessons:
     """Has the teacher score `n_scored` texts, or as many as help and fit the stage.
 
     It reads the unlabelled texts first, then the labelled ones, then augmented ones. Teacher and
@@ -54,7 +47,11 @@ def build_transfer_set(
     train, rng = corpus.train, random.Random(seed)
     max_words = int(_WORDS_PER_TOKEN * teacher.max_tokens)
     sources = train.texts + corpus.unlabelled
-    augmenter = Augmenter(sources, corpus.tokeniser, embeddings, max_words=max_words)
+    drawn = sources
+    if corpus.draws is not None:  # a label that is drawn more often is augmented more often too
+        epoch = draw_rows(corpus.draws, np.random.default_rng(seed))
+        drawn = [train.texts[row] for row in epoch.tolist()] + corpus.unlabelled
+    augmenter = Augmenter(drawn, corpus.tokeniser, embeddings, max_words=max_words)
     readable = np.flatnonzero(train.tokens.lengths <= teacher.max_tokens)
     n_augmented = min(_AUGMENTED_PER_TEXT * len(sources), _MAX_AUGMENTED) if augment else 0
 
@@ -64,32 +61,38 @@ def build_transfer_set(
         while augment:
             yield None, augmenter.sample(rng)
 
-    most = len(corpus.unlabelled) + len(readable) + n_augmented if n_scored is None else n_scored
-    tokens, logits = [train.tokens], [torch.empty(0, corpus.n_classes)]
+    saved = stage.restore()
+    earlier = saved["logits"] if saved else torch.empty(0, corpus.n_classes)
+    if stage.was_finished:
+        n_scored = len(earlier)
+    wanted = len(corpus.unlabelled) + len(readable) + n_augmented
+    most = min(wanted, _MAX_LOGITS // corpus.n_classes) if n_scored is None else n_scored
+    tokens, logits = [], [earlier]
     rows: list[int] = []
     new_rows, n_tokens = count(len(train)), 0
+
+    def state() -> State:
+        return {"logits": torch.cat(logits)}
+
     for chunk in _chunks(islice(stream(), most)):
-        logits.append(teacher.logits([text for _, text in chunk]))
         tokens.append(tokenise(corpus.tokeniser, [text for row, text in chunk if row is None]))
         rows += [next(new_rows) if row is None else row for row, _ in chunk]
         n_tokens += len(tokens[-1].ids)
+        if len(rows) <= len(earlier):  # the seed gives the same texts as before the interruption
+            continue
+        logits.append(teacher.logits([text for _, text in chunk]))
         stage.report(len(rows), most, timed=n_scored is None)
         if n_scored is None and (stage.elapsed() >= stage.seconds or n_tokens >= _MAX_TOKENS):
             break
+        stage.save(state)
+    stage.save(state, finished=True)
     if len(rows) < len(corpus.unlabelled):
         stage.reporter.notice(
             f"The teacher read {len(rows):,} of the {len(corpus.unlabelled):,} unlabelled texts."
         )
     if augment:
         tokens.append(tokenise(corpus.tokeniser, nonsense(len(train) + len(rows), rng)))
-
-    joined = Tokens.join(tokens)
-    teacher_logits = torch.zeros(len(joined), corpus.n_classes)  # nonsense keeps equal logits
-    teacher_logits[rows] = torch.cat(logits)
-    classes = padded_classes(train.classes, len(joined))
-    scored = classes == NO_LABEL
-    scored[rows] = True
-    return TransferSet(joined, classes, teacher_logits, scored, len(rows))
+    return Lessons.build(corpus, tokens, rows, logits)
 
 
 def _chunks(lessons: Iterable[_Lesson]) -> Iterator[list[_Lesson]]:

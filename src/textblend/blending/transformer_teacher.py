@@ -7,13 +7,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from textblend.blending.corpus import Corpus
+from textblend.blending.pretrained import encoder_of, pack_encoder
 from textblend.models.transformer import TransformerClassifier
+from textblend.runtime.container import Tensors
 from textblend.text.tokeniser import CONTINUATION
-from textblend.training.batches import TokenIds, head_and_tail, training_batches
+from textblend.training.batches import Rows, TokenIds, head_and_tail, training_batches
 from textblend.training.clock import Stage
 from textblend.training.device import autocast
 from textblend.training.loop import apply, fit
@@ -30,14 +31,17 @@ _SURROGATES = re.compile("[\ud800-\udfff]")
 
 
 class TransformerTeacher:
+    architecture = "transformer"
+
     def __init__(
         self,
         name: str,
-        encoder: PreTrainedModel,
+        model: PreTrainedModel,
         tokeniser: PreTrainedTokenizerBase,
         device: torch.device,
     ) -> None:
-        self.name = name
+        self.name, self._model = name, model
+        encoder = encoder_of(model)
         self._encoder, self._tokeniser, self._device = encoder, tokeniser, device
         # RoBERTa and its kin spend two positions on padding; XLNet reports no limit as -1.
         positions = getattr(encoder.config, "max_position_embeddings", -1)
@@ -59,6 +63,7 @@ class TransformerTeacher:
     def prepare(self, corpus: Corpus, *, precision: str, seed: int) -> None:
         self._precision, self._seed = precision, seed
         self._network = TransformerClassifier(self._encoder, n_classes=corpus.n_classes)
+        self._network.head.bias.data += corpus.neutral_logits()
         self._network.to(self._device).eval()
         if self._device.type == "cpu":
             # Drawing dropout masks is a large part of a step here, and a few epochs do not
@@ -81,7 +86,11 @@ class TransformerTeacher:
             {"params": [p for p in self._encoder.parameters() if p.requires_grad], "lr": rate},
             {"params": list(network.head.parameters()), "lr": _HEAD_RATE},
         ]
-        classes = torch.from_numpy(train.classes).to(self._device)
+
+        def loss(logits: Tensor, rows: Rows) -> Tensor:
+            targets, weights = train.batch(rows, self._device)
+            return (corpus.task.loss(logits, targets) * weights).mean()
+
         fit(
             network,
             training_batches(
@@ -90,17 +99,20 @@ class TransformerTeacher:
                 batch_size=batch_size,
                 seed=self._seed,
                 max_tokens=2 * _BATCH_TOKENS,
+                draws=corpus.draws,
             ),
-            lambda logits, rows: functional.cross_entropy(logits, classes[rows]),
+            loss,
             [torch.optim.AdamW(groups, fused=True)],
             schedule,
             precision=self._precision,
         )
-        # From here on it only labels, which is quickest with no casts between layers.
-        # Buffers, such as rotary frequencies, keep their precision.
+        return schedule.n_steps
+
+    def freeze(self) -> None:
+        # Labelling is quickest with no casts between layers. Buffers, such as rotary frequencies,
+        # keep their precision.
         for parameter in self._encoder.parameters():
             parameter.data = parameter.data.to(getattr(torch, self._precision))
-        return schedule.n_steps
 
     def logits(self, texts: Sequence[str]) -> Tensor:
         return self._apply(self._network, texts)
@@ -112,6 +124,12 @@ class TransformerTeacher:
 
     def n_bytes(self) -> int:
         return 4 * sum(parameter.numel() for parameter in self._network.parameters())
+
+    def head(self) -> nn.Linear:
+        return self._network.head
+
+    def body(self) -> Tensors:
+        return pack_encoder(self._model, self._tokeniser)
 
     def _apply(self, forward: Callable[[Tensor, Tensor], Tensor], texts: Sequence[str]) -> Tensor:
         with autocast(self._device, self._precision):

@@ -1,13 +1,16 @@
-"""Showing a training run's stages on standard error."""
+"""Showing a training run's stages on standard error, and how to take it up again."""
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from pathlib import Path
 
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn
 
 from textblend.cli.output import notice, stderr
+from textblend.errors import ModelFileError
+from textblend.training.checkpoints import checkpoint_folder, remove_checkpoints
 from textblend.training.clock import Reporter
 
 _LOG_SECONDS = 30.0  # between lines, where there is no terminal to redraw
@@ -41,6 +44,20 @@ class _StageBars(Reporter):
 
 def _clock(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
+
+
+@contextmanager
+def resumable(output: Path) -> Iterator[Path | None]:
+    """The folder for checkpoints, which goes once the block has saved the model."""
+    folder = checkpoint_folder(output)
+    try:
+        yield folder
+    except (KeyboardInterrupt, ModelFileError, OSError):
+        if folder and folder.is_dir():
+            notice(f"Stopped. The same command will resume from {folder}.")
+        raise
+    if folder:
+        remove_checkpoints(folder)
 
 
 @contextmanager

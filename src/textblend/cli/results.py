@@ -10,19 +10,21 @@ from rich.text import Text
 from textblend.cli.output import printable
 
 _FEW_VALIDATION_ROWS = 200
+_METRICS = {"accuracy": "accuracy", "roc_auc": "ROC-AUC", "spearman": "Spearman"}
 
 
 def results_table(record: Mapping[str, Any]) -> Table:
     """Teacher, lone student and blended student, from a model's training record."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     table.add_column("")
-    for heading in ("Validation accuracy", "Size", "µs per text"):
+    metric, weighted = record["metric"], "weighted " if record["weighted"] else ""
+    for heading in (f"Validation {weighted}{_METRICS[metric]}", "Size", "µs per text"):
         table.add_column(heading, justify="right")
     for result in record["results"]:
         kept, microseconds = result["name"] == record["kept"], result["microseconds"]
         table.add_row(
             Text(printable(result["name"]) + (" (kept)" if kept else "")),
-            f"{result['accuracy']:.1%}",
+            format(result[metric], ".1%" if metric == "accuracy" else ".3f"),
             f"{result['bytes'] / 1e6:,.1f} MB",
             f"{microseconds:,.{0 if microseconds >= 100 else 1}f}",
             style="bold" if kept else None,
@@ -32,15 +34,25 @@ def results_table(record: Mapping[str, Any]) -> Table:
 
 def verdict(record: Mapping[str, Any]) -> str:
     """The table's conclusion in words."""
-    accuracy = {result["name"]: result["accuracy"] for result in record["results"]}
-    if "blended student" not in accuracy:
+    metric, n_valid = record["metric"], record["plan"]["n_valid"]
+    scores = {result["name"]: result[metric] for result in record["results"]}
+    name = _METRICS[metric]
+
+    def amount(gain: float) -> str:
+        return f"{100 * gain:.2f} points" if metric == "accuracy" else f"{gain:.4f} in {name}"
+
+    if "before" in scores:
+        gain = scores["trained further"] - scores["before"]
+        words = f"On these rows, training further {'cost' if gain < 0 else 'bought'} "
+        words += f"{amount(abs(gain))}. Check older rows with textblend evaluate."
+    elif "blended student" not in scores:
         words = "There was no teacher, so the student was trained alone."
-    elif (gain := accuracy["blended student"] - accuracy["student alone"]) > 0:
-        words = f"Blending bought {100 * gain:.2f} points over the student alone."
+    elif (gain := scores["blended student"] - scores["student alone"]) > 0:
+        words = f"Blending bought {amount(gain)} over the student alone."
     elif gain == 0:
-        words = f"Blending bought no accuracy. Kept the {record['kept']}, whose loss is lower."
+        words = f"Blending bought no {name}. Kept the {record['kept']}, whose loss is lower."
     else:
         words = "Blending bought nothing, so the student trained alone was kept."
-    if (n_valid := record["plan"]["n_valid"]) < _FEW_VALIDATION_ROWS:
-        words += f" Validation is small: one row of its {n_valid} is {100 / n_valid:.1f} points."
+    if n_valid < _FEW_VALIDATION_ROWS:
+        words += f" Validation is small: one row is {1 / n_valid:.1%} of its {n_valid}."
     return words

@@ -8,18 +8,26 @@ from typing import Annotated, Any
 
 import typer
 
-from textblend.cli.options import Encoding, Format, LabelColumn, TextColumn
+import textblend
+from textblend.cli import options
 from textblend.cli.output import notice, report_reading, stdout
 from textblend.cli.paths import check_output
 from textblend.cli.results import results_table, verdict
-from textblend.config import CONFIG_PARSERS, TrainConfig, parse_duration, read_config
+from textblend.config import (
+    CONFIG_PARSERS,
+    TrainConfig,
+    parse_class_weights,
+    parse_duration,
+    read_config,
+)
+from textblend.data.examples import Examples
 from textblend.data.options import ReadOptions
-from textblend.data.reader import read_labelled, read_texts
-from textblend.data.source import DEFAULT_ENCODING
-from textblend.errors import TextBlendError
+from textblend.data.reader import expand, read_labelled, read_texts
+from textblend.errors import ConfigError, TextBlendError
 
 _TRAIN_EXTRA = ("torch", "transformers", "sklearn", "scipy")
 _BUDGET_TOLERANCE = 1.15
+_TEACHERS = "auto (default), bilstm, none, a Hugging Face name or folder, or a saved teacher."
 
 
 def _option(name: str, metavar: str, help: str) -> Any:
@@ -27,22 +35,23 @@ def _option(name: str, metavar: str, help: str) -> Any:
 
 
 def train(
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="A file of texts and labels.")],
+    data: Annotated[list[str], typer.Argument(metavar="DATA...", help="Texts and their labels.")],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")
     ],
     model: Annotated[str | None, _option("--model", "NAME", "What to train: cnn.")] = None,
-    teacher: Annotated[
-        str | None,
-        _option(
-            "--teacher", "NAME", "auto (default), bilstm, none, or a Hugging Face name or folder."
-        ),
+    teacher: Annotated[str | None, _option("--teacher", "NAME", _TEACHERS)] = None,
+    save_teacher: Annotated[
+        Path | None, _option("--save-teacher", "FILE", "Keep the teacher, for another student.")
+    ] = None,
+    start_path: Annotated[
+        Path | None, _option("--from", "MODEL", "Train this model further on DATA.")
     ] = None,
     unlabelled: Annotated[
-        Path | None, _option("--unlabelled", "FILE", "More texts for the teacher to label.")
+        list[str] | None, _option("--unlabelled", "FILE", "More texts for the teacher to label.")
     ] = None,
     valid: Annotated[
-        Path | None, _option("--valid", "FILE", "Validation rows. Default: a tenth of DATA.")
+        list[str] | None, _option("--valid", "FILE", "Validation rows. Default: a tenth of DATA.")
     ] = None,
     time_budget: Annotated[
         str | None, _option("--time-budget", "TIME", "Such as 90s, 10m (default) or 1h30m.")
@@ -52,53 +61,86 @@ def train(
         _option("--config", "FILE", "Settings in TOML or JSON, or a model whose plan to replay."),
     ] = None,
     seed: Annotated[int | None, _option("--seed", "N", "Seeds every choice. Default: 0.")] = None,
-    text_column: TextColumn = None,
-    label_column: LabelColumn = None,
-    encoding: Encoding = DEFAULT_ENCODING,
-    format: Format = None,
+    class_weight: Annotated[
+        list[str] | None,
+        _option("--class-weight", "WEIGHT", "balanced, or LABEL=NUMBER once for each label."),
+    ] = None,
+    balanced_sampling: Annotated[
+        bool, typer.Option("--balanced-sampling", help="Draw every label equally often.")
+    ] = False,
+    task: options.TaskName = None,
+    soft: options.Soft = False,
+    text_column: options.TextColumn = None,
+    label_column: options.LabelColumn = None,
+    weight_column: options.WeightColumn = None,
+    no_header: options.NoHeader = False,
+    keep_spellings: options.KeepSpellings = False,
+    encoding: options.Encoding = ReadOptions.encoding,
+    format: options.Format = None,
 ) -> None:
     """Train a teacher and blend it into a small, fast model."""
-    start = time.perf_counter()
-    seconds = None if time_budget is None else parse_duration(time_budget)
-    settings = _settings(config, model=model, teacher=teacher, seed=seed, time_budget=seconds)
-    inputs = {"data": data, "validation": valid, "unlabelled": unlabelled}
-    if config and config.suffix.lower() in CONFIG_PARSERS:  # a model may be trained again in place
-        inputs["config"] = config
-    check_output(output, inputs)
+    began = time.perf_counter()
+    settings = _settings(
+        config,
+        model=model,
+        teacher=teacher,
+        seed=seed,
+        time_budget=None if time_budget is None else parse_duration(time_budget),
+        class_weight=parse_class_weights(class_weight) if class_weight else None,
+        balanced_sampling=balanced_sampling or None,
+    )
+    sources = {"data": data, "validation": valid, "unlabelled": unlabelled}
+    inputs: dict[str, Any] = {role: expand(paths) for role, paths in sources.items() if paths}
+    _check_outputs(output, save_teacher, inputs | {"teacher": settings.teacher}, config, start_path)
     if missing := [name for name in _TRAIN_EXTRA if find_spec(name) is None]:
         raise TextBlendError(
             f"Training needs {missing[0]}, which comes with the train extra. "
             'In textblend\'s folder, run: pip install ".[train]"'
         )
 
-    def examples(path: Path, format: str | None) -> list[tuple[str, str]]:
-        options = ReadOptions(
-            text_columns=tuple(text_column or ()),
-            label_columns=tuple(label_column or ()),
-            encoding=encoding,
-            format=format,
-        )
-        reading, rows = read_labelled([path], options)
-        report_reading(reading)
-        return list(zip(rows.texts, map(str, rows.targets), strict=True))
-
-    labelled = examples(data, format)
-    held_out = examples(valid, format) if valid else None
-    extra = _unlabelled_texts(unlabelled, text_column, encoding) if unlabelled else []
+    start = textblend.load(start_path) if start_path else None
+    how = ReadOptions(
+        format=format,
+        encoding=encoding,
+        text_columns=tuple(text_column or ()),
+        label_columns=tuple(label_column or ()),
+        weight_column=weight_column,
+        task=task or (start.task if start else None),
+        soft=soft,
+        no_header=no_header,
+        merge_labels=not keep_spellings,
+        known_labels=tuple(map(str, start.labels)) if start else (),
+    )
+    reading, examples = read_labelled(data, how)
+    report_reading(reading)
+    held_out = _validation_rows(valid, how, examples) if valid else None
+    extra = _unlabelled_texts(unlabelled, how) if unlabelled else []
+    if teacher is None and settings.teacher == "auto" and (start or reading.soft):
+        settings = dataclasses.replace(settings, teacher="none")
+        if not start:
+            notice(
+                "The labels are probabilities, so no teacher is trained. For one: --teacher auto"
+            )
+    if extra and settings.teacher == "none" and not start:
+        notice("With no teacher to label them, the unlabelled texts only shape the vocabulary.")
 
     from textblend.blending import pipeline
-    from textblend.cli.progress import stage_bars
+    from textblend.cli.progress import resumable, stage_bars
 
-    with stage_bars() as reporter:
-        trained = pipeline.train(
-            labelled,
-            settings,
-            valid=held_out,
-            unlabelled=extra,
-            reporter=reporter,
-            spent=time.perf_counter() - start,
-        )
-    trained.save(output)
+    with resumable(output) as checkpoints:
+        with stage_bars() as reporter:
+            trained = pipeline.train(
+                examples,
+                settings,
+                valid=held_out,
+                unlabelled=extra,
+                start=start,
+                teacher_output=save_teacher,
+                checkpoints=checkpoints,
+                reporter=reporter,
+                spent=time.perf_counter() - began,
+            )
+        trained.save(output)
     record = trained.info()["training"]
     stdout.print(results_table(record))
     stdout.print(verdict(record))
@@ -120,9 +162,35 @@ def _settings(config: Path | None, **flags: Any) -> TrainConfig:
     return settings
 
 
-def _unlabelled_texts(path: Path, text_column: list[str] | None, encoding: str) -> list[str]:
-    options = ReadOptions(text_columns=tuple(text_column or ()), encoding=encoding)
-    reading, texts = read_texts([path], options)
+def _check_outputs(
+    output: Path,
+    teacher_output: Path | None,
+    inputs: dict[str, Any],
+    config: Path | None,
+    start: Path | None,
+) -> None:
+    """The model that is replayed or trained further may be replaced, but only by a model."""
+    is_settings = config and config.suffix.lower() in CONFIG_PARSERS
+    check_output(output, inputs | {"config": config if is_settings else None})
+    if teacher_output:
+        check_output(
+            teacher_output, inputs | {"config": config, "model": [output, start or output]}
+        )
+        if teacher_output.resolve() == output.resolve():
+            raise ConfigError("Give -o and --save-teacher different names.")
+
+
+def _validation_rows(paths: list[str], how: ReadOptions, examples: Examples) -> Examples:
+    known = tuple(dict.fromkeys([*how.known_labels, *map(str, examples.labels())]))
+    how = dataclasses.replace(how, task=examples.task, known_labels=known, weight_column=None)
+    reading, rows = read_labelled(paths, how)
     report_reading(reading)
-    notice(f"{path}: read {len(texts):,} unlabelled texts.")
+    return rows
+
+
+def _unlabelled_texts(paths: list[str], how: ReadOptions) -> list[str]:
+    how = ReadOptions(text_columns=how.text_columns, encoding=how.encoding, no_header=how.no_header)
+    reading, texts = read_texts(paths, how)
+    report_reading(reading)
+    notice(f"{reading.source}: read {len(texts):,} unlabelled texts.")
     return texts

@@ -27,6 +27,13 @@ class Examples:
     def __len__(self) -> int:
         return len(self.texts)
 
+    def labels(self) -> list[Label]:
+        """Those that columns name, then any others in sorted order. For a score, its name."""
+        if self.task == "score":
+            return list(self.label_names or ["score"])
+        found = {label for target in self.targets for label in shares(target)}
+        return list(dict.fromkeys([*self.label_names, *sorted(found)]))
+
     def take(self, rows: Iterable[int]) -> Self:
         rows = list(rows)
         return replace(

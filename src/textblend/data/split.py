@@ -5,16 +5,47 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 
+import numpy as np
+
+from textblend.data.examples import Examples, Target, shares
 from textblend.errors import DataError
 
 VALID_PERCENT = 10
 MAX_VALID_ROWS = 2000
+_SCORE_STRATA = 10
 
 
 def duplicate_key(text: str) -> str:
     """A key shared by texts that differ only in case, spacing or Unicode form."""
     folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKD", text).casefold())
     return "".join(folded.split())
+
+
+def strata(examples: Examples) -> list[Hashable]:
+    """A group for each row: its likeliest label, its rarest one, or its score's decile."""
+    if examples.task == "score":
+        scores = np.array(examples.targets)
+        n_strata = min(_SCORE_STRATA, len(scores) // 10 + 1)
+        edges = np.quantile(scores, np.arange(1, n_strata) / n_strata)
+        return list(np.searchsorted(edges, scores).tolist())
+
+    def likeliest(target: Target) -> Hashable:
+        if isinstance(target, str | int):
+            return target
+        found = shares(target)
+        return max(found, key=found.__getitem__)
+
+    if examples.task == "single":
+        return list(map(likeliest, examples.targets))
+    held = [[label for label, p in shares(t).items() if p >= 0.5] for t in examples.targets]
+    counts = Counter(label for labels in held for label in labels)
+    return [min(labels, key=lambda x: (counts[x], str(x)), default=None) for labels in held]
+
+
+def split_examples(examples: Examples, *, seed: int) -> tuple[Examples, Examples]:
+    """The training and the validation rows."""
+    train, valid = split_validation(examples.texts, strata(examples), seed=seed)
+    return examples.take(train), examples.take(valid)
 
 
 def split_validation(
@@ -30,10 +61,6 @@ def split_validation(
     counts = Counter(labels)
     if not counts:
         raise DataError("There are no labelled rows to train on.")
-    if len(counts) == 1:
-        raise DataError(
-            f"Every row has the label {labels[0]!r}. A classifier needs at least two labels."
-        )
 
     target = min(MAX_VALID_ROWS, max(1, len(texts) * VALID_PERCENT // 100))
     quotas = _quotas(counts, target)
@@ -58,9 +85,9 @@ def split_validation(
         valid = set(min(spare, key=len, default=None) or ())
     if not valid:
         raise DataError(
-            f"Too few rows to hold any out for validation: {len(texts):,} rows, "
-            f"{len(groups):,} different texts and {len(counts):,} labels. "
-            "Add more examples of each label, or give a validation file with --valid."
+            f"Too few rows to hold any out for validation: {len(texts):,} rows with "
+            f"{len(groups):,} different texts, and every label must keep one to train on. "
+            "Add more examples, or give a validation file with --valid."
         )
     return [row for row in range(len(texts)) if row not in valid], sorted(valid)
 

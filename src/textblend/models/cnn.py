@@ -1,6 +1,7 @@
 """The student: one convolution over word vectors, which the runtime turns into lookup tables."""
 
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 import numpy.typing as npt
@@ -34,6 +35,26 @@ class Cnn(nn.Module):
         self.bias = nn.Parameter(torch.zeros(len(widths) * n_filters))
         self.dropout = nn.Dropout(dropout)
         self.head = nn.Linear(2 * len(widths) * n_filters, n_classes)
+
+    @classmethod
+    def from_weights(cls, weights: StudentWeights, *, dropout: float) -> Self:
+        """The inverse of `weights`."""
+        network = cls(
+            torch.tensor(weights.embeddings),
+            widths=[group.shape[1] for group in weights.filters],
+            n_filters=len(weights.filters[0]),
+            n_classes=len(weights.head),
+            dropout=dropout,
+        )
+        arrays = {
+            "embedding.weight": weights.embeddings,
+            "taps.weight": np.concatenate([t for g in weights.filters for t in g.swapaxes(0, 1)]),
+            "bias": np.concatenate(weights.biases),
+            "head.weight": weights.head,
+            "head.bias": weights.head_bias,
+        }
+        network.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
+        return network
 
     def forward(self, token_ids: Tensor, mask: Tensor) -> Tensor:
         """token_ids, mask: (batch, time), padded at the end, mask true on real tokens.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -17,12 +18,12 @@ _SCORING_TOKENS = 3072  # a batch of this size keeps a small transformer's activ
 
 @dataclass(frozen=True)
 class Batch:
-    rows: Tensor  # (batch,), int64: which examples these are
+    rows: Rows  # (batch,): which examples these are
     token_ids: Tensor  # (batch, time), int64, padded at the end
     mask: Tensor  # (batch, time), true on real tokens
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(self.rows.to(device), self.token_ids.to(device), self.mask.to(device))
+        return Batch(self.rows, self.token_ids.to(device), self.mask.to(device))
 
 
 def pad(rows: Rows, sequences: Sequence[TokenIds]) -> Batch:
@@ -31,7 +32,12 @@ def pad(rows: Rows, sequences: Sequence[TokenIds]) -> Batch:
     mask = np.arange(max(lengths.max(), 1)) < lengths[:, None]
     token_ids = np.zeros(mask.shape, dtype=np.int64)
     token_ids[mask] = np.concatenate(sequences)
-    return Batch(torch.from_numpy(rows), torch.from_numpy(token_ids), torch.from_numpy(mask))
+    return Batch(rows, torch.from_numpy(token_ids), torch.from_numpy(mask))
+
+
+def draw_rows(draws: npt.NDArray[np.floating[Any]], rng: np.random.Generator) -> Rows:
+    """Each row as many times as `draws` says, rounded up or down at random."""
+    return np.arange(len(draws)).repeat((draws + rng.random(len(draws))).astype(np.int64))
 
 
 def training_batches(
@@ -41,15 +47,18 @@ def training_batches(
     batch_size: int,
     seed: int,
     max_tokens: int = 32_768,
+    draws: npt.NDArray[np.floating[Any]] | None = None,
 ) -> Iterator[Batch]:
     """Shuffled epochs without end. Rows are encoded a pool at a time, when they are needed.
 
+    `draws` is how often, on average, each row comes in an epoch, if not once.
     To bound memory, a batch of long texts is split until it has about `max_tokens` at most.
     """
     rng = np.random.default_rng(seed)
-    n_pools = -(-n_rows // (batch_size * _BATCHES_PER_POOL))
     while True:
-        for pool in np.array_split(rng.permutation(n_rows), n_pools):
+        rows = np.arange(n_rows) if draws is None else draw_rows(draws, rng)
+        n_pools = -(-len(rows) // (batch_size * _BATCHES_PER_POOL))
+        for pool in np.array_split(rng.permutation(rows), n_pools):
             sequences = encode(pool)
             by_length = np.argsort([len(sequence) for sequence in sequences], kind="stable")
             # An even split leaves no last batch of a row or two.

@@ -3,7 +3,11 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+
+from textblend.training.checkpoints import Checkpoints, State
+
+_MIN_CHECKPOINT_SECONDS = 10.0
+_CHECKPOINT_SHARE = 0.02  # of the time, at most
 
 
 class Reporter:
@@ -14,21 +18,6 @@ class Reporter:
 
     def progress(self, stage: str, done: float, total: float) -> None:
         """How far a stage is. `total` is an estimate and may change."""
-
-
-@dataclass(frozen=True)
-class Stage:
-    """One stage's allowance of time."""
-
-    name: str
-    seconds: float
-    elapsed: Callable[[], float]
-    reporter: Reporter
-
-    def report(self, done: int, most: int, *, timed: bool) -> None:
-        """Show `done` of `most` units, or of as many as there is time for if `timed`."""
-        affordable = done * self.seconds / max(self.elapsed(), 1e-9) if timed else most
-        self.reporter.progress(self.name, done, min(most, max(affordable, done + 1)))
 
 
 class Clock:
@@ -44,6 +33,7 @@ class Clock:
     ) -> None:
         self.budget = budget
         self.reporter = reporter
+        self.checkpoints: Checkpoints | None = None
         self._now = now
         self._start = now() - spent
 
@@ -53,17 +43,73 @@ class Clock:
     def remaining(self) -> float:
         return max(self.budget - self.elapsed(), 0.0)
 
+    def advance(self, seconds: float) -> None:
+        self._start -= seconds
+
     @contextmanager
-    def stage(self, name: str, share: float = 1.0, *, reserve: float = 0.0) -> Iterator[Stage]:
+    def stage(self, name: str, share: float = 1.0, *, reserve: float = 0.0) -> Iterator["Stage"]:
         """A stage with `share` of the time left once `reserve` seconds are set aside."""
-        start = self._now()
-        seconds = share * max(self.remaining() - reserve, 0.0)
+        stage = Stage(name, share * max(self.remaining() - reserve, 0.0), self)
         self.reporter.progress(name, 0, 1)
-        yield Stage(name, seconds, lambda: self._now() - start, self.reporter)
+        yield stage
         self.reporter.progress(name, 1, 1)
 
     @contextmanager
     def paused(self) -> Iterator[None]:
         start = self._now()
         yield
-        self._start += self._now() - start
+        self.advance(start - self._now())
+
+
+class Stage:
+    """One stage's allowance of time, and its checkpoint."""
+
+    def __init__(self, name: str, seconds: float, clock: Clock) -> None:
+        self.name, self.seconds, self.reporter = name, seconds, clock.reporter
+        self.was_finished = False  # by an earlier attempt; `restore` finds out
+        self._clock, self._start = clock, clock.elapsed()
+        self._next_save = _MIN_CHECKPOINT_SECONDS
+        self._has_failed = False
+
+    def elapsed(self) -> float:
+        return self._clock.elapsed() - self._start
+
+    def report(self, done: int, most: int, *, timed: bool) -> None:
+        """Show `done` of `most` units, or of as many as there is time for if `timed`."""
+        affordable = done * self.seconds / max(self.elapsed(), 1e-9) if timed else most
+        self.reporter.progress(self.name, done, min(most, max(affordable, done + 1)))
+
+    def restore(self) -> State | None:
+        """What an earlier attempt saved, if anything. The time that it took counts as spent."""
+        record = self._clock.checkpoints and self._clock.checkpoints.load(self.name)
+        if not record:
+            return None
+        self.seconds, self.was_finished = record["seconds"], record["finished"]
+        self._clock.advance(record["elapsed"] - self.elapsed())
+        self._next_save += record["elapsed"]
+        state: State = record["state"]
+        return state
+
+    def save(self, state: Callable[[], State], *, finished: bool = False) -> None:
+        """Keep the state, if the stage is finished or a checkpoint is due."""
+        checkpoints, start = self._clock.checkpoints, self.elapsed()
+        if not checkpoints or self.was_finished or not (finished or start >= self._next_save):
+            return
+        record = {"seconds": self.seconds, "elapsed": start, "finished": finished, "state": state()}
+        try:
+            checkpoints.save(self.name, record)
+        except OSError as error:
+            if not self._has_failed:
+                self.reporter.notice(
+                    f"Cannot write a checkpoint in {checkpoints.folder}: {error.strerror}. "
+                    "Training goes on."
+                )
+            self._has_failed = True
+        gap = max((self.elapsed() - start) / _CHECKPOINT_SHARE, _MIN_CHECKPOINT_SECONDS)
+        self._next_save = self.elapsed() + gap
+
+    def remember(self, compute: Callable[[], State]) -> State:
+        """For work that has no checkpoints on the way: its result, now or from before."""
+        state = self.restore() or compute()
+        self.save(lambda: state, finished=True)
+        return state

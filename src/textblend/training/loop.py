@@ -1,15 +1,17 @@
 """The one training loop, and running a network over many texts."""
 
-import copy
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer, SparseAdam
 
 from textblend.errors import TextBlendError
-from textblend.training.batches import Batch, TokenIds, scoring_batches
+from textblend.training.batches import Batch, Rows, TokenIds, scoring_batches
 from textblend.training.device import autocast
+from textblend.training.progress import Progress
 from textblend.training.schedule import Schedule
 
 _MAX_GRADIENT_NORM = 1.0
@@ -18,7 +20,7 @@ _MAX_GRADIENT_NORM = 1.0
 def fit(
     network: nn.Module,
     batches: Iterator[Batch],
-    loss: Callable[[Tensor, Tensor], Tensor],
+    loss: Callable[[Tensor, Rows], Tensor],
     optimisers: Sequence[Optimizer],
     schedule: Schedule,
     *,
@@ -29,13 +31,16 @@ def fit(
     """Minimise `loss(logits, rows)` and leave the network in evaluation mode.
 
     With `validate`, the network ends with the weights that scored highest, the latest on a tie.
+    If the schedule's stage has a checkpoint, training goes on from there as if it had not stopped.
     """
-    device = next(network.parameters()).device
+    device, stage = next(network.parameters()).device, schedule.stage
+    peak_rates = [group["lr"] for optimiser in optimisers for group in optimiser.param_groups]
+    progress = Progress(network, optimisers, schedule)
+    if saved := stage.restore():
+        progress.load(saved)
+        batches = islice(batches, progress.step, None)
     groups = [group for optimiser in optimisers for group in optimiser.param_groups]
-    peak_rates = [group["lr"] for group in groups]
-    best_score, best_state = float("-inf"), None
-    step = 0
-    while (factor := schedule.factor(step)) is not None:
+    while (factor := schedule.factor(progress.step)) is not None:
         network.train()
         for group, peak in zip(groups, peak_rates, strict=True):
             group["lr"] = peak * factor
@@ -51,13 +56,13 @@ def fit(
         for optimiser in optimisers:
             optimiser.step()
             optimiser.zero_grad()
-        step += 1
-        if validate and (step % validate_every == 0 or step == schedule.n_steps):
+        progress.step += 1
+        if validate and (progress.step % validate_every == 0 or progress.step == schedule.n_steps):
             network.eval()
-            if (score := validate()) >= best_score:
-                best_score, best_state = score, copy.deepcopy(network.state_dict())
-    if best_state is not None:
-        network.load_state_dict(best_state)
+            progress.keep_if_best(validate())
+        stage.save(progress.state)
+    progress.finish()
+    stage.save(progress.state, finished=True)
     network.eval()
 
 
@@ -77,4 +82,4 @@ def apply(
     for batch in scoring_batches(sequences):
         rows.append(batch.rows)
         outputs.append(forward(batch.token_ids.to(device), batch.mask.to(device)).float().cpu())
-    return torch.cat(outputs)[torch.cat(rows).argsort()]
+    return torch.cat(outputs)[np.concatenate(rows).argsort()]

@@ -16,17 +16,17 @@ class Schedule:
 
     def __init__(self, stage: Stage, *, max_steps: int, steps: int | None = None) -> None:
         self.n_steps = steps or max_steps
-        self._stage = stage
-        self._open = steps is None
+        self.stage = stage
+        self.is_open = steps is None
         self._warmup = min(max(max_steps // 10, 1), _MAX_WARMUP)
 
     def factor(self, step: int) -> float | None:
         """The share of the peak rate for this step, counted from 0; None once training is over."""
-        if self._open and 2 * step >= self.n_steps:
-            self._open = False
-        elif self._open and step > 0 and self._stage.elapsed() >= self._stage.seconds / 2:
-            self.n_steps, self._open = 2 * step, False
-        self._stage.report(step, self.n_steps, timed=self._open)
+        if self.is_open and 2 * step >= self.n_steps:
+            self.is_open = False
+        elif self.is_open and step > 0 and self.stage.elapsed() >= self.stage.seconds / 2:
+            self.n_steps, self.is_open = 2 * step, False
+        self.stage.report(step, self.n_steps, timed=self.is_open)
         if step >= self.n_steps:
             return None
         return min((step + 1) / self._warmup, 1.0, 2 * (self.n_steps - step) / self.n_steps)

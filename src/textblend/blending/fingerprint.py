@@ -1,0 +1,43 @@
+"""Telling whether a checkpoint was made by the same run."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+import textblend
+from textblend.config import TrainConfig
+from textblend.data.examples import Examples
+from textblend.runtime.model import Model
+
+_CHUNK_ROWS = 1024
+
+
+def fingerprint(
+    config: TrainConfig,
+    splits: Sequence[Examples],
+    unlabelled: Sequence[str],
+    start: Model | None,
+    device: torch.device,
+) -> str:
+    digest = hashlib.sha256()
+
+    def add(*values: object) -> None:
+        digest.update(repr(values).encode())  # repr spells out lone surrogates
+
+    add(textblend.__version__, torch.__version__, device.type, config, start and start.info())
+    columns: list[Sequence[object]] = [unlabelled]
+    for split in splits:
+        add(split.task, split.label_names)
+        columns += [split.texts, split.targets, split.weights or ()]
+    for column in columns:
+        add(len(column))
+        for row in range(0, len(column), _CHUNK_ROWS):
+            add(column[row : row + _CHUNK_ROWS])
+    if config.teacher not in ("auto", "bilstm", "none"):
+        teacher = Path(config.teacher)
+        for path in sorted(teacher.iterdir()) if teacher.is_dir() else [teacher]:
+            if path.is_file():
+                add(path.name, path.stat().st_size, path.stat().st_mtime_ns)
+    return digest.hexdigest()[:16]

@@ -1,0 +1,153 @@
+"""Training a saved model further on new rows, without the rows that it first learnt from."""
+
+import dataclasses
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from textblend.blending.corpus import Corpus, Tokens, tokenise
+from textblend.blending.lessons import Lessons
+from textblend.blending.mix import Mix
+from textblend.blending.ngrams import NgramModel
+from textblend.blending.results import Candidate, finish_student, microseconds
+from textblend.blending.scratch import network_logits
+from textblend.blending.student import MAX_TOKENS
+from textblend.config import TrainConfig
+from textblend.errors import ConfigError
+from textblend.models.cnn import Cnn
+from textblend.runtime.model import Model
+from textblend.runtime.quantise import StudentWeights
+from textblend.text.tokeniser import UNK_ID
+from textblend.training.batches import Rows
+from textblend.training.clock import Stage
+from textblend.training.loop import fit, sparse_adam
+from textblend.training.schedule import Schedule
+
+_BATCH_SIZE = 64
+_EPOCHS = 4
+_MIN_STEPS = 300
+_N_VALIDATIONS = 10
+_RATE = 1e-3
+_EMBEDDING_RATE = 2e-3
+_DROPOUT = 0.2
+_TEMPERATURE = 2.0
+_REHEARSAL_TEXTS, _REHEARSAL_TOKENS = 20_000, 24
+_MAX_REHEARSAL_LOGITS = 100_000_000
+_NEVER = 15.0  # how far below the rest a new label's logit is where the old model teaches
+
+
+def shape_of(weights: StudentWeights) -> dict[str, object]:
+    """The settings that a saved model has already fixed."""
+    if len({len(group) for group in weights.filters}) > 1:
+        raise ConfigError("A model with unequal filter groups cannot be trained further.")
+    return {
+        "embedding_size": weights.embeddings.shape[1],
+        "widths": tuple(group.shape[1] for group in weights.filters),
+        "n_filters": len(weights.filters[0]),
+    }
+
+
+def train_further(
+    start: Model,
+    weights: StudentWeights,
+    corpus: Corpus,
+    config: TrainConfig,
+    stage: Stage,
+    device: torch.device,
+) -> tuple[dict[str, object], Candidate, int]:
+    """The result before, the model after, and the steps taken.
+
+    So that it keeps what it knows, the model is its own teacher on the unlabelled texts and on
+    strings of its own words. Its n-gram table stays as it is.
+    """
+    n_old, valid = len(start.labels), corpus.valid
+    network, mix = _widened(weights, corpus)
+    network.to(device).eval()
+
+    def logits(tokens: Tokens) -> Tensor:
+        found = network_logits(network, tokens, MAX_TOKENS).numpy()
+        return torch.from_numpy(mix.logits(found, tokens))
+
+    def old_logits(tokens: Tokens) -> Tensor:
+        found = logits(tokens)
+        top = found[:, :n_old].amax(dim=1, keepdim=True) if corpus.task.name == "single" else 0.0
+        found[:, n_old:] = top - _NEVER
+        return found
+
+    before = {
+        "name": "before",
+        corpus.task.metric: corpus.score(old_logits(valid.tokens)),
+        "bytes": start.n_bytes,
+        "microseconds": microseconds(start, valid.texts),
+    }
+    rehearsal = _rehearsal(corpus, len(weights.embeddings), config.seed)
+    n_new, n_rehearsed = len(corpus.train), len(rehearsal)
+    # New rows fill at least half of each batch, however few they are.
+    draws = np.ones(n_new, np.float32) if corpus.draws is None else corpus.draws
+    lessons = Lessons.build(
+        dataclasses.replace(corpus, draws=draws * max(n_rehearsed / n_new, 1)),
+        [rehearsal],
+        range(n_new, n_new + n_rehearsed),
+        [old_logits(rehearsal)],
+    )
+    offsets = torch.from_numpy(mix.ngrams.logits(lessons.tokens)) if mix.ngrams else None
+
+    def loss(found: Tensor, rows: Rows) -> Tensor:
+        if offsets is not None:
+            found = found + offsets[rows].to(device)
+        return lessons.loss(found, rows, temperature=_TEMPERATURE)
+
+    max_steps = max(2 * _EPOCHS * n_new // _BATCH_SIZE, _MIN_STEPS)
+    schedule = Schedule(stage, max_steps=max_steps, steps=config.alone_steps)
+    fit(
+        network,
+        lessons.batches(batch_size=_BATCH_SIZE, max_tokens=MAX_TOKENS, seed=config.seed),
+        loss,
+        sparse_adam(network, rate=_RATE, embedding_rate=_EMBEDDING_RATE),
+        schedule,
+        validate=lambda: corpus.score(logits(valid.tokens)),
+        validate_every=max_steps // _N_VALIDATIONS,
+    )
+    after = finish_student("trained further", network, mix, corpus, start.thresholds or ())
+    return before, after, schedule.n_steps
+
+
+def _widened(weights: StudentWeights, corpus: Corpus) -> tuple[Cnn, Mix]:
+    """The saved network with rows for new tokens and labels, and its n-gram term."""
+    head, bias = corpus.outputs.import_head(weights.head, weights.head_bias)
+    n_added = corpus.n_classes - len(head)
+    if corpus.task.name == "single":  # a new label starts as the mean of the others
+        head, bias = head - head.mean(axis=0), bias - bias.mean()
+    head = np.pad(head, ((0, n_added), (0, 0)))
+    bias = np.append(bias, corpus.neutral_logits()[len(bias) :].numpy())
+    rows = np.arange(len(corpus.tokeniser.vocabulary))
+    rows[len(weights.embeddings) :] = UNK_ID  # which is how the model has read them so far
+    n_pooled = 2 * sum(map(len, weights.filters))
+    network = Cnn.from_weights(
+        dataclasses.replace(
+            weights,
+            embeddings=weights.embeddings[rows],
+            head=head[:, :n_pooled],
+            head_bias=bias,
+        ),
+        dropout=_DROPOUT,
+    )
+    if weights.ngram_table is None or not weights.ngram_orders:
+        return network, Mix()
+    table, orders = weights.ngram_table, tuple(weights.ngram_orders)
+    ngrams = NgramModel(table, head[:, n_pooled:], np.zeros_like(bias), orders)
+    return network, Mix(ngram_weight=1.0, ngrams=ngrams)
+
+
+def _rehearsal(corpus: Corpus, n_old_tokens: int, seed: int) -> Tokens:
+    """Unlabelled texts, then random tokens drawn by Zipf's law: a vocabulary is in that order."""
+    most = max(_MAX_REHEARSAL_LOGITS // corpus.n_classes, 1)
+    real = corpus.unlabelled[:most]
+    n_random = max(min(_REHEARSAL_TEXTS, most) - len(real), 0) // (4 if real else 1)
+    rng = np.random.default_rng(seed)
+    offsets = np.append(0, rng.integers(0, _REHEARSAL_TOKENS, n_random).cumsum())
+    candidates = np.arange(UNK_ID + 1, n_old_tokens, dtype=np.int32)
+    odds = 1 / (np.arange(len(candidates)) + 20.0)
+    drawn = rng.choice(candidates, offsets[-1], p=odds / odds.sum())
+    return Tokens.join([tokenise(corpus.tokeniser, real), Tokens(drawn, offsets)])

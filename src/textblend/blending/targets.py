@@ -1,0 +1,57 @@
+"""Labels, probabilities and scores as one matrix, with a column for each output of a network."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from textblend.blending.tasks import Floats
+from textblend.data.examples import Examples, shares
+from textblend.runtime.model import Label
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What a network's outputs stand for. A score is `mean + scale * output`."""
+
+    labels: list[Label]
+    mean: float = 0.0
+    scale: float = 1.0
+
+    @classmethod
+    def of(cls, examples: Examples, known: Sequence[Label] = ()) -> Self:
+        """`known` labels keep their columns, and any new ones follow."""
+        if examples.task == "score":
+            scores = np.array(examples.targets, np.float64)
+            name = (*known, *examples.labels())[0]
+            return cls([name], float(scores.mean()), float(scores.std()) or 1.0)
+        by_name: dict[str, Label] = {}
+        for label in (*known, *examples.labels()):
+            by_name.setdefault(str(label), label)
+        is_mixed = len(set(map(type, by_name.values()))) > 1
+        return cls(list(by_name if is_mixed else by_name.values()))
+
+    def encode(self, examples: Examples) -> sparse.csr_matrix:
+        """(n_rows, n_labels) float32. A label that has no column is left out."""
+        if examples.task == "score":
+            scores = (np.array(examples.targets, np.float64) - self.mean) / self.scale
+            return sparse.csr_matrix(scores[:, None], dtype=np.float32)
+        numbers = {str(label): number for number, label in enumerate(self.labels)}
+        values, columns, ends = [], [], [0]
+        for target in examples.targets:
+            for label, share in shares(target).items():
+                if (column := numbers.get(str(label))) is not None:
+                    columns.append(column)
+                    values.append(share)
+            ends.append(len(columns))
+        shape = len(examples), len(numbers)
+        return sparse.csr_matrix((values, columns, ends), shape=shape, dtype=np.float32)
+
+    def export_head(self, weight: Floats, bias: Floats) -> tuple[Floats, Floats]:
+        """A network's last layer, in the user's own units."""
+        return weight * self.scale, bias * self.scale + self.mean
+
+    def import_head(self, weight: Floats, bias: Floats) -> tuple[Floats, Floats]:
+        return weight / self.scale, (bias - self.mean) / self.scale
