@@ -1,0 +1,16 @@
+"""Measuring one run of the real textblend command."""
+
+from pathlib import Path
+
+from benchmarks.cells import Result
+from benchmarks.process import run_python
+from benchmarks.report import hardware
+
+
+def measure(command: str, *arguments: object, folder: Path) -> Result:
+    """Run `textblend COMMAND ARGUMENTS` with a log in `folder`, and stop if it fails."""
+    log = folder / f"{command}.log"
+    usage = run_python(["-m", "textblend", command, *map(str, arguments)], log)
+    if usage.exit_code:
+        raise SystemExit(f"textblend {command} stopped with exit code {usage.exit_code}: see {log}")
+    return {"seconds": usage.seconds, "peak_bytes": usage.peak_bytes, "hardware": hardware()}
