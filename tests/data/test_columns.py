@@ -34,6 +34,11 @@ def test_columns_are_found_by_content(read, texts, header, row):
     assert texts(table(header, row)) == TEXTS
 
 
+def test_a_column_of_occasional_remarks_is_neither_text_nor_label(read):
+    content = table("Verbatim;Team;Remarks\n", "{t};{l}").replace("bank", "bank;ask me again", 3)
+    assert read(content + ";;\n" * 20)[1] == ROWS
+
+
 def test_text_without_spaces_is_found_by_content(read):
     rows = [(f"荷物がまだ届いていません{n}", "配送") for n in range(5)]
     assert read("内容,分類\n" + "".join(f"{t},{label}\n" for t, label in rows))[1] == rows

@@ -79,6 +79,7 @@ SAME_ROWS = {
     "rows.jsonl": '\ufeff{"text": "late, again", "label": " delivery"}\r\n\n'
     '{"Label": "NA", "Text": "caf\\u00e9", "id": [1]}\n{"text": 404, "label": "007"}',
     "lines.json": JSON_LINES,
+    "commas.json": JSON_LINES.replace("\n", ",\n"),
     "array.json": json.dumps(RECORDS),
     "array.jsonl": "\ufeff" + json.dumps(RECORDS, indent=2),
     "jq.json": "\n".join(json.dumps(record, indent=2) for record in RECORDS),

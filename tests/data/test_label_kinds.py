@@ -104,7 +104,7 @@ def test_one_column_of_probabilities(targets):
 
 
 def test_scores(read):
-    cells = ["7", " -2.5", "0,125", "1e2", "−3", "1,234", "inf", "1_0", "good", ""]
+    cells = ["7", " -2.5", "0,125", "１．０e2", "−3", "1,234", "inf", "1_0", "good", ""]
     reading, rows = read(column(cells, "rating"), task="score", label_columns=("rating",))
     assert [target for _, target in rows] == [7.0, -2.5, 0.125, 100.0, -3.0]
     assert reading.label_names == ("rating",)

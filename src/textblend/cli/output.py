@@ -1,7 +1,6 @@
 """Results go to standard output and notices to standard error. Users' text stays text."""
 
 import json
-import re
 from collections.abc import Iterable
 from itertools import islice
 
@@ -10,18 +9,13 @@ from rich.table import Table
 
 from textblend.data.names import listed
 from textblend.data.reading import Reading
+from textblend.text.escaping import printable as printable
 
 stdout = Console(markup=False, emoji=False, highlight=False)
 stderr = Console(stderr=True, markup=False, emoji=False, highlight=False)
 
 _MAX_MERGES_LISTED = 5
 _TASKS = {"single": "one label", "multi": "any number of labels", "score": "a score"}
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, which a terminal would obey. The escapes are valid JSON."""
-    return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def notice(message: str) -> None:

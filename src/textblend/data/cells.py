@@ -9,6 +9,8 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from textblend.data.spellings import usual_width
+
 _MARKS = dict.fromkeys(("true", "yes", "y", "x"), 1.0) | dict.fromkeys(("false", "no", "n"), 0.0)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _ITEM = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++(?:\.\d*+)?+""")
@@ -36,7 +38,7 @@ def as_text(cell: Any, role: str) -> str:
 
 
 def as_number(cell: Any, role: str) -> float:
-    text = as_text(cell, role).strip()
+    text = usual_width(as_text(cell, role)).strip()
     if not text:
         raise BadCell(f"no {role}")
     if "," in text and _THOUSANDS.fullmatch(text):

@@ -100,9 +100,10 @@ def share_column(known: Sequence[str]) -> str | None:
 
 
 def _unclear(table: Table, wanted: Wanted, where: str, problems: dict[str, str]) -> DataError:
-    advice = ""
+    is_choice = any(problem.startswith("more than one") for problem in problems.values())
+    advice = " Repeat a flag to take several." if is_choice else ""
     if table.has_header and not wanted.is_unmistakable(table.names):
-        advice = " If the first row is data, pass --no-header and choose by number."
+        advice += " If the first row is data, pass --no-header and choose by number."
         if not wanted.labelled:
             advice += " If each line is a text, pass --format lines."
     return DataError(
@@ -118,7 +119,7 @@ def _candidates(table: Table, free: Sequence[str]) -> dict[str, Contents]:
 def _text(table: Table, free: Sequence[str]) -> _Found:
     if by_name := usual("text", free):
         return _Found(by_name)
-    if len(table.names) == 1:
+    if len(table.names) == 1 and not usual("label", free):
         return _Found(free, by_content=True)
     columns = _candidates(table, [name for name in free if not usual("label", [name])])
     possible = [name for name, contents in columns.items() if contents.could_be_text]

@@ -64,7 +64,7 @@ class Contents:
     def could_be_text(self) -> bool:
         if self.numbers or self.shares or len(self.lists) > len(self.values) / 2 or self._are_dates:
             return False
-        return self.n_words >= (5 if self.repeats else 0.9)
+        return self.n_words >= (5 if self.repeats else 0.9) and not self._is_sparse
 
     @property
     def could_be_score(self) -> bool:
@@ -73,9 +73,10 @@ class Contents:
 
     @property
     def could_be_label(self) -> bool:
-        if self.lists or self.shares or self.could_be_score:
+        if self.lists or self.shares:
             return True
-        return self.repeats and self.n_words < 8 and not self._are_dates
+        is_name = self.repeats and self.n_words < 8 and not self._are_dates
+        return (is_name or self.could_be_score) and not self._is_sparse
 
     def share_known(self, keys: Collection[str]) -> float:
         """The share of the labels here whose spelling key is among `keys`."""
@@ -85,6 +86,11 @@ class Contents:
             for part in ([value] if spelling_key(value) in keys else split_labels(value))
         ]
         return fmean([spelling_key(label.strip()) in keys for label in labels] or [0])
+
+    @property
+    def _is_sparse(self) -> bool:
+        """As a column of remarks is."""
+        return len(self.values) <= len(self.cells) / 2
 
     @property
     def _are_dates(self) -> bool:

@@ -114,15 +114,16 @@ def _named_header(head: _Head, start: int, separators: str, wanted: Wanted) -> _
 def _header_by_shape(
     head: _Head, start: int, separators: str, wanted: Wanted, n_rows: int | None
 ) -> _Header | None:
-    """The likeliest header under the separator that gives most rows the same width."""
+    """The likeliest header under the separator that splits the most rows, and most evenly."""
 
-    def shape(separator: str) -> tuple[float, int]:
+    def shape(separator: str) -> tuple[float, float, int]:
         widths = [len(cells) for cells, _ in islice(head.rows(start, separator), n_rows)]
         width, count = (Counter(w for w in widths if w > 1).most_common(1) or [(1, 0)])[0]
-        return count / max(len(widths), 1), width
+        n_all = max(len(widths), 1)
+        return (len(widths) - widths.count(1)) / n_all, count / n_all, width
 
-    separator = max(separators, key=lambda separator: shape(separator)[0])
-    share, width = shape(separator)
+    separator = max(separators, key=lambda separator: shape(separator)[:2])
+    _, share, width = shape(separator)
     if share < 0.75 and not wanted.labelled:
         first = next(head.rows(start, separator), ([], 0))[0]
         if len(first) != width or share < 0.5:
@@ -211,5 +212,5 @@ def _rows(
                 )
                 continue
             cells = (cells + [""] * width)[:width]
-        is_header = skip_repeats and cells[-1] == last_name and is_repeat(cells, header.names)
-        yield number, cells, REPEATED if is_header else None
+        may_repeat = skip_repeats and cells[-1].strip() == last_name
+        yield number, cells, REPEATED if may_repeat and is_repeat(cells, header.names) else None

@@ -14,6 +14,8 @@ from textblend.limits import MAX_TEXT_CHARACTERS
 
 _NOT_OBJECT = "not a JSON object"
 _EXAMPLE = '{"text": "Where is my parcel?", "label": "delivery"}'
+# Joined files leave byte-order marks, and rows copied from an array leave commas.
+_AROUND_LINE = "\ufeff, \t\r\n"
 _SPACE = re.compile(r"\s*")
 _MAX_HEAD_CHARACTERS = 10_000_000
 
@@ -29,7 +31,7 @@ def read_json_lines(source: Source, wanted: Wanted) -> Table:
             if line.isspace():
                 continue
             try:
-                value = decode(line.removeprefix("\ufeff"))  # where files were joined
+                value = decode(line.strip(_AROUND_LINE))
             except (ValueError, RecursionError):
                 value = None
             yield (number, value, None) if isinstance(value, dict) else (number, {}, _NOT_OBJECT)
@@ -38,7 +40,7 @@ def read_json_lines(source: Source, wanted: Wanted) -> Table:
 
 
 def read_json(source: Source, wanted: Wanted) -> Table:
-    lines = [line.rstrip() for line in source.head if not line.isspace()]
+    lines = [line.strip(_AROUND_LINE) for line in source.head if not line.isspace()]
     are_objects = [line.startswith("{") and line.endswith("}") for line in lines]
     if any(are_objects[:1]) and (len(lines) > 1 or source.is_live):
         return read_json_lines(source, wanted)

@@ -168,7 +168,7 @@ def _texts(
     own = distinct(file.table.names)
     names = [name if name in reading.columns else spelt[fold(name)] for name in own]
     renamed = {old: new for old, new in zip(own, names, strict=True) if old != new}
-    kept = None
+    kept: dict[Any, Any] | None = None
     for position, cells, problem in rows:
         text = cells[key]
         if problem is None:

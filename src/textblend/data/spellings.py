@@ -15,10 +15,14 @@ _FINAL_STOP = re.compile(r"(?<=[^.。])[.。]\Z")
 _WHOLE_NUMBER = re.compile(r"(-?)0*([0-9]+?)(?:[.,]0*)?")
 
 
+def usual_width(text: str) -> str:
+    if text.isascii():
+        return text
+    return _OTHER_WIDTH.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text)
+
+
 def spelling_key(label: str) -> str:
-    if not label.isascii():
-        label = _OTHER_WIDTH.sub(lambda match: unicodedata.normalize("NFKC", match[0]), label)
-    return _FINAL_STOP.sub("", unicodedata.normalize("NFC", label.casefold()))
+    return _FINAL_STOP.sub("", unicodedata.normalize("NFC", usual_width(label).casefold()))
 
 
 def _number_key(label: str) -> str | None:

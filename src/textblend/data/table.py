@@ -34,11 +34,12 @@ class Table:
         head, size = [], 0
         for row in islice(self.rows, SAMPLE_ROWS):
             head.append(row)
-            size += sum(len(cell) for cell in self.cells(row[1]) if isinstance(cell, str))
+            size += sum(len(cell) for cell in self.cells(row[1]) if isinstance(cell, str | bytes))
             if size > _SAMPLE_CHARACTERS:
                 break
         self.rows = chain(head, self.rows)
         rows = [self.cells(cells) for _, cells, problem in head if problem is None]
+        rows = [row for row in rows if any(cell not in (None, "") for cell in row)]
         return {name: Contents([row[at] for row in rows]) for at, name in enumerate(self.names)}
 
     def select(self, names: Sequence[str], keep: bool) -> tuple[list[Any], Iterator[Row]]:

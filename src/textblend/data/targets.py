@@ -100,7 +100,8 @@ class _Shares(Parser):
         values = [self._share(one) for one in ([cell] if self._is_sole else cell)]
         if self._has_opposite:
             values.insert(0, 1 - values[0])
-        target = {label: value for label, value in zip(self._labels, values, strict=True) if value}
+        pairs = zip(self._labels, values, strict=True)
+        target: dict[Any, float] = {label: value for label, value in pairs if value}
         total, task = sum(values), self.options.task
         if task != "multi" and abs(total - 1) > _SUM_TOLERANCE:
             if task == "single":
@@ -154,6 +155,8 @@ class _Names(Parser):
 
     def parse(self, cell: Any) -> Target:
         spellings = self._spellings
+        if type(cell) is int:
+            cell = str(cell)
         if type(cell) is str and cell in spellings.labels and self.reading.task == "single":
             spellings.counts[cell] += 1
             return spellings.labels[cell]

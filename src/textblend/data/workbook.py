@@ -23,6 +23,7 @@ from textblend.data.table import Row, Table
 from textblend.errors import DataError
 from textblend.limits import MAX_TEXT_CHARACTERS
 
+_MAX_ROWS = 1 << 20
 _MAX_PACKING = 200  # sheets shrink about tenfold
 _ESCAPED = re.compile(r"_x(00[01][0-9A-F])_")  # how Excel stores control characters
 _Cells = tuple[int, list[str]]
@@ -92,6 +93,8 @@ def _filled_rows(sheet: Any, source: Source) -> Iterator[_Cells]:
             batch = [(number, list(map(_as_shown, row))) for number, row in islice(rows, 100)]
         if not batch:
             return
+        if batch[-1][0] > _MAX_ROWS:
+            raise DataError(f"{source.name} has more rows than a sheet can. Save it as CSV.")
         for number, cells in batch:
             if n_filled(cells):
                 while not cells[-1]:
