@@ -8,9 +8,9 @@ from statistics import mean
 
 import textblend
 from benchmarks.cells import MODEL_FILE, Result, finished_runs, peer_cell, textblend_cell
+from benchmarks.commands import measure
 from benchmarks.options import make_parser, require_data
 from benchmarks.peers import PEERS, fill_peers
-from benchmarks.process import run_python
 from benchmarks.report import MISSING, hardware, minutes, notice, percent, print_table
 from benchmarks.sets import SETS, TEST_FILE, TRAIN_FILE, BenchmarkSet, read_rows
 from textblend.config import parse_duration
@@ -27,23 +27,20 @@ def train_textblend(
     data: Path, entry: BenchmarkSet, budget_seconds: float, seed: int, folder: Path
 ) -> Result:
     """Run the real command with default settings, then score the file that it saved."""
-    source, path, log = data / entry.name, folder / MODEL_FILE, folder / "train.log"
-    arguments = ["-m", "textblend", "train", str(source / TRAIN_FILE), "-o", str(path)]
-    arguments += ["--time-budget", f"{budget_seconds:g}s", "--seed", str(seed)]
+    source, path = data / entry.name, folder / MODEL_FILE
+    flags = ["--time-budget", f"{budget_seconds:g}s", "--seed", str(seed)]
     if entry.unlabelled:
-        arguments += ["--unlabelled", str(source / entry.unlabelled)]
-    notice(f"{entry.name}: training textblend, {minutes(budget_seconds)}, seed {seed}; see {log}")
-    usage = run_python(arguments, log)
-    if usage.exit_code:
-        raise SystemExit(f"Training stopped with exit code {usage.exit_code}: see {log}")
+        flags += ["--unlabelled", str(source / entry.unlabelled)]
+    notice(
+        f"{entry.name}: training textblend, {minutes(budget_seconds)}, seed {seed}; see {folder}"
+    )
+    usage = measure("train", source / TRAIN_FILE, "-o", path, *flags, folder=folder)
     model, test = textblend.load(path), read_rows(source / TEST_FILE)
     return {
         "accuracy": test.accuracy(model.predict(test.texts)),
         "budget_seconds": budget_seconds,
         "seed": seed,
-        "seconds": usage.seconds,
-        "peak_bytes": usage.peak_bytes,
-        "hardware": hardware(),
+        **usage,
         "training": model.info()["training"],
     }
 

@@ -1,4 +1,4 @@
-"""The options that the three commands share."""
+"""The options that the commands share."""
 
 import argparse
 from collections.abc import Iterable, Sequence
