@@ -2,9 +2,9 @@
 
     python scripts/fuzz.py [--seconds 120] [TARGET ...]
 
-It needs Linux, clang with its sanitiser headers, and `pip install atheris`. The targets are in
-tests/runtime/fuzzing.py. Inputs are kept in build/fuzz/TARGET, and a run starts from them. One that
-finds a fault is saved as build/fuzz/TARGET-crash-HASH; pass its bytes to the target to repeat it.
+It needs Linux, clang with its sanitiser libraries, and `pip install atheris`. The target `core` is
+fuzz_core.c, and the others are in tests/runtime/fuzzing.py. Inputs are kept in build/fuzz/TARGET,
+and a run starts from them. One that finds a fault is saved as build/fuzz/TARGET-crash-HASH.
 """
 
 import argparse
@@ -19,42 +19,71 @@ from pathlib import Path
 import atheris
 
 ROOT = Path(__file__).resolve().parent.parent
-WORK = ROOT / "build" / "fuzz"
-MAX_INPUT_BYTES = {"model_bytes": 30_000, "model_structure": 64, "text": 1500}
+CORE = ROOT / "src/textblend/runtime/core"
+WORK = ROOT / "build/fuzz"
+MAX_INPUT_BYTES = {"model_bytes": 30_000, "model_structure": 64, "text": 800, "core": 800}
+CLANG = [
+    *["clang", "-std=c11", "-O1", "-g", "-fsanitize=address,undefined,fuzzer-no-link"],
+    "-fno-sanitize-recover=all",
+    "-fno-sanitize-coverage=trace-cmp",  # it would take most of the time
+]
+
+sys.path.append(str(ROOT / "tests/runtime"))
 
 
-def build():
-    """Copy the package, so that the instrumented core never replaces the installed one."""
-    package = WORK / "site" / "textblend"
+def libfuzzer_arguments(target, seconds):
+    from fuzzing import SEEDS
+
+    corpus = WORK / target
+    corpus.mkdir(parents=True, exist_ok=True)
+    for index, seed in enumerate(SEEDS["text" if target == "core" else target]):
+        (corpus / f"seed-{index}").write_bytes(seed)
+    limits = [f"-max_total_time={seconds}", f"-max_len={MAX_INPUT_BYTES[target]}", "-timeout=20"]
+    return [corpus, *limits, f"-artifact_prefix={corpus}-", "-print_final_stats=1"]
+
+
+def run_core(arguments):
+    from fuzzing import twins
+
+    from textblend.runtime.kernels import tokeniser_arrays
+
+    folder = WORK / "core-program"
+    folder.mkdir(exist_ok=True)
+    for index in range(2):
+        arrays = tokeniser_arrays(twins(index)[0]._student.tokeniser)
+        for name, array in zip(["pieces", "characters", "expansions"], arrays, strict=True):
+            (folder / f"{name}{index}").write_bytes(array)
+    sources = [ROOT / "scripts/fuzz_core.c", *set(CORE.glob("*.c")) - {CORE / "binding.c"}]
+    program = folder / "fuzz"
+    subprocess.run([*CLANG, "-fsanitize=fuzzer", "-I", CORE, *sources, "-o", program], check=True)
+    return subprocess.call([program, *arguments], cwd=folder)
+
+
+def run_python(target, arguments):
+    package = WORK / "site/textblend"  # a copy, so that the installed core is left alone
     shutil.rmtree(package, ignore_errors=True)
-    shutil.copytree(ROOT / "src" / "textblend", package, ignore=shutil.ignore_patterns("*.so"))
-    flags = "-std=c11 -O1 -g -shared -fPIC -fsanitize=address,undefined,fuzzer-no-link"
-    command = ["clang", *flags.split(), "-fno-sanitize-recover=all"]
-    command += ["-isystem", sysconfig.get_paths()["include"], *package.glob("runtime/core/*.c")]
-    subprocess.run([*command, "-o", package / "runtime" / "_core.abi3.so"], check=True)
-    return package.parent
+    shutil.copytree(ROOT / "src/textblend", package, ignore=shutil.ignore_patterns("*.so"))
+    flags = ["-shared", "-fPIC", "-isystem", sysconfig.get_paths()["include"]]
+    library = package / "runtime/_core.abi3.so"
+    subprocess.run([*CLANG, *flags, *CORE.glob("*.c"), "-o", library], check=True)
+    environment = os.environ | {
+        "FUZZ_TARGET": target,
+        "LD_PRELOAD": str(Path(atheris.path()) / "asan_with_fuzzer.so"),
+        "ASAN_OPTIONS": "detect_leaks=0:malloc_context_size=0",  # neither says much under Python
+        "PYTHONMALLOC": "malloc",  # so that every str has guarded ends
+        "PYTHONPATH": os.pathsep.join([str(package.parent), atheris.path()]),
+    }
+    return subprocess.call([sys.executable, __file__, *arguments], env=environment)
 
 
-def fuzz(target, seconds):
-    """Runs in a process that has the sanitisers loaded."""
-    with atheris.instrument_imports(include=["textblend", "fuzzing"]):
+def fuzz(target):
+    """What the process that `run_python` starts does."""
+    watched = ["fuzzing"] if target == "text" else ["fuzzing", "textblend"]  # and always the C
+    with atheris.instrument_imports(include=watched):
         import fuzzing
     assert len(fuzzing.available_kernels()) > 1, "the C core did not load"
     warnings.simplefilter("error", RuntimeWarning)
-    corpus = WORK / target
-    corpus.mkdir(exist_ok=True)
-    for index, seed in enumerate(fuzzing.SEEDS[target]):
-        (corpus / f"seed-{index}").write_bytes(seed)
-    options = {
-        "max_total_time": seconds,
-        "max_len": MAX_INPUT_BYTES[target],
-        "len_control": 0,
-        "timeout": 20,
-        "artifact_prefix": f"{corpus}-",
-        "print_final_stats": 1,
-    }
-    flags = [f"-{name}={value}" for name, value in options.items()]
-    atheris.Setup([sys.argv[0], str(corpus), *flags], getattr(fuzzing, target))
+    atheris.Setup(sys.argv, getattr(fuzzing, target))
     atheris.Fuzz()
 
 
@@ -62,28 +91,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("targets", nargs="*", help=f"default: {' '.join(MAX_INPUT_BYTES)}")
     parser.add_argument("--seconds", type=int, default=120, help="for each target")
-    parser.add_argument("--instrumented", action="store_true", help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
-    if unknown := set(arguments.targets) - set(MAX_INPUT_BYTES):
+    options = parser.parse_args()
+    if unknown := set(options.targets) - set(MAX_INPUT_BYTES):
         parser.error(f"no target {unknown.pop()}")
-    if arguments.instrumented:
-        fuzz(*arguments.targets, arguments.seconds)
-        return
-    libraries = Path(atheris.path())
-    environment = os.environ | {
-        "LD_PRELOAD": str(libraries / "asan_with_fuzzer.so"),
-        "ASAN_OPTIONS": "detect_leaks=0",  # Python does not free everything at exit
-        "PYTHONMALLOC": "malloc",  # so that every str has guarded ends
-        "PYTHONPATH": os.pathsep.join(map(str, [build(), ROOT / "tests" / "runtime", libraries])),
-    }
-    command = [sys.executable, __file__, "--instrumented", f"--seconds={arguments.seconds}"]
-    failed = [
-        target
-        for target in arguments.targets or MAX_INPUT_BYTES
-        if subprocess.run([*command, target], env=environment, check=False).returncode
-    ]
+    failed = []
+    for target in options.targets or MAX_INPUT_BYTES:
+        arguments = libfuzzer_arguments(target, options.seconds)
+        if run_core(arguments) if target == "core" else run_python(target, arguments):
+            failed.append(target)
     sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
 
 
 if __name__ == "__main__":
-    main()
+    if "FUZZ_TARGET" in os.environ:
+        fuzz(os.environ["FUZZ_TARGET"])
+    else:
+        main()

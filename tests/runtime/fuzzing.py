@@ -26,10 +26,11 @@ from textblend.runtime.quantise import dequantise
 STORED = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.tblend"))]
 TEACHER = container.pack({"role": "teacher"}, {"weight": np.ones((2, 2), np.float32)})
 PROBES = ["", " ".join(CORPUS), "refund ! " * 200]
+TEXT_SEEDS = [*CORPUS, " ".join(CORPUS), "ab 1! " * 120]  # some longer than a kernel reads at once
 SEEDS = {
     "model_bytes": [*STORED, TEACHER],
     "model_structure": [bytes([base, 0, change]) for base in range(7) for change in range(4)],
-    "text": [bytes([twins, 0]) + text.encode() for twins in range(3) for text in PROBES],
+    "text": [bytes([index]) + text.encode() for index in range(3) for text in TEXT_SEEDS],
 }
 
 KEYS = ["role", "task", "thresholds", "labels", "label_type", "student", "training", "widths"]
@@ -92,24 +93,23 @@ def model_structure(data):
 
 def text(data):
     """Every C kernel tokenises and predicts as Python and NumPy do."""
-    choose = Choices(data[:2])
-    reference, *natives = _twins(choose.among(range(3)))
+    reference, *natives = twins(Choices(data[:1]).among(range(3)))
     # A byte that is not UTF-8 stands for an awkward fragment.
-    decoded = data[2:].decode(errors="surrogateescape").translate(_FRAGMENT_OF_BYTE)
-    texts = [decoded * choose.among([1] * 15 + [9]), decoded[::-1]]
+    texts = [data[1:].decode(errors="surrogateescape").translate(_FRAGMENT_OF_BYTE)]
     tokeniser = reference._student.tokeniser
-    ids, expected = encode_texts(tokeniser, texts, kernel="numpy"), outputs(reference, texts)
+    ids = tokeniser.encode(texts[0])
+    # NumPy is far the slowest, so for most inputs the kernels are held to each other.
+    expected = outputs(natives[0] if natives and sum(data) % 16 else reference, texts)
     for kernel, model in zip(available_kernels()[1:], natives, strict=True):
-        found = encode_texts(tokeniser, texts, kernel=kernel)
-        assert all(map(np.array_equal, found, ids)), kernel
-        assert np.allclose(outputs(model, texts), expected, rtol=1e-3, atol=1e-4), kernel
+        assert encode_texts(tokeniser, texts, kernel=kernel)[0].tolist() == ids, kernel
+        assert (abs(outputs(model, texts) - expected) < 1e-4 * (1 + abs(expected))).all(), kernel
 
 
 _FRAGMENT_OF_BYTE = dict(zip(range(0xDC80, 0xDD00), ["\ud800", *FRAGMENTS * 2], strict=False))
 
 
 @cache
-def _twins(index):
+def twins(index):
     """One model in each kernel, NumPy's first. The second's ASCII is not what the kernels scan."""
     unusual = ["[PAD]", "[UNK]", *(start + c for c in "ab-'\u0301" for start in ("", "##"))]
     unusual += [f"##{c * n}" for c in "ab" for n in (11, 12, 13, 31)] + list(string.digits)

@@ -27,6 +27,6 @@ def test_a_file_with_changed_parts_is_refused_or_works():
 def test_kernels_agree_on_any_text():
     rng = random.Random(0)
     alphabets = [bytes(range(256)), bytes(range(128)), b"ab1 ", b"ab-'\xcc\x81"]
-    for _ in range(150):
+    for _ in range(400):
         body = rng.choices(rng.choice(alphabets), k=rng.choice([3, 64, 400]))
-        fuzzing.text(rng.randbytes(2) + bytes(body))
+        fuzzing.text(rng.randbytes(1) + bytes(body))

@@ -127,7 +127,7 @@ def _print_figures(figures: Mapping[str, Any]) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     table.add_column("Label", overflow="fold")
     for heading, _ in _LABEL_FIGURES.values():
-        table.add_column(heading, justify="right", no_wrap=True)
+        table.add_column(heading, justify="right", overflow="fold")
     for label in sorted(per_label, key=lambda label: -per_label[label]["n"])[:_MAX_TABLE_ROWS]:
         cells = (_number(per_label[label][key], spec) for key, (_, spec) in _LABEL_FIGURES.items())
         table.add_row(printable(label[:_MAX_NAME]), *cells)

@@ -93,18 +93,16 @@ class SingleLabelTally(_Tally):
     def _add_loss(
         self, probabilities: Float32, targets: list[Target], truths: NDArray[np.int64]
     ) -> None:
-        padded = np.pad(probabilities, ((0, 0), (0, 1)))  # an unseen label has probability 0
-        hard = np.ones(len(targets))
-        rows, columns, weights = [], [], []
+        rows, columns, weights = list(range(len(targets))), truths.tolist(), [1.0] * len(targets)
         for row, target in enumerate(targets):
             if not isinstance(target, str) and len(mentioned := shares(target)) > 1:
-                self._soft, hard[row] = True, 0
+                self._soft, weights[row] = True, 0.0
                 rows += [row] * len(mentioned)
                 columns += map(self._column, mentioned)
                 weights += mentioned.values()
-        given = np.concatenate([padded[np.arange(len(truths)), truths], padded[rows, columns]])
-        losses = -np.log(given.astype(np.float64).clip(min=_LEAST_PROBABILITY))
-        self._loss += float((losses * np.concatenate([hard, weights])).sum())
+        padded = np.pad(probabilities, ((0, 0), (0, 1)))  # an unseen label has probability 0
+        given = padded[np.array(rows), np.array(columns)].astype(np.float64)
+        self._loss -= float((np.log(given.clip(min=_LEAST_PROBABILITY)) * weights).sum())
 
 
 class MultiLabelTally(_Tally):

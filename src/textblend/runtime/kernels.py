@@ -82,13 +82,17 @@ def make_predictor(tokeniser: Tokeniser, tables: Tables, task: str, kernel: str)
 def native_tokeniser(tokeniser: Tokeniser) -> "_core.Tokeniser":
     """The C twin of `tokeniser`, built once."""
     if tokeniser not in _native_tokenisers:
-        codes, entries, expansions = _folding_arrays()
-        characters = np.zeros(0x110000, np.uint32)
-        characters[codes] = entries
-        characters[[ord(c) for c in tokeniser.joiners]] |= _JOINS
-        pieces = "\n".join([*tokeniser.vocabulary, ""]).encode()
-        _native_tokenisers[tokeniser] = _core.Tokeniser(pieces, characters, expansions)
+        _native_tokenisers[tokeniser] = _core.Tokeniser(*tokeniser_arrays(tokeniser))
     return _native_tokenisers[tokeniser]
+
+
+def tokeniser_arrays(tokeniser: Tokeniser) -> tuple[bytes, NDArray[np.uint32], NDArray[np.uint32]]:
+    """The pieces, every character's entry, and the folded forms, as core/core.h has them."""
+    codes, entries, expansions = _folding_arrays()
+    characters = np.zeros(0x110000, np.uint32)
+    characters[codes] = entries
+    characters[[ord(c) for c in tokeniser.joiners]] |= _JOINS
+    return "\n".join([*tokeniser.vocabulary, ""]).encode(), characters, expansions
 
 
 @cache

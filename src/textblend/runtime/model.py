@@ -2,9 +2,10 @@
 
 import json
 import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
-from itertools import islice
+from itertools import chain, islice
 from numbers import Integral
 from typing import Any, overload
 
@@ -47,10 +48,11 @@ class Model:
     def __init__(self, metadata: Metadata, tensors: Tensors, *, kernel: str | None = None) -> None:
         check_metadata(metadata)
         self._metadata = metadata
-        self._task: str = metadata["task"]
+        self._task = sys.intern(metadata["task"])  # so that comparing it costs next to nothing
         self._thresholds = np.array(metadata.get("thresholds") or [], np.float64)
         self._labels: list[Label] = metadata["labels"]
         self._n_labels = len(self._labels)
+        self._batch_rows = batch_rows(self._n_labels)
         self._student = Student.from_file(metadata.get("student"), tensors, n_labels=self._n_labels)
         self._requested_kernel = kernel
         self._kernel = choose_kernel(kernel)
@@ -88,8 +90,9 @@ class Model:
         (most probable first, and possibly empty), or a float.
         """
         if not isinstance(texts, str):
-            batches = self._output_batches(texts, threads)
-            return [result for batch in batches for result in self._decide(batch)]
+            return list(
+                chain.from_iterable(map(self._decide, self._output_batches(texts, threads)))
+            )
         if self._task == "single":
             return self._labels[self._predictor.best(texts)]
         out = np.empty(self._n_labels, _FLOAT32)
@@ -97,7 +100,7 @@ class Model:
         if self._task == "score":
             return out.item()
         columns = (out >= self._thresholds).nonzero()[0].tolist()
-        return [self._labels[column] for column in sorted(columns, key=out.item, reverse=True)]
+        return list(map(self._labels.__getitem__, sorted(columns, key=out.item, reverse=True)))
 
     def predict_proba(self, texts: str | Iterable[str], *, threads: int = 1) -> Float32:
         """Probabilities, (n_texts, n_labels) float32. One str gives (n_labels,)."""
@@ -107,8 +110,12 @@ class Model:
             out = np.empty(self._n_labels, _FLOAT32)
             self._predictor.fill_one(texts, out)
             return out
+        batches = self._output_batches(texts, threads)
+        if type(texts) is list and 0 < len(texts) <= self._batch_rows:
+            [out] = batches
+            return out
         filled = bytearray()  # grows in place, where joining the batches would hold them twice
-        for batch in self._output_batches(texts, threads):
+        for batch in batches:
             filled += batch.data
         return np.ndarray((len(filled) // (4 * self._n_labels), self._n_labels), _FLOAT32, filled)
 
@@ -177,7 +184,7 @@ class Model:
         if not isinstance(threads, (int, Integral)) or threads < 1:
             raise ConfigError(f"threads must be a whole number, 1 or more, not {threads!r}.")
         position = 0
-        for batch in _batches(texts, batch_rows(self._n_labels), threads):
+        for batch in _batches(texts, self._batch_rows, threads):
             out = np.empty((len(batch), self._n_labels), _FLOAT32)
             try:
                 if threads == 1:
