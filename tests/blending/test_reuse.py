@@ -2,14 +2,19 @@
 
 import dataclasses
 import errno
+import gzip
+import json
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 import toy
 
 import textblend
 from textblend.blending import pipeline, transfer
+from textblend.blending.teacher_file import load_teacher
 from textblend.config import TrainConfig
 from textblend.errors import DataError, ModelFileError, TeacherError
 from textblend.training import clock
@@ -102,6 +107,18 @@ def test_a_saved_teacher_teaches_as_it_did(teacher, tmp_path):
         textblend.load(path)
 
 
+@pytest.mark.parametrize("architecture", ["bilstm", "transformer"])
+def test_a_teacher_of_format_1_still_gives_its_logits(architecture, corpus, tmp_path):
+    folder, path = Path(__file__).parent, tmp_path / "t.tblend"
+    path.write_bytes(gzip.decompress((folder / f"format1-{architecture}.tblend.gz").read_bytes()))
+    expected = json.loads((folder / "format1-teachers.json").read_bytes())[architecture]
+    saved = load_teacher(path, torch.device("cpu"), clock.Clock(1e6, toy.Notices()))
+    saved.teacher.prepare(corpus, precision="float32", seed=0)
+    saved.adopt(corpus, toy.Notices())
+    logits = saved.teacher.logits(list(expected)).numpy()
+    assert logits == pytest.approx(np.array(list(expected.values())), abs=1e-3)
+
+
 def test_a_saved_teacher_on_other_data(tmp_path):
     path = tmp_path / "t.tblend"
     plan = {**toy.QUICK, "alone_steps": 1, "ngram_rows": 0, "soft_weight": 1.0, "teacher_steps": 80}
@@ -129,6 +146,22 @@ def test_a_model_learns_a_new_label_and_script_and_keeps_the_old():
     assert model.predict(["please 退款", "help with upgrade"]) == ["pear", "pear"]
     assert np.mean(np.array(model.predict(NEW_TEXTS)) == NEW_LABELS) >= 0.9
     assert [r["accuracy"] for r in model.info()["training"]["results"]] == [0, 1]
+
+
+def test_labels_without_a_column_in_the_new_rows_are_left_as_they_were():
+    start = pipeline.train(toy.table(toy.tagged(300), task="multi"), ALONE)
+    rows = [(text, tuple({"apple"} & set(labels))) for text, labels in toy.tagged(200, seed=1)]
+    more = toy.table(rows, task="multi", label_names=("apple",))
+    model = pipeline.train(more, TrainConfig(teacher="none"), start=start)
+    assert set(model.predict("please refund my parcel today")) == {"zebra", "apple"}
+    assert model.thresholds[1:] == start.thresholds[1:]
+
+
+def test_corrections_may_all_have_one_score():
+    start = pipeline.train(toy.table(toy.scored(300), task="score"), ALONE)
+    rows = [(text, 1100.3) for text, _ in toy.examples(40, cues={"": ["refund"]})]
+    model = pipeline.train(toy.table(rows, task="score"), TrainConfig(teacher="none"), start=start)
+    assert model.predict("please refund today") == pytest.approx(1100, abs=15)
 
 
 @pytest.mark.parametrize(("task", "rows"), [("single", toy.examples), ("score", toy.scored)])

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import toy
 from scipy import stats
+from sklearn.metrics import roc_auc_score
 
 from textblend.blending import pipeline
 from textblend.blending.imbalance import weigh
@@ -89,12 +90,12 @@ def test_a_sorted_file_with_hundreds_of_labels_and_a_lone_example():
 
 
 def test_balancing_is_capped_and_follows_a_rows_rarest_label():
-    rows = [("t", ())] * 1000 + [("t", ("a",))] * 100 + [("t", ("a", "b"))]
+    rows = [("t", ())] * 1000 + [("t", ("a", "c"))] * 98 + [("t", ("a",)), ("t", ("a", "b"))]
     examples = toy.table(rows, task="multi")
-    weights, valid_weights, _ = weigh(examples, examples, TrainConfig(class_weight="balanced"))
-    assert weights[[0, 1000, 1100]] / weights[0] == pytest.approx([1, 10, 100])
+    weights, valid_weights, draws = weigh(examples, examples, TrainConfig(class_weight="balanced"))
     assert weights.mean() == pytest.approx(1)
-    assert valid_weights == pytest.approx(weights)
+    for counted in (weights * draws, valid_weights):
+        assert counted[[1000, 1098, 1099]] / counted[0] == pytest.approx([1000 / 98, 10, 100])
 
 
 @pytest.mark.parametrize(
@@ -124,16 +125,25 @@ def test_class_weights_must_fit_the_data():
         pipeline.train(toy.table(toy.scored(30), task="score"), config)
 
 
+def test_a_validation_file_needs_every_label_column():
+    rows = toy.table(toy.tagged(30), task="multi", label_names=tuple(toy.CUES))
+    with pytest.raises(DataError, match="no column for the label 'apple'"):
+        pipeline.train(rows, ALONE, valid=dataclasses.replace(rows, label_names=("zebra",)))
+
+
 def test_each_label_gets_its_own_threshold_if_it_has_the_rows():
     truths = np.arange(40)[:, None] < [10, 10, 1]
     probabilities = np.where(truths, [0.3, 0.9, 0.9], [0.1, 0.7, 0.0]).astype(np.float32)
     rows = probabilities, truths.astype(np.float32), np.ones(40, np.float32)
     assert choose_thresholds(*rows) == pytest.approx([0.2, 0.8, 0.8])
-    assert choose_thresholds(*rows, [0.6, 0.6, 0.6]) == pytest.approx([0.2, 0.8, 0.6])
+    assert choose_thresholds(*rows, {0: 0.6, 2: 0.6}) == pytest.approx([0.2, 0.8, 0.6])
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_spearman_agrees_with_scipy(seed):
+def test_rank_metrics_agree_with_scipy_and_scikit_learn(seed):
     pairs = np.array(random.Random(seed).choices(range(9), k=60), np.float32).reshape(2, 30, 1)
     expected = stats.spearmanr(*pairs).statistic
     assert TASKS["score"].score(*pairs, np.ones(30, np.float32)) == pytest.approx(expected)
+    outputs, truths, weights = pairs[0], pairs[1] > 4, np.arange(1, 31, dtype=np.float32)
+    expected = roc_auc_score(truths, outputs, sample_weight=weights)
+    assert TASKS["multi"].score(outputs, truths, weights) == pytest.approx(expected)

@@ -38,6 +38,15 @@ def test_an_open_schedule_keeps_its_time_and_replays(budget, step_seconds, max_s
     assert run(0, 99, max_steps=max_steps, steps=len(factors))[0] == factors
 
 
+def test_setting_up_does_not_count_as_training():
+    time = Time()
+    with Clock(100, Reporter(), now=time).stage("test") as stage:
+        time.now, step, schedule = 60, 0, Schedule(stage, max_steps=1000)
+        while schedule.factor(step) is not None:
+            time.now, step = time.now + 1, step + 1
+    assert (step, time.now) == (40, 100)
+
+
 def test_the_rate_rises_holds_and_falls():
     factors, _ = run(1e6, 1, max_steps=20)
     assert factors == pytest.approx([0.5] + [1] * 10 + [n / 10 for n in range(9, 0, -1)])

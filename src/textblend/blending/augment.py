@@ -4,7 +4,7 @@ import random
 import re
 import unicodedata
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from torch import Tensor
 
@@ -37,13 +37,17 @@ class Augmenter:
             if has_vector and row > UNK_ID and vocabulary[row][0].isalnum()
         ][:_MAX_NEIGHBOUR_WORDS]
         self._words = [unicodedata.normalize("NFC", vocabulary[row]) for row in rows]
-        self._neighbours = nearest(embeddings[rows], _N_NEIGHBOURS).tolist() if rows[1:] else []
-        index = {vocabulary[row]: i for i, row in enumerate(rows[: len(self._neighbours)])}
+        self._vectors = embeddings[rows]
+        index = {vocabulary[row]: i for i, row in enumerate(rows)} if rows[1:] else {}
         self._find = lru_cache(maxsize=1 << 17)(lambda word: index.get(fold(word)))
 
         alone = [p for p in vocabulary if len(p) == 1 and p not in tokeniser.joiners]
         letter = "[^\\s" + character_class([*alone, "#"])[1:]
         self._split = re.compile(rf"(\s*)({letter}{{1,{_MAX_WORD_LENGTH}}}|\S)").findall
+
+    @cached_property
+    def _neighbours(self) -> list[list[int]]:
+        return nearest(self._vectors, _N_NEIGHBOURS).tolist()
 
     def window(self, text: str, rng: random.Random) -> str:
         """The text, or a random stretch of it short enough for the teacher to read whole."""

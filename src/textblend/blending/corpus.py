@@ -19,7 +19,7 @@ from textblend.blending.tasks import TASKS, Floats, Task
 from textblend.config import TrainConfig
 from textblend.data.examples import Examples
 from textblend.runtime.encoding import encode_texts
-from textblend.runtime.model import Label
+from textblend.runtime.model import Label, Model
 from textblend.text.tokeniser import CONTINUATION, Tokeniser
 from textblend.text.vocabulary import build_vocabulary
 from textblend.training.batches import Rows, TokenIds, head_and_tail
@@ -50,6 +50,9 @@ class Tokens:
         offsets = self.offsets[start : stop + 1]
         return Tokens(self.ids[offsets[0] : offsets[-1]], offsets - offsets[0])
 
+    def take(self, rows: Rows) -> "Tokens":
+        return Tokens.join([self.part(row, row + 1) for row in rows.tolist()])
+
     def sequences(self, max_tokens: int, rows: Rows | None = None) -> list[TokenIds]:
         rows = np.arange(len(self)) if rows is None else rows
         bounds = zip(self.offsets[rows].tolist(), self.offsets[rows + 1].tolist(), strict=True)
@@ -57,7 +60,8 @@ class Tokens:
 
 
 def tokenise(tokeniser: Tokeniser, texts: Sequence[str]) -> Tokens:
-    return Tokens(*encode_texts(tokeniser, texts))
+    # Python keeps the UTF-8 that the C core asks for, so it is asked of a copy that soon goes.
+    return Tokens(*encode_texts(tokeniser, (t if t.isascii() else t + " " for t in texts)))
 
 
 @dataclass(frozen=True)
@@ -126,9 +130,9 @@ def build_corpus(
     *,
     pieces: Sequence[str] = (),
     known_vocabulary: Sequence[str] = (),
-    known_labels: Sequence[Label] = (),
+    start: Model | None = None,
 ) -> Corpus:
-    """Shuffles and tokenises. What is known keeps its ids and columns, as a saved model needs."""
+    """Shuffles and tokenises. A model to `start` from keeps its token ids and its columns."""
     rng = random.Random(config.seed)
     train, valid = (rows.take(rng.sample(range(len(rows)), len(rows))) for rows in (train, valid))
     unlabelled = rng.sample(unlabelled, len(unlabelled))
@@ -139,7 +143,7 @@ def build_corpus(
     n_counted = sum(1 for _ in takewhile(lambda cost: cost <= _VOCABULARY_CHARACTERS, costs)) + 1
     vocabulary = build_vocabulary(texts[:n_counted], pieces=pieces, max_size=config.vocabulary_size)
     tokeniser = Tokeniser(_extended(known_vocabulary, vocabulary))
-    outputs = Outputs.of(train, known_labels)
+    outputs = Outputs.of(train, start)
 
     def split(rows: Examples, weights: Floats) -> Split:
         return Split(rows.texts, outputs.encode(rows), weights, tokenise(tokeniser, rows.texts))

@@ -1,6 +1,7 @@
 """Telling whether a checkpoint was made by the same run."""
 
 import hashlib
+import pickle
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -24,9 +25,9 @@ def fingerprint(
     digest = hashlib.sha256()
 
     def add(*values: object) -> None:
-        digest.update(repr(values).encode())  # repr spells out lone surrogates
+        digest.update(pickle.dumps(values))  # far quicker than repr, and never loaded
 
-    add(textblend.__version__, torch.__version__, device.type, config, start and start.info())
+    add(repr([textblend.__version__, torch.__version__, device, config, start and start.info()]))
     columns: list[Sequence[object]] = [unlabelled]
     for split in splits:
         add(split.task, split.label_names)

@@ -1,6 +1,7 @@
 """Training a saved model further on new rows, without the rows that it first learnt from."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -14,9 +15,10 @@ from textblend.blending.results import Candidate, finish_student, microseconds
 from textblend.blending.scratch import network_logits
 from textblend.blending.student import MAX_TOKENS
 from textblend.config import TrainConfig
+from textblend.data.examples import Examples, shares
 from textblend.errors import ConfigError
 from textblend.models.cnn import Cnn
-from textblend.runtime.model import Model
+from textblend.runtime.model import Label, Model
 from textblend.runtime.quantise import StudentWeights
 from textblend.text.tokeniser import UNK_ID
 from textblend.training.batches import Rows
@@ -33,7 +35,7 @@ _EMBEDDING_RATE = 6e-3
 _DROPOUT = 0.4
 _TEMPERATURE = 2.0
 _REHEARSAL_TEXTS, _REHEARSAL_TOKENS = 20_000, 24
-_MAX_REHEARSAL_LOGITS = 100_000_000
+_MAX_REHEARSAL_LOGITS, _MAX_REHEARSAL_TOKENS = 100_000_000, 500_000  # to bound memory and time
 _NEVER = 15.0  # how far below the rest a new label's logit is where the old model teaches
 
 
@@ -48,6 +50,29 @@ def shape_of(weights: StudentWeights) -> dict[str, object]:
     }
 
 
+def unmarked_labels(start: Model, examples: Examples) -> list[Label]:
+    """The model's labels that rows with a column for each label have no column for."""
+    columns = set(map(str, examples.label_names)) if examples.task == "multi" else set()
+    return [label for label in start.labels if columns and str(label) not in columns]
+
+
+def completed(start: Model, examples: Examples) -> Examples:
+    """Unmarked labels are unknown, not absent, so the model's own answers stand in for them."""
+    labels = unmarked_labels(start, examples)
+    if not labels:
+        return examples
+    answers = start.predict_proba(examples.texts)[:, list(map(start.labels.index, labels))]
+    names = tuple(map(str, labels))
+    return dataclasses.replace(
+        examples,
+        targets=[
+            {**shares(target), **dict(zip(names, row.tolist(), strict=True))}
+            for target, row in zip(examples.targets, answers, strict=True)
+        ],
+        label_names=examples.label_names + names,
+    )
+
+
 def train_further(
     start: Model,
     weights: StudentWeights,
@@ -55,11 +80,13 @@ def train_further(
     config: TrainConfig,
     stage: Stage,
     device: torch.device,
+    unmarked: Sequence[Label],
 ) -> tuple[dict[str, object], Candidate, int]:
     """The result before, the model after, and the steps taken.
 
     So that it keeps what it knows, the model is its own teacher on the unlabelled texts and on
-    strings of its own words. Its n-gram table stays as it is.
+    strings of its own words. Its n-gram table stays as it is, and so do the thresholds of the
+    `unmarked` labels.
     """
     n_old, valid = len(start.labels), corpus.valid
     network, mix = _widened(weights, corpus)
@@ -91,11 +118,12 @@ def train_further(
         range(n_new, n_new + n_rehearsed),
         [old_logits(rehearsal)],
     )
-    offsets = torch.from_numpy(mix.ngrams.logits(lessons.tokens)) if mix.ngrams else None
 
     def loss(found: Tensor, rows: Rows) -> Tensor:
-        if offsets is not None:
-            found = found + offsets[rows].to(device)
+        if mix.ngrams:
+            found = found + torch.from_numpy(mix.ngrams.logits(lessons.tokens.take(rows))).to(
+                device
+            )
         return lessons.loss(found, rows, temperature=_TEMPERATURE)
 
     max_steps = max(2 * _EPOCHS * n_new // _BATCH_SIZE, _MIN_STEPS)
@@ -109,7 +137,9 @@ def train_further(
         validate=lambda: corpus.score(logits(valid.tokens)),
         validate_every=max_steps // _N_VALIDATIONS,
     )
-    after = finish_student("trained further", network, mix, corpus, start.thresholds or ())
+    earlier = dict(enumerate(start.thresholds or ()))
+    fixed = {column: earlier[column] for column in map(start.labels.index, unmarked)}
+    after = finish_student("trained further", network, mix, corpus, earlier, fixed)
     return before, after, schedule.n_steps
 
 
@@ -142,12 +172,13 @@ def _widened(weights: StudentWeights, corpus: Corpus) -> tuple[Cnn, Mix]:
 
 def _rehearsal(corpus: Corpus, n_old_tokens: int, seed: int) -> Tokens:
     """Unlabelled texts, then random tokens drawn by Zipf's law: a vocabulary is in that order."""
-    most = max(_MAX_REHEARSAL_LOGITS // corpus.n_classes, 1)
-    real = corpus.unlabelled[:most]
-    n_random = max(min(_REHEARSAL_TEXTS, most) - len(real), 0) // (4 if real else 1)
+    most = min(_REHEARSAL_TEXTS, _MAX_REHEARSAL_LOGITS // corpus.n_classes)
+    real = tokenise(corpus.tokeniser, corpus.unlabelled[:most])
+    real = real.part(0, int(np.searchsorted(real.offsets, _MAX_REHEARSAL_TOKENS)))
+    n_random = (most - len(real)) // (4 if len(real) else 1)
     rng = np.random.default_rng(seed)
     offsets = np.append(0, rng.integers(0, _REHEARSAL_TOKENS, n_random).cumsum())
     candidates = np.arange(UNK_ID + 1, n_old_tokens, dtype=np.int32)
     odds = 1 / (np.arange(len(candidates)) + 20.0)
     drawn = rng.choice(candidates, offsets[-1], p=odds / odds.sum())
-    return Tokens.join([tokenise(corpus.tokeniser, real), Tokens(drawn, offsets)])
+    return Tokens.join([real, Tokens(drawn, offsets)])

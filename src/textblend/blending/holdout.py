@@ -26,6 +26,12 @@ def hold_out(
     valid = _with_weight(valid, reporter)
     if valid.task == "single":
         valid = _with_known_labels(valid, known, reporter)
+    elif (
+        valid.task == "multi"
+        and valid.label_names
+        and (missing := known - set(map(str, valid.label_names)))
+    ):
+        raise DataError(f"The validation rows have no column for the label {min(missing)!r}.")
     elif valid.task == "multi" and (unknown := _labels(valid) - known):
         reporter.notice(
             f"Validation ignores {len(unknown):,} labels that no training row has, "

@@ -1,15 +1,16 @@
 """How much each row counts in the loss, and how often it is drawn."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 
 from textblend.blending.tasks import Floats
-from textblend.config import BALANCED, TrainConfig
-from textblend.data.examples import Examples, Target, shares
+from textblend.config import TrainConfig
+from textblend.data.examples import Examples, Target, held_labels, shares
 from textblend.data.split import strata
-from textblend.errors import ConfigError, DataError
+from textblend.errors import ConfigError
 
 _MAX_BOOST = 100  # over the commonest label; beyond it a handful of rows drown out the rest
 _MIN_DRAWS = 8  # of a label in an epoch, or a label with one example would never be learnt
@@ -28,28 +29,36 @@ def weigh(
             raise ConfigError("A score has no classes to weight or balance. Use --weight-column.")
         return _normalised(train, 1.0), _normalised(valid, 1.0), None
 
-    groups = strata(train)
-    counts = Counter(groups)
-    commonest = max(counts.values())
-
-    def balancing(groups: list[Hashable]) -> Floats:
-        sizes = np.array([counts[group] or commonest for group in groups], np.float32)
-        return np.minimum(commonest / sizes, _MAX_BOOST)
-
+    sizes, valid_sizes = _label_sizes(train, valid)
+    commonest = sizes.max()
+    boosts, valid_boosts = (np.minimum(commonest / s, _MAX_BOOST) for s in (sizes, valid_sizes))
     if is_sampled:
-        draws = balancing(groups)
-        valid_weights = _normalised(valid, balancing(strata(valid)))
-        return _normalised(train, 1.0), valid_weights, draws / draws.mean()
-    if rule == BALANCED:
-        factors = balancing(groups), balancing(strata(valid))
+        return _normalised(train, 1.0), _normalised(valid, valid_boosts), boosts / boosts.mean()
+    draws = np.maximum(min(_MIN_DRAWS, commonest) / sizes, 1)
+    if isinstance(rule, str):
+        factors = boosts / draws, valid_boosts
     else:
-        assert isinstance(rule, Mapping)
         _check_names(rule, train)
         factors = _named(rule, train), _named(rule, valid)
-    floor, rare = min(_MIN_DRAWS, commonest), None
-    if min(counts.values()) < floor:
-        rare = np.array([max(floor / counts[group], 1) for group in groups], np.float32)
-    return _normalised(train, factors[0]), _normalised(valid, factors[1]), rare
+    weights, valid_weights = map(_normalised, (train, valid), factors)
+    return weights, valid_weights, draws if draws.max() > 1 else None
+
+
+def _label_sizes(train: Examples, valid: Examples) -> tuple[Floats, Floats]:
+    """For each row of either, how many training rows have its rarest label. No label is one too."""
+
+    def labels(examples: Examples) -> list[Sequence[Hashable]]:
+        if examples.task == "single":
+            return list(zip(strata(examples)))
+        return [held_labels(target) or (None,) for target in examples.targets]
+
+    def sizes(rows: list[Sequence[Hashable]]) -> Floats:
+        found = np.array([min(map(counts.__getitem__, row)) for row in rows], np.float32)
+        return np.where(found, found, max(counts.values()))
+
+    train_labels = labels(train)
+    counts = Counter(chain.from_iterable(train_labels))
+    return sizes(train_labels), sizes(labels(valid))
 
 
 def _check_names(rule: Mapping[str, float], train: Examples) -> None:
@@ -74,7 +83,5 @@ def _named(rule: Mapping[str, float], examples: Examples) -> Floats:
 
 def _normalised(examples: Examples, factors: Floats | float) -> Floats:
     weights = factors * np.array(examples.weights or np.ones(len(examples)), np.float64)
-    if not weights.any():
-        raise DataError("Every training row, or every validation row, has a weight of 0.")
     weights /= weights.max()
     return np.asarray(weights / weights.mean(), np.float32)

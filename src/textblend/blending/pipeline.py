@@ -12,7 +12,7 @@ import textblend
 from textblend.blending import teachers
 from textblend.blending.corpus import Corpus, build_corpus
 from textblend.blending.fingerprint import fingerprint
-from textblend.blending.further import shape_of, train_further
+from textblend.blending.further import completed, shape_of, train_further, unmarked_labels
 from textblend.blending.holdout import hold_out
 from textblend.blending.ngrams import NgramModel, fit_ngrams
 from textblend.blending.recurrent_teacher import RecurrentTeacher
@@ -25,7 +25,7 @@ from textblend.blending.vectors import read_vectors, student_embeddings
 from textblend.config import TrainConfig
 from textblend.data.examples import Examples
 from textblend.errors import ConfigError, TextBlendError
-from textblend.runtime.model import Model
+from textblend.runtime.model import Label, Model
 from textblend.runtime.quantise import dequantise
 from textblend.training.checkpoints import Checkpoints, State
 from textblend.training.clock import Clock, Reporter
@@ -67,6 +67,9 @@ def train(
     if teacher_output and config.teacher == "none":
         raise ConfigError("This run has no teacher to save. Name one with --teacher.")
     clock = Clock(config.time_budget, reporter or Reporter(), spent=spent)
+    unmarked = unmarked_labels(start, examples) if start and start.task == "multi" else []
+    if start and start.task == "multi":
+        examples, valid = completed(start, examples), valid and completed(start, valid)
     splits = hold_out(examples, valid, seed=config.seed, reporter=clock.reporter, start=start)
     run = _Run(config, clock, teacher_output)
     if checkpoints:
@@ -79,7 +82,7 @@ def train(
     try:
         with torch.random.fork_rng(devices=[0] if run.device.type == "cuda" else []):
             if start:
-                return run.train_further(start, *splits, unlabelled)
+                return run.train_further(start, *splits, unlabelled, unmarked)
             return run.train(*splits, unlabelled)
     except torch.OutOfMemoryError as error:
         raise TextBlendError(
@@ -128,18 +131,24 @@ class _Run:
         return self._record(kept, [taught, alone.result, blended.result], corpus)
 
     def train_further(
-        self, start: Model, examples: Examples, valid: Examples, unlabelled: Sequence[str]
+        self,
+        start: Model,
+        examples: Examples,
+        valid: Examples,
+        unlabelled: Sequence[str],
+        unmarked: Sequence[Label],
     ) -> Model:
         weights, vocabulary = dequantise(start)
         self._decide(**shape_of(weights))
         with self.clock.stage("Building the vocabulary"):
-            known: dict[str, Any] = {"known_vocabulary": vocabulary, "known_labels": start.labels}
-            corpus = build_corpus(examples, valid, unlabelled, self.plan, **known)
+            corpus = build_corpus(
+                examples, valid, unlabelled, self.plan, known_vocabulary=vocabulary, start=start
+            )
         corpus = self._limit_validation(corpus, None)
         with self.clock.stage("Training further", _LAST_SHARE) as stage:
             torch.manual_seed(self.plan.seed)
             before, kept, steps = train_further(
-                start, weights, corpus, self.plan, stage, self.device
+                start, weights, corpus, self.plan, stage, self.device, unmarked
             )
         self._decide(alone_steps=steps)
         return self._record(kept, [before, kept.result], corpus)

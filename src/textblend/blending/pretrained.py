@@ -15,7 +15,7 @@ from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
 from transformers import AutoModel, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.utils import logging
 
-from textblend.errors import TeacherError
+from textblend.errors import ModelFileError, TeacherError
 from textblend.models.transformer import TransformerClassifier
 from textblend.runtime.container import Tensors
 from textblend.text.folding import fold
@@ -80,7 +80,7 @@ def pack_encoder(model: PreTrainedModel, tokeniser: PreTrainedTokenizerBase) -> 
             model.save_pretrained(folder)
             tokeniser.save_pretrained(folder)
         except Exception as error:  # a full disk comes as each library's own type
-            raise TeacherError(f"Cannot save the teacher by way of {folder}: {error}") from error
+            raise ModelFileError(f"Cannot save the teacher by way of {folder}: {error}") from error
         paths = [path for path in Path(folder).iterdir() if _DATA_FILE.fullmatch(path.name)]
         return {path.name: np.fromfile(path, np.uint8) for path in paths}
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -39,9 +39,13 @@ def finish_student(
     network: Cnn,
     ngrams: NgramModel | Mix | None,
     corpus: Corpus,
-    earlier_thresholds: Sequence[float] = (),
+    earlier: Mapping[int, float] | None = None,
+    fixed: Mapping[int, float] | None = None,
 ) -> Candidate:
-    """`ngrams` is mixed in as far as it helps, unless it is a mix already."""
+    """`ngrams` is mixed in as far as it helps, unless it is a mix already.
+
+    Thresholds by column: `earlier` ones stand in where validation is too small; `fixed` ones stay.
+    """
     valid, task = corpus.valid, corpus.task
     logits = network_logits(network, valid.tokens, MAX_TOKENS).numpy()
     mix = ngrams if isinstance(ngrams, Mix) else fit_mix(logits, ngrams, corpus)
@@ -57,11 +61,8 @@ def finish_student(
     )
     if task.name == "multi":
         probabilities = task.activate(torch.from_numpy(logits)).numpy()
-        model = build(
-            thresholds=choose_thresholds(
-                probabilities, valid.dense_targets, valid.weights, earlier_thresholds
-            )
-        )
+        chosen = choose_thresholds(probabilities, valid.dense_targets, valid.weights, earlier)
+        model = build(thresholds=[(fixed or {}).get(i, value) for i, value in enumerate(chosen)])
     else:
         model = build()
     outputs = _outputs(model, valid.texts)

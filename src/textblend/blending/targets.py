@@ -1,6 +1,6 @@
 """Labels, probabilities and scores as one matrix, with a column for each output of a network."""
 
-from collections.abc import Sequence
+from array import array
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,7 +9,7 @@ from scipy import sparse
 
 from textblend.blending.tasks import Floats
 from textblend.data.examples import Examples, shares
-from textblend.runtime.model import Label
+from textblend.runtime.model import Label, Model
 
 
 @dataclass(frozen=True)
@@ -21,12 +21,15 @@ class Outputs:
     scale: float = 1.0
 
     @classmethod
-    def of(cls, examples: Examples, known: Sequence[Label] = ()) -> Self:
-        """`known` labels keep their columns, and any new ones follow."""
+    def of(cls, examples: Examples, start: Model | None = None) -> Self:
+        """The labels of `start`, a model to train further, keep their columns."""
+        known = start.labels if start else []
         if examples.task == "score":
             scores = np.array(examples.targets, np.float64)
             name = (*known, *examples.labels())[0]
-            return cls([name], float(scores.mean()), float(scores.std()) or 1.0)
+            # A few corrections can be all alike, and then say nothing of the scale.
+            seen = np.append(scores, start.predict(examples.texts[:1000])) if start else scores
+            return cls([name], float(scores.mean()), float(seen.std()) if np.ptp(seen) else 1.0)
         by_name: dict[str, Label] = {}
         for label in (*known, *examples.labels()):
             by_name.setdefault(str(label), label)
@@ -39,7 +42,7 @@ class Outputs:
             scores = (np.array(examples.targets, np.float64) - self.mean) / self.scale
             return sparse.csr_matrix(scores[:, None], dtype=np.float32)
         numbers = {str(label): number for number, label in enumerate(self.labels)}
-        values, columns, ends = [], [], [0]
+        values, columns, ends = array("f"), array("i"), array("q", [0])
         for target in examples.targets:
             for label, share in shares(target).items():
                 if (column := numbers.get(str(label))) is not None:

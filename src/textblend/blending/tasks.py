@@ -6,7 +6,6 @@ import numpy as np
 import numpy.typing as npt
 import torch
 from scipy import special, stats
-from sklearn.metrics import roc_auc_score
 from torch import Tensor
 from torch.nn import functional
 
@@ -62,7 +61,7 @@ class MultiLabel(Task):
 
     def score(self, outputs: Floats, targets: Floats, weights: Floats) -> float:
         areas = [
-            roc_auc_score(truths, column, sample_weight=weights)
+            _roc_auc(truths, column, weights)
             for truths, column in zip((targets >= 0.5).T, outputs.T, strict=True)
             if truths.any() and not truths.all()
         ]
@@ -71,6 +70,13 @@ class MultiLabel(Task):
     def neutral_logits(self, mean_targets: Floats) -> Floats:
         """Each label's base rate, though never so high that the label would be given."""
         return np.asarray(special.logit(mean_targets.clip(1e-4, 0.1)), np.float32)
+
+
+def _roc_auc(truths: npt.NDArray[np.bool_], values: Floats, weights: Floats) -> float:
+    """scikit-learn's takes milliseconds a call, which is minutes with thousands of labels."""
+    ranks = np.unique(values, return_inverse=True)[1]
+    true, false = np.bincount(ranks, weights * truths), np.bincount(ranks, weights * ~truths)
+    return float(true @ (false.cumsum() - false / 2) / (true.sum() * false.sum()))
 
 
 class Score(Task):

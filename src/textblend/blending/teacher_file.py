@@ -62,6 +62,13 @@ class SavedTeacher:
         if weight.shape != head.weight.shape:
             raise TeacherError(f"The parts of {self.path} do not fit together.")
         head.load_state_dict({"weight": torch.from_numpy(weight), "bias": torch.from_numpy(bias)})
+        if self.task == "score" and self.labels != corpus.labels:
+            reporter.notice(f"The teacher learnt {self.labels[0]!r}, not {corpus.labels[0]!r}.")
+        if np.ptp(corpus.valid.weights) > 0:
+            reporter.notice(
+                "A saved teacher keeps the weights and balance that it was trained with, and "
+                "passes them on. For others to take full effect, train a new one."
+            )
         if n_seen := np.isin(_digests(corpus.valid.texts), self.trained_on).sum():
             reporter.notice(
                 f"The teacher was trained on {n_seen:,} of the validation texts, which flatters "

@@ -1,6 +1,6 @@
 """Choosing the probability from which a multi-label model gives each label."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import numpy.typing as npt
@@ -13,7 +13,10 @@ _RANGE = (0.02, 0.98)
 
 
 def choose_thresholds(
-    probabilities: Floats, targets: Floats, weights: Floats, earlier: Sequence[float] = ()
+    probabilities: Floats,
+    targets: Floats,
+    weights: Floats,
+    earlier: Mapping[int, float] | None = None,
 ) -> list[float]:
     """Each label's threshold with the best F1.
 
@@ -21,10 +24,9 @@ def choose_thresholds(
     """
     truths = targets >= 0.5
     together = _best(probabilities.ravel(), truths.ravel(), weights.repeat(truths.shape[1]))
-    thresholds = [*earlier, *[0.5 if together is None else together] * truths.shape[1]]
     return [
-        _best(column, truth, weights) or fallback
-        for column, truth, fallback in zip(probabilities.T, truths.T, thresholds, strict=False)
+        _best(found, truths[:, column], weights) or (earlier or {}).get(column) or together or 0.5
+        for column, found in enumerate(probabilities.T)
     ]
 
 

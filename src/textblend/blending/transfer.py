@@ -79,6 +79,7 @@ def build_transfer_set(
         rows += [next(new_rows) if row is None else row for row, _ in chunk]
         n_tokens += len(tokens[-1].ids)
         if len(rows) <= len(earlier):  # the seed gives the same texts as before the interruption
+            stage.catch_up()
             continue
         logits.append(teacher.logits([text for _, text in chunk]))
         stage.report(len(rows), most, timed=n_scored is None)

@@ -27,6 +27,8 @@ from textblend.errors import ConfigError, TextBlendError
 
 _TRAIN_EXTRA = ("torch", "transformers", "sklearn", "scipy")
 _BUDGET_TOLERANCE = 1.15
+_TOO_FEW_STEPS = 100
+_BALANCE: dict[str, Any] = {"class_weight": {}, "balanced_sampling": False}
 _TEACHERS = "auto (default), bilstm, none, a Hugging Face name or folder, or a saved teacher."
 
 
@@ -115,7 +117,7 @@ def train(
     report_reading(reading)
     held_out = _validation_rows(valid, how, examples) if valid else None
     extra = _unlabelled_texts(unlabelled, how) if unlabelled else []
-    if teacher is None and settings.teacher == "auto" and (start or reading.soft):
+    if teacher is None and (start or (reading.soft and settings.teacher == "auto")):
         settings = dataclasses.replace(settings, teacher="none")
         if not start:
             notice(
@@ -145,13 +147,20 @@ def train(
     stdout.print(results_table(record))
     stdout.print(verdict(record))
     notice(f"Wrote {output} after {record['seconds']:.0f} s.")
-    if record["seconds"] > _BUDGET_TOLERANCE * settings.time_budget and not settings.fixes_steps():
+    steps = record["plan"][
+        "student_steps" if record["kept"] == "blended student" else "alone_steps"
+    ]
+    is_late = record["seconds"] > _BUDGET_TOLERANCE * settings.time_budget
+    if (is_late or steps < _TOO_FEW_STEPS) and not settings.fixes_steps():
         notice(f"The time budget of {settings.time_budget:.0f} s is too short for this data.")
 
 
 def _settings(config: Path | None, **flags: Any) -> TrainConfig:
     stored = read_config(config) if config else TrainConfig()
-    settings = dataclasses.replace(stored, **{k: v for k, v in flags.items() if v is not None})
+    given = {name: value for name, value in flags.items() if value is not None}
+    if given.keys() & _BALANCE.keys():  # either flag replaces the config's choice of the other
+        given = _BALANCE | given
+    settings = dataclasses.replace(stored, **given)
     is_model = config is not None and config.suffix.lower() not in CONFIG_PARSERS
     same_teacher = settings.teacher == stored.teacher
     if is_model and not (same_teacher and settings.time_budget == stored.time_budget):

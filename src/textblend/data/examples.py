@@ -53,3 +53,8 @@ def shares(target: Target) -> Mapping[Label, float]:
     if isinstance(target, float):
         raise TypeError("a score has no labels")
     return target
+
+
+def held_labels(target: Target) -> list[Label]:
+    """The labels that are at least as likely as not."""
+    return [label for label, share in shares(target).items() if share >= 0.5]

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from textblend.data.examples import Examples, Target, shares
+from textblend.data.examples import Examples, Target, held_labels, shares
 from textblend.errors import DataError
 
 VALID_PERCENT = 10
@@ -37,7 +37,7 @@ def strata(examples: Examples) -> list[Hashable]:
 
     if examples.task == "single":
         return list(map(likeliest, examples.targets))
-    held = [[label for label, p in shares(t).items() if p >= 0.5] for t in examples.targets]
+    held = list(map(held_labels, examples.targets))
     counts = Counter(label for labels in held for label in labels)
     return [min(labels, key=lambda x: (counts[x], str(x)), default=None) for labels in held]
 

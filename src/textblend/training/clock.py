@@ -69,6 +69,7 @@ class Stage:
         self.was_finished = False  # by an earlier attempt; `restore` finds out
         self._clock, self._start = clock, clock.elapsed()
         self._next_save = _MIN_CHECKPOINT_SECONDS
+        self._restored_at = 0.0
         self._has_failed = False
 
     def elapsed(self) -> float:
@@ -85,10 +86,15 @@ class Stage:
         if not record:
             return None
         self.seconds, self.was_finished = record["seconds"], record["finished"]
-        self._clock.advance(record["elapsed"] - self.elapsed())
+        self._restored_at = record["elapsed"]
+        self.catch_up()
         self._next_save += record["elapsed"]
         state: State = record["state"]
         return state
+
+    def catch_up(self) -> None:
+        """Set the clock to the checkpoint's time: getting back there was paid for once already."""
+        self._clock.advance(self._restored_at - self.elapsed())
 
     def save(self, state: Callable[[], State], *, finished: bool = False) -> None:
         """Keep the state, if the stage is finished or a checkpoint is due."""

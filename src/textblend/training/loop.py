@@ -1,5 +1,6 @@
 """The one training loop, and running a network over many texts."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
@@ -38,7 +39,8 @@ def fit(
     progress = Progress(network, optimisers, schedule)
     if saved := stage.restore():
         progress.load(saved)
-        batches = islice(batches, progress.step, None)
+        deque(islice(batches, 0 if stage.was_finished else progress.step), maxlen=0)
+        stage.catch_up()
     groups = [group for optimiser in optimisers for group in optimiser.param_groups]
     while (factor := schedule.factor(progress.step)) is not None:
         network.train()

@@ -31,9 +31,10 @@ class Progress:
         self._best_weights, self._optimisers = {}, ()
 
     def state(self) -> State:
+        schedule = self._schedule
         return {
             "step": self.step,
-            "schedule": [self._schedule.n_steps, self._schedule.is_open],
+            "schedule": [schedule.n_steps, schedule.is_open, schedule.half_time],
             "weights": self._weights(),
             "best": [self._best_score, self._best_weights],
             "optimisers": [optimiser.state_dict() for optimiser in self._optimisers],
@@ -41,8 +42,8 @@ class Progress:
         }
 
     def load(self, state: State) -> None:
-        self.step = state["step"]
-        self._schedule.n_steps, self._schedule.is_open = state["schedule"]
+        self.step, schedule = state["step"], self._schedule
+        schedule.n_steps, schedule.is_open, schedule.half_time = state["schedule"]
         self._network.load_state_dict(state["weights"], strict=False)
         self._best_score, self._best_weights = state["best"]
         for optimiser, saved in zip(self._optimisers, state["optimisers"], strict=False):

@@ -18,13 +18,16 @@ class Schedule:
         self.n_steps = steps or max_steps
         self.stage = stage
         self.is_open = steps is None
+        self.half_time = 0.0
         self._warmup = min(max(max_steps // 10, 1), _MAX_WARMUP)
 
     def factor(self, step: int) -> float | None:
         """The share of the peak rate for this step, counted from 0; None once training is over."""
+        if step == 0:  # setting up is not training
+            self.half_time = (self.stage.elapsed() + self.stage.seconds) / 2
         if self.is_open and 2 * step >= self.n_steps:
             self.is_open = False
-        elif self.is_open and step > 0 and self.stage.elapsed() >= self.stage.seconds / 2:
+        elif self.is_open and step > 0 and self.stage.elapsed() >= self.half_time:
             self.n_steps, self.is_open = 2 * step, False
         self.stage.report(step, self.n_steps, timed=self.is_open)
         if step >= self.n_steps:
