@@ -57,7 +57,7 @@ def test_a_failure_leaves_the_old_output():
         ("predict m.tblend in.csv -o .", "folder"),
         ("predict m.tblend in.csv -o absent/out.jsonl", "out.jsonl: No such file"),
         ("predict m.tblend in.csv --text x", "not both"),
-        ("predict m.tblend - --text-column x", "--format"),
+        ("predict m.tblend - --format lines --text-column x", "--format"),
         ("predict m.tblend [red]absent.csv", "Cannot read [red]absent.csv"),
         ("evaluate m.tblend in.csv --label-column team", "'text', 'label'"),
         ("info in.csv", "Cannot load in.csv"),

@@ -24,6 +24,7 @@ def table(header, row):
         ("Export,,,\n,Verbatim,Team,Day\n", '{n},"{t}",{l},2024-05-01'),
         ("Number\tVerbatim\tlabel\tUser\n", "{n}\t{t}\t{l}\tuser{n}"),
         ("Export\ntext|Team\n", "{t}|{l}"),
+        ("Verbatim,Class Index\n", '"{t}",{l}'),
         (",0,1\n", '{n},"{t}",{l}'),
     ],
 )
@@ -74,6 +75,60 @@ def test_a_row_of_data_is_not_mistaken_for_the_header(texts):
     assert texts(content) == ["Who is it?", "Why is it?", "Who was it?"]
 
 
+@pytest.mark.parametrize("name", ["text", "Message"])
+@pytest.mark.parametrize("at", range(len(ROWS)))
+@pytest.mark.parametrize("row", ["{t};{l}", "{l};{t}", "{n};{t};{l}"])
+def test_a_usual_name_among_the_data_loses_no_row(texts, name, at, row):
+    lines = table("", row).splitlines(keepends=True)
+    lines[at] = lines[at].replace(ROWS[at][1], name)
+    header = row.format(n="No", t="Verbatim", l="Channel") + "\n"
+    assert texts(header + "".join(lines)) == TEXTS
+    if at:  # a first row with a label of its own could be a header
+        with pytest.raises(DataError, match="pass --no-header"):
+            texts("".join(lines))
+
+
+def test_a_text_that_is_a_usual_name_loses_no_row(texts):
+    assert texts("Verbatim\nby phone please\ntext\nby post\n")[:2] == ["by phone please", "text"]
+    content = "No,Verbatim\n1,text\n2,by phone please\n3,by post\n"
+    assert texts(content) == ["text", "by phone please", "by post"]
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("Tickets\ntext\n", '"{t}"'),
+        ("Tickets from all of our teams\nMay 2024\n\nmessage\n", '"{t}"'),
+        ("Team,all\nRows,8\nMade on,Monday\nid,message\n", '{n},"{t}"'),
+        (",Tickets\n,text\n", '{n},"{t}"'),
+        ("Question\nid,text\n", '{n},"{t}"'),
+        ("Description,Tickets in May\n\nid,text,team\n", '{n},"{t}",{l}'),
+        ("message,post\n", '"{t}",{l}'),
+    ],
+)
+def test_a_usual_name_over_the_texts_is_the_header(texts, header, row):
+    assert texts(table(header, row)) == TEXTS
+
+
+@pytest.mark.parametrize(
+    ("row", "flags", "options"),
+    [
+        ("{t};{l}", "", {}),
+        ("{t};see {t};{l}", " --text-column N", {"text_columns": ("1",)}),
+        ("{t};{l};web", " --label-column N", {"label_columns": ("2",)}),
+    ],
+)
+def test_the_advice_for_a_headerless_file_is_enough(read, row, flags, options):
+    with pytest.raises(DataError, match=f"pass --no-header{flags}[.,] "):
+        read(table("", row))
+    assert read(table("", row), no_header=True, **options)[1] == ROWS
+
+
+def test_no_flag_is_offered_where_there_can_be_no_labels(read):
+    with pytest.raises(DataError, match=r"only one column, [^-]*$"):
+        read(table("", '"{t}"'))
+
+
 def test_flags_choose_and_join_columns(read):
     content = "Report\nTitle,Customer Says,text,Team\nhi,hello,x,a\n,bye,x,b\n"
     reading, rows = read(content, text_columns=("title", "customer_says"), label_columns=("team",))
@@ -91,6 +146,7 @@ def test_flags_choose_and_join_columns(read):
         (table("a;b;label\n", "{t};{t};{l}"), {}, r"could be the text \('a', 'b'\)"),
         (table("text;team;site\n", "{t};{l};web"), {}, r"could be the label \('team', 'site'\)"),
         (table("text;spam;sure\n", "{t};1;0.{n}"), {}, "more than one column that could be the l"),
+        (table("text;topic_id\n", "{t};{n}"), {}, "no column that is clearly the label"),
         (table("text;number\n", "{t};1{n}"), {}, "no column that is clearly the label"),
         ("text,text,label\n", {}, "several columns named 'text'"),
         ("text,label\n", {"label_columns": ("team",)}, "no column named 'team'"),

@@ -97,6 +97,8 @@ SAME_ROWS = {
     ),
     "fast.txt": FASTTEXT,
     "cooking.train": FASTTEXT,
+    "fast.csv": FASTTEXT,
+    "two-boms.csv": "\ufeff\ufeff" + CLEAN,
     "fast.txt.zst": zstd.compress(FASTTEXT.encode()),
 }
 
@@ -366,6 +368,24 @@ def test_several_files_are_read_as_one(read, write, tmp_path, pattern):
     first, second = expand([tmp_path / pattern])[:2]
     assert reading.describe_skipped() == [f"2 rows ({first} line 3, {second} line 4): no label"]
     assert reading.columns == ("text", "label", "id", "message")
+
+
+def test_a_downloaded_data_set_may_have_a_readme_and_splits(read, write, tmp_path):
+    write("About", "data/README.md")
+    write(CLEAN, "data/train-0.csv")
+    reading, rows = read([tmp_path / "data"])
+    assert (rows, reading.notes) == (ROWS, [])
+    write(CLEAN, "data/test-0.csv")
+    assert "held-out" in read([tmp_path / "data"])[0].notes[0]
+
+
+def test_plain_lines_that_have_columns(write, texts):
+    content = "id\tnote\n1\tlate\n"
+    assert "--format csv" in stream_texts([write(content, "a.txt")], ReadOptions())[0].notes[0]
+    assert texts(content, "a.txt", text_columns=("note",)) == ["late"]
+    # train's --text-column is for its labelled file.
+    options = ReadOptions(text_columns=("note",))
+    assert read_texts([write("a, b\n", "b.txt")], options)[1] == ["a, b"]
 
 
 def test_a_later_file_needs_the_columns_of_the_first(read, write):

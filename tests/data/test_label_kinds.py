@@ -25,17 +25,38 @@ def targets(read):
     return lambda *args, **options: [target for _, target in read(*args, **options)[1]]
 
 
-@pytest.mark.parametrize("cell", ['["a", "b"]', "['a', 'b']", "['a' 'b']", ' [ "a","b","a", ]'])
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *('["a", "b"]', "['a', 'b']", "['a' 'b']", ' [ "a","b","a", ]', "('a', 'b')", "{'a', 'b'}"),
+        "[np.str_('a'), np.str_('b')]",
+    ],
+)
 def test_printed_lists_are_several_labels(read, cell):
     reading, rows = read(column(["c", cell, "[]", "", "[urgent]"]))
     assert [target for _, target in rows] == [("c",), ("a", "b"), (), ("[urgent]",)]
     assert (reading.task, reading.n_skipped) == ("multi", 1)
 
 
+def test_brackets_alone_do_not_make_a_list(targets):
+    cells = ["(1)", "(a, b)", "('a')", "{x}", '{"a": 1}', "(none)"]
+    assert targets(column(cells)) == cells
+
+
+@pytest.mark.parametrize("task", [None, "multi"])
+def test_a_blank_among_lists_is_missing(read, task):
+    reading, rows = read(column(['["a", "b"]', "[]", ""]), task=task)
+    assert (rows, reading.n_skipped) == ([("x", ("a", "b")), ("x", ())], 1)
+
+
+def test_lists_of_one_suggest_a_single_task(read):
+    assert "pass --task single" in read(column(['["a"]', '["b"]']))[0].notes[0]
+
+
 @seeded
 @given(
     st.lists(st.text("a'\",;\\[]é😀").map("x{}x".format), unique=True),
-    st.sampled_from([repr, json.dumps]),
+    st.sampled_from([repr, json.dumps, lambda labels: repr(tuple(labels))]),
 )
 def test_whatever_list_is_printed_is_read_back(targets, labels, printed):
     assert targets(column([printed(labels)])) == [tuple(labels)]
@@ -104,7 +125,7 @@ def test_one_column_of_probabilities(targets):
 
 
 def test_scores(read):
-    cells = ["7", " -2.5", "0,125", "１．０e2", "−3", "1,234", "inf", "1_0", "good", ""]
+    cells = ["7", " -2.5", "0.125", "１．０e2", "−3", "1,234", "inf", "1_0", "good", ""]
     reading, rows = read(column(cells, "rating"), task="score", label_columns=("rating",))
     assert [target for _, target in rows] == [7.0, -2.5, 0.125, 100.0, -3.0]
     assert reading.label_names == ("rating",)
@@ -113,6 +134,12 @@ def test_scores(read):
         "3 rows (lines 8, 9, 10): a score that is not a number",
         "1 row (line 11): no score",
     ]
+
+
+def test_one_plain_decimal_comma_settles_its_column(write):
+    path = write("text;score;w\nx;1,125;2,500\nx;3,5;0,25\n")
+    examples = read_labelled([path], ReadOptions(task="score", weight_column="w"))[1]
+    assert (examples.targets, examples.weights) == ([1.125, 3.5], [2.5, 0.25])
 
 
 @pytest.mark.parametrize("start", [[], [0] * SAMPLE_ROWS])
@@ -128,8 +155,9 @@ def test_fractions_are_not_silently_labels(targets, start, step):
     ("content", "options", "message"),
     [
         (column(["[0, 1, 0]"]), {}, "do not name their labels"),
+        (column(["[0, 1]", "[1, 0]"]), {}, "do not name their labels"),
         (column(["[0.2, 0.8]"]), {}, "do not name their labels"),
-        ("text,a,b\nx,red,1\n", {"label_columns": ("a", "b")}, "'a' does not"),
+        ("text,a,b\nx,red,1\n", {"label_columns": ("a", "b")}, "unlike 'a'"),
         ("text,a,b\nx,2,1\n", {"label_columns": ("a", "b"), "task": "score"}, "one label column"),
         ("text,label,w\nx,a,0\n", {"weight_column": "w"}, "every weight"),
     ],

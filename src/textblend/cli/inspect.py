@@ -18,12 +18,12 @@ from textblend.cli.options import (
     TextColumn,
     WeightColumn,
 )
-from textblend.cli.output import counted, notice, print_facts, print_json, printable, stdout
+from textblend.cli.output import counted, notice, print_facts, print_json, stdout
 from textblend.data.names import listed
 from textblend.data.options import ReadOptions
 from textblend.data.reading import Reading
-from textblend.data.source import DEFAULT_ENCODING
 from textblend.data.summary import summarise
+from textblend.text.escaping import printable
 
 _N_COMMONEST, _N_RAREST = 20, 5
 _MAX_MERGES = 10
@@ -47,7 +47,7 @@ def inspect(
     no_header: NoHeader = False,
     keep_spellings: KeepSpellings = False,
     format: Format = None,
-    encoding: Encoding = DEFAULT_ENCODING,
+    encoding: Encoding = ReadOptions.encoding,
 ) -> None:
     """Show what is read from data: its columns, labels, lengths and repeated texts."""
     options = ReadOptions(

@@ -13,7 +13,7 @@ from textblend.cli.output import counted, notice, report_columns
 from textblend.cli.paths import check_output
 from textblend.data.options import ReadOptions
 from textblend.data.reader import Reading, expand, stream_texts
-from textblend.data.source import DEFAULT_ENCODING, STANDARD_INPUT
+from textblend.data.source import STANDARD_INPUT
 from textblend.data.writers.destination import WRITERS, choose_destination, open_writer
 from textblend.data.writers.layout import plan_layout
 from textblend.data.writers.results import Batcher, Row
@@ -51,7 +51,7 @@ def predict(
     text_column: TextColumn = None,
     no_header: NoHeader = False,
     format: Format = None,
-    encoding: Encoding = DEFAULT_ENCODING,
+    encoding: Encoding = ReadOptions.encoding,
 ) -> None:
     """Label or score texts. Writes one row for each input row, in order."""
     if text and files:
@@ -82,7 +82,7 @@ def predict(
         if text_column and reading.format == "lines":
             raise ConfigError(
                 f"{reading.source} is read as plain lines, which have no columns. "
-                "Add --format csv or --format jsonl, or drop --text-column."
+                "Drop --text-column, or give another --format."
             )
         report_columns(reading)
     else:

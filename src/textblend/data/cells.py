@@ -13,9 +13,12 @@ from textblend.data.spellings import usual_width
 
 _MARKS = dict.fromkeys(("true", "yes", "y", "x"), 1.0) | dict.fromkeys(("false", "no", "n"), 0.0)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_COMMA_NUMBER = re.compile(r"[+-]?\d+,\d+")
 _ITEM = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++(?:\.\d*+)?+""")
 # NumPy prints arrays with no commas, and pandas saves them so.
-_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM.pattern})(?:[\s,]++|(?=\])))*+\]")
+_ITEMS = rf"\s*+(?:(?:{_ITEM.pattern})(?:[\s,]++|(?=[\])}}])))*+"
+_LIST = re.compile(rf"\[{_ITEMS}\]|\{{{_ITEMS}\}}|\((?=\)|.*,){_ITEMS}\)|set\(\)")
+_NUMPY_ITEM = re.compile(rf"\bnp\.\w++\(({_ITEM.pattern})\)")
 
 
 class BadCell(Exception):
@@ -37,11 +40,15 @@ def as_text(cell: Any, role: str) -> str:
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
 
 
-def as_number(cell: Any, role: str) -> float:
+def shows_decimal_comma(text: str) -> bool:
+    return bool(_COMMA_NUMBER.fullmatch(text)) and not _THOUSANDS.fullmatch(text)
+
+
+def as_number(cell: Any, role: str, decimal_comma: bool = False) -> float:
     text = usual_width(as_text(cell, role)).strip()
     if not text:
         raise BadCell(f"no {role}")
-    if "," in text and _THOUSANDS.fullmatch(text):
+    if "," in text and not decimal_comma and _THOUSANDS.fullmatch(text):
         raise BadCell(f"a {role} such as 1,234, which could be 1234 or 1.234")
     try:
         number = float(text.removesuffix("%").replace(",", ".").replace("−", "-"))
@@ -55,24 +62,24 @@ def as_number(cell: Any, role: str) -> float:
 def as_share(cell: Any) -> float:
     """A probability, or 1 and 0 for yes and no."""
     text = as_text(cell, "label").strip().lower()
-    share = _MARKS[text] if text in _MARKS else as_number(text.replace(",", "."), "label")
+    share = _MARKS[text] if text in _MARKS else as_number(text, "label", decimal_comma=True)
     if not -1e-6 <= share <= 1 + 1e-6:  # a model's own scores can be a rounding error outside
         raise BadCell("a probability outside 0 to 1")
     return min(max(share, 0.0), 1.0)
 
 
 def as_list(cell: Any) -> tuple[str, ...] | None:
-    """The items of a list, or of one printed by Python or as JSON. None for any other cell."""
+    """The items of a list, or of a printed list, tuple or set. None for any other cell."""
     if isinstance(cell, list):
         return tuple(as_text(item, "label") for item in cell)
-    if isinstance(cell, str) and (text := cell.strip()).startswith("["):
+    if isinstance(cell, str) and (text := cell.strip()).startswith(("[", "(", "{", "set(")):
         return _printed_list(text)
     return None
 
 
 @lru_cache(maxsize=4096)
 def _printed_list(text: str) -> tuple[str, ...] | None:
-    if not _LIST.fullmatch(text):
+    if not _LIST.fullmatch(text := _NUMPY_ITEM.sub(r"\1", text)):
         return None
     return tuple(_unquoted(item) if item[0] in "'\"" else item for item in _ITEM.findall(text))
 

@@ -2,17 +2,23 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from textblend.data.contents import Contents
 from textblend.data.header import header_is_data
-from textblend.data.names import Wanted, fold, listed, named, usual
+from textblend.data.names import KEPT_PREFIX, Wanted, fold, listed, named, numbered, usual
 from textblend.data.options import ReadOptions
 from textblend.data.spellings import spelling_key
 from textblend.data.table import Table
 from textblend.errors import DataError
 
+_ID = re.compile(r"(id|idx|index)\Z", re.I)  # as in label_id
 _BOOKKEEPING = re.compile(r"|(.*[\s_-])?(id|idx|index|weight)|unnamed: \d+|__index.*", re.I)
+
+
+class OneColumn(DataError):
+    """A file cannot have labels, whichever flags are given."""
 
 
 class Columns(NamedTuple):
@@ -32,10 +38,18 @@ class _Found(NamedTuple):
     names: Sequence[str]
     by_content: bool = False
     together: bool = False  # they are all meant, and are not rivals
+    missing: Sequence[str] = ()  # names that were asked for in vain
 
     @property
     def is_clear(self) -> bool:
-        return len(self.names) == 1 or self.together
+        return not self.missing and (len(self.names) == 1 or self.together)
+
+    def problem(self, role: str) -> str:
+        if self.missing:
+            return f"no column named {listed(self.missing)}"
+        if self.names:
+            return f"more than one column that could be the {role} ({listed(self.names)})"
+        return f"no column that is clearly the {role}"
 
 
 def choose_columns(table: Table, wanted: Wanted, where: str, *, is_live: bool = False) -> Columns:
@@ -45,50 +59,35 @@ def choose_columns(table: Table, wanted: Wanted, where: str, *, is_live: bool = 
         if wanted.labelled and options.weight_column is not None:
             raise DataError(f"{where} has no columns, so it cannot have a --weight-column.")
         return Columns(("text",), ("label",) if wanted.labelled else ())
+    if wanted.labelled and len(names) == 1:
+        raise OneColumn(f"{where} has only one column, {listed(names)}, not a text and a label.")
     is_doubtful = table.has_header and not wanted.is_unmistakable(names)
     if is_doubtful and not (is_live and wanted.is_found(names)) and header_is_data(table):
-        raise DataError(
-            f"{where} seems to start with data, not column names: {listed(names)}. If so, pass "
-            "--no-header. If these are names, choose among them with --text-column."
-        )
+        raise _headless(table, wanted, where)
 
-    def asked(role: str, wished: Sequence[str]) -> _Found:
-        if missing := [name for name in wished if not named(name, names)]:
-            raise _unclear(table, wanted, where, {role: f"no column named {listed(missing)}"})
-        return _Found([n for name in wished for n in named(name, names)], together=bool(wished))
-
-    is_sole = wanted.any_sole_column and len(names) == 1 and not wanted.has_text(names)
-    found = {"text": _Found(names, True) if is_sole else asked("text", options.text_columns)}
-    weights: Sequence[str] = ()
-    if wanted.labelled:
-        found["label"] = asked("label", options.label_columns)
-        weights = asked("weight", [options.weight_column] if options.weight_column else []).names
-    for role in found:
-        taken = {*weights, *(name for f in found.values() if f.is_clear for name in f.names)}
-        free = [name for name in names if name not in taken]
-        if not found[role].names:
-            found[role] = _text(table, free) if role == "text" else _labels(table, free, options)
-
-    chosen = [*weights, *(name for f in found.values() for name in f.names)]
+    found = _find(table, wanted)
+    chosen = [name for f in found.values() for name in f.names]
     if twice := [name for name in dict.fromkeys(chosen) if names.count(name) > 1]:
         raise DataError(f"{where} has several columns named {twice[0]!r}. Rename one.")
-    problems = {
-        role: f"more than one column that could be the {role} ({listed(f.names)})"
-        if f.names
-        else f"no column that is clearly the {role}"
-        for role, f in found.items()
-        if not f.is_clear
-    }
-    if problems:
-        raise _unclear(table, wanted, where, problems)
+    if unclear := {role: f for role, f in found.items() if not f.is_clear}:
+        raise _unclear(table, wanted, where, unclear)
     if twice := [name for name in chosen if chosen.count(name) > 1]:
         raise DataError(f"Column {twice[0]!r} is chosen twice. It cannot have both uses.")
+
     if is_doubtful and not wanted.n_found(names):
         table.notes.append("took the first row for column names. If it is data, pass --no-header")
+    labels = tuple(found["label"].names) if wanted.labelled else ()
+    if not options.label_columns and any(
+        labels == (f"label{s}",) and f"confidence{s}" in names for s in ("", "s")
+    ):
+        table.notes.append(
+            f"{listed(labels)} may hold predictions, as it has a confidence beside it. "
+            "If the true labels are elsewhere, pass --label-column"
+        )
     return Columns(
         tuple(found["text"].names),
-        tuple(found["label"].names) if wanted.labelled else (),
-        next(iter(weights), None),
+        labels,
+        found["weight"].names[0] if "weight" in found else None,
         tuple(name for f in found.values() if f.by_content for name in f.names),
     )
 
@@ -99,16 +98,58 @@ def share_column(known: Sequence[str]) -> str | None:
     return next((label for label in pair if f"not {label}" in pair), None)
 
 
-def _unclear(table: Table, wanted: Wanted, where: str, problems: dict[str, str]) -> DataError:
-    is_choice = any(problem.startswith("more than one") for problem in problems.values())
+def _find(table: Table, wanted: Wanted) -> dict[str, _Found]:
+    """The columns for each role: those asked for, or else the candidates among the rest."""
+    options, names = wanted.options, table.names
+    if wanted.any_sole_column and len(names) == 1 and not wanted.has_text(names):
+        return {"text": _Found(names, by_content=True)}
+    asked = {"text": options.text_columns}
+    if wanted.labelled:
+        asked["label"] = options.label_columns
+        if options.weight_column:
+            asked["weight"] = (options.weight_column,)
+    found = {
+        role: _Found(
+            [n for name in wished for n in named(name, names)],
+            together=bool(wished),
+            missing=[name for name in wished if not named(name, names)],
+        )
+        for role, wished in asked.items()
+    }
+    for role in (role for role, wished in asked.items() if not wished):
+        taken = {name for f in found.values() if f.is_clear for name in f.names}
+        free = [name for name in names if name not in taken]
+        found[role] = _text(table, free) if role == "text" else _labels(table, free, options)
+        # `predict --keep-columns` moves a file's own labels aside, and either may be meant.
+        if role == "label" and found[role].is_clear:
+            kept = named(KEPT_PREFIX + found[role].names[0], free)
+            found[role] = _Found([*kept, *found[role].names]) if kept else found[role]
+    return found
+
+
+def _headless(table: Table, wanted: Wanted, where: str) -> DataError:
+    """Name every flag that it takes to read the first row as data."""
+    rows = chain([(0, table.names, None)], table.rows)
+    found = _find(Table(names=numbered(len(table.names)), rows=rows), wanted)
+    flags = "".join(f" --{role}-column N" for role, f in found.items() if not f.is_clear)
+    return DataError(
+        f"{where} seems to start with data, not column names: {listed(table.names)}. If so, pass "
+        f"--no-header{flags}{', counting columns from 1' * bool(flags)}. "
+        "If it does have a header, give the text's column with --text-column NAME."
+    )
+
+
+def _unclear(table: Table, wanted: Wanted, where: str, unclear: dict[str, _Found]) -> DataError:
+    problems = " and ".join(found.problem(role) for role, found in unclear.items())
+    is_choice = any(found.names and not found.missing for found in unclear.values())
     advice = " Repeat a flag to take several." if is_choice else ""
-    if table.has_header and not wanted.is_unmistakable(table.names):
+    if table.has_header and not wanted.n_found(table.names):
         advice += " If the first row is data, pass --no-header and choose by number."
-        if not wanted.labelled:
+        if not wanted.labelled and table.unit == "line":
             advice += " If each line is a text, pass --format lines."
     return DataError(
-        f"{where} has {' and '.join(problems.values())}. Its columns are: {listed(table.names)}. "
-        f"Choose with {' and '.join(f'--{role}-column' for role in problems)}.{advice}"
+        f"{where} has {problems}. Its columns are: {listed(table.names)}. "
+        f"Choose with {' and '.join(f'--{role}-column' for role in unclear)}.{advice}"
     )
 
 
@@ -147,6 +188,8 @@ def _labels(table: Table, free: Sequence[str], options: ReadOptions) -> _Found:
     if by_name:
         return _Found(by_name)
     possible = [name for name in others if columns[name].could_be_label]
+    ids = [name for name in free if usual("label", [_ID.sub("", name)])]
+    possible = possible or [name for name in ids if table.sample[name].repeats]
     return _together(columns, shares) if shares == possible else _Found(possible, by_content=True)
 
 

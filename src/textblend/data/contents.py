@@ -7,7 +7,15 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any
 
-from textblend.data.cells import BadCell, as_list, as_number, as_share, as_text, split_labels
+from textblend.data.cells import (
+    BadCell,
+    as_list,
+    as_number,
+    as_share,
+    as_text,
+    shows_decimal_comma,
+    split_labels,
+)
 from textblend.data.spellings import spelling_key
 
 _MOST = 0.75  # a few bad cells do not change what a column is
@@ -29,7 +37,7 @@ class Contents:
     @cached_property
     def numbers(self) -> list[float]:
         """The values as numbers, or nothing if that is not what they are."""
-        return self._parsed(lambda text: as_number(text.replace(",", "."), ""))
+        return self._parsed(lambda text: as_number(text, "", decimal_comma=True))
 
     @cached_property
     def shares(self) -> list[float]:
@@ -47,6 +55,10 @@ class Contents:
     @property
     def has_fractions(self) -> bool:
         return any(number % 1 for number in self.numbers)
+
+    @property
+    def has_decimal_comma(self) -> bool:
+        return any(map(shows_decimal_comma, self.values))
 
     @property
     def has_several_labels(self) -> bool:

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from textblend.data.header import (
     REPEATED,
-    is_named_header,
+    Numbered,
     is_repeat,
     likeliest_header,
     n_filled,
+    named_header,
     title_notes,
 )
 from textblend.data.names import Wanted, numbered
@@ -26,6 +27,7 @@ SEPARATORS = "\t;|,"  # the rarest in text comes first, to win a tie
 # A file with one column has no separator, so an unquoted comma in it is part of the text.
 _NO_SEPARATOR = "\x1f"
 _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
+_SURPLUS = "more cells than the header (quote text that holds a separator)"
 _MAX_HEAD_CHARACTERS = 1_000_000
 _MAX_LINES_IN_ROW = 5_000_000
 _MAX_TSV_ROWS_IN_CELL = 1000
@@ -53,13 +55,13 @@ class _Head:
                 return
             yield self.lines[index]
 
-    def rows(self, start: int, separator: str) -> Iterator[tuple[list[str], int]]:
-        """The cells of each row that is not empty, and the number of its last line."""
+    def rows(self, start: int, separator: str) -> Iterator[Numbered]:
+        """The rows that are not empty, each with the number of its last line."""
         reader = csv.reader(self.lines_from(start), delimiter=separator, skipinitialspace=True)
         with suppress(csv.Error):
             for cells in reader:
                 if any(cell.strip(SEPARATORS + " ") for cell in cells):
-                    yield [cell.strip() for cell in cells], start + reader.line_num
+                    yield start + reader.line_num, [cell.strip() for cell in cells]
 
 
 def read_delimited(source: Source, wanted: Wanted) -> Table:
@@ -74,7 +76,7 @@ def read_delimited(source: Source, wanted: Wanted) -> Table:
         if not line.isspace():
             break
     has_header = not wanted.options.no_header
-    header = _named_header(head, start, separators, wanted) if has_header else None
+    header = _named_header(head, start, separators, wanted, source.is_live) if has_header else None
     n_rows = 1 if source.is_live and not has_header else None
     header = header or _header_by_shape(head, start, separators, wanted, n_rows)
     if header is None:
@@ -92,23 +94,27 @@ def read_delimited(source: Source, wanted: Wanted) -> Table:
     )
 
 
-def _named_header(head: _Head, start: int, separators: str, wanted: Wanted) -> _Header | None:
-    """The first row that names the wanted columns under some separator."""
-    above: list[list[str]] = []
-    for index, line in enumerate(head.lines_from(start), start):
-        if not line.strip(separators + '" \r\n'):
-            continue
-        readings = [
-            _Header(names, separator, n_lines, len(above))
-            for separator in separators
-            for names, n_lines in islice(head.rows(index, separator), 1)
-        ]
-        if readings:
-            best = max(readings, key=lambda h: (wanted.n_found(h.names), len(h.names)))
-            if is_named_header(best.names, above, wanted):
-                return best
-            above.append(best.names)
-    return None
+def _named_header(
+    head: _Head, start: int, separators: str, wanted: Wanted, is_live: bool
+) -> _Header | None:
+    """The row that names the wanted columns under some separator."""
+    tried: list[_Header] = []
+
+    def rows() -> Iterator[list[str]]:
+        for index, line in enumerate(head.lines_from(start), start):
+            if not line.strip(separators + '" \r\n'):
+                continue
+            readings = [
+                _Header(names, separator, n_lines, len(tried))
+                for separator in separators
+                for n_lines, names in islice(head.rows(index, separator), 1)
+            ]
+            if readings:
+                tried.append(max(readings, key=lambda h: (wanted.n_found(h.names), len(h.names))))
+                yield tried[-1].names
+
+    index = named_header(rows(), wanted, is_live=is_live)
+    return None if index is None else tried[index]
 
 
 def _header_by_shape(
@@ -117,7 +123,7 @@ def _header_by_shape(
     """The likeliest header under the separator that splits the most rows, and most evenly."""
 
     def shape(separator: str) -> tuple[float, float, int]:
-        widths = [len(cells) for cells, _ in islice(head.rows(start, separator), n_rows)]
+        widths = [len(cells) for _, cells in islice(head.rows(start, separator), n_rows)]
         width, count = (Counter(w for w in widths if w > 1).most_common(1) or [(1, 0)])[0]
         n_all = max(len(widths), 1)
         return (len(widths) - widths.count(1)) / n_all, count / n_all, width
@@ -125,7 +131,7 @@ def _header_by_shape(
     separator = max(separators, key=lambda separator: shape(separator)[:2])
     _, share, width = shape(separator)
     if share < 0.75 and not wanted.labelled:
-        first = next(head.rows(start, separator), ([], 0))[0]
+        first = next(head.rows(start, separator), (0, []))[1]
         if len(first) != width or share < 0.5:
             separator, width = _NO_SEPARATOR, 1
     rows = list(islice(head.rows(start, separator), n_rows))
@@ -133,8 +139,8 @@ def _header_by_shape(
         return None
     if wanted.options.no_header:
         return _Header(numbered(width), separator, start, 0)
-    index = likeliest_header([cells for cells, _ in rows], wanted)
-    names, n_lines = rows[index]
+    index = likeliest_header(rows, wanted)
+    n_lines, names = rows[index]
     return _Header(names, separator, n_lines, index)
 
 
@@ -205,11 +211,7 @@ def _rows(
             # cell may mean that an unquoted separator has moved the row's cells along.
             if len(cells) > width and any(cells[width:] if len(cells) == first_width else cells):
                 cells[width - 1 :] = [header.separator.join(cells[width - 1 :])]
-                yield (
-                    number,
-                    cells,
-                    "more cells than the header (quote text that holds a separator)",
-                )
+                yield number, cells, _SURPLUS
                 continue
             cells = (cells + [""] * width)[:width]
         may_repeat = skip_repeats and cells[-1].strip() == last_name

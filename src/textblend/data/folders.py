@@ -2,7 +2,8 @@
 
 import mimetypes
 import os
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from textblend.data.names import Wanted
@@ -12,8 +13,15 @@ from textblend.errors import DataError
 from textblend.limits import MAX_TEXT_CHARACTERS
 
 _SYSTEM_FILES = {"__macosx", "thumbs.db", "desktop.ini", "_success", "icon\r"}
-_NOT_TEXT = {".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".docx", ".pptx", ".odt", ".webp"}
-_SPLITS = {"test", "dev", "val", "valid", "validation"}
+_TABLES = {".csv", ".tsv", ".jsonl", ".parquet", ".xlsx"}
+_NOT_TEXT = {".docx", ".pptx", ".odt", ".webp"}
+_SPLIT = re.compile(r"(train|test|dev|val|valid|validation)(\Z|\.|-\d)")
+
+
+def are_splits(names: Iterable[str]) -> bool:
+    """Whether these files or folders include both a training split and another."""
+    splits = {match[1] for name in names if (match := _SPLIT.match(name))}
+    return "train" in splits and len(splits) > 1
 
 
 def entries(folder: Path) -> list[Path]:
@@ -38,7 +46,7 @@ def files_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
 def read_folder(source: Source, wanted: Wanted) -> Table:
     root = Path(source.path)
     classes = {entry.name for entry in entries(root) if entry.is_dir()}
-    if wanted.labelled and "train" in classes and classes & _SPLITS:
+    if wanted.labelled and are_splits(classes):
         raise DataError(f"{root} holds splits, not labels. Give one, such as {root / 'train'}.")
     own_name = Path(os.path.abspath(root)).name  # noqa: PTH100, a link keeps its name
     is_text = _text_test()
@@ -48,7 +56,9 @@ def read_folder(source: Source, wanted: Wanted) -> Table:
             parts = path.relative_to(root).parts
             name, text, problem = "/".join(parts), "", None
             label = parts[0] if len(parts) > 1 else "" if classes else own_name
-            if not is_text(path):
+            if extension(path.name) in _TABLES:
+                problem = "a table (give it by name or pattern)"
+            elif not is_text(path):
                 problem = "not a text file"
             elif wanted.labelled and not label:
                 problem = "outside the labels' folders"

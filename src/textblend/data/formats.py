@@ -6,6 +6,7 @@ A format is a function from a `Source` and what is `Wanted` to a `Table`. To add
 
 import glob
 import os
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -47,6 +48,7 @@ EXTENSIONS = {
 }
 # These say nothing of the layout.
 _PLAIN_EXTENSIONS = ("", ".txt", ".text", ".log", ".train", ".valid", ".val", ".dev", ".test")
+_FASTTEXT_START = re.compile(r"__label__[^\s,;]+[ \t]")  # pandas users save such lines as .csv
 
 
 def inputs(paths: Paths) -> list[str]:
@@ -54,6 +56,7 @@ def inputs(paths: Paths) -> list[str]:
     found: list[str] = []
     for path in (match for pattern in paths for match in _matches(os.fspath(pattern))):
         inside = entries(Path(path)) if _is_folder(path) else []
+        inside = [entry for entry in inside if entry.stem.lower() not in ("readme", "license")]
         tables = [str(entry) for entry in inside if extension(entry.name) in EXTENSIONS]
         found += tables if tables and len(tables) == len(inside) else [path]
     if not found:
@@ -103,6 +106,8 @@ def _choose_format(source: Source, wanted: Wanted) -> str:
             raise DataError(f"Unknown --format {format!r}. Choose from {names}.")
         return format.lower()
     suffix = extension(source.path)
+    if suffix in (".csv", ".tsv") and _FASTTEXT_START.match("".join(source.head[:1])):
+        return "fasttext"
     if suffix in EXTENSIONS:
         return EXTENSIONS[suffix]
     if suffix not in _PLAIN_EXTENSIONS:
@@ -112,7 +117,7 @@ def _choose_format(source: Source, wanted: Wanted) -> str:
         )
     if is_fasttext(source.head):
         return "fasttext"
-    if not wanted.labelled:
+    if not wanted.labelled and (wanted.any_sole_column or not wanted.options.text_columns):
         return "lines"
     start = "".join("".join(source.head)[:200].split())
     return "json" if start.startswith(('{"', "[{")) else "csv"

@@ -1,34 +1,58 @@
 """Tell the header of a CSV file or a sheet from titles above it, and from data."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from textblend.data.contents import Contents
-from textblend.data.names import Wanted, numbered
+from textblend.data.names import Wanted, numbered, usual
 from textblend.data.table import Table
 
 REPEATED = "a repeat of the header"
+Numbered = tuple[int, list[str]]  # a row that is not empty, after its number in the file
 
 
 def n_filled(cells: Sequence[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
 
 
-def is_named_header(names: list[str], above: Sequence[list[str]], wanted: Wanted) -> bool:
-    # A cell of data may happen to be a usual name, so below rows as wide it takes more.
-    is_widest = all(n_filled(names) > n_filled(cells) for cells in above)
-    return wanted.is_found(names) and (is_widest or wanted.is_unmistakable(names))
+def _width(cells: Sequence[str]) -> int:
+    return n_filled(cells) + (not cells[0].strip())  # pandas leaves the name of its index empty
 
 
-def likeliest_header(rows: Sequence[list[str]], wanted: Wanted) -> int:
+def named_header(rows: Iterable[list[str]], wanted: Wanted, *, is_live: bool = False) -> int | None:
+    """The index of the row that names the wanted columns, if one plainly does."""
+    found, widest = None, 0
+    for index, cells in enumerate(rows):
+        is_sure = wanted.is_unmistakable(cells)
+        # A cell of data may happen to be a usual name, so below rows as wide it takes more.
+        if wanted.is_found(cells) and (is_sure or _width(cells) > widest):
+            found = index
+            if is_sure or is_live:  # otherwise it may be a title such as "Question"
+                break
+        elif found is not None:
+            break
+        widest = max(widest, _width(cells))
+    return found
+
+
+def likeliest_header(rows: Sequence[Numbered], wanted: Wanted) -> int:
     """The index of the first row that names the text, or else is as full as most rows are."""
-    widths = Counter(map(n_filled, rows))
+    widths = Counter(n_filled(cells) for _, cells in rows)
     width = max(widths, key=lambda width: (widths[width], width))
-    # pandas leaves the name of its index empty.
-    full = next(i for i, row in enumerate(rows) if n_filled(row) + (not row[0].strip()) >= width)
-    for index, row in enumerate(rows[: full + 3]):
-        is_wide = n_filled(row) >= min(width, 2)
-        if is_wide and wanted.has_text(row) and (index <= full or wanted.is_unmistakable(row)):
+    full = next(index for index, (_, cells) in enumerate(rows) if _width(cells) >= width)
+    for index, (number, cells) in enumerate(rows):
+        if _width(cells) < min(width, 2) or not wanted.has_text(cells):
+            continue
+        if index <= full or wanted.is_unmistakable(cells):
+            return index
+        # The rows above would be lost, so those below must bear this one out.
+        columns = {
+            name: Contents([row[at] for _, row in rows[index + 1 :] if at < len(row)])
+            for at, name in enumerate(cells)
+        }
+        follows_title = index == full + 1 or number > rows[index - 1][0] + 1
+        likenesses = _likenesses(columns)
+        if _text_is_named(columns) and not any(likenesses) and (likenesses or follows_title):
             return index
     return full
 
@@ -50,15 +74,31 @@ def header_is_data(table: Table) -> bool:
         ["0", *numbered(width - 2)],
     ):
         return False  # as pandas names columns
-    verdicts = []
-    for name, contents in table.sample.items():
+    if _text_is_named(table.sample):
+        return False
+    if likenesses := _likenesses(table.sample):
+        return any(likenesses)
+    return any(Contents([name]).n_words > 2 or name.endswith((*".?!",)) for name in table.names)
+
+
+def _text_is_named(columns: Mapping[str, Contents]) -> bool:
+    """Whether a usual name for the text stands over prose, or over the wordiest column."""
+    return any(
+        columns[name].n_words >= 3
+        or all(columns[name].n_words > columns[other].n_words for other in columns if other != name)
+        for name in usual("text", list(columns))
+    )
+
+
+def _likenesses(columns: Mapping[str, Contents]) -> list[bool]:
+    """For each column of numbers, lists or repeating values, whether its name is another such."""
+    likenesses = []
+    for name, contents in columns.items():
         first = Contents([name])
         if contents.numbers:
-            verdicts.append(bool(first.numbers))
+            likenesses.append(bool(first.numbers))
         elif contents.lists:
-            verdicts.append(bool(first.lists))
+            likenesses.append(bool(first.lists))
         elif contents.repeats:
-            verdicts.append(name.casefold() in map(str.casefold, contents.values))
-    if verdicts:
-        return any(verdicts)
-    return any(Contents([name]).n_words > 2 or name.endswith((*".?!",)) for name in table.names)
+            likenesses.append(name.casefold() in map(str.casefold, contents.values))
+    return likenesses

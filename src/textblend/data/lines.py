@@ -18,8 +18,12 @@ def read_plain_lines(source: Source, wanted: Wanted) -> Table:
     table = Table(names=["text"], rows=rows, is_fixed=True)
     if wanted.options.format is None and source.head:
         first = source.head[0]
-        if first.startswith(('{"', '[{"')) or wanted.has_text(re.split("[,;\t]", first)):
-            table.notes.append("each line is taken as a text. For columns, pass --format")
+        is_json = first.startswith(('{"', '[{"'))
+        has_tabs = all("\t" in line.strip() for line in source.head)
+        has_header = wanted.has_text(re.split("[,;\t]", first))
+        if is_json or has_tabs or has_header or wanted.options.no_header:
+            format = "json" if is_json else "csv"
+            table.notes.append(f"each line is taken as a text. For columns, pass --format {format}")
     return table
 
 
@@ -41,7 +45,7 @@ def read_fasttext(source: Source, wanted: Wanted) -> Table:
             text, labels = "".join(parts[::2]).strip(), list(dict.fromkeys(parts[1::2]))
             if not wanted.labelled:
                 yield number, [text, " ".join(labels)], None
-            elif len(labels) > 1 or (as_lists and labels):
+            elif len(labels) > 1 or as_lists:
                 yield number, [text, labels], None
             else:
                 yield number, [text, "".join(labels)], None

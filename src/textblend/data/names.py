@@ -19,12 +19,13 @@ USUAL_NAMES = {
     ),
     "score": ("score", "rating"),
 }
+KEPT_PREFIX = "input_"  # of a kept column that gives way to a field of the prediction
 _MAX_LISTED = 20
 
 
 def fold(name: str) -> str:
     """A column name without its case, spaces, underscores and hyphens."""
-    return re.sub(r"[\s_-]+", "", name).casefold()
+    return re.sub(r"[\s\u200b\ufeff_-]+", "", name).casefold()
 
 
 def named(name: str, names: Sequence[str]) -> list[str]:
@@ -87,4 +88,4 @@ class Wanted:
         """Whether `names` are unlikely to be a row of data that matches by chance."""
         if any(not name.isdigit() for name in self.options.text_columns):
             return self.has_text(names)
-        return "text" in map(fold, names) or (self.labelled and self.is_found(names))
+        return self.has_text(names) and self.has_label(names)

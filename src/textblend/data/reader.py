@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
 from operator import itemgetter
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from textblend.data.cells import BadCell, as_number, as_text
 from textblend.data.columns import Columns, choose_columns
 from textblend.data.contents import Contents
 from textblend.data.examples import Example, Examples, Target
+from textblend.data.folders import are_splits
 from textblend.data.formats import Paths, expand, inputs, open_table
 from textblend.data.names import Wanted, distinct, fold, listed
 from textblend.data.options import ReadOptions
@@ -93,6 +95,8 @@ def _open(
     names = inputs(paths)
     sources = (Source(name, wanted.options.encoding, before_wait) for name in names)
     reading = Reading(source="")
+    if wanted.labelled and are_splits(Path(name).name for name in names):
+        reading.note("Training and held-out files are read as one. If that is not meant, give one.")
 
     def files() -> Iterator[_File]:
         first: Columns | None = None
@@ -203,6 +207,7 @@ def _examples(files: Iterator[_File], reading: Reading, parser: Parser) -> Itera
     n_rows, parse = 0, parser.parse
     for file in files:
         table, columns = file.table, file.columns
+        decimal_comma = bool(columns.weight and table.sample[columns.weight].has_decimal_comma)
         keys, rows = table.select(columns.names, False)
         n_texts = len(columns.text)
         text_key, weight_key = keys[0], None if columns.weight is None else keys[-1]
@@ -217,7 +222,9 @@ def _examples(files: Iterator[_File], reading: Reading, parser: Parser) -> Itera
                         if not _is_filled(table.cells(cells)):
                             continue
                         raise BadCell("no text")
-                    weight = 1.0 if weight_key is None else _weight(cells[weight_key])
+                    weight = (
+                        1.0 if weight_key is None else _weight(cells[weight_key], decimal_comma)
+                    )
                     target = parse(label_cells(cells))
                 except BadCell as bad:
                     problem = str(bad)
@@ -236,7 +243,7 @@ def _is_filled(cells: list[Any]) -> bool:
     return bool(Contents(cells).values) or any(isinstance(c, list | dict) and c for c in cells)
 
 
-def _weight(cell: Any) -> float:
-    if (weight := as_number(cell, "weight")) < 0:
+def _weight(cell: Any, decimal_comma: bool) -> float:
+    if (weight := as_number(cell, "weight", decimal_comma)) < 0:
         raise BadCell("a negative weight")
     return weight

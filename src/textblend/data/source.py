@@ -17,7 +17,7 @@ from textblend.errors import DataError
 from textblend.limits import MAX_TEXT_CHARACTERS
 
 STANDARD_INPUT = "-"
-DEFAULT_ENCODING = "utf-8"
+ZSTD_MODULE = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 MAX_HEAD_LINES = 50
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd"}
 _PIECE_CHARACTERS = 1 << 16
@@ -34,7 +34,7 @@ def optional_library(module: str, purpose: str) -> Any:
         return importlib.import_module(module)
     except ImportError:
         raise DataError(
-            f"{purpose} needs {module}, which comes with the formats extra. "
+            f"{purpose} needs the formats extra. "
             'In textblend\'s folder, run: pip install ".[formats]"'
         ) from None
 
@@ -129,8 +129,7 @@ class Source(ExitStack):
         if self._compression == "gzip":
             stream = self.enter_context(gzip.GzipFile(fileobj=stream, mode="rb"))
         elif self._compression == "zstd":
-            package = "compression" if sys.version_info >= (3, 14) else "backports"
-            zstd = optional_library(f"{package}.zstd", f"Reading {self.name}")
+            zstd = optional_library(ZSTD_MODULE, f"Reading {self.name}")
             self._damage = (EOFError, zstd.ZstdError)
             window = zstd.DecompressionParameter.window_log_max  # large dumps use `zstd --long`
             stream = self.enter_context(zstd.ZstdFile(stream, options={window: window.bounds()[1]}))

@@ -11,7 +11,8 @@ from textblend.limits import MAX_LABELS
 
 # NFKC on everything would also turn x² into x2.
 _OTHER_WIDTH = re.compile("[\u3000\uff00-\uffef]+")
-_FINAL_STOP = re.compile(r"(?<=[^.。])[.。]\Z")
+# A final full stop, and the apostrophe that keeps a cell of exported CSV from being a formula.
+_IGNORED = re.compile(r"(?<=[^.。])[.。]\Z|\A'(?=[=+\-@])")
 _WHOLE_NUMBER = re.compile(r"(-?)0*([0-9]+?)(?:[.,]0*)?")
 
 
@@ -22,7 +23,7 @@ def usual_width(text: str) -> str:
 
 
 def spelling_key(label: str) -> str:
-    return _FINAL_STOP.sub("", unicodedata.normalize("NFC", usual_width(label).casefold()))
+    return _IGNORED.sub("", unicodedata.normalize("NFC", usual_width(label).casefold()))
 
 
 def _number_key(label: str) -> str | None:

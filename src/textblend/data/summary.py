@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from textblend.data.columns import OneColumn
 from textblend.data.duplicates import Digests
 from textblend.data.examples import Target, shares
 from textblend.data.formats import Paths, inputs
@@ -97,7 +98,9 @@ def _open(paths: Paths, options: ReadOptions) -> tuple[Reading, Iterator[Row], s
             reading, texts = stream_texts(paths, options)
             rows = _with_text(reading, texts)
             return reading, chain([next(rows)], rows), str(error)
-        except (DataError, StopIteration):
+        except DataError as text_error:
+            raise (text_error if isinstance(error, OneColumn) else error) from None
+        except StopIteration:
             raise error from None
 
 

@@ -36,6 +36,11 @@ class Parser:
                 f"{self.reading.source}: the task is multi for the sake of {self.n_not_single:,} "
                 f"of {n_rows:,} rows. To skip and list those rows instead, pass --task single."
             )
+        elif not self.n_not_single and self.reading.task == "multi" and self.options.task is None:
+            self.reading.note(
+                f"{self.reading.source}: every row lists just one label. "
+                "If no text can have more, pass --task single."
+            )
 
     def settle(self, targets: list[Target]) -> list[Target]:
         """Bring all the targets into line with what only the whole file could tell."""
@@ -53,7 +58,7 @@ def make_parser(
         if len(names) > 1:
             raise DataError(f"--task score takes one label column, not {listed(names)}.")
         reading.label_names = (names[0],)
-        return _Score(reading, options)
+        return _Score(reading, options, columns[names[0]])
     if len(names) > MAX_LABELS:
         raise DataError(f"{where} has more than the limit of {MAX_LABELS:,} label columns.")
     spelt = {fold(label): label for label in known if options.merge_labels}
@@ -62,7 +67,7 @@ def make_parser(
         if words := [name for name, c in columns.items() if c.values and not c.shares]:
             raise DataError(
                 f"{where}: several label columns must each hold 0 and 1, or probabilities, "
-                f"and {listed(words)} does not. Choose one column, or list a row's labels in one."
+                f"unlike {listed(words)}. Choose one column, or list a row's labels in one."
             )
         return _Shares(reading, options, labels, list(columns.values()))
     contents = columns[names[0]]
@@ -78,8 +83,12 @@ def make_parser(
 
 
 class _Score(Parser):
+    def __init__(self, reading: Reading, options: ReadOptions, contents: Contents) -> None:
+        super().__init__(reading, options)
+        self._decimal_comma = contents.has_decimal_comma
+
     def parse(self, cell: Any) -> Target:
-        return as_number(cell, "score")
+        return as_number(cell, "score", self._decimal_comma)
 
 
 class _Shares(Parser):
@@ -129,6 +138,12 @@ def _normalised(target: Mapping[Any, float]) -> Target:
     return {label: value / total for label, value in target.items()}
 
 
+def _is_vector(items: tuple[str, ...]) -> bool:
+    vector = Contents(list(items))
+    are_shares = len(vector.shares) == len(vector.numbers) == len(items) > 1
+    return are_shares and (vector.has_fractions or len(set(items)) < len(items))
+
+
 class _Names(Parser):
     """One column with a label, or a list of labels, in each cell."""
 
@@ -140,14 +155,14 @@ class _Names(Parser):
         self._known = set(options.known_labels)
         self._spellings = Spellings(options.known_labels, merge=options.merge_labels, where=where)
         self._refuse_fractions(set(contents.values))
-        for items in contents.lists:
-            vector = Contents(list(items))
-            is_vector = len(vector.shares) == len(vector.numbers) == len(items) > 1
-            if is_vector and (vector.has_fractions or len(set(items)) < len(items)):
-                raise DataError(
-                    f"{where} holds lists of 0 and 1 or of probabilities, which do not name their "
-                    "labels. List the names of a row's labels, or give each label a column."
-                )
+        lists = set(contents.lists)
+        if lists == {("0", "1"), ("1", "0")} or any(map(_is_vector, lists)):
+            raise DataError(
+                f"{where} holds lists of 0 and 1 or of probabilities, which do not name their "
+                "labels. List the names of a row's labels, or give each label a column."
+            )
+        # Beside lists, where `[]` says that there are none, a blank is a missing value.
+        self._blank_is_none = options.task == "multi" and not lists
         listed_labels = [label.strip() for items in contents.lists for label in items]
         self._spellings.expect(listed_labels or contents.values)
         if contents.lists and options.task is None:
@@ -173,7 +188,7 @@ class _Names(Parser):
         if is_list and self.options.task is None:
             self.reading.task = "multi"
         is_multi = self.reading.task == "multi"
-        if not names and not (is_multi and (is_list or self.options.task)):
+        if not names and not (is_multi and (is_list or self._blank_is_none)):
             raise BadCell("no label")
         if not is_multi and len(set(names)) > 1:
             raise BadCell("several labels, where the task is single")

@@ -11,10 +11,11 @@ from typing import Any
 
 from textblend.data.header import (
     REPEATED,
-    is_named_header,
+    Numbered,
     is_repeat,
     likeliest_header,
     n_filled,
+    named_header,
     title_notes,
 )
 from textblend.data.names import Wanted, listed, numbered
@@ -26,7 +27,6 @@ from textblend.limits import MAX_TEXT_CHARACTERS
 _MAX_ROWS = 1 << 20
 _MAX_PACKING = 200  # sheets shrink about tenfold
 _ESCAPED = re.compile(r"_x(00[01][0-9A-F])_")  # how Excel stores control characters
-_Cells = tuple[int, list[str]]
 
 
 def read_workbook(source: Source, wanted: Wanted) -> Table:
@@ -61,14 +61,15 @@ def read_workbook(source: Source, wanted: Wanted) -> Table:
     return table
 
 
-def _table(head: list[_Cells], rest: Iterator[_Cells], wanted: Wanted) -> Table:
+def _table(head: list[Numbered], rest: Iterator[Numbered], wanted: Wanted) -> Table:
     top = [[cell.strip() for cell in cells] for _, cells in head]
     width = max(map(len, top))
     has_header = not wanted.options.no_header
     index, names = -1, numbered(width)
     if has_header:
-        matches = (i for i, row in enumerate(top) if is_named_header(row, top[:i], wanted))
-        index = next(matches, likeliest_header(top, wanted))
+        found = named_header(top, wanted)
+        stripped = [(number, cells) for (number, _), cells in zip(head, top, strict=True)]
+        index = likeliest_header(stripped, wanted) if found is None else found
         width = max(map(len, top[index:]))
         names = (top[index] + [""] * width)[:width]
 
@@ -85,7 +86,7 @@ def _table(head: list[_Cells], rest: Iterator[_Cells], wanted: Wanted) -> Table:
     return Table(names=names, rows=rows(), unit="row", has_header=has_header, notes=notes)
 
 
-def _filled_rows(sheet: Any, source: Source) -> Iterator[_Cells]:
+def _filled_rows(sheet: Any, source: Source) -> Iterator[Numbered]:
     sheet.reset_dimensions()  # some programs record a wrong size, which would cut the sheet short
     rows = enumerate(sheet.iter_rows(), 1)
     while True:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from textblend.data.formats import EXTENSIONS
-from textblend.data.source import extension, optional_library
+from textblend.data.source import ZSTD_MODULE, extension, optional_library
 from textblend.data.writers.delimited import write_delimited
 from textblend.data.writers.json_lines import write_json_lines
 from textblend.data.writers.layout import Batch, Layout
@@ -94,5 +94,4 @@ def _compressing(stream: IO[bytes], compression: str) -> Any:
     if compression == ".gz":
         # With no name or time in the header, the same results give the same bytes.
         return gzip.GzipFile("", "wb", compresslevel=6, fileobj=stream, mtime=0)
-    package = "compression" if sys.version_info >= (3, 14) else "backports"
-    return optional_library(f"{package}.zstd", f"Writing {compression}").ZstdFile(stream, "wb")
+    return optional_library(ZSTD_MODULE, f"Writing {compression}").ZstdFile(stream, "wb")

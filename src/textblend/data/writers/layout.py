@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from textblend.data.names import KEPT_PREFIX
 from textblend.data.reading import Reading
 from textblend.errors import DataError
+from textblend.limits import MAX_COLUMNS
 from textblend.runtime.model import Label, Model
 
 Cells = dict[str, Any]
@@ -17,8 +19,6 @@ FIELDS = {
     "score": ("score",),
 }
 ERROR_FIELD = "error"  # in JSON Lines, on a row that cannot be read
-MAX_COLUMNS = 16_384  # as many as Excel opens
-_PREFIX = "input_"
 _FIXED_COLUMNS = ("csv", "tsv", "lines", "fasttext")  # formats that cannot add a column later
 
 
@@ -64,9 +64,9 @@ class KeptColumns:
         for name in new:
             free = name
             if _folded(name) in self._reserved:
-                free = _PREFIX + name.strip()
+                free = KEPT_PREFIX + name.strip()
                 while _folded(free) in self._taken:
-                    free = _PREFIX + free
+                    free = KEPT_PREFIX + free
                 self.renamed[name] = free
                 self._taken.add(_folded(free))
                 self._reserved.add(_folded(free))
