@@ -203,6 +203,12 @@ def test_a_stream_merges_into_the_commonest_of_its_first_rows(write):
     assert ([label for _, label, _ in rows], reading.merged) == (["a"] * 3, {"A": "a"})
 
 
+@pytest.mark.parametrize("known", [(), ("toxic",), ("toxic", "insult")])
+def test_a_column_of_flags_names_a_label_that_the_model_lacks(targets, known):
+    options = {"task": "multi", "label_columns": ("threat",), "known_labels": known}
+    assert targets(column(["1", "0"], "threat"), **options) == [("threat",), ()]
+
+
 def test_spellings_merge_into_known_labels(targets):
     known = ("Spam", "ham", "HAM", "1", "007", "0")
     cells = ["spam", "spam", "ham", "HAM", "Ham", "1.0", "7", "0.0", "10"]

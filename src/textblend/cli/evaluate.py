@@ -25,7 +25,6 @@ from textblend.cli.output import (
     notice,
     print_facts,
     print_json,
-    printable,
     report_reading,
     stdout,
 )
@@ -33,6 +32,7 @@ from textblend.data.options import ReadOptions
 from textblend.data.reader import stream_labelled
 from textblend.errors import ConfigError
 from textblend.evaluation import metrics
+from textblend.text.escaping import printable
 
 _MAX_NAMED = 5
 _MAX_TABLE_ROWS = 30

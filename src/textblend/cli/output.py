@@ -9,7 +9,7 @@ from rich.table import Table
 
 from textblend.data.names import listed
 from textblend.data.reading import Reading
-from textblend.text.escaping import printable as printable
+from textblend.text.escaping import printable
 
 stdout = Console(markup=False, emoji=False, highlight=False)
 stderr = Console(stderr=True, markup=False, emoji=False, highlight=False)

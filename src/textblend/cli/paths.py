@@ -26,7 +26,7 @@ def check_output(output: Path | None, inputs: Mapping[str, File | Sequence[File]
     if output is None:
         return
     if output.is_dir():
-        raise ConfigError(f"{output} is a folder. Give -o a file name.")
+        raise ConfigError(f"{output} is a folder. Give a file name.")
     if output.is_file() or not output.exists():
         try:
             tempfile.TemporaryFile(dir=output.resolve().parent).close()

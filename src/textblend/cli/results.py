@@ -7,7 +7,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from textblend.cli.output import printable
+from textblend.text.escaping import printable
 
 _FEW_VALIDATION_ROWS = 200
 _METRICS = {"accuracy": "accuracy", "roc_auc": "ROC-AUC", "spearman": "Spearman"}

@@ -73,10 +73,13 @@ def make_parser(
     contents = columns[names[0]]
     # The twin of a file that was read with --soft needs no flag.
     sole = known[0] if options.task == "multi" and len(known) == 1 else share_column(known)
-    if sole and contents.shares and not set(contents.values) & set(known):
+    are_shares = contents.shares and not set(contents.values) & set(known)
+    is_own_label = are_shares and options.task == "multi" and not usual("label", names)
+    if sole and are_shares and (options.no_header or not is_own_label):
+        if labels != [sole]:
+            reading.note(f"{where}: took column {names[0]!r} for the label {sole!r}.")
         return _Shares(reading, options, [sole], [contents])
-    is_flag = options.task == "multi" and contents.shares and not usual("label", names)
-    if options.soft or (is_flag and not known):
+    if options.soft or is_own_label:
         return _Shares(reading, options, labels, [contents])
     where = f"{where}: column {names[0]!r}" if reading.label_columns else where
     return _Names(reading, options, contents, where)
