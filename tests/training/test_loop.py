@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from textblend.errors import TextBlendError
 from textblend.models.cnn import Cnn
 from textblend.training import device
-from textblend.training.batches import head_and_tail, training_batches
+from textblend.training.batches import head_and_tail, pad, training_batches
 from textblend.training.clock import Clock, Reporter
 from textblend.training.loop import fit, sparse_adam
 from textblend.training.schedule import Schedule
@@ -42,6 +42,13 @@ def test_rows_come_as_often_as_their_draws_say():
     batches = islice(training_batches(3, encode, batch_size=8, seed=0, draws=draws), 400)
     counts = np.bincount(np.concatenate([batch.rows for batch in batches]))
     assert counts / 400 == pytest.approx(draws, abs=0.06)
+
+
+def test_coarse_padding_has_few_widths_and_keeps_every_token():
+    batches = [pad(np.arange(1), [[1] * length], coarse=True) for length in range(1, 1025)]
+    assert [int(batch.mask.sum()) for batch in batches] == list(range(1, 1025))
+    assert all(batch.mask.shape[1] <= 1.125 * batch.mask.sum() for batch in batches)
+    assert len({batch.mask.shape for batch in batches}) == 64
 
 
 def test_a_long_text_loses_its_middle():

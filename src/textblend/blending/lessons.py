@@ -49,6 +49,7 @@ class Lessons:
             batch_size=batch_size,
             seed=seed,
             draws=None if draws is None else np.append(draws, np.ones(n_rows - len(draws))),
+            coarse=True,
         )
 
     def loss(

@@ -13,6 +13,7 @@ Rows = npt.NDArray[np.int64]
 TokenIds = npt.NDArray[np.int32] | list[int]
 
 _BATCHES_PER_POOL = 40
+_COARSE_BITS = 4  # eight widths to each doubling
 _SCORING_TOKENS = 3072  # a batch of this size keeps a small transformer's activations in cache
 
 
@@ -26,10 +27,13 @@ class Batch:
         return Batch(self.rows, self.token_ids.to(device), self.mask.to(device))
 
 
-def pad(rows: Rows, sequences: Sequence[TokenIds]) -> Batch:
+def pad(rows: Rows, sequences: Sequence[TokenIds], *, coarse: bool = False) -> Batch:
     """The padding id is 0 for every tokeniser: networks must rely on the mask alone."""
     lengths = np.array([len(sequence) for sequence in sequences])
-    mask = np.arange(max(lengths.max(), 1)) < lengths[:, None]
+    width = max(int(lengths.max()), 1)
+    if coarse:
+        width += -width % (1 << max(width.bit_length() - _COARSE_BITS, 0))
+    mask = np.arange(width) < lengths[:, None]
     token_ids = np.zeros(mask.shape, dtype=np.int64)
     token_ids[mask] = np.concatenate(sequences)
     return Batch(rows, torch.from_numpy(token_ids), torch.from_numpy(mask))
@@ -48,11 +52,14 @@ def training_batches(
     seed: int,
     max_tokens: int = 32_768,
     draws: npt.NDArray[np.floating[Any]] | None = None,
+    coarse: bool = False,
 ) -> Iterator[Batch]:
     """Shuffled epochs without end. Rows are encoded a pool at a time, when they are needed.
 
     `draws` is how often, on average, each row comes in an epoch, if not once.
     To bound memory, a batch of long texts is split until it has about `max_tokens` at most.
+    `coarse` pads to one of a few widths, which may pass the longest text by an eighth. In bfloat16
+    torch builds and keeps a kernel for every shape, which over many steps takes gigabytes.
     """
     rng = np.random.default_rng(seed)
     while True:
@@ -67,7 +74,7 @@ def training_batches(
                 n_parts = -(-len(group) * len(sequences[group[-1]]) // max_tokens)
                 groups += np.array_split(group, min(max(n_parts, 1), len(group)))
             for index in rng.permutation(len(groups)):
-                yield pad(pool[groups[index]], [sequences[i] for i in groups[index]])
+                yield pad(pool[groups[index]], [sequences[i] for i in groups[index]], coarse=coarse)
 
 
 def scoring_batches(sequences: Sequence[TokenIds]) -> Iterator[Batch]:
