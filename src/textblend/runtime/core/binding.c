@@ -236,7 +236,7 @@ static bool predict_batch(const tb_model *model, const Batch *batch, float *out)
     for (size_t i = 0; i < batch->n; i++) {
         const Text *text = &batch->texts[i];
         if (i + 1 < batch->n)
-            for (size_t at = 0; at < text[1].size && at < 512; at += 64)
+            for (size_t at = 0; at < text[1].size && at < TB_TEXT_AHEAD; at += 64)
                 TB_PREFETCH(text[1].bytes + at);
         tb_predict(reading, text->bytes, text->size, out + i * model->n_labels);
     }

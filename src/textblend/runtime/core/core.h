@@ -29,6 +29,7 @@ enum {
     TB_WINDOW = 64,   /* bytes of ASCII classified at once */
     TB_STRETCH = 320, /* bytes of ASCII looked up at once, and so the most ids added at once */
     TB_CHUNK = 40,    /* ids that a sink collects: few, so that their rows stay in the cache */
+    TB_TEXT_AHEAD = 512, /* bytes of a text that are fetched before they are read */
     TB_SINK_IDS = TB_CHUNK + TB_STRETCH + TB_MAX_WIDTH,
 };
 

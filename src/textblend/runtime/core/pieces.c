@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-enum { MAX_PIECE_BYTES = 4 * TB_MAX_WORD, SLOTS_PER_PIECE = 4 };
+enum { MAX_PIECE_BYTES = 4 * TB_MAX_WORD, SLOTS_PER_PIECE = 2 };
 
 TB_INLINE tb_slot any_key(const uint8_t *word, size_t size) {
     if (size <= KEY_BYTES) return short_key(word, size);

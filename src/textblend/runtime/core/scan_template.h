@@ -18,6 +18,8 @@ TARGET TB_INLINE found_word *find_words(const tb_piece_table *table, const uint8
     size_t at = 0, size = (size_t)(end - *text);
     while (at < size && at + TB_WINDOW <= TB_STRETCH && !*stuck) {
         size_t left = size - at, used = left < TB_WINDOW ? left : TB_WINDOW;
+        /* Among so many scattered reads, the processor does not see that the text is a stream. */
+        TB_PREFETCH(*text + at + (left > TB_TEXT_AHEAD ? TB_TEXT_AHEAD : 0));
         byte_classes is = classify(*text + at, used, lowered + at);
         if (is.beyond_ascii || left > TB_WINDOW) {
             /* Leave out the last word of the ASCII, which may go on. */
