@@ -7,8 +7,8 @@ import pytest
 
 SOURCE = Path(__file__).parent.parent / "src" / "textblend"
 LAYERS = [
-    *("errors", "limits", "files", "text", "runtime", "data", "evaluation", "config"),
-    *("models", "training", "blending", "cli"),
+    *("errors", "limits", "files", "architectures", "text", "runtime", "data", "evaluation", "config"),
+    *("models", "training", "inference", "blending", "comparison", "cli"),
 ]
 HEAVY = {"torch", "transformers", "tokenizers", "sklearn", "scipy"}
 
@@ -32,5 +32,5 @@ def test_a_layer_imports_only_from_below(layer):
     names = list(imports(layer))
     ours = {name[1] for name in names if name[0] == "textblend" and name[1:]}
     assert ours <= set(LAYERS[: LAYERS.index(layer) + 1])
-    if layer not in ("models", "training", "blending"):
+    if layer not in ("models", "training", "inference", "blending", "comparison"):
         assert not HEAVY & {name[0] for name in names}

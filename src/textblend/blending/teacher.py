@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from textblend.blending.corpus import Corpus
-from textblend.runtime.container import Tensors
+from textblend.runtime.model import Model
 from textblend.training.clock import Stage
 
 
@@ -14,17 +14,21 @@ class Teacher(Protocol):
     """Maps texts to logits. It has its own tokeniser, so it is given text, not token ids."""
 
     name: str
-    architecture: str
-    max_tokens: int  # of a longer text, it reads the start and the end
+    is_trained: bool  # it came from a file: `fit` is not called, and `max_tokens` stays
+    is_quick: bool  # it labels a text about as quickly as a student learns it
+    max_tokens: int  # about how many of the student's tokens it reads of a text
 
     def pieces(self) -> list[str]:
         """Its vocabulary in WordPiece spelling, commonest first, if it brings one."""
 
     def prepare(self, corpus: Corpus, *, precision: str, seed: int) -> None:
-        """Build the untrained classifier. After this, `logits` works."""
+        """Get ready for the corpus's labels. After this, `logits` works."""
 
     def fit(self, corpus: Corpus, stage: Stage, steps: int | None) -> int:
         """Train for `steps`, or for as many as help and fit the stage. Returns the steps taken."""
+
+    def to_model(self, corpus: Corpus) -> Model:
+        """Itself as a model that predicts and can be saved. Called before `freeze`."""
 
     def freeze(self) -> None:
         """From here on it only labels."""
@@ -33,13 +37,10 @@ class Teacher(Protocol):
         """(n_texts, n_classes), float32, on the CPU."""
 
     def word_vectors(self, pieces: Sequence[str]) -> Tensor:
-        """(n_pieces, size): what each entry of the student's vocabulary means to the teacher."""
+        """(n_pieces, size): what each entry of the student's vocabulary means to the teacher.
+
+        A teacher that has no word vectors gives a size of 0.
+        """
 
     def n_bytes(self) -> int:
-        """The size of its weights as float32."""
-
-    def head(self) -> nn.Linear:
-        """Its last layer."""
-
-    def body(self) -> Tensors:
-        """All the rest of it, for a file."""
+        """The size of its weights."""

@@ -1,0 +1,84 @@
+"""How texts become the id sequences that one of our own networks reads."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import numpy.typing as npt
+
+from textblend.architectures import Architecture, Sizes
+from textblend.runtime.encoding import encode_texts
+from textblend.text.alphabet import Alphabet
+from textblend.text.tokeniser import Tokeniser
+from textblend.training.batches import Rows, TokenIds, head_and_tail
+
+_MAX_TOKENS = 2048  # to bound a batch's memory, for a table student, whose runtime reads everything
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Many texts' token ids end to end. Text i is `ids[offsets[i] : offsets[i + 1]]`."""
+
+    ids: npt.NDArray[np.int32]
+    offsets: npt.NDArray[np.int64]
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        lengths = np.concatenate([[0], *(part.lengths for part in parts)])
+        return cls(np.concatenate([part.ids for part in parts]), lengths.cumsum())
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def lengths(self) -> npt.NDArray[np.int64]:
+        return np.diff(self.offsets)
+
+    def part(self, start: int, stop: int) -> "Tokens":
+        offsets = self.offsets[start : stop + 1]
+        return Tokens(self.ids[offsets[0] : offsets[-1]], offsets - offsets[0])
+
+    def take(self, rows: Rows) -> "Tokens":
+        return Tokens.join([self.part(row, row + 1) for row in rows.tolist()])
+
+
+def tokenise(tokeniser: Tokeniser, texts: Sequence[str]) -> Tokens:
+    # Python keeps the UTF-8 that the C core asks for, so it is asked of a copy that soon goes.
+    return Tokens(*encode_texts(tokeniser, (t if t.isascii() else t + " " for t in texts)))
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """All that a network needs to be built and fed, but for its weights and its labels."""
+
+    architecture: Architecture
+    sizes: Sizes
+    tokeniser: Tokeniser | Alphabet
+
+    @property
+    def vocabulary(self) -> Sequence[str]:
+        return self.tokeniser.vocabulary
+
+    @property
+    def max_length(self) -> int:
+        return self.sizes.max_length or _MAX_TOKENS
+
+    def encode(self, texts: Sequence[str]) -> Tokens:
+        if isinstance(self.tokeniser, Tokeniser):
+            return tokenise(self.tokeniser, texts)
+        parts = [self._cut(self.tokeniser.encode(text)).copy() for text in texts]
+        offsets = np.cumsum([0, *map(len, parts)])
+        return Tokens(np.concatenate([np.zeros(0, np.int32), *parts], dtype=np.int32), offsets)
+
+    def sequences(self, tokens: Tokens, rows: Rows | None = None) -> list[TokenIds]:
+        """What the network reads of each text, or of each of `rows`."""
+        rows = np.arange(len(tokens)) if rows is None else rows
+        bounds = zip(tokens.offsets[rows].tolist(), tokens.offsets[rows + 1].tolist(), strict=True)
+        return [self._cut(tokens.ids[start:end]) for start, end in bounds]
+
+    def _cut(self, ids: TokenIds) -> TokenIds:
+        if self.architecture.keeps == "both ends":
+            return head_and_tail(ids, self.max_length)
+        is_start = self.architecture.keeps == "start"
+        return ids[: self.max_length] if is_start else ids[-self.max_length :]
