@@ -62,7 +62,7 @@ class Source(ExitStack):
         is_pipe = path == STANDARD_INPUT or not Path(path).is_file()
         self._before_wait = before_wait if is_pipe else None
         self._compression = _COMPRESSIONS.get(Path(path).suffix.lower())
-        self._damage: tuple[type[Exception], ...] = (gzip.BadGzipFile, EOFError, zlib.error)
+        self.damage: tuple[type[Exception], ...] = (gzip.BadGzipFile, EOFError, zlib.error)
 
     @property
     def is_live(self) -> bool:
@@ -121,8 +121,8 @@ class Source(ExitStack):
         shutil.copyfileobj(stream, copy)
         return copy
 
-    @cached_property
-    def _text(self) -> io.TextIOWrapper:
+    def unpacked(self) -> Any:
+        """The bytes under any compression. Reading them may raise an error listed in `damage`."""
         stream = self._open()
         if self._before_wait:
             stream = _LiveStream(stream, self._before_wait)
@@ -130,9 +130,14 @@ class Source(ExitStack):
             stream = self.enter_context(gzip.GzipFile(fileobj=stream, mode="rb"))
         elif self._compression == "zstd":
             zstd = optional_library(ZSTD_MODULE, f"Reading {self.name}")
-            self._damage = (EOFError, zstd.ZstdError)
+            self.damage = (EOFError, zstd.ZstdError)
             window = zstd.DecompressionParameter.window_log_max  # large dumps use `zstd --long`
             stream = self.enter_context(zstd.ZstdFile(stream, options={window: window.bounds()[1]}))
+        return stream
+
+    @cached_property
+    def _text(self) -> io.TextIOWrapper:
+        stream = self.unpacked()
         try:
             text = io.TextIOWrapper(stream, encoding=self.encoding, newline="")
         except LookupError:
@@ -160,7 +165,7 @@ class Source(ExitStack):
                 f"{self.name} is not {self.encoding} text. Name its encoding with --encoding, such "
                 "as cp1252, utf-16, or utf-16-le if it has no byte-order mark."
             ) from None
-        except self._damage as error:
+        except self.damage as error:
             raise DataError(
                 f"{self.name} is not a complete {self._compression} file: {error}."
             ) from None
