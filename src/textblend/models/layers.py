@@ -1,0 +1,94 @@
+"""Layers that several architectures share. A sequence is always (batch, time, channels)."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+def word_table(n_rows: int, size: int, *, bound: float | None = None) -> nn.Embedding:
+    """A table with sparse gradients. It starts uniform within ±`bound`, or else N(0, 0.1²)."""
+    weight = torch.empty(n_rows, size)
+    weight = weight.normal_(std=0.1) if bound is None else weight.uniform_(-bound, bound)
+    return nn.Embedding(n_rows, size, sparse=True, _weight=weight)
+
+
+def embed(embedding: nn.Embedding, token_ids: Tensor, mask: Tensor) -> Tensor:
+    """(batch, time) -> (batch, time, embedding_size), zero where `mask` is false."""
+    vectors: Tensor = embedding(token_ids * mask)
+    return vectors * mask[..., None]
+
+
+def to_length(rows: Tensor, length: int) -> Tensor:
+    """Cut ids or a mask to `length`, or pad with zeros: (batch, time) -> (batch, length)."""
+    return functional.pad(rows, (0, length - rows.shape[1]))
+
+
+def mirror(sequence: Tensor, mask: Tensor) -> Tensor:
+    """Reverse the real part of each row of (batch, time, ...). Padding stays where it is."""
+    places = torch.arange(mask.numel(), device=mask.device).view(mask.shape)
+    last = places[:, :1] + mask.sum(dim=1, keepdim=True) - 1
+    sources = torch.where(mask, last - places[:1], places)
+    return sequence.flatten(0, 1).index_select(0, sources.flatten()).view(sequence.shape)
+
+
+def last_state(states: Tensor, mask: Tensor) -> Tensor:
+    """The last real position: (batch, time, channels) -> (batch, channels), zero if empty."""
+    rows = torch.arange(len(mask), device=mask.device)
+    return states[rows, mask.sum(dim=1) - 1] * mask[:, :1]
+
+
+def as_image(sequence: Tensor) -> Tensor:
+    """View (batch, time, channels) as a channels-last image: (batch, channels, 1, time).
+
+    On a CPU, convolution and pooling are quickest in this layout, which the 1-d functions lack.
+    """
+    return sequence[:, None].permute(0, 3, 1, 2)
+
+
+def as_sequence(image: Tensor) -> Tensor:
+    return image.permute(0, 2, 3, 1).squeeze(1)
+
+
+def max_pool(sequence: Tensor, width: int, *, stride: int, padding: int = 0) -> Tensor:
+    return as_sequence(
+        functional.max_pool2d(as_image(sequence), (1, width), (1, stride), (0, padding))
+    )
+
+
+class Convolution(nn.Conv1d):
+    def forward(self, sequence: Tensor) -> Tensor:
+        """(batch, time, in_channels) -> (batch, time, out_channels), shorter if unpadded."""
+        width, is_same = self.kernel_size[0], self.padding == "same"
+        image = functional.conv2d(
+            as_image(sequence),
+            self.weight[:, :, None],
+            self.bias,
+            padding=(0, width // 2 if is_same else 0),
+            groups=self.groups,
+        )
+        # An even width gave one position too many.
+        return as_sequence(image)[:, 1:] if is_same and width % 2 == 0 else as_sequence(image)
+
+
+class BatchNorm(nn.BatchNorm1d):
+    def forward(self, values: Tensor) -> Tensor:
+        """(..., channels) -> the same. A lone value has no variance, so the running one is used."""
+        rows = values.flatten(0, -2)
+        if len(rows) > 1:
+            return super().forward(rows).view(values.shape)
+        statistics = self.running_mean, self.running_var
+        rows = functional.batch_norm(rows, *statistics, self.weight, self.bias, eps=self.eps)
+        return rows.view(values.shape)
+
+
+def dense_layers(sizes: Sequence[int], *, dropout: float = 0.0) -> nn.Sequential:
+    """A linear layer and ReLU from each of `sizes` to the next."""
+    layers = nn.Sequential()
+    for n_inputs, n_outputs in pairwise(sizes):
+        layers.extend([nn.Linear(n_inputs, n_outputs), nn.ReLU()])
+        if dropout:
+            layers.append(nn.Dropout(dropout))
+    return layers

@@ -1,0 +1,21 @@
+"""What every architecture offers to training and to prediction."""
+
+from torch import Tensor, nn
+
+
+class Network(nn.Module):
+    """Built as `(sizes, vocabulary, n_classes)`, with all of its state in `state_dict`."""
+
+    embedding: nn.Embedding  # a row for each entry of the vocabulary
+    head: nn.Linear  # the last layer
+
+    def forward(self, token_ids: Tensor, mask: Tensor) -> Tensor:
+        """token_ids, mask: (batch, time), padded at the end, mask true on real tokens.
+
+        A row may be empty, and the ids under a false mask are never read. Padding may take `time`
+        past `sizes.max_length`. Returns logits: (batch, n_classes).
+        """
+        raise NotImplementedError
+
+    def constrain(self) -> None:
+        """Bring the weights back within their bounds, if any, after an optimiser step."""
