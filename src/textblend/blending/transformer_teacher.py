@@ -1,8 +1,8 @@
 """A pretrained Hugging Face encoder, fine-tuned as a teacher."""
 
-import re
-import unicodedata
+import copy
 from collections.abc import Callable, Sequence
+from typing import Self
 
 import numpy as np
 import torch
@@ -10,28 +10,25 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from textblend.blending.corpus import Corpus
-from textblend.blending.pretrained import encoder_of, pack_encoder
+from textblend.inference.encoder import Encoder, as_texts
+from textblend.inference.transformer import TransformerModel, transformer_model
 from textblend.models.transformer import TransformerClassifier
-from textblend.runtime.container import Tensors
-from textblend.text.tokeniser import CONTINUATION
-from textblend.training.batches import Rows, TokenIds, head_and_tail, training_batches
+from textblend.runtime.model import Model
+from textblend.training.batches import Rows, training_batches
 from textblend.training.clock import Stage
 from textblend.training.device import autocast
 from textblend.training.loop import apply, fit
 from textblend.training.schedule import Schedule
 
-_MAX_TOKENS = 256
-_MAX_TOKEN_CHARACTERS = 12  # an average that real text stays under
 _BATCH_TOKENS = 2048
 _EPOCHS = 4
 _MAX_EPOCHS, _WANTED_STEPS = 12, 200  # small data gets more epochs, to reach this many steps
 _RATE = 1.5e-4  # for 6 layers of width 384; wider and deeper encoders need less
 _HEAD_RATE = 5e-3
-_SURROGATES = re.compile("[\ud800-\udfff]")
 
 
 class TransformerTeacher:
-    architecture = "transformer"
+    is_trained = is_quick = False
 
     def __init__(
         self,
@@ -39,26 +36,34 @@ class TransformerTeacher:
         model: PreTrainedModel,
         tokeniser: PreTrainedTokenizerBase,
         device: torch.device,
+        *,
+        batch_size: int | None = None,
     ) -> None:
-        self.name, self._model = name, model
-        encoder = encoder_of(model)
-        self._encoder, self._tokeniser, self._device = encoder, tokeniser, device
-        # RoBERTa and its kin spend two positions on padding; XLNet reports no limit as -1.
-        positions = getattr(encoder.config, "max_position_embeddings", -1)
-        self.max_tokens = min(_MAX_TOKENS, positions - 2) if positions > 0 else _MAX_TOKENS
+        self.name, self._device, self._batch_size = name, device, batch_size
+        self._pretrained = Encoder(model, tokeniser)
+        self._encoder, self.max_tokens = self._pretrained.body, self._pretrained.max_tokens
+        self._precision = "float32"
+        # Word vectors need no head, so any will do until `prepare`.
+        self._network = TransformerClassifier(self._encoder, n_classes=1).to(device).eval()
+
+    @classmethod
+    def frozen_copy(cls, model: TransformerModel, device: torch.device, precision: str) -> Self:
+        """A teacher that labels as `model` does, which stays on the CPU and in float32."""
+        network, encoder = model.network, model.encoder.model
+        if device.type != "cpu" or precision != "float32":
+            network, encoder = copy.deepcopy((network, encoder))
+        teacher = cls(model.name, encoder, model.encoder.tokeniser, device)
+        teacher._network, teacher._precision = network.to(device), precision
+        teacher.max_tokens = model.max_tokens
+        teacher.freeze()
+        return teacher
+
+    @property
+    def network(self) -> TransformerClassifier:
+        return self._network
 
     def pieces(self) -> list[str]:
-        """Whatever the tokeniser's own spelling, decoding shows whether a piece starts a word."""
-        special = set(self._tokeniser.all_special_ids)
-        ids = sorted(set(self._tokeniser.get_vocab().values()) - special)
-        anchor = self._tokeniser.tokenize("a")
-        decode = self._tokeniser.convert_tokens_to_string
-        start = len(decode(anchor))
-        pieces = []
-        for token in self._tokeniser.convert_ids_to_tokens(ids):
-            text = decode([*anchor, token])[start:]
-            pieces.append(text[1:] if text.startswith(" ") else CONTINUATION + text)
-        return pieces
+        return self._pretrained.pieces()
 
     def prepare(self, corpus: Corpus, *, precision: str, seed: int) -> None:
         self._precision, self._seed = precision, seed
@@ -75,7 +80,8 @@ class TransformerTeacher:
     def fit(self, corpus: Corpus, stage: Stage, steps: int | None) -> int:
         train, network = corpus.train, self._network
         mean_length = np.minimum(train.tokens.lengths, self.max_tokens).mean() + 2
-        batch_size = int(np.clip(min(_BATCH_TOKENS / mean_length, len(train) / 20), 8, 32))
+        automatic = int(np.clip(min(_BATCH_TOKENS / mean_length, len(train) / 20), 8, 32))
+        batch_size = self._batch_size or automatic
         epoch = -(-len(train) // batch_size)
         max_steps = max(_EPOCHS * epoch, min(_MAX_EPOCHS * epoch, _WANTED_STEPS))
         schedule = Schedule(stage, max_steps=max_steps, steps=steps)
@@ -95,10 +101,12 @@ class TransformerTeacher:
             network,
             training_batches(
                 len(train),
-                lambda rows: self._encode([train.texts[row] for row in rows]),
+                lambda rows: self._pretrained.encode(
+                    [train.texts[r] for r in rows], self.max_tokens
+                ),
                 batch_size=batch_size,
                 seed=self._seed,
-                max_tokens=2 * _BATCH_TOKENS,
+                max_tokens=max(2 * _BATCH_TOKENS, (self._batch_size or 0) * self.max_tokens),
                 draws=corpus.draws,
             ),
             loss,
@@ -107,6 +115,18 @@ class TransformerTeacher:
             precision=self._precision,
         )
         return schedule.n_steps
+
+    def to_model(self, corpus: Corpus) -> Model:
+        return transformer_model(
+            self.name,
+            self._pretrained,
+            self._network.head,
+            max_tokens=int(self.max_tokens),
+            labels=corpus.labels,
+            task=corpus.task.name,
+            scale=corpus.outputs.scale,
+            shift=corpus.outputs.mean,
+        )
 
     def freeze(self) -> None:
         # Labelling is quickest with no casts between layers. Buffers, such as rotary frequencies,
@@ -118,30 +138,11 @@ class TransformerTeacher:
         return self._apply(self._network, texts)
 
     def word_vectors(self, pieces: Sequence[str]) -> Tensor:
-        """Each piece is read as a text of its own."""
-        words = [unicodedata.normalize("NFC", p.removeprefix(CONTINUATION)) for p in pieces]
-        return self._apply(self._network.pool, words)
+        return self._apply(self._network.pool, as_texts(pieces))
 
     def n_bytes(self) -> int:
         return 4 * sum(parameter.numel() for parameter in self._network.parameters())
 
-    def head(self) -> nn.Linear:
-        return self._network.head
-
-    def body(self) -> Tensors:
-        return pack_encoder(self._model, self._tokeniser)
-
     def _apply(self, forward: Callable[[Tensor, Tensor], Tensor], texts: Sequence[str]) -> Tensor:
         with autocast(self._device, self._precision):
-            return apply(forward, self._encode(texts), self._device)
-
-    def _encode(self, texts: Sequence[str]) -> list[TokenIds]:
-        half = self.max_tokens * _MAX_TOKEN_CHARACTERS // 2
-        ends = [t if len(t) <= 2 * half else f"{t[:half]} {t[-half:]}" for t in texts]
-        encoded = self._tokeniser(
-            [_SURROGATES.sub("\ufffd", text) for text in ends],
-            return_attention_mask=False,
-            return_token_type_ids=False,
-            verbose=False,
-        )
-        return [head_and_tail(ids, self.max_tokens) for ids in encoded["input_ids"]]
+            return apply(forward, self._pretrained.encode(texts, self.max_tokens), self._device)

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import textblend
+from textblend.cli.ensemble import ensemble
 from textblend.cli.evaluate import evaluate
 from textblend.cli.info import info
 from textblend.cli.inspect import inspect
@@ -73,5 +74,5 @@ def _drop_unwritable_output() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-for _command in (train, predict, evaluate, inspect, info):
+for _command in (train, predict, evaluate, ensemble, inspect, info):
     app.command()(_reporting_errors(_command))

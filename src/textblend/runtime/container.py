@@ -1,6 +1,6 @@
 """The model file's container: safetensors with versioned metadata and a checksum.
 
-It knows nothing of what the tensors mean, so students and saved teachers can both use it.
+It knows nothing of what the tensors mean, so every kind of model uses it.
 Errors in reading give only the reason: `loading` adds the file's name.
 """
 
@@ -9,6 +9,7 @@ import io
 import json
 import math
 import os
+import stat
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -31,14 +32,11 @@ Tensors = dict[str, NDArray[Any]]
 
 _KEY = "textblend"  # one key only: safetensors writes several in an arbitrary order
 _CHECKSUM = "checksum"
+_MAPPED_BYTES = 1 << 26  # a larger file is mapped, so as not to be in memory twice
 _NOT_A_MODEL = "it is not a textblend model file"
 _DAMAGED = "the file is damaged or incomplete; copy or train it again"
 # What json and safetensors raise. The first is for a tensor of a type that NumPy lacks.
 _MALFORMED = (AttributeError, KeyError, RecursionError, SafetensorError, TypeError, ValueError)
-
-
-def is_teacher(metadata: Metadata) -> bool:
-    return metadata.get("role") == "teacher"
 
 
 def pack(metadata: Metadata, tensors: Tensors) -> bytes:
@@ -71,18 +69,13 @@ def write(path: str | os.PathLike[str], metadata: Metadata, tensors: Tensors) ->
         raise ModelFileError(f"Cannot save {path}: {_reason(error)}.") from error
 
 
-def read(path: str | os.PathLike[str], *, teacher: bool = False) -> tuple[Metadata, Tensors]:
-    """A student's file, or a saved teacher's. Any other is refused by its header alone."""
+def read(path: str | os.PathLike[str]) -> tuple[Metadata, Tensors]:
+    """The inverse of `write`. `path` may be a pipe."""
     with Path(path).open("rb") as file:
         header, text, metadata = _read_header(file)
-        if is_teacher(metadata) != teacher:
-            raise ModelFileError(
-                "it is not a saved teacher"
-                if teacher
-                else "it is a saved teacher; pass it to `textblend train --teacher` to get a model"
-            )
+        status = os.fstat(file.fileno())
         with _parsing():
-            if teacher:  # gigabytes, so mapped. A student may come through a pipe.
+            if stat.S_ISREG(status.st_mode) and status.st_size > _MAPPED_BYTES:
                 return metadata, _verified(text, safetensors.numpy.load_file(path))
             return metadata, _verified(text, safetensors.numpy.load(header + file.read()))
 

@@ -1,18 +1,53 @@
 """What a model file says of its task and labels, checked before anything relies on it."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from textblend.architectures import ARCHITECTURES
+from textblend.errors import ModelFileError
 from textblend.limits import MAX_LABELS
+from textblend.runtime.checks import require
 from textblend.runtime.container import Metadata
-from textblend.runtime.student import require
 
 TASKS = ("single", "multi", "score")  # core/core.h has the same order
+TRANSFORMER, ENSEMBLE = "transformer", "ensemble"
 
-_TABLE_ARCHITECTURES = ("cnn", "kim-cnn")
 _LABEL_TYPES = {"str": str, "int": int}
+
+
+def new_metadata(
+    architecture: str, labels: Sequence[str | int], task: str, thresholds: Sequence[float] | None
+) -> Metadata:
+    """What every kind of model has. A multi-label model's `thresholds` default to 0.5."""
+    if task == "multi" and thresholds is None:
+        thresholds = [0.5] * len(labels)
+    labels = [label.item() if isinstance(label, np.generic) else label for label in labels]
+    metadata: Metadata = {
+        "architecture": architecture,
+        "task": task,
+        "label_type": "str" if all(isinstance(label, str) for label in labels) else "int",
+        "labels": labels,
+        "training": {},
+    }
+    if thresholds is not None:
+        metadata["thresholds"] = [float(threshold) for threshold in thresholds]
+    return metadata
+
+
+@contextmanager
+def building() -> Iterator[None]:
+    """Complete the message of a check that a new model fails."""
+    try:
+        yield
+    except ModelFileError as error:
+        raise ModelFileError(f"Cannot build the model: {error}.") from error
 
 
 def check_metadata(metadata: Metadata) -> None:
     for key, known in (
-        ("architecture", _TABLE_ARCHITECTURES),
+        ("architecture", (*ARCHITECTURES, TRANSFORMER, ENSEMBLE)),
         ("task", TASKS),
         ("label_type", tuple(_LABEL_TYPES)),
     ):

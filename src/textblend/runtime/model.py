@@ -3,21 +3,23 @@
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from itertools import chain, islice
 from numbers import Integral
-from typing import Any, overload
+from typing import Any, Self, overload
 
 import numpy as np
 
 from textblend.errors import ConfigError, DataError
 from textblend.runtime import container
+from textblend.runtime.checks import TensorReader
 from textblend.runtime.container import Metadata, Tensors
-from textblend.runtime.kernels import choose_kernel, make_predictor
-from textblend.runtime.metadata import check_metadata
-from textblend.runtime.student import Float32, Student
-from textblend.runtime.tables import build_tables
+from textblend.runtime.digests import Digests
+from textblend.runtime.kernels import Predictor
+from textblend.runtime.metadata import building, check_metadata
+from textblend.runtime.student import Float32
 
 Label = str | int
 Prediction = Any  # a Label, a list of them or a float: the file decides, so no checker can know
@@ -26,24 +28,21 @@ _BATCH_TEXTS = 4096  # per call into a kernel; Ctrl-C is noticed between calls
 _BATCH_CHARACTERS = 1 << 22
 _BATCH_OUTPUTS = 1 << 20
 _FLOAT32 = np.dtype(np.float32)
+_TRAINED_ON = "trained_on"
 
 
-def load(path: str | os.PathLike[str], *, kernel: str | None = None) -> "Model":
-    """Read a model file.
+def _from_bytes(kind: type["Model"], data: bytes, kernel: str | None) -> "Model":
+    return kind(*container.unpack(data), kernel=kernel)
 
-    `kernel` is "numpy", "baseline", "avx2" or "avx512". The default is the one that the
-    environment variable TEXTBLEND_KERNEL names, or else the fastest that runs here.
+
+class Model(ABC):
+    """A trained model, from `textblend.load`. It never changes, so threads can share it.
+
+    Each kind of model is a subclass, which checks `_tensors` and sets `_predictor` and `_kernel`.
     """
-    with container.loading(path):
-        return Model(*container.read(path), kernel=kernel)
 
-
-def _from_bytes(data: bytes, kernel: str | None) -> "Model":
-    return Model(*container.unpack(data), kernel=kernel)
-
-
-class Model:
-    """A trained model, from `textblend.load`. It never changes, so threads can share it."""
+    _predictor: Predictor
+    _kernel: str
 
     def __init__(self, metadata: Metadata, tensors: Tensors, *, kernel: str | None = None) -> None:
         check_metadata(metadata)
@@ -53,11 +52,15 @@ class Model:
         self._labels: list[Label] = metadata["labels"]
         self._n_labels = len(self._labels)
         self._batch_rows = batch_rows(self._n_labels)
-        self._student = Student.from_file(metadata.get("student"), tensors, n_labels=self._n_labels)
         self._requested_kernel = kernel
-        self._kernel = choose_kernel(kernel)
-        tables = build_tables(self._student)
-        self._predictor = make_predictor(self._student.tokeniser, tables, self._task, self._kernel)
+        self._tensors = dict(tensors)
+        self._trained_on: Digests | None = None
+        if self._tensors.pop(_TRAINED_ON, None) is not None:
+            self._trained_on = TensorReader(tensors).take(_TRAINED_ON, np.uint64, None)
+
+    @property
+    def architecture(self) -> str:
+        return str(self._metadata["architecture"])
 
     @property
     def task(self) -> str:
@@ -78,6 +81,11 @@ class Model:
     def n_bytes(self) -> int:
         """The size of the file that `save` writes."""
         return len(container.pack(*self._contents()))
+
+    @property
+    def trained_on(self) -> Digests | None:
+        """Digests of the training texts, if the file has them."""
+        return self._trained_on
 
     @overload
     def predict(self, texts: str) -> Prediction: ...
@@ -110,6 +118,10 @@ class Model:
             out = np.empty(self._n_labels, _FLOAT32)
             self._predictor.fill_one(texts, out)
             return out
+        return self.outputs(texts, threads=threads)
+
+    def outputs(self, texts: Iterable[str], *, threads: int = 1) -> Float32:
+        """Probabilities or scores, whichever the task has: (n_texts, n_labels)."""
         batches = self._output_batches(texts, threads)
         if type(texts) is list and 0 < len(texts) <= self._batch_rows:
             [out] = batches
@@ -125,47 +137,58 @@ class Model:
 
     def info(self) -> dict[str, Any]:
         """What the model is, how it was trained and which kernel runs it, ready for JSON."""
-        student = self._student
+        vocabulary_size, shapes = self._sizes()
         return {
             "format_version": container.FORMAT_VERSION,
-            "architecture": self._metadata["architecture"],
+            "architecture": self.architecture,
             "task": self._task,
             "labels": self.labels,
             "thresholds": self.thresholds,
-            "vocabulary_size": len(student.embeddings),
-            "shapes": {
-                "embedding_size": student.embeddings.shape[1],
-                "widths": student.widths,
-                "n_filters": [len(group) for group in student.filters],
-                "ngram_orders": list(student.ngram_orders),
-                "ngram_bits": student.ngram_bits,
-                "ngram_dim": len(student.ngram_scales),
-            },
+            "vocabulary_size": vocabulary_size,
+            "shapes": shapes,
             "kernel": self._kernel,
             "training": deepcopy(self._metadata["training"]),
         }
 
-    def with_training(self, record: Mapping[str, Any]) -> "Model":
-        """The same model, sharing its tables, with another record of how it was trained."""
-        model = object.__new__(Model)
-        vars(model).update(vars(self))
+    def with_training(self, record: Mapping[str, Any]) -> Self:
+        """The same model, sharing its weights, with another record of how it was trained."""
         # A figure that is not finite becomes null, since JSON cannot spell it.
         training = json.loads(json.dumps(dict(record)), parse_constant=lambda _: None)
-        model._metadata = {**self._metadata, "training": training}
-        return model
+        return self._changed(_metadata={**self._metadata, "training": training})
+
+    def with_thresholds(self, values: Sequence[float]) -> Self:
+        metadata = {**self._metadata, "thresholds": [float(value) for value in values]}
+        with building():
+            check_metadata(metadata)
+        return self._changed(_metadata=metadata, _thresholds=np.array(values, np.float64))
+
+    def with_trained_on(self, digests: Digests | None) -> Self:
+        is_empty = digests is None or not len(digests)
+        return self._changed(_trained_on=None if is_empty else np.unique(np.asarray(digests)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _from_bytes, (container.pack(*self._contents()), self._requested_kernel)
+        return _from_bytes, (type(self), container.pack(*self._contents()), self._requested_kernel)
 
     def __repr__(self) -> str:
         gives = {"single": "one of {} labels", "multi": "any of {} labels", "score": "a score"}
         return (
-            f"<textblend.Model {self._metadata['architecture']}, "
+            f"<textblend.Model {self.architecture}, "
             f"{gives[self._task].format(self._n_labels)}, kernel {self._kernel}>"
         )
 
+    @abstractmethod
+    def _sizes(self) -> tuple[int, dict[str, Any]]:
+        """The size of the vocabulary, and the other sizes by name."""
+
+    def _changed(self, **attributes: Any) -> Self:
+        model = object.__new__(type(self))
+        for name, value in (vars(self) | attributes).items():
+            setattr(model, name, value)
+        return model
+
     def _contents(self) -> tuple[Metadata, Tensors]:
-        return self._metadata, self._student.to_file()[1]
+        seen = {} if self._trained_on is None else {_TRAINED_ON: self._trained_on}
+        return self._metadata, self._tensors | seen
 
     def _decide(self, outputs: Float32) -> list[Prediction]:
         """What `predict` gives for each row of `outputs`: (n_texts, n_labels)."""
@@ -247,3 +270,9 @@ def _check_texts(texts: Iterable[object], first_position: int) -> None:
                 f"The text at position {position} is {text!r:.40} ({type(text).__name__}), "
                 'not a str. Pass "" for a missing text.'
             ) from None
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    import textblend
+
+    return textblend.load(path)

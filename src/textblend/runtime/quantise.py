@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from textblend.errors import ModelFileError
+from textblend.errors import ConfigError
+from textblend.runtime.checks import require
+from textblend.runtime.metadata import building, new_metadata
 from textblend.runtime.model import Label, Model
-from textblend.runtime.student import MAX_BIAS, Float32, Int8, Student, require
+from textblend.runtime.student import MAX_BIAS, Float32, Int8, Student
+from textblend.runtime.table_model import TableModel
 from textblend.runtime.tables import scaled_products
 from textblend.text.tokeniser import Tokeniser
 
@@ -42,28 +45,19 @@ def build_model(
 
     A multi-label model's `thresholds` default to 0.5.
     """
-    if task == "multi" and thresholds is None:
-        thresholds = [0.5] * len(labels)
-    labels = [label.item() if isinstance(label, np.generic) else label for label in labels]
-    try:
+    with building():
         settings, tensors = _quantise_student(weights, Tokeniser(vocabulary)).to_file()
-        metadata = {
-            "architecture": architecture,
-            "task": task,
-            "label_type": "str" if all(isinstance(label, str) for label in labels) else "int",
-            "labels": labels,
-            "student": settings,
-            "training": {},
-        }
-        if thresholds is not None:
-            metadata["thresholds"] = [float(threshold) for threshold in thresholds]
-        return Model(metadata, tensors).with_training(training)
-    except ModelFileError as error:
-        raise ModelFileError(f"Cannot build the model: {error}.") from error
+        metadata = new_metadata(architecture, labels, task, thresholds) | {"student": settings}
+        return TableModel(metadata, tensors).with_training(training)
 
 
 def dequantise(model: Model) -> tuple[StudentWeights, list[str]]:
     """Weights whose network is `model`'s but for its tables' rounding, and its vocabulary."""
+    if not isinstance(model, TableModel):
+        raise ConfigError(
+            "Only cnn and kim-cnn models can be trained further, and this one's architecture is "
+            f"{model.architecture}. To start from what it knows, pass it as --teacher."
+        )
     student = model._student
     units = student.activation_scales
     group_starts = np.cumsum([len(group) for group in student.filters])[:-1]

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from textblend.errors import DataError, ModelFileError
+from textblend.runtime.checks import TensorReader, pack_vocabulary, require
 from textblend.runtime.container import Metadata, Tensors
 from textblend.runtime.ngrams import NGRAM_DIMS, NGRAM_ORDERS
 from textblend.text.tokeniser import Tokeniser
@@ -14,7 +14,6 @@ from textblend.text.tokeniser import Tokeniser
 MAX_WIDTH = 8
 MAX_DIM = 1024  # so that a product of int8 vectors is exact in float32
 MAX_BIAS = 1024  # in table units, so that an activation fits int16 with room to be summed
-MAX_MAGNITUDE = 1e9  # of any float, so that no product of them overflows float32
 
 Int8 = NDArray[np.int8]
 Float32 = NDArray[np.float32]
@@ -48,9 +47,8 @@ class Student:
     def to_file(self) -> tuple[Metadata, Tensors]:
         """The student's settings and tensors, as the container stores them."""
         settings = {"widths": self.widths, "ngram_orders": list(self.ngram_orders)}
-        vocabulary = "\n".join(self.tokeniser.vocabulary).encode()
         tensors: Tensors = {
-            "vocabulary": np.frombuffer(vocabulary, np.uint8),
+            "vocabulary": pack_vocabulary(self.tokeniser.vocabulary),
             "embeddings": self.embeddings,
             "embedding_scales": self.embedding_scales,
             **{f"filters.{index}": group for index, group in enumerate(self.filters)},
@@ -77,16 +75,8 @@ class Student:
             _integers_among(orders, NGRAM_ORDERS) and orders == sorted(set(orders)),
             f"n-gram orders must be distinct, ascending and among {NGRAM_ORDERS}",
         )
-        unread = dict(tensors)
-
-        def take(name: str, dtype: type[np.generic], *shape: int | None) -> NDArray[Any]:
-            require(name in unread, f"the tensor {name} is missing")
-            return _checked(name, unread.pop(name), dtype, shape)
-
-        try:
-            tokeniser = Tokeniser(take("vocabulary", np.uint8, None).tobytes().decode().split("\n"))
-        except (DataError, UnicodeDecodeError) as error:
-            raise ModelFileError(f"its vocabulary is invalid ({error})") from error
+        reader = TensorReader(tensors)
+        take, tokeniser = reader.take, reader.vocabulary(Tokeniser)
         embeddings = take("embeddings", np.int8, len(tokeniser.vocabulary), None)
         dim = embeddings.shape[1]
         require(dim <= MAX_DIM, f"embeddings may have at most {MAX_DIM} dimensions")
@@ -120,31 +110,9 @@ class Student:
             head=take("head", np.float32, n_labels, 2 * n_filters + len(ngram_scales)),
             head_bias=take("head_bias", np.float32, n_labels),
         )
-        require(not unread, f"it has unknown tensors, {sorted(unread)!r:.200}; upgrade textblend")
+        reader.finish()
         return student
-
-
-def require(condition: object, reason: str) -> None:
-    """Refuse a model, for `reason`, unless `condition` holds."""
-    if not condition:
-        raise ModelFileError(reason)
 
 
 def _integers_among(values: Any, allowed: range | tuple[int, ...]) -> bool:
     return isinstance(values, list) and all(type(v) is int and v in allowed for v in values)
-
-
-def _checked(
-    name: str, tensor: NDArray[Any], dtype: type[np.generic], shape: tuple[int | None, ...]
-) -> NDArray[Any]:
-    """`tensor`, if it is as described. None in `shape` is any size but 0."""
-    require(tensor.dtype == dtype, f"the tensor {name} has the wrong type, {tensor.dtype}")
-    require(
-        tensor.size > 0
-        and tensor.ndim == len(shape)
-        and all(wanted in (None, size) for wanted, size in zip(shape, tensor.shape, strict=True)),
-        f"the tensor {name} has the wrong shape, {tensor.shape}",
-    )
-    if dtype is np.float32:
-        require(np.abs(tensor).max() <= MAX_MAGNITUDE, f"the tensor {name} is out of range")
-    return tensor

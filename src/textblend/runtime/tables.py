@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from textblend.runtime.student import Float32, Int8, Student, require
+from textblend.runtime.checks import require
+from textblend.runtime.student import Float32, Int8, Student
 
 LANES = 64  # filters in a block: one tap of a block is one cache line
 NGRAM_LANES = 16

@@ -1,0 +1,162 @@
+"""textblend ensemble"""
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich import box
+from rich.table import Table
+
+import textblend
+from textblend.cli.options import (
+    Encoding,
+    Format,
+    KeepSpellings,
+    LabelColumn,
+    NoHeader,
+    Soft,
+    TextColumn,
+    WeightColumn,
+)
+from textblend.cli.output import counted, notice, report_reading, stdout
+from textblend.cli.paths import check_output
+from textblend.data.options import ReadOptions
+from textblend.data.reader import expand, read_labelled
+from textblend.errors import ConfigError, TextBlendError
+from textblend.inference.ensemble import check_compatible, ensemble_model, normalised
+from textblend.runtime.digests import count_seen
+from textblend.runtime.model import Model
+from textblend.text.escaping import printable
+
+_TUNING_NEEDS = ("torch", "sklearn", "scipy")
+_METRICS = {
+    "accuracy": ("accuracy", ".1%"),
+    "roc_auc": ("ROC-AUC", ".3f"),
+    "spearman": ("Spearman", ".3f"),
+}
+
+
+def ensemble(
+    model_paths: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="MODEL...", help="Two or more models with the same task and labels."
+        ),
+    ],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write the ensemble.")
+    ],
+    weights: Annotated[
+        str | None,
+        typer.Option(
+            "--weights", metavar="LIST", help="One for each model, such as 0.4,0.6. Default: equal."
+        ),
+    ] = None,
+    valid: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--valid",
+            metavar="FILE",
+            help="Tune the weights and thresholds on these labelled texts.",
+        ),
+    ] = None,
+    text_column: TextColumn = None,
+    label_column: LabelColumn = None,
+    weight_column: WeightColumn = None,
+    soft: Soft = False,
+    no_header: NoHeader = False,
+    keep_spellings: KeepSpellings = False,
+    format: Format = None,
+    encoding: Encoding = ReadOptions.encoding,
+) -> None:
+    """Join models into one that gives the weighted mean of their probabilities or scores."""
+    if len(model_paths) < 2:
+        raise ConfigError("An ensemble needs two or more models.")
+    if weights is not None and valid:
+        raise ConfigError("Give either --weights or --valid, not both.")
+    shares = _parse_weights(weights, len(model_paths))
+    check_output(output, {"model": model_paths, "validation": expand(valid) if valid else None})
+    if valid and (missing := [name for name in _TUNING_NEEDS if find_spec(name) is None]):
+        raise TextBlendError(
+            f"--valid needs {missing[0]}, which comes with the train extra. "
+            'In textblend\'s folder, run: pip install ".[train]"'
+        )
+    names, models = list(map(str, model_paths)), list(map(textblend.load, model_paths))
+    check_compatible(models, names)
+    first = models[0]
+    if first.task == "score" and any(model.labels != first.labels for model in models):
+        notice(f"The models' scores have different names. The ensemble's is {first.labels[0]!r}.")
+
+    if valid:
+        if soft and first.task == "score":
+            raise ConfigError("These models give a score, not probabilities. Leave out --soft.")
+        options = ReadOptions(
+            text_columns=tuple(text_column or ()),
+            label_columns=tuple(label_column or ()),
+            weight_column=weight_column,
+            task=first.task,
+            soft=soft,
+            no_header=no_header,
+            merge_labels=not keep_spellings,
+            known_labels=tuple(map(str, first.labels)),
+            format=format,
+            encoding=encoding,
+        )
+        joined, shares, scores = _tune(models, names, valid, options)
+    else:
+        joined, scores = ensemble_model(models, shares), {}
+    joined.save(output)
+    rows = zip([*names, "ensemble"], [*models, joined], [*shares, 1.0], strict=True)
+    _print_table(
+        [(name, model.architecture, f"{share:.3f}") for name, model, share in rows], scores
+    )
+    for name, share in zip(names, shares, strict=True):
+        if not share:
+            notice(f"Left out {name}, whose weight is 0.")
+    notice(f"Wrote {output}.")
+
+
+def _parse_weights(weights: str | None, n_models: int) -> list[float]:
+    try:
+        numbers = [1.0] * n_models if weights is None else list(map(float, weights.split(",")))
+    except ValueError:
+        raise ConfigError(f"--weights takes numbers such as 0.4,0.6, not {weights!r}.") from None
+    return normalised(numbers, n_models)
+
+
+def _tune(
+    models: Sequence[Model], names: Sequence[str], valid: list[str], options: ReadOptions
+) -> tuple[Model, list[float], dict[str, list[str]]]:
+    """The ensemble, its weights, and a column of the models' scores and then its own."""
+    reading, examples = read_labelled(valid, options)
+    report_reading(reading)
+    if reading.task != "score":
+        known, found = set(options.known_labels), set(map(str, examples.labels()))
+        if unknown := sorted(found - known):
+            more = f" and {counted(len(unknown) - 1, 'other')}" if unknown[1:] else ""
+            notice(f"The models never saw the label {unknown[0]!r:.60}{more}.")
+    for model, name in zip(models, names, strict=True):
+        if n_seen := count_seen(examples.texts, model.trained_on):
+            notice(
+                f"{name} was trained on {n_seen:,} of the validation texts, "
+                "which flatters its score and its weight."
+            )
+    from textblend.blending.ensemble_weights import tune_ensemble
+
+    tuned = tune_ensemble(models, examples)
+    metric, spec = _METRICS[tuned.metric]
+    scores = [f"{score:{spec}}" for score in (*tuned.member_scores, tuned.score)]
+    return tuned.model, tuned.weights, {f"Validation {metric}": scores}
+
+
+def _print_table(rows: Sequence[tuple[str, str, str]], scores: dict[str, list[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    table.add_column("Model", overflow="fold")
+    table.add_column("Architecture")
+    for heading in ("Weight", *scores):
+        table.add_column(heading, justify="right")
+    for row, *cells in zip(rows, *scores.values(), strict=True):
+        table.add_row(*map(printable, row), *cells)
+    stdout.print(table)

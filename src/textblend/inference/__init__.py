@@ -1,0 +1,1 @@
+"""Opening any model file, and the models that are not tables. Only networks import torch."""

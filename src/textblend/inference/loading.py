@@ -1,0 +1,27 @@
+"""Opening a model file of any kind."""
+
+import os
+
+from textblend.inference.ensemble import EnsembleModel
+from textblend.inference.kinds import lone_model
+from textblend.runtime import container
+from textblend.runtime.container import Metadata, Tensors
+from textblend.runtime.metadata import ENSEMBLE
+from textblend.runtime.model import Model
+
+
+def load(path: str | os.PathLike[str], *, kernel: str | None = None) -> Model:
+    """Read a model file.
+
+    `kernel` runs table models: "numpy", "baseline", "avx2" or "avx512". The default is the one that
+    the environment variable TEXTBLEND_KERNEL names, or else the fastest that runs here. Other
+    networks run on torch, on the CPU.
+    """
+    with container.loading(path):
+        return from_contents(*container.read(path), kernel=kernel)
+
+
+def from_contents(metadata: Metadata, tensors: Tensors, *, kernel: str | None = None) -> Model:
+    if metadata.get("architecture") == ENSEMBLE:
+        return EnsembleModel(metadata, tensors, kernel=kernel)
+    return lone_model(metadata, tensors, kernel=kernel)

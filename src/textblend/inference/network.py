@@ -1,0 +1,132 @@
+"""One of our own torch networks as a model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from textblend.architectures import ARCHITECTURES, Architecture, Sizes
+from textblend.errors import ConfigError, ModelFileError
+from textblend.inference.runner import Runner, read_units
+from textblend.models.catalogue import build_network
+from textblend.models.network import Network
+from textblend.runtime.checks import TensorReader, pack_vocabulary, require
+from textblend.runtime.container import Metadata, Tensors
+from textblend.runtime.metadata import building, new_metadata
+from textblend.runtime.model import Label, Model
+from textblend.text.alphabet import Alphabet
+from textblend.text.tokeniser import CONTINUATION, UNK_ID, Tokeniser
+from textblend.training.inputs import Inputs
+
+_WEIGHTS = "network."
+
+
+class NetworkModel(Model):
+    _kernel = "torch"
+
+    def __init__(self, metadata: Metadata, tensors: Tensors, *, kernel: str | None = None) -> None:
+        super().__init__(metadata, tensors, kernel=kernel)
+        settings: Any = metadata.get("network")
+        scale, shift = read_units(settings)
+        architecture, reader = ARCHITECTURES[self.architecture], TensorReader(self._tensors)
+        sizes = _read_sizes(architecture, settings.get("sizes"))
+        reads_tokens = architecture.reads == "tokens"
+        tokeniser = reader.vocabulary(Tokeniser) if reads_tokens else reader.vocabulary(Alphabet)
+        self.inputs = inputs = Inputs(architecture, sizes, tokeniser)
+        self.network = _read_network(inputs, self._n_labels, reader)
+        self._predictor = self.runner = Runner(
+            network=self.network,
+            encode=lambda texts: inputs.sequences(inputs.encode(texts)),
+            task=self._task,
+            scale=scale,
+            shift=shift,
+            min_length=inputs.max_length if architecture.min_length else 0,
+        )
+
+    def _sizes(self) -> tuple[int, dict[str, Any]]:
+        return len(self.inputs.vocabulary), self.inputs.sizes.to_dict()
+
+
+def network_model(
+    network: Network,
+    inputs: Inputs,
+    *,
+    labels: Sequence[Label],
+    task: str,
+    thresholds: Sequence[float] | None = None,
+    scale: float = 1.0,
+    shift: float = 0.0,
+) -> Model:
+    """A copy of `network` that has passed the same checks as a loaded file.
+
+    Its logits, or its score, are `scale * network(...) + shift`. Thresholds default to 0.5.
+    """
+    tensors: Tensors = {"vocabulary": pack_vocabulary(inputs.vocabulary)}
+    for name, weight in network.state_dict().items():
+        dtype = torch.float32 if weight.is_floating_point() else weight.dtype
+        tensors[_WEIGHTS + name] = weight.to("cpu", dtype, copy=True).contiguous().numpy()
+    settings = {"sizes": inputs.sizes.to_dict(), "scale": float(scale), "shift": float(shift)}
+    with building():
+        metadata = new_metadata(inputs.architecture.name, labels, task, thresholds)
+        return NetworkModel(metadata | {"network": settings}, tensors)
+
+
+def word_vectors(network: Network, inputs: Inputs, pieces: Sequence[str]) -> Tensor:
+    """(n_pieces, size), on the CPU. A network that reads characters gives a size of 0."""
+    if not isinstance(inputs.tokeniser, Tokeniser):
+        return torch.zeros(len(pieces), 0)
+    vectors = network.embedding.weight.detach()[: len(inputs.vocabulary)]
+    return look_up(vectors.cpu(), inputs.tokeniser, pieces)
+
+
+def look_up(vectors: Tensor, tokeniser: Tokeniser, pieces: Sequence[str]) -> Tensor:
+    """A piece that the vocabulary lacks gets the mean of its parts."""
+    rows = {piece: row for row, piece in enumerate(tokeniser.vocabulary)}
+    found = vectors[[rows.get(piece, UNK_ID) for piece in pieces]]
+    for row, piece in enumerate(pieces):
+        if piece not in rows:
+            parts = tokeniser.encode(piece.removeprefix(CONTINUATION))
+            found[row] = vectors[parts or [UNK_ID]].mean(dim=0)
+    return found
+
+
+def _read_sizes(architecture: Architecture, stored: Any) -> Sizes:
+    require(isinstance(stored, dict), "its sizes are missing")
+    try:
+        sizes = architecture.sizes(changes=stored)
+    except (ConfigError, TypeError) as error:
+        raise ModelFileError(f"its sizes are invalid ({error})") from error
+    require(sizes.to_dict() == stored, "its sizes are incomplete")
+    return sizes
+
+
+class _NoNormalDraws(TorchFunctionMode):
+    """On the meta device they do nothing but import torch's compiler, which takes seconds."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (nn.init.normal_, Tensor.normal_):
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **(kwargs or {}))
+
+
+def _read_network(inputs: Inputs, n_classes: int, reader: TensorReader) -> Network:
+    """The network takes the file's arrays as its weights, so stated sizes allocate nothing."""
+    try:
+        with torch.device("meta"), _NoNormalDraws():
+            name, vocabulary = inputs.architecture.name, inputs.vocabulary
+            network = build_network(name, inputs.sizes, vocabulary, n_classes)
+    except (RuntimeError, ValueError) as error:
+        raise ModelFileError(f"its sizes do not fit together ({error})") from error
+    state = {}
+    for name, wanted in network.state_dict().items():
+        dtype = np.float32 if wanted.is_floating_point() else np.int64
+        weight = reader.take(_WEIGHTS + name, dtype, *wanted.shape)
+        is_variance = name.endswith("running_var")
+        require(not is_variance or weight.min() >= 0, f"the tensor {name} is out of range")
+        state[name] = torch.from_numpy(np.require(weight, requirements="AW"))
+    reader.finish()
+    network.load_state_dict(state, assign=True)
+    return network.requires_grad_(False).eval()

@@ -1,0 +1,25 @@
+"""The part of a `Predictor` that networks and ensembles have in common."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from numpy.typing import NDArray
+
+from textblend.runtime.student import Float32
+
+
+class BatchPredictor(ABC):
+    @abstractmethod
+    def outputs(self, texts: list[str]) -> NDArray[Any]:
+        """Probabilities or scores: (n_texts, n_labels)."""
+
+    def best(self, text: str, /) -> int:
+        return int(self.outputs([text]).argmax())
+
+    def fill_one(self, text: str, out: Float32, /) -> None:
+        out[:] = self.outputs([text])[0]
+
+    def fill(self, texts: list[str], out: Float32, /) -> None:
+        if not all(isinstance(text, str) for text in texts):
+            raise TypeError("a text must be a str")
+        out[:] = self.outputs(texts)

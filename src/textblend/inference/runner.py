@@ -1,0 +1,80 @@
+"""Running a torch network on texts."""
+
+import copy
+import dataclasses
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from textblend.inference.predictor import BatchPredictor
+from textblend.runtime.checks import MAX_MAGNITUDE, require
+from textblend.training.batches import TokenIds
+from textblend.training.device import autocast
+from textblend.training.loop import apply
+
+CPU = torch.device("cpu")
+
+_MAX_OUTPUT = 1e30
+_FIRST_PROCESS = os.getpid()
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runner(BatchPredictor):
+    network: nn.Module  # in evaluation mode, on `device`
+    encode: Callable[[Sequence[str]], Sequence[TokenIds]]
+    task: str
+    scale: float
+    shift: float
+    min_length: int = 0  # the network pads every text to this
+    device: torch.device = CPU
+    precision: str = "float32"
+
+    def logits(self, texts: Sequence[str]) -> Tensor:
+        """(n_texts, n_labels), float64, finite, on the CPU. A score is in the user's units."""
+        with autocast(self.device, self.precision):
+            found = apply(self.network, self.encode(texts), self.device, min_length=self.min_length)
+        return (
+            (self.scale * found.double() + self.shift).nan_to_num().clamp(-_MAX_OUTPUT, _MAX_OUTPUT)
+        )
+
+    def outputs(self, texts: list[str]) -> NDArray[Any]:
+        def run() -> NDArray[Any]:
+            found = self.logits(texts)
+            if self.task != "score":
+                found = found.softmax(dim=1) if self.task == "single" else found.sigmoid()
+            return found.float().numpy()
+
+        return despite_fork(run)
+
+    def on(self, device: torch.device) -> "Runner":
+        """A runner on `device`. This one, which a model may be using, stays as it is."""
+        if device == self.device:
+            return self
+        network = copy.deepcopy(self.network).to(device)
+        return dataclasses.replace(self, network=network, device=device)
+
+
+def despite_fork(work: Callable[[], _Result]) -> _Result:
+    """After a fork, OpenMP waits for ever on the parent's workers. A new thread gets its own."""
+    if os.getpid() == _FIRST_PROCESS:
+        return work()
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(work).result()
+
+
+def read_units(settings: Any) -> tuple[float, float]:
+    """The scale and shift that a file gives its network's logits."""
+    require(isinstance(settings, dict), "its settings are missing")
+    scale, shift = settings.get("scale"), settings.get("shift")
+    require(
+        all(type(v) in (int, float) and abs(v) <= MAX_MAGNITUDE**2 for v in (scale, shift)),
+        "its scale or its shift is out of range",
+    )
+    return float(scale), float(shift)

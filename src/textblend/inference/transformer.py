@@ -1,0 +1,90 @@
+"""A fine-tuned Hugging Face encoder as a model."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from textblend.inference.encoder import Encoder
+from textblend.inference.encoder_files import pack_encoder, unpack_encoder
+from textblend.inference.runner import Runner, despite_fork, read_units
+from textblend.models.transformer import TransformerClassifier
+from textblend.runtime.checks import TensorReader, require, under
+from textblend.runtime.container import Metadata, Tensors
+from textblend.runtime.metadata import TRANSFORMER, building, new_metadata
+from textblend.runtime.model import Label, Model
+
+_FILES = "encoder."
+
+
+class TransformerModel(Model):
+    _kernel = "torch"
+
+    def __init__(self, metadata: Metadata, tensors: Tensors, *, kernel: str | None = None) -> None:
+        super().__init__(metadata, tensors, kernel=kernel)
+        settings: Any = metadata.get("transformer")
+        scale, shift = read_units(settings)
+        self.name: str = settings.get("name")
+        self.max_tokens: int = settings.get("max_tokens")
+        require(isinstance(self.name, str), "its encoder has no name")
+        with torch.random.fork_rng(devices=[]):
+            self.encoder, self.network = despite_fork(self._read_network)
+        require(
+            type(self.max_tokens) is int and 1 <= self.max_tokens <= self.encoder.max_tokens,
+            "its max_tokens is out of range",
+        )
+        self._predictor = self.runner = Runner(
+            network=self.network,
+            encode=partial(self.encoder.encode, max_tokens=self.max_tokens),
+            task=self._task,
+            scale=scale,
+            shift=shift,
+        )
+
+    def _read_network(self) -> tuple[Encoder, TransformerClassifier]:
+        encoder = unpack_encoder(under(_FILES, self._tensors))
+        reader = TensorReader({n: t for n, t in self._tensors.items() if not n.startswith(_FILES)})
+        weight = reader.take("head", np.float32, self._n_labels, encoder.body.config.hidden_size)
+        bias = reader.take("head_bias", np.float32, self._n_labels)
+        reader.finish()
+        network = TransformerClassifier(encoder.body, n_classes=self._n_labels)
+        network.head.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
+        return encoder, network.requires_grad_(False).eval()
+
+    def _sizes(self) -> tuple[int, dict[str, Any]]:
+        config = self.encoder.body.config
+        return len(self.encoder.tokeniser), {
+            "encoder": self.name,
+            "hidden_size": config.hidden_size,
+            "n_layers": getattr(config, "num_hidden_layers", None),
+            "max_length": self.max_tokens,
+        }
+
+
+def transformer_model(
+    name: str,
+    encoder: Encoder,
+    head: nn.Linear,
+    *,
+    max_tokens: int,
+    labels: Sequence[Label],
+    task: str,
+    scale: float = 1.0,
+    shift: float = 0.0,
+) -> Model:
+    """A copy of `encoder` and `head` that has passed the same checks as a loaded file."""
+    tensors = {_FILES + file: content for file, content in pack_encoder(encoder).items()}
+    for key, weight in (("head", head.weight), ("head_bias", head.bias)):
+        tensors[key] = weight.detach().to("cpu", torch.float32, copy=True).numpy()
+    settings = {
+        "name": name,
+        "max_tokens": max_tokens,
+        "scale": float(scale),
+        "shift": float(shift),
+    }
+    with building():
+        metadata = new_metadata(TRANSFORMER, labels, task, None)
+        return TransformerModel(metadata | {"transformer": settings}, tensors)
