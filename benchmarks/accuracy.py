@@ -13,7 +13,7 @@ from benchmarks.options import make_parser, require_data
 from benchmarks.peers import PEERS, fill_peers
 from benchmarks.report import MISSING, hardware, minutes, notice, percent, print_table
 from benchmarks.sets import SETS, TEST_FILE, TRAIN_FILE, BenchmarkSet, read_rows
-from textblend.config import parse_duration
+from textblend.units import parse_duration
 
 STAGES = ("teacher", "student alone", "blended student")
 HEADER = (

@@ -12,7 +12,7 @@ from benchmarks.options import make_parser, require_data
 from benchmarks.report import MISSING, hardware, minutes, notice, print_table
 from benchmarks.sets import TRAIN_FILE, read_rows
 from benchmarks.splicing import write_spliced
-from textblend.config import parse_duration
+from textblend.units import parse_duration
 
 STREAMING_ROWS = (500_000, 5_000_000)
 TRAINING_ROWS = (100_000, 1_000_000)

@@ -17,11 +17,11 @@ from benchmarks.peers.linear_tasks import train_logistic, train_ridge
 from benchmarks.report import MISSING, hardware, minutes, notice, print_table
 from benchmarks.sets import TEST_FILE, TRAIN_FILE
 from benchmarks.task_metrics import score_labels, score_numbers, truths
-from textblend.config import parse_duration
 from textblend.data.examples import Examples
 from textblend.data.options import ReadOptions
 from textblend.data.reader import read_labelled
 from textblend.data.split import split_examples
+from textblend.units import parse_duration
 
 BUDGET_SECONDS = 10 * 60
 PEER_CELL = "tfidf"

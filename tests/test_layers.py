@@ -7,7 +7,18 @@ import pytest
 
 SOURCE = Path(__file__).parent.parent / "src" / "textblend"
 LAYERS = [
-    *("errors", "limits", "files", "architectures", "text", "runtime", "data", "evaluation", "config"),
+    *(
+        "errors",
+        "limits",
+        "files",
+        "units",
+        "architectures",
+        "text",
+        "runtime",
+        "data",
+        "evaluation",
+        "config",
+    ),
     *("models", "training", "inference", "blending", "comparison", "cli"),
 ]
 HEAVY = {"torch", "transformers", "tokenizers", "sklearn", "scipy"}

@@ -58,7 +58,7 @@ class Architecture:
     def sizes(self, preset: str = "small", changes: Mapping[str, Any] | None = None) -> Sizes:
         """A preset with `changes`, which are checked: they come from users and from files."""
         sizes = self.small if preset == "small" else self.published
-        checked = {}
+        checked: dict[str, Any] = {}
         for key, value in (changes or {}).items():
             if key not in sizes.to_dict():
                 known = ", ".join(sizes.to_dict())

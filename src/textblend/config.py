@@ -3,22 +3,38 @@
 import dataclasses
 import json
 import math
-import re
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from textblend.architectures import ARCHITECTURES, PRESETS, SIZE_KEYS, Architecture
 from textblend.errors import ConfigError
-from textblend.runtime.model import load
+from textblend.runtime import container
+from textblend.units import parse_duration, parse_latency, parse_size
 
 CONFIG_PARSERS: dict[str, Callable[[str], Any]] = {".toml": tomllib.loads, ".json": json.loads}
 
 BALANCED = "balanced"
+TUNE = "tune"
+DEFAULT_MODEL = "cnn"
+SEARCHED_MODELS = ("cnn", "kim-cnn", "deep-cnn")
 
-_UNITS = {"h": 3600, "m": 60, "s": 1}
-_DURATION_PART = r"(\d+(?:\.\d+)?)\s*(h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?)\s*"
+RECIPES: dict[str, dict[str, Any]] = {
+    "default": {},
+    "paper": {  # Pahwa (2018)
+        "model": "kim-cnn",
+        "teacher": "lstm",
+        "teacher_weight": 0.4,
+        "soft_weight": 0.5,
+        "temperature": 1.0,
+        "augment": False,
+        "teacher_vectors": False,
+        "batch_size": 64,
+        "weight_decay": 0.0,
+    },
+}
 
 # Inclusive ranges of the numeric fields. The type of the lower end is the type of the field.
 _RANGES: dict[str, tuple[float, float]] = {
@@ -26,40 +42,79 @@ _RANGES: dict[str, tuple[float, float]] = {
     "time_budget": (1.0, 1e7),
     "soft_weight": (0.0, 1.0),
     "temperature": (0.1, 100.0),
+    "teacher_weight": (0.0, 1.0),
+    "batch_size": (1, 4096),
+    "weight_decay": (0.0, 1.0),
+    "max_size": (1, math.inf),
+    "max_latency": (0.001, 1e9),
     "vocabulary_size": (500, 500_000),
-    "embedding_size": (4, 1024),
-    "n_filters": (1, 1024),
     "teacher_max_tokens": (8, 8192),
     "n_valid": (1, math.inf),
     "ngram_rows": (0, math.inf),
+    "ngram_bits": (8, 21),
     "alone_steps": (1, math.inf),
     "teacher_steps": (1, math.inf),
     "n_word_vectors": (1, math.inf),
     "n_scored": (0, math.inf),
     "student_steps": (1, math.inf),
+    "student_vocabulary_size": (200, 500_000),
 }
-_CHOICES = {"model": ("cnn",), "precision": ("float32", "bfloat16")}
+_CHOICES = {"model": tuple(ARCHITECTURES), "preset": PRESETS, "precision": ("float32", "bfloat16")}
+_TUNABLE = ("soft_weight", "teacher_weight")
+_SWITCHES = ("augment", "balanced_sampling", "baseline", "teacher_vectors", "ensemble")
+_WITH_UNITS = {"time_budget": parse_duration, "max_size": parse_size, "max_latency": parse_latency}
+_CHOSEN = (
+    "model",
+    *SIZE_KEYS,
+    "student_vocabulary_size",
+    "ngram_bits",
+    "ngram_rows",
+    "soft_weight",
+)
+_STEPS = ("alone_steps", "teacher_steps", "student_steps", "n_scored")
+PLAN_KEYS = (
+    *_STEPS,
+    *("precision", "teacher_max_tokens", "n_valid", "ngram_rows", "n_word_vectors", "chosen"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainConfig:
-    """What to train. A field left at None is decided from measured speed and the time budget."""
+    """What to train. A field left at None is decided by the run."""
 
-    model: str = "cnn"
+    model: str | None = None
     teacher: str = "auto"
+    preset: str | None = None
+    vectors: str | None = None
     seed: int = 0
     time_budget: float = 600.0  # seconds
+    max_size: int | None = None  # bytes
+    max_latency: float | None = None  # microseconds
 
-    soft_weight: float = 0.8  # λ of Pahwa (2018), whose own value is 0.5
+    soft_weight: float | str = 0.8  # λ of Pahwa (2018)
     temperature: float = 4.0
     augment: bool = True
+    teacher_vectors: bool = True
+    baseline: bool = True
+    ensemble: bool = False
+    teacher_weight: float | str = TUNE  # γ of Pahwa (2018)
+    batch_size: int | None = None
+    weight_decay: float = 0.01
     class_weight: str | Mapping[str, float] = dataclasses.field(default_factory=dict)
     balanced_sampling: bool = False
 
     vocabulary_size: int = 30_000
-    embedding_size: int = 128
-    widths: tuple[int, ...] = (1, 2, 3)
-    n_filters: int = 64
+    student_vocabulary_size: int | None = None
+    ngram_bits: int | None = None
+    embedding_size: int | None = None
+    widths: tuple[int, ...] | None = None
+    n_filters: int | None = None
+    n_layers: int | None = None
+    hidden_sizes: tuple[int, ...] | None = None
+    pooling: str | None = None
+    n_buckets: int | None = None
+    max_length: int | None = None
+    teacher_sizes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     precision: str | None = None
     teacher_max_tokens: int | None = None
@@ -70,60 +125,93 @@ class TrainConfig:
     n_word_vectors: int | None = None
     n_scored: int | None = None
     student_steps: int | None = None
+    chosen: Mapping[str, Any] | None = None  # the settings that a search or tuning arrived at
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
-            if value is None and field.default is None:
+            if (value is None and field.default is None) or field.name in SIZE_KEYS:
                 continue
             if expected := _unmet_requirement(field.name, value):
-                raise ConfigError(f"{field.name} must be {expected}, not {value!r}.")
+                raise ConfigError(f"{field.name} must be {expected}, not {value!r:.60}.")
+        self.architecture.sizes(changes=self.given_sizes)
+        if self.teacher in ARCHITECTURES:
+            ARCHITECTURES[self.teacher].sizes(changes=self.teacher_sizes)
+        elif self.teacher_sizes:
+            raise ConfigError(f"teacher_sizes cannot change the teacher {self.teacher!r}.")
         if self.class_weight and self.balanced_sampling:
             raise ConfigError("Use either class weights or balanced sampling, not both.")
+        if self.has_limits and (self.ensemble or self.architecture.name not in SEARCHED_MODELS):
+            raise ConfigError(
+                f"--max-size and --max-latency are for one student: {', '.join(SEARCHED_MODELS)}."
+            )
+        if self.chosen:
+            self.settled()
 
     @classmethod
     def from_dict(cls, settings: Mapping[str, Any]) -> Self:
-        known = [field.name for field in dataclasses.fields(cls)]
+        """The key `recipe` names settings to start from."""
+        known = ["recipe", *(field.name for field in dataclasses.fields(cls))]
         if unknown := [key for key in settings if key not in known]:
             raise ConfigError(f"Unknown setting {unknown[0]!r}. Settings: {', '.join(known)}.")
-        values = dict(settings)
-        if isinstance(values.get("widths"), list):
-            values["widths"] = tuple(values["widths"])
-        if isinstance(values.get("time_budget"), str):
-            values["time_budget"] = parse_duration(values["time_budget"])
+        values = {**recipe_settings(settings.get("recipe", "default")), **settings}
+        values.pop("recipe", None)
+        for key, value in values.items():
+            if key in SIZE_KEYS and isinstance(value, list):
+                values[key] = tuple(value)
+            elif key in _WITH_UNITS and isinstance(value, str):
+                values[key] = _WITH_UNITS[key](value)
         return cls(**values)
 
-    def fixes_steps(self) -> bool:
-        return any((self.alone_steps, self.teacher_steps, self.student_steps, self.n_scored))
+    @property
+    def architecture(self) -> Architecture:
+        return ARCHITECTURES[self.model or DEFAULT_MODEL]
 
-    def without_plan(self) -> Self:
-        fields = dataclasses.fields(self)
-        open_fields: dict[str, Any] = {f.name: None for f in fields if f.default is None}
-        return dataclasses.replace(self, **open_fields)
+    @property
+    def given_sizes(self) -> dict[str, Any]:
+        """Where the model departs from its preset."""
+        return {key: value for key in SIZE_KEYS if (value := getattr(self, key)) is not None}
+
+    @property
+    def has_limits(self) -> bool:
+        return bool(self.max_size or self.max_latency)
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        return self.from_dict({**self.to_dict(), **changes})
+
+    def settled(self) -> Self:
+        """With what was `chosen` in place."""
+        return self.changed({**(self.chosen or {}), "chosen": None})
+
+    def fixes_steps(self) -> bool:
+        return any(getattr(self, key) for key in _STEPS)
 
     def to_dict(self) -> dict[str, Any]:
-        return {**dataclasses.asdict(self), "widths": list(self.widths)}
+        items = dataclasses.asdict(self).items()
+        return {key: list(value) if isinstance(value, tuple) else value for key, value in items}
+
+
+def recipe_settings(name: object) -> dict[str, Any]:
+    if not isinstance(name, str) or name not in RECIPES:
+        raise ConfigError(f"recipe must be {' or '.join(map(repr, RECIPES))}, not {name!r:.60}.")
+    return RECIPES[name]
 
 
 def _unmet_requirement(name: str, value: object) -> str | None:
     if name in _RANGES:
         low, high = _RANGES[name]
         whole = isinstance(low, int)
-        if _is_number(value, low, high, whole=whole):
+        if _is_number(value, low, high, whole=whole) or (name in _TUNABLE and value == TUNE):
             return None
-        kind = "a whole number" if whole else "a number"
+        kind = f"{TUNE!r} or " * (name in _TUNABLE) + ("a whole number" if whole else "a number")
         return f"{kind} from {low}" + (f" to {high}" if high < math.inf else " up")
     if name in _CHOICES:
         return None if value in _CHOICES[name] else " or ".join(map(repr, _CHOICES[name]))
-    if name == "widths":
-        fits = isinstance(value, tuple) and 1 <= len(value) <= 8
-        if (
-            isinstance(value, tuple)
-            and fits
-            and all(_is_number(w, 1, 8, whole=True) for w in value)
-        ):
-            return None
-        return "a list of at most eight whole numbers from 1 to 8"
+    if name == "teacher_sizes":
+        return None if isinstance(value, dict) else "a table of sizes"
+    if name == "chosen":
+        fits = isinstance(value, dict) and all(key in _CHOSEN for key in value)
+        return None if fits else f"a table with keys among {', '.join(_CHOSEN)}"
     if name == "class_weight":
         fits = isinstance(value, dict) and all(
             isinstance(label, str) and _is_number(weight, 1e-6, 1e6, whole=False)
@@ -132,7 +220,7 @@ def _unmet_requirement(name: str, value: object) -> str | None:
         return (
             None if fits or value == BALANCED else "'balanced', or a number above 0 for each label"
         )
-    if name in ("augment", "balanced_sampling"):
+    if name in _SWITCHES:
         return None if isinstance(value, bool) else "true or false"
     return None if isinstance(value, str) and value.strip() else "a name"
 
@@ -141,14 +229,6 @@ def _is_number(value: object, low: float, high: float, *, whole: bool) -> bool:
     if isinstance(value, bool) or not isinstance(value, int if whole else (int, float)):
         return False
     return low <= value <= high
-
-
-def parse_duration(text: str) -> float:
-    """Seconds in `90s`, `10m` or `1h30m`. A bare number is refused: it could mean any unit."""
-    cleaned = text.strip().lower()
-    if not re.fullmatch(f"(?:{_DURATION_PART})+", cleaned):
-        raise ConfigError(f"Cannot read the duration {text!r}. Write it like 90s, 10m or 1h30m.")
-    return sum(float(n) * _UNITS[unit[0]] for n, unit in re.findall(_DURATION_PART, cleaned))
 
 
 def parse_class_weights(items: Sequence[str]) -> str | dict[str, float]:
@@ -164,7 +244,7 @@ def parse_class_weights(items: Sequence[str]) -> str | dict[str, float]:
         ) from None
 
 
-def read_config(path: Path) -> TrainConfig:
+def read_settings(path: Path) -> dict[str, Any]:
     """Settings from a TOML or JSON file, or the plan that a model was trained by."""
     parse = CONFIG_PARSERS.get(path.suffix.lower())
     if parse is None:
@@ -172,7 +252,9 @@ def read_config(path: Path) -> TrainConfig:
             is_model = file.read(9)[8:] == b"{"  # a header length, then a JSON header
         if not is_model:
             raise ConfigError(f"{path} must be a .toml file, a .json file or a textblend model.")
-        settings = load(path).info()["training"].get("plan")
+        with container.loading(path):
+            record = container.read(path)[0].get("training")
+        settings = record.get("plan") if isinstance(record, dict) else None
     else:
         try:
             settings = parse(path.read_text(encoding="utf-8-sig"))
@@ -180,4 +262,4 @@ def read_config(path: Path) -> TrainConfig:
             raise ConfigError(f"Cannot read {path}: {error}") from error
     if not isinstance(settings, dict):
         raise ConfigError(f"{path} holds no training settings.")
-    return TrainConfig.from_dict(settings)
+    return settings

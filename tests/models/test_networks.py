@@ -1,98 +1,106 @@
-"""One contract for every network, and the student's agreement with the runtime."""
+"""One contract for every network."""
 
-import numpy as np
 import pytest
 import torch
+from networks import (
+    VOCABULARY,
+    assert_close,
+    padded,
+    random_texts,
+    run,
+    set_dropout,
+    tiny,
+    tiny_sizes,
+)
+from torch import nn
 from torch.nn import functional
-from transformers import BertConfig, BertModel
 
-import textblend
-from textblend.models.bilstm import BiLstm
-from textblend.models.cnn import Cnn
-from textblend.models.transformer import TransformerClassifier
-from textblend.runtime.kernels import available_kernels
-from textblend.runtime.quantise import build_model
-from textblend.text.tokeniser import Tokeniser
-from textblend.text.vocabulary import build_vocabulary
-from textblend.training.batches import training_batches
-from textblend.training.clock import Clock, Reporter
-from textblend.training.loop import apply, fit
-from textblend.training.schedule import Schedule
-
-CPU = torch.device("cpu")
+from textblend.architectures import ARCHITECTURES
+from textblend.models.catalogue import NETWORKS, build_network
 
 
-def cnn(n_words=50, widths=(1, 2, 3)):
-    return Cnn(torch.randn(n_words, 16), widths=widths, n_filters=24, n_classes=3, dropout=0.1)
+@pytest.fixture(params=ARCHITECTURES)
+def name(request):
+    return request.param
 
 
-def bilstm():
-    return BiLstm(torch.randn(50, 16), n_classes=3, hidden_size=16, dropout=0.1)
+def test_every_architecture_has_a_network():
+    assert NETWORKS.keys() == ARCHITECTURES.keys()
 
 
-def transformer():
-    shape = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
-    config = BertConfig(vocab_size=50, intermediate_size=32, max_position_embeddings=2000, **shape)
-    return TransformerClassifier(BertModel(config), n_classes=3)
-
-
-@pytest.fixture(params=[cnn, bilstm, transformer])
-def network(request):
-    torch.manual_seed(0)
-    return request.param().eval()
-
-
-def test_batch_order_and_padding_change_nothing(network):
-    rng = np.random.default_rng(0)
-    texts = [rng.integers(50, size=n).tolist() for n in (3, 1, 700, 0, 2, 40)]
-    texts += [texts[0]] * 6
-    alone = torch.cat([apply(network, [text], CPU) for text in texts])
+def test_batch_order_and_padding_change_nothing(name):
+    network = tiny(name)
+    texts = random_texts(3, 1, tiny_sizes(name).max_length or 700, 0, 2, 27, 28)
+    alone = torch.cat([run(network, [text]) for text in texts])
+    assert alone.shape == (len(texts), 3)
     assert alone.isfinite().all()
-    torch.testing.assert_close(apply(network, texts, CPU), alone, atol=1e-5, rtol=0)
+    assert alone.std(dim=0).max() > 1e-3, "the texts must differ by more than the tolerance"
+    assert_close(run(network, texts), alone)
+    assert_close(run(network, texts[::-1], extra=5, filler=7), alone.flip(0))
+    assert_close(run(network, texts[:2], extra=1, filler=10**9), alone[:2])
 
 
-@pytest.mark.parametrize(("n_rows", "batch_size"), [(33, 32), (6, 1), (6, 32)])
-def test_learns_with_any_batch_size(network, n_rows, batch_size):
-    classes = torch.arange(n_rows) % 3
-    texts = [[10 + int(label), 5][: 1 + row % 2] for row, label in enumerate(classes)]
-    for module in network.modules():
-        if isinstance(module, torch.nn.Embedding):
-            module.sparse = False
-    with Clock(1e6, Reporter()).stage("test") as stage:
-        fit(
-            network,
-            training_batches(
-                n_rows, lambda rows: [texts[i] for i in rows], batch_size=batch_size, seed=0
-            ),
-            lambda logits, rows: functional.cross_entropy(logits, classes[rows]),
-            [torch.optim.Adam(network.parameters(), lr=0.01)],
-            Schedule(stage, max_steps=80),
-        )
-    assert apply(network, texts, CPU).argmax(dim=1).tolist() == classes.tolist()
+@pytest.mark.parametrize("lengths", [(1,), (0,), (9,), (0, 0), (5, 0)])
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_trains_on_a_lone_row_and_on_empty_ones(name, lengths, precision):
+    network = tiny(name).train()
+    with torch.autocast("cpu", torch.bfloat16, enabled=precision == "bfloat16"):
+        logits = run(network, random_texts(*lengths))
+    logits.sum().backward()
+    assert logits.isfinite().all()
+    assert all(p.grad.to_dense().isfinite().all() for p in network.parameters())
+    assert all(buffer.isfinite().all() for buffer in network.buffers())
 
 
-@pytest.mark.parametrize("widths", [(1, 2, 3), (3, 4, 5), (1,), (4, 2)])
-def test_every_kernel_agrees_with_torch(tmp_path, widths):
-    texts = [
-        "",
-        "?",
-        "ok",
-        "cancel my plan",
-        "退款 🙂 hoàn tiền",
-        "refund " * 500,
-        "my plan? ok " * 9,
-    ]
-    vocabulary = build_vocabulary(texts, max_size=500)
-    torch.manual_seed(0)
-    network = cnn(len(vocabulary), widths).eval()
-    torch.nn.init.normal_(network.bias, std=0.3)
-    torch.nn.init.normal_(network.head.weight, std=0.15)
-    encode = Tokeniser(vocabulary).encode
-    expected = apply(network, [encode(text) for text in texts], CPU).softmax(dim=1).numpy()
-    assert np.ptp(expected, axis=0).max() > 0.1, "the texts must differ by more than the tolerance"
+def test_every_parameter_gets_a_gradient_and_only_word_tables_a_sparse_one(name):
+    network = tiny(name).train()
+    logits = run(network, random_texts(30, 7, 20, 39))
+    functional.cross_entropy(logits, torch.tensor([0, 1, 2, 0])).backward()
+    gradients = {key: parameter.grad for key, parameter in network.named_parameters()}
+    assert [key for key, gradient in gradients.items() if not gradient.to_dense().any()] == []
+    sparse = {key for key, gradient in gradients.items() if gradient.is_sparse}
+    assert sparse == {f"{k}.weight" for k, m in network.named_modules() if getattr(m, "sparse", 0)}
+    assert network.embedding.sparse == (ARCHITECTURES[name].reads == "tokens")
+    assert network.embedding.num_embeddings == len(VOCABULARY)
 
-    model = build_model(network.weights(), vocabulary=vocabulary, labels=[0, 1, 2], training={})
-    model.save(tmp_path / "m.tblend")
-    for kernel in available_kernels():
-        loaded = textblend.load(tmp_path / "m.tblend", kernel=kernel)
-        np.testing.assert_allclose(loaded.predict_proba(texts), expected, atol=0.01)
+
+def test_all_randomness_is_in_dropout_modules(name):
+    network, batch = tiny(name).train(), padded(random_texts(30, 7, 20))
+    set_dropout(network, 0.0)
+    assert torch.equal(network(*batch), network(*batch))
+
+
+def test_the_state_is_all_that_a_network_needs(name):
+    network, texts = tiny(name), random_texts(30, 7, 0)
+    run(network.train(), texts)  # moves the running statistics
+    with torch.device("meta"):
+        copy = build_network(name, tiny_sizes(name), VOCABULARY, 3)
+    copy.load_state_dict(network.state_dict(), assign=True)
+    assert torch.equal(run(copy.eval(), texts), run(network.eval(), texts))
+    has_batch_norm = any(isinstance(module, nn.BatchNorm1d) for module in network.modules())
+    assert has_batch_norm == ARCHITECTURES[name].has_batch_norm
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        *(("char-cnn", {"max_length": n, "hidden_sizes": 5}) for n in (123, 149, 150)),
+        *(("vdcnn", {"max_length": n, "n_layers": d}) for n, d in [(64, 49), (65, 17), (71, 29)]),
+        *(
+            ("dense-cnn", {"max_length": length, "n_layers": n_layers, "hidden_sizes": [4, 3]})
+            for length in (16, 23, 129)
+            for n_layers in (1, 4, 8)
+        ),
+        ("deep-cnn", {"n_layers": 1, "widths": 8}),
+        ("deep-cnn", {"n_layers": 8, "widths": [1, 2]}),
+        ("kim-cnn", {"widths": 1}),
+        ("awd-lstm", {"hidden_sizes": 1}),
+        ("fasttext", {"n_buckets": 1}),
+    ],
+)
+def test_sizes_at_the_limits(name, changes):
+    network = tiny(name, **changes)
+    texts = random_texts(tiny_sizes(name, **changes).max_length or 9, 0, 1)
+    assert run(network.train(), texts[:1], extra=3).isfinite().all()
+    alone = torch.cat([run(network.eval(), [text]) for text in texts])
+    torch.testing.assert_close(run(network, texts, extra=3), alone, atol=1e-5, rtol=1e-5)

@@ -1,11 +1,11 @@
 """The texts of one run, with their targets, their weights and the student's tokens."""
 
+import dataclasses
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, takewhile
-from typing import Self
 
 import numpy as np
 import numpy.typing as npt
@@ -18,50 +18,14 @@ from textblend.blending.targets import Outputs
 from textblend.blending.tasks import TASKS, Floats, Task
 from textblend.config import TrainConfig
 from textblend.data.examples import Examples
-from textblend.runtime.encoding import encode_texts
 from textblend.runtime.model import Label, Model
 from textblend.text.tokeniser import CONTINUATION, Tokeniser
 from textblend.text.vocabulary import build_vocabulary
-from textblend.training.batches import Rows, TokenIds, head_and_tail
+from textblend.training.batches import Rows
+from textblend.training.inputs import Inputs, Tokens, tokenise
 
 _VOCABULARY_CHARACTERS = 50_000_000  # more text than this hardly changes the commonest words
-
-
-@dataclass(frozen=True)
-class Tokens:
-    """Many texts' token ids end to end. Text i is `ids[offsets[i] : offsets[i + 1]]`."""
-
-    ids: npt.NDArray[np.int32]
-    offsets: npt.NDArray[np.int64]
-
-    @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
-        lengths = np.concatenate([[0], *(part.lengths for part in parts)])
-        return cls(np.concatenate([part.ids for part in parts]), lengths.cumsum())
-
-    def __len__(self) -> int:
-        return len(self.offsets) - 1
-
-    @property
-    def lengths(self) -> npt.NDArray[np.int64]:
-        return np.diff(self.offsets)
-
-    def part(self, start: int, stop: int) -> "Tokens":
-        offsets = self.offsets[start : stop + 1]
-        return Tokens(self.ids[offsets[0] : offsets[-1]], offsets - offsets[0])
-
-    def take(self, rows: Rows) -> "Tokens":
-        return Tokens.join([self.part(row, row + 1) for row in rows.tolist()])
-
-    def sequences(self, max_tokens: int, rows: Rows | None = None) -> list[TokenIds]:
-        rows = np.arange(len(self)) if rows is None else rows
-        bounds = zip(self.offsets[rows].tolist(), self.offsets[rows + 1].tolist(), strict=True)
-        return [head_and_tail(self.ids[start:end], max_tokens) for start, end in bounds]
-
-
-def tokenise(tokeniser: Tokeniser, texts: Sequence[str]) -> Tokens:
-    # Python keeps the UTF-8 that the C core asks for, so it is asked of a copy that soon goes.
-    return Tokens(*encode_texts(tokeniser, (t if t.isascii() else t + " " for t in texts)))
+_SAMPLE_CHARACTERS = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -107,6 +71,22 @@ class Corpus:
     def n_classes(self) -> int:
         return len(self.labels)
 
+    def tokens(self, split: Split, inputs: Inputs) -> Tokens:
+        return split.tokens if inputs.tokeniser is self.tokeniser else inputs.encode(split.texts)
+
+    def sample(self) -> list[str]:
+        """Enough of the texts to tell which words and characters are common."""
+        return _first_texts(self.train.texts + self.unlabelled, _SAMPLE_CHARACTERS)
+
+    def with_tokeniser(self, tokeniser: Tokeniser) -> "Corpus":
+        if tokeniser is self.tokeniser:
+            return self
+        train, valid = (
+            dataclasses.replace(split, tokens=tokenise(tokeniser, split.texts))
+            for split in (self.train, self.valid)
+        )
+        return dataclasses.replace(self, tokeniser=tokeniser, train=train, valid=valid)
+
     def neutral_logits(self) -> Tensor:
         means = np.asarray(self.train.targets.mean(axis=0), np.float32).ravel()
         return torch.from_numpy(self.task.neutral_logits(means))
@@ -120,6 +100,16 @@ class Corpus:
 def _counting_cost(text: str) -> int:
     """In ASCII characters. Other scripts take several times as long to fold and count."""
     return len(text) + 4 * (len(text.encode(errors="replace")) - len(text))
+
+
+def _first_texts(texts: list[str], most: int) -> list[str]:
+    costs = accumulate(map(_counting_cost, texts))
+    return texts[: sum(1 for _ in takewhile(lambda cost: cost <= most, costs)) + 1]
+
+
+def corpus_vocabulary(texts: list[str], pieces: Sequence[str], max_size: int) -> list[str]:
+    counted = _first_texts(texts, _VOCABULARY_CHARACTERS)
+    return build_vocabulary(counted, pieces=pieces, max_size=max_size)
 
 
 def build_corpus(
@@ -138,10 +128,7 @@ def build_corpus(
     unlabelled = rng.sample(unlabelled, len(unlabelled))
     train_weights, valid_weights, draws = weigh(train, valid, config)
 
-    texts = train.texts + unlabelled
-    costs = accumulate(map(_counting_cost, texts))
-    n_counted = sum(1 for _ in takewhile(lambda cost: cost <= _VOCABULARY_CHARACTERS, costs)) + 1
-    vocabulary = build_vocabulary(texts[:n_counted], pieces=pieces, max_size=config.vocabulary_size)
+    vocabulary = corpus_vocabulary(train.texts + unlabelled, pieces, config.vocabulary_size)
     tokeniser = Tokeniser(_extended(known_vocabulary, vocabulary))
     outputs = Outputs.of(train, start)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 
 import textblend
+from textblend.architectures import ARCHITECTURES
 from textblend.config import TrainConfig
 from textblend.data.examples import Examples
 from textblend.runtime.model import Model
@@ -36,9 +37,9 @@ def fingerprint(
         add(len(column))
         for row in range(0, len(column), _CHUNK_ROWS):
             add(column[row : row + _CHUNK_ROWS])
-    if config.teacher not in ("auto", "bilstm", "none"):
-        teacher = Path(config.teacher)
-        for path in sorted(teacher.iterdir()) if teacher.is_dir() else [teacher]:
+    names = {config.teacher, config.vectors or "none"} - {"auto", "none", *ARCHITECTURES}
+    for source in map(Path, sorted(names)):
+        for path in sorted(source.iterdir()) if source.is_dir() else [source]:
             if path.is_file():
                 add(path.name, path.stat().st_size, path.stat().st_mtime_ns)
     return digest.hexdigest()[:16]

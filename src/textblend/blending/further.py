@@ -7,22 +7,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from textblend.blending.corpus import Corpus, Tokens, tokenise
+from textblend.blending.corpus import Corpus
 from textblend.blending.lessons import Lessons
 from textblend.blending.mix import Mix
+from textblend.blending.networks import network_logits
 from textblend.blending.ngrams import NgramModel
 from textblend.blending.results import Candidate, finish_student, microseconds
-from textblend.blending.scratch import network_logits
-from textblend.blending.student import MAX_TOKENS
 from textblend.config import TrainConfig
 from textblend.data.examples import Examples, shares
 from textblend.errors import ConfigError
 from textblend.models.cnn import Cnn
+from textblend.models.kim_cnn import KimCnn
 from textblend.runtime.model import Label, Model
-from textblend.runtime.quantise import StudentWeights
+from textblend.runtime.quantise import StudentWeights, dequantise
+from textblend.runtime.table_model import TableModel
 from textblend.text.tokeniser import UNK_ID
 from textblend.training.batches import Rows
 from textblend.training.clock import Stage
+from textblend.training.inputs import Inputs, Tokens, tokenise
 from textblend.training.loop import fit, sparse_adam
 from textblend.training.schedule import Schedule
 
@@ -39,11 +41,18 @@ _MAX_REHEARSAL_LOGITS, _MAX_REHEARSAL_TOKENS = 100_000_000, 500_000  # to bound 
 _NEVER = 15.0  # how far below the rest a new label's logit is where the old model teaches
 
 
-def shape_of(weights: StudentWeights) -> dict[str, object]:
+def shape_of(model: Model) -> dict[str, object]:
     """The settings that a saved model has already fixed."""
+    if not isinstance(model, TableModel):
+        raise ConfigError(
+            f"Only cnn and kim-cnn can be trained further, not {model.architecture}. "
+            "It can teach a new model: pass it as --teacher."
+        )
+    weights = dequantise(model)[0]
     if len({len(group) for group in weights.filters}) > 1:
         raise ConfigError("A model with unequal filter groups cannot be trained further.")
     return {
+        "model": model.architecture,
         "embedding_size": weights.embeddings.shape[1],
         "widths": tuple(group.shape[1] for group in weights.filters),
         "n_filters": len(weights.filters[0]),
@@ -89,11 +98,13 @@ def train_further(
     `unmarked` labels.
     """
     n_old, valid = len(start.labels), corpus.valid
-    network, mix = _widened(weights, corpus)
+    network, mix = _widened(weights, corpus, KimCnn if start.architecture == "kim-cnn" else Cnn)
+    sizes = config.architecture.sizes(changes=config.given_sizes)
+    inputs = Inputs(config.architecture, sizes, corpus.tokeniser)
     network.to(device).eval()
 
     def logits(tokens: Tokens) -> Tensor:
-        found = network_logits(network, tokens, MAX_TOKENS).numpy()
+        found = network_logits(network, inputs, tokens).numpy()
         return torch.from_numpy(mix.logits(found, tokens))
 
     def old_logits(tokens: Tokens) -> Tensor:
@@ -114,6 +125,7 @@ def train_further(
     draws = np.ones(n_new, np.float32) if corpus.draws is None else corpus.draws
     lessons = Lessons.build(
         dataclasses.replace(corpus, draws=draws * max(n_rehearsed / n_new, 1)),
+        inputs,
         [rehearsal],
         range(n_new, n_new + n_rehearsed),
         [old_logits(rehearsal)],
@@ -130,20 +142,22 @@ def train_further(
     schedule = Schedule(stage, max_steps=max_steps, steps=config.alone_steps)
     fit(
         network,
-        lessons.batches(batch_size=_BATCH_SIZE, max_tokens=MAX_TOKENS, seed=config.seed),
+        lessons.batches(batch_size=_BATCH_SIZE, seed=config.seed),
         loss,
-        sparse_adam(network, rate=_RATE, embedding_rate=_EMBEDDING_RATE),
+        sparse_adam(
+            network, rate=_RATE, embedding_rate=_EMBEDDING_RATE, weight_decay=config.weight_decay
+        ),
         schedule,
         validate=lambda: corpus.score(logits(valid.tokens)),
         validate_every=max_steps // _N_VALIDATIONS,
     )
     earlier = dict(enumerate(start.thresholds or ()))
     fixed = {column: earlier[column] for column in map(start.labels.index, unmarked)}
-    after = finish_student("trained further", network, mix, corpus, earlier, fixed)
+    after = finish_student("trained further", network, inputs, mix, corpus, earlier, fixed)
     return before, after, schedule.n_steps
 
 
-def _widened(weights: StudentWeights, corpus: Corpus) -> tuple[Cnn, Mix]:
+def _widened(weights: StudentWeights, corpus: Corpus, kind: type[Cnn]) -> tuple[Cnn, Mix]:
     """The saved network with rows for new tokens and labels, and its n-gram term."""
     head, bias = corpus.outputs.import_head(weights.head, weights.head_bias)
     n_added = corpus.n_classes - len(head)
@@ -154,15 +168,15 @@ def _widened(weights: StudentWeights, corpus: Corpus) -> tuple[Cnn, Mix]:
     rows = np.arange(len(corpus.tokeniser.vocabulary))
     rows[len(weights.embeddings) :] = UNK_ID  # which is how the model has read them so far
     n_pooled = 2 * sum(map(len, weights.filters))
-    network = Cnn.from_weights(
+    network = kind.from_weights(
         dataclasses.replace(
             weights,
             embeddings=weights.embeddings[rows],
             head=head[:, :n_pooled],
             head_bias=bias,
-        ),
-        dropout=_DROPOUT,
+        )
     )
+    network.dropout.p = _DROPOUT
     if weights.ngram_table is None or not weights.ngram_orders:
         return network, Mix()
     table, orders = weights.ngram_table, tuple(weights.ngram_orders)

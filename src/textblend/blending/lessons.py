@@ -1,4 +1,4 @@
-"""What a network over the student's tokens learns from: labelled rows, then any others."""
+"""What one of our own networks learns from: labelled rows, then any others."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from textblend.blending.corpus import Corpus, Tokens
+from textblend.blending.corpus import Corpus
 from textblend.blending.loss import blending_loss
 from textblend.training.batches import Batch, Rows, training_batches
+from textblend.training.inputs import Inputs, Tokens
 
 _NOT_SCORED, _NEUTRAL = -1, 0
 
@@ -18,6 +19,7 @@ _NOT_SCORED, _NEUTRAL = -1, 0
 @dataclass(frozen=True)
 class Lessons:
     corpus: Corpus
+    inputs: Inputs
     tokens: Tokens  # the corpus's training rows come first
     teacher_logits: Tensor  # (1 + n_scored, n_classes): neutral logits, then the teacher's
     logit_rows: Rows  # (n_rows,): each row's place in those, or _NOT_SCORED
@@ -26,30 +28,33 @@ class Lessons:
     def build(
         cls,
         corpus: Corpus,
+        inputs: Inputs,
         others: Sequence[Tokens],
         scored_rows: Sequence[int] = (),
         logits: Sequence[Tensor] = (),
     ) -> Self:
         """`logits` belong to `scored_rows`. Any other unlabelled row is taught to be neutral."""
-        tokens = Tokens.join([corpus.train.tokens, *others])
+        tokens = Tokens.join([corpus.tokens(corpus.train, inputs), *others])
         logit_rows = np.full(len(tokens), _NEUTRAL)
         logit_rows[: len(corpus.train)] = _NOT_SCORED
         logit_rows[list(scored_rows)] = np.arange(1, len(scored_rows) + 1)
-        return cls(corpus, tokens, torch.cat([corpus.neutral_logits()[None], *logits]), logit_rows)
+        teacher_logits = torch.cat([corpus.neutral_logits()[None], *logits])
+        return cls(corpus, inputs, tokens, teacher_logits, logit_rows)
 
     @property
     def n_scored(self) -> int:
         return len(self.teacher_logits) - 1
 
-    def batches(self, *, batch_size: int, max_tokens: int, seed: int) -> Iterator[Batch]:
+    def batches(self, *, batch_size: int, seed: int) -> Iterator[Batch]:
         draws, n_rows = self.corpus.draws, len(self.tokens)
         return training_batches(
             n_rows,
-            lambda rows: self.tokens.sequences(max_tokens, rows),
+            lambda rows: self.inputs.sequences(self.tokens, rows),
             batch_size=batch_size,
             seed=seed,
             draws=None if draws is None else np.append(draws, np.ones(n_rows - len(draws))),
             coarse=True,
+            by_length=not self.inputs.architecture.has_batch_norm,
         )
 
     def loss(

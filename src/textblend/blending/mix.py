@@ -8,10 +8,11 @@ import numpy.typing as npt
 import torch
 from scipy import optimize
 
-from textblend.blending.corpus import Corpus, Tokens
+from textblend.blending.corpus import Corpus
 from textblend.blending.ngrams import NgramModel
 from textblend.blending.tasks import Floats
 from textblend.runtime.quantise import StudentWeights
+from textblend.training.inputs import Tokens
 
 _PRIOR = 2.0  # holds the mix near "the network as it is" when validation is small
 _MIN_GAIN = 0.02  # of validation loss; below it the table is not worth its bytes and time

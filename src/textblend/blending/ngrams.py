@@ -6,7 +6,9 @@ having to learn it.
 """
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -14,11 +16,12 @@ from scipy import linalg, sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC, LinearSVR
 
-from textblend.blending.corpus import Corpus, Split, Tokens
+from textblend.blending.corpus import Corpus, Split
 from textblend.blending.tasks import Floats
 from textblend.runtime.ngrams import ngram_buckets
 from textblend.training.checkpoints import State
 from textblend.training.clock import Stage
+from textblend.training.inputs import Tokens
 
 _ORDERS = (1, 2, 3)
 _MAX_COLUMNS = 16  # the runtime's limit, which serves up to 17 labels that exclude each other
@@ -47,13 +50,16 @@ class NgramModel:
         return np.asarray(np.concatenate(sums) @ self.head.T + self.bias, dtype=np.float32)
 
 
-def fit_ngrams(corpus: Corpus, stage: Stage, n_rows: int | None) -> tuple[NgramModel | None, int]:
+def fit_ngrams(
+    corpus: Corpus, stage: Stage, n_rows: int | None, max_bits: int | None = None
+) -> tuple[NgramModel | None, int]:
     """The model of the first `n_rows` training rows, or of as many as fit the stage."""
     if n_rows == 0 or _n_columns(corpus) > _MAX_COLUMNS:
         return None, 0
+    fit = partial(_fit, corpus, max_bits or _MAX_BUCKET_BITS)
 
     def compute() -> State:
-        model, n_fitted = (_fit(corpus, n_rows), n_rows) if n_rows else _fit_in_time(corpus, stage)
+        model, n_fitted = (fit(n_rows), n_rows) if n_rows else _fit_in_time(fit, corpus, stage)
         arrays = model.table, model.head, model.bias
         return {"arrays": [torch.from_numpy(array) for array in arrays], "n_rows": n_fitted}
 
@@ -61,12 +67,27 @@ def fit_ngrams(corpus: Corpus, stage: Stage, n_rows: int | None) -> tuple[NgramM
     return NgramModel(*(array.numpy() for array in state["arrays"])), state["n_rows"]
 
 
-def _fit_in_time(corpus: Corpus, stage: Stage) -> tuple[NgramModel, int]:
+def table_shape(corpus: Corpus, max_bits: int | None = None) -> tuple[int, int] | None:
+    """The bits of a bucket's number and the columns, or None if there are too many labels."""
+    if _n_columns(corpus) > _MAX_COLUMNS:
+        return None
+    return _shape(corpus, len(corpus.train.tokens.ids), max_bits or _MAX_BUCKET_BITS)
+
+
+def _shape(corpus: Corpus, n_tokens: int, max_bits: int) -> tuple[int, int]:
+    column_bits = (_n_columns(corpus) - 1).bit_length()
+    wanted_bits = (_BUCKETS_PER_TOKEN * n_tokens).bit_length()
+    return min(max(wanted_bits, 8), max_bits, _MAX_TABLE_BITS - column_bits), 2**column_bits
+
+
+def _fit_in_time(
+    fit: Callable[[int], NgramModel], corpus: Corpus, stage: Stage
+) -> tuple[NgramModel, int]:
     n_rows = _rows_within(corpus.train, _PROBE_TOKENS)
-    model = _fit(corpus, n_rows)
+    model = fit(n_rows)
     affordable = _PROBE_TOKENS * (stage.seconds / stage.elapsed() - 1)
     more_rows = _rows_within(corpus.train, min(affordable, _MAX_TOKENS))
-    return (model, n_rows) if more_rows <= n_rows else (_fit(corpus, more_rows), more_rows)
+    return (model, n_rows) if more_rows <= n_rows else (fit(more_rows), more_rows)
 
 
 def _n_columns(corpus: Corpus) -> int:
@@ -90,12 +111,10 @@ def _features(tokens: Tokens, bits: int, orders: tuple[int, ...] = _ORDERS) -> s
     return features
 
 
-def _fit(corpus: Corpus, n_rows: int) -> NgramModel:
+def _fit(corpus: Corpus, max_bits: int, n_rows: int) -> NgramModel:
     """One SVM per output, on features scaled by their naive Bayes log-count ratios."""
     split, task, n_classes = corpus.train.first(n_rows), corpus.task.name, corpus.n_classes
-    column_bits = (_n_columns(corpus) - 1).bit_length()
-    wanted_bits = (_BUCKETS_PER_TOKEN * len(split.tokens.ids)).bit_length()
-    bits = min(max(wanted_bits, 8), _MAX_BUCKET_BITS, _MAX_TABLE_BITS - column_bits)
+    bits, n_columns = _shape(corpus, len(split.tokens.ids), max_bits)
     features = _features(split.tokens, bits)
     everywhere = np.bincount(features.indices, minlength=2**bits)
     row_weights = split.weights * (1 if corpus.draws is None else corpus.draws[:n_rows])
@@ -125,7 +144,7 @@ def _fit(corpus: Corpus, n_rows: int) -> NgramModel:
                     svm = LinearSVC(C=_COST, **rough).fit(scaled, is_label, row_weights)
             weights[:, label], bias[label] = svm.coef_.ravel() * ratios, svm.intercept_[0]
 
-    head = np.eye(n_classes, 2**column_bits, dtype=np.float32)
+    head = np.eye(n_classes, n_columns, dtype=np.float32)
     if task == "single":
         head[:] = 0
         head[:, : n_classes - 1] = linalg.helmert(n_classes).T

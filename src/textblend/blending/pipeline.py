@@ -1,6 +1,5 @@
 """From labelled texts to a finished student, within a time budget."""
 
-import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,39 +8,38 @@ import numpy as np
 import torch
 
 import textblend
-from textblend.blending import teachers
 from textblend.blending.corpus import Corpus, build_corpus
 from textblend.blending.fingerprint import fingerprint
 from textblend.blending.further import completed, shape_of, train_further, unmarked_labels
 from textblend.blending.holdout import hold_out
-from textblend.blending.ngrams import NgramModel, fit_ngrams
-from textblend.blending.recurrent_teacher import RecurrentTeacher
-from textblend.blending.results import Candidate, finish_student, teacher_result
-from textblend.blending.student import train_alone, train_blended
+from textblend.blending.network_teacher import NetworkTeacher
+from textblend.blending.pairing import check_pair, pair_up
+from textblend.blending.results import Candidate
+from textblend.blending.run import MAX_VALID, Run
+from textblend.blending.saved_teacher import save_teacher
+from textblend.blending.search import Search
+from textblend.blending.student import Students, affordable_validation
 from textblend.blending.teacher import Teacher
-from textblend.blending.teacher_file import SavedTeacher, save_teacher
-from textblend.blending.transfer import build_transfer_set
-from textblend.blending.vectors import read_vectors, student_embeddings
+from textblend.blending.teachers import open_teacher, size_up
+from textblend.blending.teaching import (
+    TrainedTeacher,
+    label_transfer_set,
+    teacher_vectors,
+    train_teacher,
+)
+from textblend.blending.word_vectors import WordVectors, open_vectors
 from textblend.config import TrainConfig
 from textblend.data.examples import Examples
 from textblend.errors import ConfigError, TextBlendError
 from textblend.runtime.model import Label, Model
 from textblend.runtime.quantise import dequantise
-from textblend.training.checkpoints import Checkpoints, State
+from textblend.training.checkpoints import Checkpoints
 from textblend.training.clock import Clock, Reporter
-from textblend.training.device import best_device, best_precision
+from textblend.training.device import best_device
 
 # Each stage's share of the time left when it starts. What one does not need goes to the rest.
-_VALIDATION_SHARE = 0.06
-_NGRAM_SHARE, _NGRAM_SHARE_WITHOUT_TEACHER = 0.08, 0.3
-_ALONE_SHARE, _LAST_SHARE = 0.08, 0.9
-_TEACHER_SHARE = 0.5
 _VECTOR_SHARE = 0.25
-_LABELLING_SHARE, _RECURRENT_LABELLING_SHARE = 0.7, 0.4
-
-_MIN_VALID, _MAX_VALID = 100, 20_000
-_MAX_VALID_LOGITS = 10_000_000
-_SAVING_SECONDS = 1.0
+_EARLY_ALONE_SHARE, _LATE_ALONE_SHARE, _LAST_SHARE = 0.08, 0.15, 0.9
 
 
 def train(
@@ -50,6 +48,7 @@ def train(
     *,
     valid: Examples | None = None,
     unlabelled: Sequence[str] = (),
+    vectors: WordVectors | None = None,
     start: Model | None = None,
     teacher_output: Path | None = None,
     checkpoints: Path | None = None,
@@ -58,20 +57,18 @@ def train(
 ) -> Model:
     """The better of the lone and the blended student, with the plan and results recorded in it.
 
-    With `start`, that model is trained further instead. `checkpoints` is a folder to keep the
-    run's state in, and to resume from; the caller removes it once the model is safe.
-    `spent` is the part of the time budget, in seconds, that the caller has already used.
+    With `start`, that model is trained further instead. `vectors` are those that the config names,
+    if the caller has opened them. `checkpoints` is a folder to keep the run's state in, and to
+    resume from; the caller removes it once the model is safe. `spent` is the part of the time
+    budget, in seconds, that the caller has already used.
     """
-    if start and config.teacher != "none":
-        raise ConfigError("A model is trained further on the labels alone, with no teacher.")
-    if teacher_output and config.teacher == "none":
-        raise ConfigError("This run has no teacher to save. Name one with --teacher.")
+    _check(config, start, teacher_output)
     clock = Clock(config.time_budget, reporter or Reporter(), spent=spent)
     unmarked = unmarked_labels(start, examples) if start and start.task == "multi" else []
     if start and start.task == "multi":
         examples, valid = completed(start, examples), valid and completed(start, valid)
     splits = hold_out(examples, valid, seed=config.seed, reporter=clock.reporter, start=start)
-    run = _Run(config, clock, teacher_output)
+    run = Run(config, clock, best_device())
     if checkpoints:
         key = fingerprint(config, splits, unlabelled, start, run.device)
         clock.checkpoints = Checkpoints(checkpoints, key)
@@ -82,175 +79,145 @@ def train(
     try:
         with torch.random.fork_rng(devices=[0] if run.device.type == "cuda" else []):
             if start:
-                return run.train_further(start, *splits, unlabelled, unmarked)
-            return run.train(*splits, unlabelled)
+                return _train_further(run, start, *splits, unlabelled, unmarked)
+            return _train(run, *_set_up(run, *splits, unlabelled, vectors), teacher_output)
     except torch.OutOfMemoryError as error:
         raise TextBlendError(
-            "The GPU is out of memory. Pass a smaller --teacher, "
+            "The GPU is out of memory. Pass a smaller --teacher or --preset small, "
             "or set CUDA_VISIBLE_DEVICES=-1 to train on the CPU."
         ) from error
 
 
-class _Run:
-    """The stages in order. Each fills in its part of `plan`, or follows it if it is filled."""
+def _check(config: TrainConfig, start: Model | None, teacher_output: Path | None) -> None:
+    if start and config.teacher != "none":
+        raise ConfigError("A model is trained further on the labels alone, with no teacher.")
+    if start and (config.has_limits or config.vectors):
+        raise ConfigError("A model that is trained further keeps its shape and its word vectors.")
+    if config.teacher == "none" and (teacher_output or config.ensemble):
+        wish = "save" if teacher_output else "make an ensemble with"
+        raise ConfigError(f"This run has no teacher to {wish}. Name one with --teacher.")
 
-    def __init__(self, config: TrainConfig, clock: Clock, teacher_output: Path | None) -> None:
-        self.plan, self.clock, self.device = config, clock, best_device()
-        self._teacher_output = teacher_output
-        self._saved: SavedTeacher | None = None
 
-    def train(self, examples: Examples, valid: Examples, unlabelled: Sequence[str]) -> Model:
-        teacher, self._saved = teachers.open_teacher(
-            self.plan, examples.texts, self.device, self.clock
+def _set_up(
+    run: Run,
+    examples: Examples,
+    valid: Examples,
+    unlabelled: Sequence[str],
+    source: WordVectors | None,
+) -> tuple[Students, Teacher | None]:
+    clock = run.clock
+    run.decide(preset=run.plan.preset or ("published" if run.device.type == "cuda" else "small"))
+    if run.plan.vectors and not source:
+        source = open_vectors(run.plan.vectors, clock.reporter, clock)
+    teacher = open_teacher(run, examples.texts)
+    with clock.stage("Building the vocabulary"):
+        pieces = source.pieces(run.plan.vocabulary_size) if source else []
+        pieces = pieces or (teacher.pieces() if teacher else [])
+        corpus = build_corpus(examples, valid, unlabelled, run.plan, pieces=pieces)
+    vectors = None
+    if source:
+        with clock.stage("Reading the word vectors", _VECTOR_SHARE) as stage:
+            vectors, n_words = source.for_corpus(corpus, stage, run.plan.n_word_vectors)
+        run.decide(n_word_vectors=n_words)
+    if isinstance(teacher, NetworkTeacher):
+        teacher.vectors = vectors
+    if teacher and run.plan.ensemble:
+        check_pair(teacher, corpus)
+    n_valid = size_up(teacher, corpus, run) if teacher else MAX_VALID
+    corpus = run.limit_validation(corpus, min(n_valid, affordable_validation(corpus, run)))
+    return Students(corpus, run, pieces, vectors), teacher
+
+
+def _train(
+    run: Run, students: Students, teacher: Teacher | None, teacher_output: Path | None
+) -> Model:
+    corpus, search = students.corpus, Search(students, run)
+    finished: list[Candidate] = []
+
+    def train_alone(share: float) -> None:
+        if run.plan.baseline or not teacher:
+            plan, title = run.plan.settled(), "Training the student alone"
+            student, steps = students.train(
+                plan, title, share if teacher else _LAST_SHARE, blend=False
+            )
+            run.decide(alone_steps=steps)
+            finished.append(student)
+
+    if not run.plan.has_limits:  # the shape is known, and finishing it shows what time to reserve
+        train_alone(_EARLY_ALONE_SHARE)
+    taught = teacher and _teach(run, teacher, students, teacher_output)
+    trials = search.run()
+    if run.plan.has_limits:
+        train_alone(_LATE_ALONE_SHARE)
+    if teacher:
+        student, steps = students.train(run.plan.settled(), "Blending the student", 1, blend=True)
+        run.decide(student_steps=steps)
+        finished.append(student)
+
+    kept = search.best_within_limits(finished, trials)
+    results = [taught.result] if taught else []
+    results += [student.result for student in finished]
+    if kept.result not in results:
+        results.append(kept.result)
+    if taught and run.plan.ensemble:
+        kept = pair_up(taught, kept, corpus, run.plan.teacher_weight)
+        results.append(kept.result)
+    return _recorded(run, kept, results, corpus)
+
+
+def _teach(
+    run: Run, teacher: Teacher, students: Students, teacher_output: Path | None
+) -> TrainedTeacher:
+    """Trains the teacher, and hands its word vectors and its transfer set to the students."""
+    corpus, plan = students.corpus, run.plan
+    ngrams = None if plan.has_limits else students.ngrams(plan.settled())
+    export = bool(teacher_output or plan.ensemble)
+    taught = train_teacher(teacher, corpus, ngrams, run, export=export)
+    if teacher_output and taught.model:
+        save_teacher(teacher_output, taught.model, corpus, teacher)
+        run.clock.reporter.notice(f"Wrote the teacher to {teacher_output}.")
+    students.blending_vectors = students.blending_vectors or teacher_vectors(teacher, corpus, run)
+    students.transfer = label_transfer_set(teacher, corpus, students.blending_vectors, run)
+    return taught
+
+
+def _train_further(
+    run: Run,
+    start: Model,
+    examples: Examples,
+    valid: Examples,
+    unlabelled: Sequence[str],
+    unmarked: Sequence[Label],
+) -> Model:
+    run.decide(**shape_of(start))
+    weights, vocabulary = dequantise(start)
+    with run.clock.stage("Building the vocabulary"):
+        corpus = build_corpus(
+            examples, valid, unlabelled, run.plan, known_vocabulary=vocabulary, start=start
         )
-        if teacher and not self._saved:
-            self._decide(teacher=teacher.name)
-        with self.clock.stage("Building the vocabulary"):
-            pieces = teacher.pieces() if teacher else ()
-            corpus = build_corpus(examples, valid, unlabelled, self.plan, pieces=pieces)
-        corpus = self._limit_validation(corpus, self._size_up(teacher, corpus) if teacher else None)
-
-        share = _NGRAM_SHARE if teacher else _NGRAM_SHARE_WITHOUT_TEACHER
-        with self.clock.stage("Fitting n-grams", share) as stage:
-            ngrams, n_rows = fit_ngrams(corpus, stage, self.plan.ngram_rows)
-        self._decide(ngram_rows=n_rows)
-
-        share = _ALONE_SHARE if teacher else _LAST_SHARE
-        with self.clock.stage("Training the student alone", share) as stage:
-            torch.manual_seed(self.plan.seed)
-            network, steps = train_alone(corpus, self.plan, stage, self.device)
-            trained = stage.elapsed()
-            alone = finish_student("student alone", network, ngrams, corpus)
-            finishing = stage.elapsed() - trained
-        self._decide(alone_steps=steps)
-        if not teacher:
-            return self._record(alone, [alone.result], corpus)
-
-        taught, blended = self._blend(teacher, ngrams, corpus, finishing + _SAVING_SECONDS)
-        kept = blended if blended.merit > alone.merit else alone
-        return self._record(kept, [taught, alone.result, blended.result], corpus)
-
-    def train_further(
-        self,
-        start: Model,
-        examples: Examples,
-        valid: Examples,
-        unlabelled: Sequence[str],
-        unmarked: Sequence[Label],
-    ) -> Model:
-        weights, vocabulary = dequantise(start)
-        self._decide(**shape_of(weights))
-        with self.clock.stage("Building the vocabulary"):
-            corpus = build_corpus(
-                examples, valid, unlabelled, self.plan, known_vocabulary=vocabulary, start=start
-            )
-        corpus = self._limit_validation(corpus, None)
-        with self.clock.stage("Training further", _LAST_SHARE) as stage:
-            torch.manual_seed(self.plan.seed)
-            before, kept, steps = train_further(
-                start, weights, corpus, self.plan, stage, self.device, unmarked
-            )
-        self._decide(alone_steps=steps)
-        return self._record(kept, [before, kept.result], corpus)
-
-    def _decide(self, **fields: Any) -> None:
-        self.plan = dataclasses.replace(self.plan, **fields)
-
-    def _record(self, kept: Candidate, results: list[dict[str, Any]], corpus: Corpus) -> Model:
-        return kept.model.with_training(
-            {
-                "version": textblend.__version__,
-                "plan": self.plan.to_dict(),
-                "n_train": len(corpus.train),
-                "n_unlabelled": len(corpus.unlabelled),
-                "device": self.device.type,
-                "n_threads": torch.get_num_threads(),
-                "seconds": self.clock.elapsed(),
-                "metric": corpus.task.metric,
-                "weighted": bool(np.ptp(corpus.valid.weights) > 0),
-                "results": results,
-                "kept": kept.result["name"],
-            }
+    corpus = run.limit_validation(corpus)
+    with run.clock.stage("Training further", _LAST_SHARE) as stage:
+        torch.manual_seed(run.plan.seed)
+        before, kept, steps = train_further(
+            start, weights, corpus, run.plan, stage, run.device, unmarked
         )
+    run.decide(alone_steps=steps)
+    return _recorded(run, kept, [before, kept.result], corpus)
 
-    def _limit_validation(self, corpus: Corpus, affordable: int | None) -> Corpus:
-        most = min(affordable or _MAX_VALID, _MAX_VALID_LOGITS // corpus.n_classes)
-        n_valid = min(self.plan.n_valid or most, len(corpus.valid))
-        if n_valid < len(corpus.valid):
-            self.clock.reporter.notice(f"Scoring on {n_valid:,} of the validation rows.")
-        self._decide(n_valid=n_valid)
-        return dataclasses.replace(corpus, valid=corpus.valid.first(n_valid))
 
-    def _size_up(self, teacher: Teacher, corpus: Corpus) -> int:
-        """Times the teacher and sets how much of a text it reads. Returns affordable n_valid."""
-        plan, clock = self.plan, self.clock
-
-        def prepare(precision: str) -> None:
-            torch.manual_seed(plan.seed)
-            teacher.prepare(corpus, precision=precision, seed=plan.seed)
-
-        def measure() -> State:
-            precision = plan.precision or best_precision(self.device)
-            prepare(precision)
-            n_tokens = clock.remaining() / teachers.seconds_per_token(teacher, corpus)
-            length = min(plan.teacher_max_tokens or teacher.max_tokens, teacher.max_tokens)
-            if not (plan.teacher_max_tokens or self._saved):
-                length = teachers.affordable_length(teacher, corpus, _TEACHER_SHARE * n_tokens)
-            per_text = teachers.n_tokens(corpus.valid.tokens.lengths, length) / len(corpus.valid)
-            n_valid = int(np.clip(_VALIDATION_SHARE * n_tokens / per_text, _MIN_VALID, _MAX_VALID))
-            return {"precision": precision, "length": length, "n_valid": n_valid}
-
-        with clock.stage("Timing the teacher") as stage:
-            found = stage.remember(measure)
-            if stage.was_finished:
-                prepare(found["precision"])
-        if self._saved:
-            self._saved.adopt(corpus, clock.reporter)
-        teacher.max_tokens = found["length"]
-        self._decide(precision=found["precision"], teacher_max_tokens=found["length"])
-        return int(found["n_valid"])
-
-    def _blend(
-        self, teacher: Teacher, ngrams: NgramModel | None, corpus: Corpus, reserve: float
-    ) -> tuple[dict[str, Any], Candidate]:
-        plan, clock, vocabulary = self.plan, self.clock, corpus.tokeniser.vocabulary
-        if not self._saved:
-            with clock.stage("Training the teacher", _TEACHER_SHARE, reserve=reserve) as stage:
-                torch.manual_seed(plan.seed)
-                self._decide(teacher_steps=teacher.fit(corpus, stage, plan.teacher_steps))
-        if self._teacher_output:
-            save_teacher(self._teacher_output, teacher, corpus, self._saved)
-            clock.reporter.notice(f"Wrote the teacher to {self._teacher_output}.")
-        teacher.freeze()
-        with clock.stage("Scoring the teacher") as stage:
-            taught = stage.remember(lambda: teacher_result(teacher, ngrams, corpus))
-
-        with clock.stage("Taking its word vectors", _VECTOR_SHARE, reserve=reserve) as stage:
-            vectors = stage.remember(
-                lambda: {"vectors": read_vectors(teacher, vocabulary, stage, plan.n_word_vectors)}
-            )["vectors"]
-            self._decide(n_word_vectors=len(vectors))
-            embeddings = student_embeddings(
-                vectors, n_words=len(vocabulary), size=plan.embedding_size
-            )
-
-        # A recurrent teacher labels a text about as quickly as the student learns it.
-        is_quick = isinstance(teacher, RecurrentTeacher)
-        share = _RECURRENT_LABELLING_SHARE if is_quick else _LABELLING_SHARE
-        with clock.stage("Labelling the transfer set", share, reserve=reserve) as stage:
-            lessons = build_transfer_set(
-                teacher,
-                corpus,
-                embeddings,
-                stage,
-                n_scored=plan.n_scored,
-                augment=plan.augment,
-                seed=plan.seed,
-            )
-            self._decide(n_scored=lessons.n_scored)
-
-        with clock.stage("Blending the student", reserve=reserve) as stage:
-            torch.manual_seed(plan.seed)
-            network, steps = train_blended(lessons, embeddings, plan, stage, self.device)
-            self._decide(student_steps=steps)
-            return taught, finish_student("blended student", network, ngrams, corpus)
+def _recorded(run: Run, kept: Candidate, results: list[dict[str, Any]], corpus: Corpus) -> Model:
+    return kept.model.with_training(
+        {
+            "version": textblend.__version__,
+            "plan": run.plan.to_dict(),
+            "n_train": len(corpus.train),
+            "n_unlabelled": len(corpus.unlabelled),
+            "device": run.device.type,
+            "n_threads": torch.get_num_threads(),
+            "seconds": run.clock.elapsed(),
+            "metric": corpus.task.metric,
+            "weighted": bool(np.ptp(corpus.valid.weights) > 0),
+            "results": results,
+            "kept": kept.result["name"],
+        }
+    )

@@ -4,7 +4,6 @@ import dataclasses
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,99 +11,115 @@ import torch
 
 from textblend.blending.corpus import Corpus
 from textblend.blending.mix import Mix, fit_mix, validation_loss
+from textblend.blending.networks import network_logits
 from textblend.blending.ngrams import NgramModel
-from textblend.blending.scratch import network_logits
-from textblend.blending.student import MAX_TOKENS
 from textblend.blending.tasks import Floats
-from textblend.blending.teacher import Teacher
 from textblend.blending.thresholds import choose_thresholds
+from textblend.inference.network import network_model
 from textblend.models.cnn import Cnn
+from textblend.models.network import Network
 from textblend.runtime.model import Model
 from textblend.runtime.quantise import build_model
+from textblend.training.device import one_thread
+from textblend.training.inputs import Inputs
 
 _TIMING_SECONDS = 0.05
+_PROBE_TEXTS, _PROBE_SECONDS = 16, 0.2
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """A finished student, scored as users will run it."""
+    """A finished model, scored as users will run it."""
 
     model: Model
     result: dict[str, Any]
     merit: tuple[float, float]  # the metric, then the loss negated
+    outputs: Floats  # for the validation rows: probabilities, or standardised scores
+
+
+def export_network(
+    network: Network, inputs: Inputs, corpus: Corpus, mix: Mix | None = None
+) -> Model:
+    """A model in the user's own units. A multi-label one has thresholds of 0.5."""
+    outputs, task, mix = corpus.outputs, corpus.task.name, mix or Mix()
+    if not isinstance(network, Cnn):
+        return network_model(
+            network,
+            inputs,
+            labels=corpus.labels,
+            task=task,
+            thresholds=[0.5] * corpus.n_classes if task == "multi" else None,
+            scale=outputs.scale * mix.network_weight,
+            shift=outputs.scale * mix.shift + outputs.mean,
+        )
+    weights = mix.apply_to(network.weights())
+    head, bias = outputs.export_head(weights.head, weights.head_bias)
+    return build_model(
+        dataclasses.replace(weights, head=head, head_bias=bias),
+        vocabulary=inputs.vocabulary,
+        labels=corpus.labels,
+        task=task,
+        architecture=inputs.architecture.name,
+        training={},
+    )
+
+
+def with_thresholds(
+    model: Model,
+    outputs: Floats,
+    corpus: Corpus,
+    earlier: Mapping[int, float] | None = None,
+    fixed: Mapping[int, float] | None = None,
+) -> Model:
+    """By column, `earlier` thresholds stand in where validation is too small; `fixed` ones stay."""
+    if model.task != "multi":
+        return model
+    chosen = choose_thresholds(outputs, corpus.valid.dense_targets, corpus.valid.weights, earlier)
+    return model.with_thresholds([(fixed or {}).get(i, value) for i, value in enumerate(chosen)])
 
 
 def finish_student(
     name: str,
-    network: Cnn,
+    network: Network,
+    inputs: Inputs,
     ngrams: NgramModel | Mix | None,
     corpus: Corpus,
     earlier: Mapping[int, float] | None = None,
     fixed: Mapping[int, float] | None = None,
 ) -> Candidate:
-    """`ngrams` is mixed in as far as it helps, unless it is a mix already.
-
-    Thresholds by column: `earlier` ones stand in where validation is too small; `fixed` ones stay.
-    """
+    """`ngrams` is mixed in as far as it helps, unless it is a mix already."""
     valid, task = corpus.valid, corpus.task
-    logits = network_logits(network, valid.tokens, MAX_TOKENS).numpy()
+    logits = network_logits(network, inputs, corpus.tokens(valid, inputs)).numpy()
     mix = ngrams if isinstance(ngrams, Mix) else fit_mix(logits, ngrams, corpus)
-    logits, weights = mix.logits(logits, valid.tokens), mix.apply_to(network.weights())
-    head, bias = corpus.outputs.export_head(weights.head, weights.head_bias)
-    build = partial(
-        build_model,
-        dataclasses.replace(weights, head=head, head_bias=bias),
-        vocabulary=corpus.tokeniser.vocabulary,
-        labels=corpus.labels,
-        task=task.name,
-        training={},
-    )
-    if task.name == "multi":
-        probabilities = task.activate(torch.from_numpy(logits)).numpy()
-        chosen = choose_thresholds(probabilities, valid.dense_targets, valid.weights, earlier)
-        model = build(thresholds=[(fixed or {}).get(i, value) for i, value in enumerate(chosen)])
-    else:
-        model = build()
-    outputs = _outputs(model, valid.texts)
-    result: dict[str, Any] = {
-        "name": name,
-        task.metric: corpus.score(outputs),
-        "bytes": model.n_bytes,
-        "microseconds": microseconds(model, valid.texts),
-        "with_ngrams": mix.ngrams is not None,
-        f"float_{task.metric}": corpus.score(logits),
-    }
-    if task.name == "single":
-        result["int8_agreement"] = float(np.mean(logits.argmax(axis=1) == outputs.argmax(axis=1)))
-    return Candidate(model, result, (result[task.metric], -validation_loss(logits, corpus)))
+    logits = mix.logits(logits, valid.tokens)
+    model, outputs = export_network(network, inputs, corpus, mix), activated(logits, corpus)
+    result: dict[str, Any] = {"name": name, "with_ngrams": mix.ngrams is not None}
+    if inputs.architecture.has_tables:
+        result[f"float_{task.metric}"] = corpus.score(logits)
+        outputs = (model.outputs(valid.texts) - corpus.outputs.mean) / corpus.outputs.scale
+        if task.name == "single":
+            result["int8_agreement"] = float(np.mean(logits.argmax(1) == outputs.argmax(1)))
+    model = with_thresholds(model, outputs, corpus, earlier, fixed)
+    result[task.metric] = score = corpus.score(outputs)
+    result |= {"bytes": model.n_bytes, "microseconds": microseconds(model, valid.texts)}
+    return Candidate(model, result, (score, -validation_loss(logits, corpus)), outputs)
 
 
-def teacher_result(teacher: Teacher, ngrams: NgramModel | None, corpus: Corpus) -> dict[str, Any]:
-    valid, metric = corpus.valid, corpus.task.metric
-    start = time.perf_counter()
-    logits = teacher.logits(valid.texts).numpy()
-    seconds = time.perf_counter() - start
-    mix = fit_mix(logits, ngrams, corpus)
-    return {
-        "name": "teacher",
-        metric: corpus.score(mix.logits(logits, valid.tokens)),
-        "bytes": teacher.n_bytes() + (mix.ngrams.table.nbytes if mix.ngrams else 0),
-        "microseconds": 1e6 * seconds / len(valid),
-        "with_ngrams": mix.ngrams is not None,
-        f"network_{metric}": corpus.score(logits),
-    }
+def activated(logits: Floats, corpus: Corpus) -> Floats:
+    return corpus.task.activate(torch.from_numpy(logits)).numpy()
 
 
 def microseconds(model: Model, texts: list[str]) -> float:
-    times: list[float] = []
-    while sum(times) < _TIMING_SECONDS:
+    """Per text, batched, on one thread. A slow model is timed on the first texts only."""
+
+    def seconds(batch: list[str]) -> float:
         start = time.perf_counter()
-        _outputs(model, texts)
-        times.append(time.perf_counter() - start)
+        model.outputs(batch)
+        return time.perf_counter() - start
+
+    with one_thread():
+        n_texts = _PROBE_TEXTS * max(int(_PROBE_SECONDS / seconds(texts[:_PROBE_TEXTS])), 1)
+        texts, times = texts[:n_texts], list[float]()
+        while sum(times) < _TIMING_SECONDS:
+            times.append(seconds(texts))
     return 1e6 * float(np.median(times)) / len(texts)
-
-
-def _outputs(model: Model, texts: list[str]) -> Floats:
-    if model.task == "score":
-        return np.array(model.predict(texts), np.float32)[:, None]
-    return model.predict_proba(texts)

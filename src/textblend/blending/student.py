@@ -1,74 +1,139 @@
-"""Training the student: alone on the labels, or blended from a teacher."""
+"""Making students: alone on the labels or blended from a teacher, in any shape."""
 
-from functools import partial
+import dataclasses
+import time
+import zlib
+from collections.abc import Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from textblend.blending.corpus import Corpus
-from textblend.blending.lessons import Lessons
-from textblend.blending.scratch import fit_from_scratch, random_vectors
-from textblend.config import TrainConfig
-from textblend.models.cnn import Cnn
-from textblend.training.clock import Stage
-from textblend.training.loop import fit, sparse_adam
-from textblend.training.schedule import Schedule
+from textblend.blending.mix import Mix
+from textblend.blending.networks import fit_network, inputs_for, network_logits, new_network
+from textblend.blending.ngrams import NgramModel, fit_ngrams, table_shape
+from textblend.blending.results import Candidate, export_network, finish_student
+from textblend.blending.run import MAX_VALID, Run
+from textblend.blending.transfer import TransferSet
+from textblend.blending.vectors import StartingVectors
+from textblend.config import DEFAULT_MODEL, TrainConfig
+from textblend.runtime.model import Model
+from textblend.text.tokeniser import Tokeniser
+from textblend.text.vocabulary import build_vocabulary
+from textblend.training.checkpoints import State
+from textblend.training.inputs import Inputs
 
-MAX_TOKENS = 2048  # in training only, to bound a batch's memory; prediction reads everything
+ALONE, BLENDED = "student alone", "blended student"
 
-_ALONE_DROPOUT, _BLENDED_DROPOUT = 0.5, 0.05
-_BATCH_TOKENS = 4096
-_EPOCHS = 6
-_MIN_STEPS = 600
-_RATE = 3e-3
-_EMBEDDING_RATE = 4e-4  # low, so that words in the lessons stay comparable with those that are not
-
-
-def _network(embeddings: Tensor, corpus: Corpus, config: TrainConfig, dropout: float) -> Cnn:
-    network = Cnn(
-        embeddings,
-        widths=config.widths,
-        n_filters=config.n_filters,
-        n_classes=corpus.n_classes,
-        dropout=dropout,
-    )
-    network.head.bias.data += corpus.neutral_logits()
-    return network
+_NGRAM_SHARE, _NGRAM_SHARE_WITHOUT_TEACHER, _NGRAM_SHARE_IN_SEARCH = 0.08, 0.3, 0.03
+_VALIDATION_SHARE = 0.03  # of the time left, for one pass over the validation rows
+_PROBE_TEXTS = 32
 
 
-def train_alone(
-    corpus: Corpus, config: TrainConfig, stage: Stage, device: torch.device
-) -> tuple[Cnn, int]:
-    """The student with no teacher, and the steps it took."""
-    embeddings = random_vectors(len(corpus.tokeniser.vocabulary), config.embedding_size)
-    network = _network(embeddings, corpus, config, _ALONE_DROPOUT).to(device)
-    steps = fit_from_scratch(
-        network, corpus, stage, steps=config.alone_steps, max_tokens=MAX_TOKENS, seed=config.seed
-    )
-    return network, steps
+def affordable_validation(corpus: Corpus, run: Run) -> int:
+    """How many validation rows the student has time for."""
+    plan = run.plan.settled()
+    if plan.architecture.has_tables:
+        return MAX_VALID
+
+    def measure() -> State:
+        inputs = inputs_for(plan.architecture, corpus, plan.preset, plan.given_sizes)
+        network = new_network(inputs, corpus).to(run.device)
+        tokens = corpus.tokens(corpus.train.first(_PROBE_TEXTS), inputs)
+        network_logits(network, inputs, tokens.part(0, 1))  # the first call pays for setting up
+        start = time.perf_counter()
+        network_logits(network, inputs, tokens)
+        seconds = (time.perf_counter() - start) / len(tokens)
+        return {"n_valid": int(_VALIDATION_SHARE * run.clock.remaining() / seconds), "s": seconds}
+
+    with run.clock.stage("Timing the student") as stage:
+        found = stage.remember(measure)
+    run.finishing_seconds = 2 * found["s"] * min(found["n_valid"], len(corpus.valid))
+    return int(found["n_valid"])
 
 
-def train_blended(
-    lessons: Lessons,
-    embeddings: Tensor,
-    config: TrainConfig,
-    stage: Stage,
-    device: torch.device,
-) -> tuple[Cnn, int]:
-    """The student that starts at `embeddings` and learns the lessons, and the steps it took."""
-    tokens = lessons.tokens
-    network = _network(embeddings, lessons.corpus, config, _BLENDED_DROPOUT).to(device)
-    mean_length = np.minimum(tokens.lengths, MAX_TOKENS).mean() + 1
-    batch_size = int(np.clip(min(_BATCH_TOKENS / mean_length, len(tokens) / 200), 32, 128))
-    max_steps = max(_EPOCHS * len(tokens) // batch_size, _MIN_STEPS)
-    schedule = Schedule(stage, max_steps=max_steps, steps=config.student_steps)
-    fit(
-        network,
-        lessons.batches(batch_size=batch_size, max_tokens=MAX_TOKENS, seed=config.seed),
-        partial(lessons.loss, soft_weight=config.soft_weight, temperature=config.temperature),
-        sparse_adam(network, rate=_RATE, embedding_rate=_EMBEDDING_RATE),
-        schedule,
-        precision=config.precision or "float32",
-    )
-    return network, schedule.n_steps
+class Students:
+    """Trains the student that a plan describes. Vocabularies and n-gram models are made once."""
+
+    def __init__(
+        self, corpus: Corpus, run: Run, pieces: Sequence[str], vectors: StartingVectors | None
+    ) -> None:
+        self.corpus, self._run, self._pieces = corpus, run, pieces
+        self._given_vectors = self.blending_vectors = vectors
+        self.transfer: TransferSet | None = None
+        self.n_entries = len(corpus.tokeniser.vocabulary)
+        self._tokenisers = {self.n_entries: corpus.tokeniser}
+        self._latest = corpus
+        self._ngrams: dict[tuple[int | None, ...], NgramModel | None] = {}
+
+    def ngrams(self, plan: TrainConfig) -> NgramModel | None:
+        """Only `cnn` has the n-gram term: the other architectures stay as they were published."""
+        if plan.architecture.name != DEFAULT_MODEL or plan.ngram_rows == 0:
+            return None
+        run, key = self._run, (plan.student_vocabulary_size, plan.ngram_bits)
+        if key not in self._ngrams:
+            share = _NGRAM_SHARE_WITHOUT_TEACHER if plan.teacher == "none" else _NGRAM_SHARE
+            share = _NGRAM_SHARE_IN_SEARCH if plan.has_limits else share
+            name = "Fitting n-grams" + (" again" if self._ngrams else "")
+            with run.clock.stage(name, share, key=str(key)) as stage:
+                n_rows = run.plan.ngram_rows
+                self._ngrams[key], n_rows = fit_ngrams(self._corpus(plan), stage, n_rows, key[1])
+            run.decide(ngram_rows=n_rows)
+        return self._ngrams[key]
+
+    def untrained(self, plan: TrainConfig) -> Model:
+        """A model as large and as quick as the plan's will be."""
+        corpus, mix = self.corpus, Mix()
+        if plan.ngram_rows != 0 and (shape := table_shape(corpus, plan.ngram_bits)):
+            table = np.ones((2 ** shape[0], shape[1]), np.float32)
+            head = np.ones((corpus.n_classes, shape[1]), np.float32)
+            mix = Mix(ngram_weight=1.0, ngrams=NgramModel(table, head, head[:, 0]))
+        inputs = self._inputs(plan)
+        return export_network(new_network(inputs, corpus), inputs, corpus, mix)
+
+    def train(
+        self, plan: TrainConfig, title: str, share: float, *, blend: bool, effort: float = 1.0
+    ) -> tuple[Candidate, int]:
+        """The student and its steps, from a stage with that `title` and `share` of the time."""
+        run, corpus, ngrams = self._run, self._corpus(plan), self.ngrams(plan)
+        vectors = self.blending_vectors if blend else self._given_vectors
+        inputs = self._inputs(plan)
+        shape = inputs.sizes, len(inputs.vocabulary), plan.soft_weight, plan.ngram_bits
+        key = f" {zlib.crc32(repr(shape).encode())}"
+        with run.clock.stage(title, share, reserve=run.reserve, key=key) as stage:
+            torch.manual_seed(plan.seed)
+            network = new_network(inputs, corpus, vectors).to(run.device)
+            steps = fit_network(
+                network,
+                inputs,
+                corpus,
+                plan,
+                stage,
+                steps=plan.student_steps if blend else plan.alone_steps,
+                has_vectors=vectors is not None,
+                transfer=self.transfer if blend else None,
+                effort=effort,
+            )
+            trained = stage.elapsed()
+            student = finish_student(BLENDED if blend else ALONE, network, inputs, ngrams, corpus)
+            run.finishing_seconds = stage.elapsed() - trained
+        return student, steps
+
+    def _tokeniser(self, plan: TrainConfig) -> Tokeniser:
+        size = min(plan.student_vocabulary_size or self.n_entries, self.n_entries)
+        if size not in self._tokenisers:
+            vocabulary = build_vocabulary(self.corpus.sample(), pieces=self._pieces, max_size=size)
+            self._tokenisers[size] = Tokeniser(vocabulary)
+        return self._tokenisers[size]
+
+    def _corpus(self, plan: TrainConfig) -> Corpus:
+        if (tokeniser := self._tokeniser(plan)) is not self._latest.tokeniser:
+            self._latest = self.corpus.with_tokeniser(tokeniser)
+        return self._latest
+
+    def _inputs(self, plan: TrainConfig) -> Inputs:
+        architecture, sizes = plan.architecture, plan.given_sizes
+        inputs = inputs_for(architecture, self.corpus, plan.preset, sizes, self._given_vectors)
+        if architecture.reads == "characters":
+            return inputs
+        return dataclasses.replace(inputs, tokeniser=self._tokeniser(plan))

@@ -8,34 +8,33 @@ from typing import Any
 import numpy as np
 import torch
 
+from textblend.architectures import ARCHITECTURES
 from textblend.blending.corpus import Corpus
-from textblend.blending.recurrent_teacher import RecurrentTeacher
+from textblend.blending.network_teacher import NetworkTeacher
+from textblend.blending.run import MAX_VALID, Run
+from textblend.blending.saved_teacher import SavedTeacher
 from textblend.blending.teacher import Teacher
-from textblend.blending.teacher_file import SavedTeacher, load_teacher
-from textblend.config import TrainConfig
 from textblend.errors import TeacherError
-from textblend.training.clock import Clock
+from textblend.training.checkpoints import State
+from textblend.training.device import best_precision
 
 _PROBE_TEXTS = 16
 _MIN_TOKENS = 64
 _MIN_TEXTS = 5000  # a teacher that cannot read this many once reads less of each
 _TRAINING_COST = 3.5  # of a training step, in forward passes
+_VALIDATION_SHARE, _TRAINING_SHARE = 0.06, 0.5  # of the time left
 
 
-def open_teacher(
-    config: TrainConfig, texts: Sequence[str], device: torch.device, clock: Clock
-) -> tuple[Teacher | None, SavedTeacher | None]:
-    """The teacher, and what its file says of it if it is a finished one."""
-    name = config.teacher
+def open_teacher(run: Run, texts: Sequence[str]) -> Teacher | None:
+    name, clock = run.plan.teacher, run.clock
     if name == "none":
-        return None, None
-    if name == RecurrentTeacher.name:
-        return RecurrentTeacher(device), None
+        return None
+    if name in ARCHITECTURES:
+        return NetworkTeacher(run.plan, run.device)
     with clock.stage("Loading the teacher"):
-        torch.manual_seed(config.seed)  # weights that a checkpoint lacks start at random
+        torch.manual_seed(run.plan.seed)  # weights that a checkpoint lacks start at random
         if name != "auto" and Path(name).is_file():
-            saved = load_teacher(Path(name), device, clock)
-            return saved.teacher, saved
+            return SavedTeacher(Path(name), run.device, clock.reporter)
         if name.endswith(".tblend"):
             raise TeacherError(f"There is no teacher file {name}.")
         # transformers takes seconds to import, which the other teachers need not wait for.
@@ -45,27 +44,62 @@ def open_teacher(
         if name == "auto":
             name = choose_encoder(texts, clock)
             clock.reporter.notice(f"Teacher: {name}")
-        return TransformerTeacher(name, *load_encoder(name, clock), device), None
+            run.decide(teacher=name)
+        encoder = load_encoder(name, clock)
+        return TransformerTeacher(name, *encoder, run.device, batch_size=run.plan.batch_size)
 
 
-def seconds_per_token(teacher: Teacher, corpus: Corpus) -> float:
+def size_up(teacher: Teacher, corpus: Corpus, run: Run) -> int:
+    """Prepares and times the teacher, and sets how much of a text it reads.
+
+    Returns how many validation rows there is time for.
+    """
+    plan, clock = run.plan, run.clock
+
+    def prepare(precision: str) -> None:
+        torch.manual_seed(plan.seed)
+        teacher.prepare(corpus, precision=precision, seed=plan.seed)
+
+    def measure() -> State:
+        precision = plan.precision or best_precision(run.device)
+        prepare(precision)
+        n_tokens = clock.remaining() / _seconds_per_token(teacher, corpus)
+        length = min(plan.teacher_max_tokens or teacher.max_tokens, teacher.max_tokens)
+        if not (
+            plan.teacher_max_tokens or teacher.is_trained or "max_length" in plan.teacher_sizes
+        ):
+            length = affordable_length(teacher, corpus, _TRAINING_SHARE * n_tokens)
+        per_text = _n_tokens(corpus.valid.tokens.lengths, length) / len(corpus.valid)
+        n_valid = min(int(_VALIDATION_SHARE * n_tokens / per_text), MAX_VALID)
+        return {"precision": precision, "length": length, "n_valid": n_valid}
+
+    with clock.stage("Timing the teacher") as stage:
+        found = stage.remember(measure)
+        if stage.was_finished:
+            prepare(found["precision"])
+    teacher.max_tokens = max(found["length"], 8)
+    run.decide(precision=found["precision"], teacher_max_tokens=min(teacher.max_tokens, 8192))
+    return int(found["n_valid"])
+
+
+def _seconds_per_token(teacher: Teacher, corpus: Corpus) -> float:
     probe = corpus.train.first(_PROBE_TEXTS)
     teacher.logits(probe.texts[:1])  # the first call pays for setting up
     start = time.perf_counter()
     teacher.logits(probe.texts)
-    return (time.perf_counter() - start) / n_tokens(probe.tokens.lengths, teacher.max_tokens)
+    return (time.perf_counter() - start) / _n_tokens(probe.tokens.lengths, teacher.max_tokens)
 
 
 def affordable_length(teacher: Teacher, corpus: Corpus, n_forward_tokens: float) -> int:
     """How much of each text to train on, in the time that labelling so many tokens would take."""
     length, lengths = teacher.max_tokens, corpus.train.tokens.lengths[:_MIN_TEXTS]
     while (
-        length >= 2 * _MIN_TOKENS and _TRAINING_COST * n_tokens(lengths, length) > n_forward_tokens
+        length >= 2 * _MIN_TOKENS and _TRAINING_COST * _n_tokens(lengths, length) > n_forward_tokens
     ):
         length //= 2
     return length
 
 
-def n_tokens(lengths: np.ndarray[Any, Any], max_tokens: int) -> int:
+def _n_tokens(lengths: np.ndarray[Any, Any], max_tokens: int) -> int:
     """About how many tokens the teacher reads, going by the student's count."""
     return int(np.minimum(lengths + 2, max_tokens).sum())

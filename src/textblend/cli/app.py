@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import textblend
+from textblend.cli.compare import compare
 from textblend.cli.ensemble import ensemble
 from textblend.cli.evaluate import evaluate
 from textblend.cli.info import info
@@ -74,5 +75,5 @@ def _drop_unwritable_output() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-for _command in (train, predict, evaluate, ensemble, inspect, info):
+for _command in (train, predict, evaluate, compare, ensemble, inspect, info):
     app.command()(_reporting_errors(_command))

@@ -1,11 +1,16 @@
 """Arguments and options that mean the same in every command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from textblend.data.formats import FORMATS
+
+
+def option(name: str, metavar: str, help: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=help, show_default=False)
+
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A .tblend model file.")]
 TextColumn = Annotated[
@@ -58,4 +63,26 @@ Format = Annotated[
         help=f"Format of the data, if its extension does not say: {', '.join(FORMATS)}.",
     ),
 ]
+Valid = Annotated[
+    list[str] | None, option("--valid", "FILE", "Validation rows. Default: a tenth of DATA.")
+]
+Unlabelled = Annotated[
+    list[str] | None, option("--unlabelled", "FILE", "More texts for a teacher to label.")
+]
+Recipe = Annotated[
+    str | None, option("--recipe", "NAME", "default, or paper: the set-up of Pahwa (2018).")
+]
+Preset = Annotated[
+    str | None,
+    option("--preset", "NAME", "Sizes: small (default on a CPU) or published (on a GPU)."),
+]
+Vectors = Annotated[
+    str | None,
+    option("--vectors", "NAME", "A file of word vectors, or an encoder to derive them from."),
+]
+Assignments = Annotated[
+    list[str] | None,
+    option("--set", "KEY=VALUE", "Any setting, such as n_filters=100 or widths=3,4,5."),
+]
+Seed = Annotated[int | None, option("--seed", "N", "Seeds every choice. Default: 0.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]

@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from textblend.text.escaping import printable
+from textblend.units import show_size
 
 _FEW_VALIDATION_ROWS = 200
 _METRICS = {"accuracy": "accuracy", "roc_auc": "ROC-AUC", "spearman": "Spearman"}
@@ -25,7 +26,7 @@ def results_table(record: Mapping[str, Any]) -> Table:
         table.add_row(
             Text(printable(result["name"]) + (" (kept)" if kept else "")),
             format(result[metric], ".1%" if metric == "accuracy" else ".3f"),
-            f"{result['bytes'] / 1e6:,.1f} MB",
+            show_size(result["bytes"]),
             f"{microseconds:,.{0 if microseconds >= 100 else 1}f}",
             style="bold" if kept else None,
         )
@@ -47,12 +48,19 @@ def verdict(record: Mapping[str, Any]) -> str:
         words += f"{amount(abs(gain))}. Check older rows with textblend evaluate."
     elif "blended student" not in scores:
         words = "There was no teacher, so the student was trained alone."
+    elif "student alone" not in scores:
+        words = "No student was trained alone, so what blending bought is unknown."
     elif (gain := scores["blended student"] - scores["student alone"]) > 0:
         words = f"Blending bought {amount(gain)} over the student alone."
     elif gain == 0:
-        words = f"Blending bought no {name}. Kept the {record['kept']}, whose loss is lower."
+        words = f"Blending bought no {name}. The student with the lower loss was taken."
     else:
         words = "Blending bought nothing, so the student trained alone was kept."
+    if record["kept"].startswith("trial"):
+        words = f"No finished student proved to fit the limits, so {record['kept']} was kept."
+    if "ensemble" in scores:
+        weight = record["results"][-1]["teacher_weight"]
+        words += f" The ensemble gives the teacher a weight of {weight:.2f}."
     if n_valid < _FEW_VALIDATION_ROWS:
         words += f" Validation is small: one row is {1 / n_valid:.1%} of its {n_valid}."
     return words

@@ -35,7 +35,9 @@ class CharCnn(Network):
 
         nn.init.normal_(self.embedding.weight, std=_SCALE)
         layers = [layer for layer in self.modules() if isinstance(layer, nn.Conv1d | nn.Linear)]
-        published_inputs = [256] * len(_LATER_WIDTHS) + [34 * 256] + [1024] * len(self.dense[::3])
+        published_inputs = (
+            [256] * len(_LATER_WIDTHS) + [34 * 256] + [1024] * len(sizes.hidden_sizes)
+        )
         for layer, published in zip(layers, published_inputs, strict=True):
             # At any size, a layer starts with the gain that it has at the published one.
             nn.init.normal_(layer.weight, std=_SCALE * (published / layer.weight.shape[1]) ** 0.5)
@@ -67,4 +69,4 @@ class CharCnn(Network):
         counts = visible.sum(dim=2).flatten()
         table = self.embedding.weight.view(-1, len(self.bias))  # (character * tap, n_filters)
         sums = functional.embedding_bag(rows[visible], table, counts.cumsum(0) - counts, mode="sum")
-        return (sums + self.bias).unflatten(0, windows.shape[:2])
+        return torch.unflatten(sums + self.bias, 0, windows.shape[:2])

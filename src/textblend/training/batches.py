@@ -53,6 +53,7 @@ def training_batches(
     max_tokens: int = 32_768,
     draws: npt.NDArray[np.floating[Any]] | None = None,
     coarse: bool = False,
+    by_length: bool = True,
 ) -> Iterator[Batch]:
     """Shuffled epochs without end. Rows are encoded a pool at a time, when they are needed.
 
@@ -60,6 +61,8 @@ def training_batches(
     To bound memory, a batch of long texts is split until it has about `max_tokens` at most.
     `coarse` pads to one of a few widths, which may pass the longest text by an eighth. In bfloat16
     torch builds and keeps a kernel for every shape, which over many steps takes gigabytes.
+    Rows of like length share a batch, unless `by_length` is off. Batch normalisation needs that:
+    it would learn to rely on statistics that differ with the length.
     """
     rng = np.random.default_rng(seed)
     while True:
@@ -67,22 +70,23 @@ def training_batches(
         n_pools = -(-len(rows) // (batch_size * _BATCHES_PER_POOL))
         for pool in np.array_split(rng.permutation(rows), n_pools):
             sequences = encode(pool)
-            by_length = np.argsort([len(sequence) for sequence in sequences], kind="stable")
+            lengths = np.array([len(sequence) for sequence in sequences])
+            order = lengths.argsort(kind="stable") if by_length else np.arange(len(pool))
             # An even split leaves no last batch of a row or two.
             groups = []
-            for group in np.array_split(by_length, -(-len(pool) // batch_size)):
-                n_parts = -(-len(group) * len(sequences[group[-1]]) // max_tokens)
+            for group in np.array_split(order, -(-len(pool) // batch_size)):
+                n_parts = -(-len(group) * int(lengths[group].max()) // max_tokens)
                 groups += np.array_split(group, min(max(n_parts, 1), len(group)))
             for index in rng.permutation(len(groups)):
                 yield pad(pool[groups[index]], [sequences[i] for i in groups[index]], coarse=coarse)
 
 
-def scoring_batches(sequences: Sequence[TokenIds]) -> Iterator[Batch]:
-    """Every sequence once, longest first."""
+def scoring_batches(sequences: Sequence[TokenIds], min_length: int = 1) -> Iterator[Batch]:
+    """Every sequence once, longest first. `min_length` is what the network pads a row to."""
     order = np.argsort([-len(sequence) for sequence in sequences], kind="stable")
     start = 0
     while start < len(order):
-        size = max(_SCORING_TOKENS // max(len(sequences[order[start]]), 1), 1)
+        size = max(_SCORING_TOKENS // max(len(sequences[order[start]]), min_length, 1), 1)
         rows = order[start : start + size]
         yield pad(rows, [sequences[i] for i in rows])
         start += size

@@ -47,7 +47,7 @@ class Checkpoints:
             temporary.write_bytes(buffer.getbuffer())
 
     def _path(self, stage: str) -> Path:
-        return self.folder / f"{self._key}-{re.sub('[^a-z]+', '-', stage.lower())}{_SUFFIX}"
+        return self.folder / f"{self._key}-{re.sub('[^a-z0-9]+', '-', stage.lower())}{_SUFFIX}"
 
 
 def checkpoint_folder(output: Path) -> Path | None:

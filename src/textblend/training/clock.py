@@ -47,9 +47,14 @@ class Clock:
         self._start -= seconds
 
     @contextmanager
-    def stage(self, name: str, share: float = 1.0, *, reserve: float = 0.0) -> Iterator["Stage"]:
-        """A stage with `share` of the time left once `reserve` seconds are set aside."""
-        stage = Stage(name, share * max(self.remaining() - reserve, 0.0), self)
+    def stage(
+        self, name: str, share: float = 1.0, *, reserve: float = 0.0, key: str = ""
+    ) -> Iterator["Stage"]:
+        """A stage with `share` of the time left once `reserve` seconds are set aside.
+
+        Where timings decide what a stage works on, `key` tells its checkpoint from another's.
+        """
+        stage = Stage(name, share * max(self.remaining() - reserve, 0.0), self, key)
         self.reporter.progress(name, 0, 1)
         yield stage
         self.reporter.progress(name, 1, 1)
@@ -64,7 +69,8 @@ class Clock:
 class Stage:
     """One stage's allowance of time, and its checkpoint."""
 
-    def __init__(self, name: str, seconds: float, clock: Clock) -> None:
+    def __init__(self, name: str, seconds: float, clock: Clock, key: str = "") -> None:
+        self._file = name + key
         self.name, self.seconds, self.reporter = name, seconds, clock.reporter
         self.was_finished = False  # by an earlier attempt; `restore` finds out
         self._clock, self._start = clock, clock.elapsed()
@@ -82,7 +88,7 @@ class Stage:
 
     def restore(self) -> State | None:
         """What an earlier attempt saved, if anything. The time that it took counts as spent."""
-        record = self._clock.checkpoints and self._clock.checkpoints.load(self.name)
+        record = self._clock.checkpoints and self._clock.checkpoints.load(self._file)
         if not record:
             return None
         self.seconds, self.was_finished = record["seconds"], record["finished"]
@@ -103,7 +109,7 @@ class Stage:
             return
         record = {"seconds": self.seconds, "elapsed": start, "finished": finished, "state": state()}
         try:
-            checkpoints.save(self.name, record)
+            checkpoints.save(self._file, record)
         except OSError as error:
             if not self._has_failed:
                 self.reporter.notice(

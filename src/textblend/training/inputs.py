@@ -1,5 +1,6 @@
 """How texts become the id sequences that one of our own networks reads."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -63,6 +64,18 @@ class Inputs:
     @property
     def max_length(self) -> int:
         return self.sizes.max_length or _MAX_TOKENS
+
+    @property
+    def padded_length(self) -> int:
+        """What the network pads a shorter text to."""
+        return self.max_length if self.architecture.min_length else 1
+
+    def with_length(self, max_length: int) -> Self:
+        """A table student reads all of a text, so it stays as it is."""
+        if self.architecture.has_tables:
+            return self
+        sizes = dataclasses.replace(self.sizes, max_length=max_length)
+        return dataclasses.replace(self, sizes=sizes)
 
     def encode(self, texts: Sequence[str]) -> Tokens:
         if isinstance(self.tokeniser, Tokeniser):

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer, SparseAdam
 
 from textblend.errors import TextBlendError
+from textblend.models.network import Network
 from textblend.training.batches import Batch, Rows, TokenIds, scoring_batches
 from textblend.training.device import autocast
 from textblend.training.progress import Progress
@@ -59,7 +60,10 @@ def fit(
             optimiser.step()
             optimiser.zero_grad()
         progress.step += 1
-        if validate and (progress.step % validate_every == 0 or progress.step == schedule.n_steps):
+        if isinstance(network, Network):
+            network.constrain()
+        is_last = validate_every < progress.step == schedule.n_steps  # with an earlier one to beat
+        if validate and (is_last or progress.step % validate_every == 0):
             network.eval()
             progress.keep_if_best(validate())
         stage.save(progress.state)
@@ -68,20 +72,31 @@ def fit(
     network.eval()
 
 
-def sparse_adam(network: nn.Module, *, rate: float, embedding_rate: float) -> list[Optimizer]:
-    """Adam for a network with a sparse `embedding`: only the rows in a batch are touched."""
-    dense = dict(network.named_parameters())
-    embedding = dense.pop("embedding.weight")
-    return [AdamW(dense.values(), lr=rate, fused=True), SparseAdam([embedding], lr=embedding_rate)]
+def sparse_adam(
+    network: nn.Module, *, rate: float, embedding_rate: float, weight_decay: float
+) -> list[Optimizer]:
+    """Adam, under which a sparse embedding is touched only in the rows that a batch has."""
+    tables = [
+        module.weight
+        for module in network.modules()
+        if isinstance(module, nn.Embedding | nn.EmbeddingBag) and module.sparse
+    ]
+    dense = [p for p in network.parameters() if all(p is not table for table in tables)]
+    optimiser = AdamW(dense, lr=rate, weight_decay=weight_decay, fused=True)
+    return [optimiser, SparseAdam(tables, lr=embedding_rate)] if tables else [optimiser]
 
 
 @torch.no_grad()
 def apply(
-    forward: Callable[[Tensor, Tensor], Tensor], sequences: Sequence[TokenIds], device: torch.device
+    forward: Callable[[Tensor, Tensor], Tensor],
+    sequences: Sequence[TokenIds],
+    device: torch.device,
+    *,
+    min_length: int = 1,
 ) -> Tensor:
     """`forward` of each sequence, in order: (n_sequences, n_outputs), float32, on the CPU."""
     rows, outputs = [], []
-    for batch in scoring_batches(sequences):
+    for batch in scoring_batches(sequences, min_length):
         rows.append(batch.rows)
         outputs.append(forward(batch.token_ids.to(device), batch.mask.to(device)).float().cpu())
     return torch.cat(outputs)[np.concatenate(rows).argsort()]

@@ -14,8 +14,11 @@ class Schedule:
     replay exactly.
     """
 
-    def __init__(self, stage: Stage, *, max_steps: int, steps: int | None = None) -> None:
-        self.n_steps = steps or max_steps
+    def __init__(
+        self, stage: Stage, *, max_steps: int, steps: int | None = None, effort: float = 1.0
+    ) -> None:
+        """`effort` is the share of `max_steps` that an open schedule may take."""
+        self.n_steps = steps or max(int(effort * max_steps), 1)
         self.stage = stage
         self.is_open = steps is None
         self.half_time = 0.0

@@ -1,0 +1,212 @@
+"""Print the tables of Pahwa (2018), ours beside the published ones. Finished cells are kept."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import mean
+
+from benchmarks.cells import Result, peer_cell
+from benchmarks.options import make_parser, require_data
+from benchmarks.published import LETTERS, published
+from benchmarks.report import MISSING, hardware, minutes, notice, percent, print_table
+from benchmarks.sets import SETS, TEST_FILE, TRAIN_FILE
+from textblend.comparison.cells import Cell, read_json, write_json
+from textblend.comparison.lineup import PAPER_MODELS, PAPER_TEACHERS, Lineup, line_up
+from textblend.comparison.standings import PYTORCH
+from textblend.config import TrainConfig
+from textblend.data.examples import Examples
+from textblend.data.options import ReadOptions
+from textblend.data.reader import read_labelled
+from textblend.units import parse_duration
+
+VECTORS = "sentence-transformers/all-MiniLM-L6-v2"
+SETTINGS = {"recipe": "paper", "preset": "small", "vectors": VECTORS}
+MODELS = (*PAPER_MODELS, "deep-cnn")
+BUDGET_SECONDS = 300.0
+TIMED_SET = "imdb"
+_NOTES = "benchmark.json"  # in a run's folder: the machine that trained it, and its timing
+
+
+def run_folder(work: Path, set_name: str, budget_seconds: float, seed: int) -> Path:
+    return work / set_name / f"paper-{budget_seconds:g}s-seed{seed}"
+
+
+def budgets(work: Path, set_name: str) -> list[float]:
+    """Those with which any of the set's cells is finished, shortest first."""
+    results = (work / set_name).glob("paper-*s-seed*/*/result.json")
+    return sorted({float(path.parts[-3].removeprefix("paper-").split("s-")[0]) for path in results})
+
+
+def finished_model(work: Path, set_name: str, seed: int, name: str) -> tuple[Path, float] | None:
+    """The file and test accuracy of a row, such as `lstm` or `blended-lstm`, if it is finished.
+
+    Of several, it is the one that had the most time to train.
+    """
+    for budget in reversed(budgets(work, set_name)):
+        cell = Cell(run_folder(work, set_name, budget, seed) / name)
+        if result := cell.read():
+            return cell.model, result["test"]
+    return None
+
+
+def _lineup(models: Sequence[str], budget_seconds: float = BUDGET_SECONDS, seed: int = 0) -> Lineup:
+    config = TrainConfig.from_dict({**SETTINGS, "time_budget": budget_seconds, "seed": seed})
+    return line_up(config, models, [name for name in PAPER_TEACHERS if name in models])
+
+
+def _read(path: Path) -> Examples:
+    return read_labelled([path], ReadOptions(text_columns=("text",), label_columns=("label",)))[1]
+
+
+def _note(folder: Path, **facts: object) -> None:
+    write_json(folder / _NOTES, read_json(folder / _NOTES) | facts)
+
+
+def train(options: argparse.Namespace) -> None:
+    from textblend.blending.word_vectors import open_vectors
+    from textblend.comparison.contest import Contest
+    from textblend.training.clock import Reporter
+
+    budget = options.time_budget or BUDGET_SECONDS
+    vectors = open_vectors(SETTINGS["vectors"], Reporter())
+    for name in options.sets:
+        examples, test = (_read(options.data / name / file) for file in (TRAIN_FILE, TEST_FILE))
+        for seed in options.seeds or SETS[name].seeds:
+            lineup = _lineup(options.models, budget, seed)
+            folder = run_folder(options.work, name, budget, seed)
+            contest = Contest(lineup, examples, test, folder, vectors=vectors)
+            for entry in lineup.entries:
+                before = Cell(folder / entry.name).read()
+                result = contest.fill(entry, Reporter())
+                if result != before:
+                    _note(folder, hardware=hardware())
+                notice(
+                    f"{name}, seed {seed}, {entry.name}: "
+                    f"validation {percent(result['validation'])}, test {percent(result['test'])}, "
+                    f"{result['seconds']:.0f} s{' (kept)' * (result == before)}"
+                )
+
+
+def _timed_budget(options: argparse.Namespace) -> float:
+    """The one asked for, or else the one with the most finished cells."""
+
+    def progress(budget: float) -> tuple[int, float]:
+        folder = run_folder(options.work, TIMED_SET, budget, 0)
+        return len(list(folder.glob("*/result.json"))), budget
+
+    found = budgets(options.work, TIMED_SET)
+    return options.time_budget or max(found, key=progress, default=BUDGET_SECONDS)
+
+
+def time_models(options: argparse.Namespace) -> None:
+    from textblend.comparison.report import write_report
+    from textblend.training.clock import Reporter
+
+    lineup = _lineup(options.models)
+    folder = run_folder(options.work, TIMED_SET, _timed_budget(options), 0)
+    if not Cell(folder / lineup.reference).read():
+        notice(f"Nothing to time: run python -m benchmarks.paper --sets {TIMED_SET} --seeds 0")
+        return
+    notice(f"{TIMED_SET}: timing the models in {folder}")
+    report = write_report(lineup, _read(options.data / TIMED_SET / TEST_FILE), folder, Reporter())
+    _note(folder, timing={**report, "hardware": hardware()})
+
+
+def _title(name: str, title: str) -> str:
+    return f"{title} ({LETTERS[name]})" if title in LETTERS else title
+
+
+def _figure(value: float | None) -> str:
+    return MISSING if value is None else str(value)
+
+
+def _accuracy(folders: Sequence[Path], name: str) -> str:
+    scores = [result["test"] for folder in folders if (result := Cell(folder / name).read())]
+    each = f" ({', '.join(map(percent, scores))})" if len(scores) > 1 else ""
+    return percent(mean(scores) if scores else None) + each
+
+
+def print_accuracy(options: argparse.Namespace) -> None:
+    work, entries = options.work, _lineup(options.models).entries
+    columns = [["Model", "fastText (the library)", *(_title(e.name, e.title) for e in entries)]]
+    machines = set()
+    for name in options.sets:
+        peer = peer_cell(work, name, "fasttext").read()
+        shown = [options.time_budget] if options.time_budget else budgets(work, name)
+        for budget in shown or [BUDGET_SECONDS]:
+            seeds = options.seeds or SETS[name].seeds
+            folders = [run_folder(work, name, budget, seed) for seed in seeds]
+            machines |= {read_json(folder / _NOTES).get("hardware") for folder in folders}
+            heading = f"{name}, {minutes(budget)}, {SETTINGS['preset']}"
+            ours = [_accuracy(folders, entry.name) for entry in entries]
+            columns.append([heading, percent(peer and peer["accuracy"]), *ours])
+        names = ["fasttext", *(entry.name for entry in entries)]
+        columns.append(["Paper", *(_figure(published(row, name)) for row in names)])
+    header, *rows = zip(*columns, strict=True)
+    print_table(
+        header,
+        rows,
+        "Test accuracy in %; with several seeds, the mean and then each seed. Headings give the "
+        "budget of each model and the preset. The paper's recipe, with word vectors derived from "
+        f"{VECTORS} in place of GloVe. The fastText library is tuned, and has no budget. "
+        f"Hardware: {'; '.join(sorted(filter(None, machines)) or [hardware()])}.\n",
+    )
+
+
+def _time_row(row: Result) -> list[str]:
+    return [
+        _title(row["name"], row["title"]),
+        f"{row['relative_time']:.{2 if row['relative_time'] >= 0.1 else 3}f}",
+        _figure(published(row["name"], "time") if row["runtime"] == PYTORCH else None),
+        f"{row['microseconds']:,.{0 if row['microseconds'] >= 100 else 1}f}",
+        f"{row['bytes'] / 1e6:.1f}",
+    ]
+
+
+def print_times(options: argparse.Namespace) -> None:
+    folder = run_folder(options.work, TIMED_SET, _timed_budget(options), 0)
+    timing = read_json(folder / _NOTES).get("timing")
+    if not timing:
+        notice("No times yet: run python -m benchmarks.paper --only timing")
+        return
+    print_table(
+        ["Model", "Time ÷ a-CNN", "Paper", "µs per text", "File, MB"],
+        map(_time_row, timing["rows"]),
+        f"{timing['n_timed']:,} {TIMED_SET} test texts, from raw text, {SETTINGS['preset']} "
+        "preset. PyTorch in float32 on one thread, but for the rows marked (tables), which use "
+        f"the table runtime. Hardware: {timing['hardware']}.",
+    )
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = make_parser("paper", __doc__, list(SETS))
+    parser.add_argument("--seeds", type=int, nargs="+", help="in place of each set's own")
+    parser.add_argument("--time-budget", type=parse_duration, help="for each model (default: 5m)")
+    parser.add_argument(
+        "--models",
+        nargs="+",
+        choices=MODELS,
+        default=MODELS,
+        help="kim-cnn is always added; lstm and awd-lstm bring their ensemble and blended rows",
+    )
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--only", choices=["training", "timing"], help="just this, and its table")
+    choice.add_argument("--finished", action="store_true", help="print what is finished, and stop")
+    options = parser.parse_args(arguments)
+    has_accuracy = options.only != "timing"
+    has_times = options.only == "timing" or (not options.only and TIMED_SET in options.sets)
+    if has_accuracy and not options.finished:
+        files = (TRAIN_FILE, TEST_FILE)
+        require_data(options.data / name / file for name in options.sets for file in files)
+        train(options)
+    if has_times and not options.finished:
+        require_data([options.data / TIMED_SET / TEST_FILE])
+        time_models(options)
+    if has_accuracy:
+        print_accuracy(options)
+    if has_times:
+        print_times(options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,42 @@
+"""What the stages of one run share."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from textblend.blending.corpus import Corpus
+from textblend.config import TrainConfig
+from textblend.training.clock import Clock
+
+MIN_VALID, MAX_VALID = 100, 20_000
+
+_MAX_VALID_LOGITS = 10_000_000
+_SAVING_SECONDS = 1.0
+
+
+@dataclass
+class Run:
+    """Each stage fills in its part of `plan`, or follows it if it is filled."""
+
+    plan: TrainConfig
+    clock: Clock
+    device: torch.device
+    finishing_seconds: float = 0.0  # what scoring and exporting a student takes
+
+    @property
+    def reserve(self) -> float:
+        """The time to leave for after the last training step."""
+        return self.finishing_seconds + _SAVING_SECONDS
+
+    def decide(self, **fields: Any) -> None:
+        self.plan = dataclasses.replace(self.plan, **fields)
+
+    def limit_validation(self, corpus: Corpus, affordable: int = MAX_VALID) -> Corpus:
+        most = min(max(affordable, MIN_VALID), MAX_VALID, _MAX_VALID_LOGITS // corpus.n_classes)
+        n_valid = min(self.plan.n_valid or most, len(corpus.valid))
+        if n_valid < len(corpus.valid):
+            self.clock.reporter.notice(f"Scoring on {n_valid:,} of the validation rows.")
+        self.decide(n_valid=n_valid)
+        return dataclasses.replace(corpus, valid=corpus.valid.first(n_valid))

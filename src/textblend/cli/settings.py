@@ -1,0 +1,93 @@
+"""One config from a file, a recipe and flags. Each of those overrides the one before."""
+
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from textblend.architectures import SIZE_KEYS
+from textblend.cli.output import notice
+from textblend.config import (
+    CONFIG_PARSERS,
+    PLAN_KEYS,
+    TrainConfig,
+    read_settings,
+    recipe_settings,
+)
+from textblend.errors import ConfigError
+
+_BALANCE: dict[str, Any] = {"class_weight": {}, "balanced_sampling": False}
+_REPLANNED = (
+    *("model", "teacher", "preset", "vectors", "time_budget"),
+    *("max_size", "max_latency", "teacher_sizes", "augment", "batch_size"),
+)
+_TEACHER_SIZES = "teacher_sizes"
+
+
+def merge_settings(
+    config: Path | None,
+    assignments: Sequence[str] | None,
+    defaults: Mapping[str, Any],
+    **flags: Any,
+) -> TrainConfig:
+    """`assignments` are those of --set, and a flag that is None was not given."""
+    given = _assigned(assignments or ()) | {k: v for k, v in flags.items() if v is not None}
+    if given.keys() & _BALANCE.keys():  # either flag replaces the config's choice of the other
+        given = _BALANCE | given
+    given = recipe_settings(given.pop("recipe", "default")) | given
+    stored = {**defaults, **(read_settings(config) if config else {})}
+    if config and config.suffix.lower() not in CONFIG_PARSERS:
+        settings = _replayed(config, TrainConfig.from_dict(stored), given)
+    else:
+        settings = TrainConfig.from_dict(_merged(stored, given))
+    if config and settings.fixes_steps():
+        notice(f"Following the steps fixed in {config}, whatever the data and the time they take.")
+    return settings
+
+
+def _replayed(path: Path, stored: TrainConfig, given: dict[str, Any]) -> TrainConfig:
+    base = stored.to_dict()
+    if given.get("model", stored.architecture.name) != stored.architecture.name:
+        base |= dict.fromkeys(SIZE_KEYS)
+    if given.get("teacher", stored.teacher) != stored.teacher:
+        base[_TEACHER_SIZES] = {}
+    afresh = TrainConfig.from_dict(_merged(base | dict.fromkeys(PLAN_KEYS), given))
+    keys = (*_REPLANNED, *SIZE_KEYS, *(stored.chosen or ()))
+    changed = [k for k in keys if k in given and getattr(afresh, k) != getattr(stored, k)]
+    if not changed:
+        return TrainConfig.from_dict(_merged(base, given))
+    notice(f"The plan in {path} is for another {changed[0].replace('_', ' ')}. Making a new one.")
+    return afresh
+
+
+def _merged(stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    sizes = stored.get(_TEACHER_SIZES), given.get(_TEACHER_SIZES)
+    if isinstance(sizes[0], dict) and isinstance(sizes[1], dict):
+        return {**stored, **given, _TEACHER_SIZES: sizes[0] | sizes[1]}
+    return {**stored, **given}
+
+
+def _assigned(assignments: Sequence[str]) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    teacher_sizes = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not (key and equals and text):
+            raise ConfigError(f"Write --set KEY=VALUE, such as n_filters=100, not {assignment!r}.")
+        key = key.replace("-", "_")
+        table, _, size = key.partition(".")
+        if table == _TEACHER_SIZES and size:
+            teacher_sizes[size] = _value(text)
+        else:
+            settings[key] = _value(text)
+    return _merged(settings, {_TEACHER_SIZES: teacher_sizes} if teacher_sizes else {})
+
+
+def _value(text: str) -> Any:
+    """TOML, in which a word needs no quotes and a list of numbers no brackets."""
+    is_list = re.fullmatch(r"\d+(\s*,\s*\d+)+", text)
+    try:
+        return tomllib.loads(f"value = {f'[{text}]' if is_list else text}")["value"]
+    except ValueError:
+        return text
