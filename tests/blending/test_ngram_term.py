@@ -3,10 +3,11 @@ import pytest
 import torch
 import toy
 
+from textblend.architectures import ARCHITECTURES
 from textblend.blending.mix import fit_mix
+from textblend.blending.networks import inputs_for, new_network
 from textblend.blending.ngrams import fit_ngrams
 from textblend.blending.results import finish_student
-from textblend.models.cnn import Cnn
 
 
 def fitted(n_labels, n_rows=None):
@@ -17,14 +18,19 @@ def fitted(n_labels, n_rows=None):
         return corpus, *fit_ngrams(corpus, stage, n_rows)
 
 
+def with_a_blind_network(corpus, ngrams):
+    torch.manual_seed(0)
+    inputs = inputs_for(ARCHITECTURES["cnn"], corpus, None, {"embedding_size": 4, "n_filters": 4})
+    network = new_network(inputs, corpus)
+    network.embedding.weight.data.zero_()
+    return finish_student("test", network, inputs, ngrams, corpus).result
+
+
 @pytest.mark.parametrize("n_labels", [2, 3, 4, 6, 17])
 def test_the_runtime_carries_the_linear_model(n_labels):
     corpus, ngrams, n_rows = fitted(n_labels)
     assert n_rows == len(corpus.train)
-    torch.manual_seed(0)
-    vectors = torch.randn(len(corpus.tokeniser.vocabulary), 4)
-    untrained = Cnn(vectors, widths=(2,), n_filters=4, n_classes=n_labels, dropout=0).eval()
-    result = finish_student("test", untrained, ngrams, corpus).result
+    result = with_a_blind_network(corpus, ngrams)
     assert result["with_ngrams"]
     assert result["accuracy"] >= 0.95
     assert result["int8_agreement"] >= 0.99
@@ -35,9 +41,7 @@ def test_the_linear_model_serves_other_tasks(task, rows):
     corpus = toy.corpus(rows(300), rows(100, seed=1), task=task)
     with toy.stage() as stage:
         ngrams, _ = fit_ngrams(corpus, stage, None)
-    vectors = torch.zeros(len(corpus.tokeniser.vocabulary), 4)
-    blind = Cnn(vectors, widths=(1,), n_filters=4, n_classes=corpus.n_classes, dropout=0).eval()
-    assert finish_student("test", blind, ngrams, corpus).result[corpus.task.metric] > 0.9
+    assert with_a_blind_network(corpus, ngrams)[corpus.task.metric] > 0.9
 
 
 def test_too_many_labels_get_no_table():

@@ -7,8 +7,8 @@ import toy
 
 import textblend
 from textblend.blending import pipeline
-from textblend.blending.recurrent_teacher import RecurrentTeacher
-from textblend.config import TrainConfig
+from textblend.blending.network_teacher import NetworkTeacher
+from textblend.config import PLAN_KEYS, TrainConfig
 from textblend.errors import DataError
 
 ROWS = toy.table(toy.examples(300))
@@ -36,7 +36,7 @@ def test_a_plan_cut_by_time_replays_to_the_same_weights(teacher, precision, tmp_
     )
     first = pipeline.train(ROWS, dataclasses.replace(config, ngram_rows=0), unlabelled=NEW_TEXTS)
     plan = first.info()["training"]["plan"]
-    assert [name for name, value in plan.items() if value is None] in ([], ["teacher_max_tokens"])
+    assert [name for name in PLAN_KEYS if plan[name] is None] == ["chosen"]
     torch.manual_seed(99)
     again = pipeline.train(ROWS, TrainConfig.from_dict(plan), unlabelled=NEW_TEXTS, spent=1e3)
     assert again.info()["training"]["plan"] == plan
@@ -52,8 +52,8 @@ def test_another_seed_gives_another_model_and_the_callers_generator_is_left_alon
 
 
 def test_a_bad_teacher_is_not_kept(monkeypatch):
-    true_logits = RecurrentTeacher.logits
-    monkeypatch.setattr(RecurrentTeacher, "logits", lambda self, texts: -true_logits(self, texts))
+    true_logits = NetworkTeacher.logits
+    monkeypatch.setattr(NetworkTeacher, "logits", lambda self, texts: -true_logits(self, texts))
     model = pipeline.train(ROWS, TrainConfig(teacher="bilstm", ngram_rows=0, **toy.QUICK))
     assert model.info()["training"]["kept"] == "student alone"
     assert np.mean(np.array(model.predict(NEW_TEXTS)) == NEW_LABELS) >= 0.95

@@ -3,7 +3,6 @@ import shutil
 import socket
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -14,6 +13,7 @@ from transformers import PreTrainedTokenizerFast, T5Config, T5Model, ViTConfig, 
 from textblend.blending import pretrained
 from textblend.blending.transformer_teacher import TransformerTeacher
 from textblend.errors import TeacherError
+from textblend.inference.encoder import Encoder
 from textblend.training.clock import Clock, Reporter
 
 CLOCK = Clock(1e6, Reporter())
@@ -67,8 +67,7 @@ def test_other_spellings_become_wordpiece(splitter, decoder, tokens):
     backend = Tokenizer(models.WordLevel({token: i for i, token in enumerate(tokens)}))
     backend.pre_tokenizer, backend.decoder = splitter, decoder
     tokeniser = PreTrainedTokenizerFast(tokenizer_object=backend)
-    teacher = TransformerTeacher("tiny", SimpleNamespace(config=None), tokeniser, CPU)
-    assert teacher.pieces() == ["a", "café", "##ing"]
+    assert Encoder(None, tokeniser).pieces() == ["a", "café", "##ing"]
 
 
 @pytest.mark.parametrize("lost", ["config.json", "model.safetensors", "tokenizer*"])

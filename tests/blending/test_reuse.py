@@ -2,21 +2,16 @@
 
 import dataclasses
 import errno
-import gzip
-import json
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 import toy
 
 import textblend
 from textblend.blending import pipeline, transfer
-from textblend.blending.teacher_file import load_teacher
 from textblend.config import TrainConfig
-from textblend.errors import DataError, ModelFileError, TeacherError
+from textblend.errors import DataError, TeacherError
 from textblend.training import clock
 from textblend.training.checkpoints import Checkpoints
 
@@ -103,26 +98,15 @@ def test_a_saved_teacher_teaches_as_it_did(teacher, tmp_path):
     assert "teacher was trained on" not in reporter.text
     assert second.info()["training"]["kept"] == "blended student"
     assert toy.weights(second, tmp_path) == toy.weights(first, tmp_path)
-    with pytest.raises(ModelFileError, match="teacher"):
-        textblend.load(path)
-
-
-@pytest.mark.parametrize("architecture", ["bilstm", "transformer"])
-def test_a_teacher_of_format_1_still_gives_its_logits(architecture, corpus, tmp_path):
-    folder, path = Path(__file__).parent, tmp_path / "t.tblend"
-    path.write_bytes(gzip.decompress((folder / f"format1-{architecture}.tblend.gz").read_bytes()))
-    expected = json.loads((folder / "format1-teachers.json").read_bytes())[architecture]
-    saved = load_teacher(path, torch.device("cpu"), clock.Clock(1e6, toy.Notices()))
-    saved.teacher.prepare(corpus, precision="float32", seed=0)
-    saved.adopt(corpus, toy.Notices())
-    logits = saved.teacher.logits(list(expected)).numpy()
-    assert logits == pytest.approx(np.array(list(expected.values())), abs=1e-3)
+    saved = textblend.load(path)
+    assert saved.architecture == ("bilstm" if teacher == "bilstm" else "transformer")
+    assert saved.labels == first.labels
 
 
 def test_a_saved_teacher_on_other_data(tmp_path):
     path = tmp_path / "t.tblend"
     plan = {**toy.QUICK, "alone_steps": 1, "ngram_rows": 0, "soft_weight": 1.0, "teacher_steps": 80}
-    student = pipeline.train(ROWS, TrainConfig(teacher="bilstm", **plan), teacher_output=path)
+    pipeline.train(ROWS, TrainConfig(teacher="bilstm", **plan), teacher_output=path)
     config, notices = TrainConfig(teacher=str(path), seed=1, **plan), toy.Notices()
     two = [(f"{text} hmm" * (i % 2) or text, x) for i, (text, x) in enumerate(toy.examples(300))]
     model = pipeline.train(toy.table([r for r in two if r[1] != "apple"]), config, reporter=notices)
@@ -133,9 +117,6 @@ def test_a_saved_teacher_on_other_data(tmp_path):
         pipeline.train(toy.table([*two, ("so sweet", "pear")]), config)
     with pytest.raises(TeacherError, match="the data's is score"):
         pipeline.train(toy.table(toy.scored(30), task="score"), config)
-    student.save(path)
-    with pytest.raises(TeacherError, match="--from"):
-        pipeline.train(ROWS, config)
 
 
 def test_a_model_learns_a_new_label_and_script_and_keeps_the_old():

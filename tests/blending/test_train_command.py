@@ -9,9 +9,10 @@ import toy
 from typer.testing import CliRunner
 
 import textblend
-from textblend.cli import train as command
+from textblend.cli import inputs
 from textblend.cli.app import app
 from textblend.cli.results import verdict
+from textblend.cli.settings import merge_settings
 
 
 @pytest.fixture
@@ -54,6 +55,12 @@ def test_train_shows_what_blending_bought_and_its_plan_replays(run):
         ("absent.csv -o m.tblend", "absent.csv"),
         ("data.csv -o m.tblend --time-budget 10", "90s, 10m"),
         ("data.csv -o m.tblend --model rnn", "model must be 'cnn'"),
+        ("data.csv -o m.tblend --set hidden_sizes=8", "cnn has no size 'hidden_sizes'"),
+        ("data.csv -o m.tblend --model lstm --max-size 1MB", "for one student"),
+        ("data.csv -o m.tblend --ensemble", "no teacher to make an ensemble"),
+        ("data.csv -o m.tblend --vectors absent.vec", "absent.vec"),
+        ("data.csv -o m.tblend --model vdcnn --vectors more.txt", "reads characters"),
+        ("data.csv -o more.txt --vectors more.txt", "is the vectors file"),
         ("data.csv -o m.tblend --config absent.toml", "absent.toml"),
         ("data.csv -o m.tblend --save-teacher data.csv", "is the data file"),
         ("data.csv -o m.tblend --save-teacher ./m.tblend", "different names"),
@@ -132,8 +139,35 @@ def test_other_tasks_go_from_a_file_to_evaluate(run, tmp_path, rows, flags, metr
     assert json.loads(run("evaluate m.tblend b.jsonl --json").stdout)[metric] > 0.9
 
 
+@pytest.mark.parametrize("weight", ["", "--set teacher_weight=tune"])
+def test_the_paper_recipe_gives_its_ensemble(run, weight):
+    steps = " ".join(f"--set {stage}_steps=40" for stage in ("alone", "teacher", "student"))
+    line = f"train data.csv --recipe paper {steps} --set n_filters=8"
+    done = run(f"{line} -o both.tblend --ensemble --save-teacher teacher.tblend {weight}")
+    assert "ensemble (kept)" in done.stdout, done.stderr
+    assert run(f"{line} -o student.tblend").exit_code == 0
+    both, teacher, student = (textblend.load(f"{n}.tblend") for n in ("both", "teacher", "student"))
+    assert (teacher.architecture, student.architecture) == ("lstm", "kim-cnn")
+    record = both.info()["training"]
+    assert record["plan"]["n_scored"] == record["n_train"]
+    gamma, texts = record["results"][-1]["teacher_weight"], ["my refund", "reset the parcel"]
+    assert (gamma == 0.4) == (not weight)
+    expected = gamma * teacher.predict_proba(texts) + (1 - gamma) * student.predict_proba(texts)
+    assert both.predict_proba(texts) == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_saved_model_keeps_its_shape_and_tells_of_its_seed(run):
+    assert run("train data.csv -o m.tblend --config quick.json --teacher none").exit_code == 0
+    assert (
+        "keeps its n_filters" in run("train data.csv -o n --from m.tblend --set n_filters=3").stderr
+    )
+    taught = "train data.csv -o n.tblend --config quick.json --teacher m.tblend"
+    assert "trained with --seed 3" in run(f"{taught} --seed 4").stderr
+    assert "--seed" not in run(taught).stderr
+
+
 def test_a_missing_extra_is_named(run, monkeypatch):
-    monkeypatch.setattr(command, "find_spec", lambda name: None)
+    monkeypatch.setattr(inputs, "find_spec", lambda name: None)
     assert 'pip install ".[train]"' in run("train data.csv -o m.tblend").stderr
 
 
@@ -158,7 +192,8 @@ def test_the_verdict(blended, words):
 def test_a_new_budget_or_teacher_drops_a_models_plan_but_not_its_settings(run, tmp_path):
     assert run("train data.csv -o m.tblend --config quick.json --teacher none").exit_code == 0
     path = tmp_path / "m.tblend"
-    assert command._settings(path, teacher="none", seed=1).alone_steps == toy.QUICK["alone_steps"]
+    same = merge_settings(path, None, {}, teacher="none", seed=1)
+    assert same.alone_steps == toy.QUICK["alone_steps"]
     for flags in ({"time_budget": 3600}, {"teacher": "bilstm"}):
-        settings = command._settings(path, **flags)
+        settings = merge_settings(path, None, {}, **flags)
         assert (settings.alone_steps, settings.n_filters) == (None, toy.QUICK["n_filters"])

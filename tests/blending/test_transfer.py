@@ -6,9 +6,12 @@ import toy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from textblend.architectures import ARCHITECTURES
 from textblend.blending.augment import Augmenter
+from textblend.blending.lessons import Lessons
+from textblend.blending.networks import inputs_for
 from textblend.blending.transfer import build_transfer_set
-from textblend.blending.vectors import nearest, student_embeddings
+from textblend.blending.vectors import StartingVectors, nearest
 from textblend.text.tokeniser import Tokeniser
 from textblend.text.vocabulary import build_vocabulary
 
@@ -34,9 +37,11 @@ def lessons(corpus, seconds=1e6, **options):
     embeddings = torch.randn(len(corpus.tokeniser.vocabulary), 8)
     options = {"n_scored": None, "augment": True, "seed": 0, **options}
     with toy.stage(seconds) as stage:
-        return build_transfer_set(
-            Fingerprinter(corpus.tokeniser), corpus, embeddings, stage, **options
-        )
+        teacher = Fingerprinter(corpus.tokeniser)
+        transfer = build_transfer_set(teacher, corpus, embeddings, stage, **options)
+    inputs = inputs_for(ARCHITECTURES["cnn"], corpus, None, {})
+    tokens = [inputs.encode(transfer.texts)]
+    return Lessons.build(corpus, inputs, tokens, transfer.rows, transfer.logits)
 
 
 @pytest.mark.parametrize("n_scored", [0, 10, 61, 5000])
@@ -44,7 +49,7 @@ def test_student_and_teacher_see_the_same_texts(corpus, n_scored):
     made = lessons(corpus, n_scored=n_scored)
     read = made.logit_rows > 0
     assert made.n_scored == read.sum() == n_scored
-    sequences = made.tokens.sequences(1000)
+    sequences = made.inputs.sequences(made.tokens)
     for row in read.nonzero()[0]:
         assert made.teacher_logits[made.logit_rows[row]].tolist() == fingerprint(sequences[row])
     assert (made.logit_rows[61:] >= 0).all()
@@ -53,7 +58,7 @@ def test_student_and_teacher_see_the_same_texts(corpus, n_scored):
 
 def test_without_augmentation_only_real_texts_are_read(corpus):
     made = lessons(corpus, augment=False)
-    assert (made.logit_rows > 0).tolist() == [*(corpus.train.tokens.lengths <= 20), True, True]
+    assert (made.logit_rows > 0).tolist() == [True] * 63
     assert sorted(made.tokens.lengths[61:]) == [2, 16]  # the long one was cropped
 
 
@@ -99,7 +104,8 @@ def test_embeddings_keep_the_teachers_geometry():
     torch.manual_seed(0)
     vectors = torch.randn(50, 12) + 5
     vectors[26:] = vectors[2:26] + 1e-4 * torch.randn(24, 12)  # each word gets a near twin
-    embeddings = student_embeddings(vectors, n_words=60, size=16)
+    words = list(map(str, range(60)))
+    embeddings = StartingVectors(words, vectors, are_given=False).embeddings(words, 16)
     assert nearest(embeddings[2:50], 1)[:24, 0].tolist() == list(range(24, 48))
     assert not embeddings[50:].any()
     assert not embeddings[:2].any()

@@ -11,7 +11,6 @@ import pytest
 import textblend
 from textblend.cli import main
 from textblend.evaluation import scores
-from textblend.runtime import container
 
 STORED = Path(__file__).parent.parent / "runtime"
 SINGLE, MULTI, SCORE = (STORED / f"format1{task}.tblend" for task in ("", "-multi", "-score"))
@@ -92,14 +91,3 @@ def test_a_score_is_read_from_the_column_it_was_trained_on(run, monkeypatch):
 def test_info_shows_thresholds_only_where_there_are_some(run):
     assert "0.56, 0.22, 0.17" in run("info", MULTI)[0]
     assert "Thresholds" not in run("info", SCORE)[0]
-
-
-def test_info_describes_a_teacher_and_evaluate_refuses_it(run):
-    facts = {"role": "teacher", "architecture": "transformer", "name": "[red]\x1b", "task": "multi"}
-    facts["labels"] = ["a", "b"]
-    container.write("t.tblend", facts | {"tokeniser": "long"}, {"weight": np.zeros(3)})
-    assert run("info", "t.tblend", "--json")[0] == {"format_version": 1, **facts}
-    shown, notices = run("info", "t.tblend")
-    assert r"[red]\u001b" in shown
-    assert "--teacher" in notices
-    assert "--teacher" in run("evaluate", "t.tblend", "in.csv", code=1)[1]

@@ -20,24 +20,24 @@ from textblend.errors import ModelFileError
 from textblend.runtime import container
 from textblend.runtime.encoding import encode_texts
 from textblend.runtime.kernels import available_kernels
-from textblend.runtime.model import Model
 from textblend.runtime.quantise import dequantise
+from textblend.runtime.table_model import TableModel
 
 STORED = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.tblend"))]
-TEACHER = container.pack({"role": "teacher"}, {"weight": np.ones((2, 2), np.float32)})
+NO_MODEL = container.pack({"architecture": "ensemble"}, {"weight": np.ones((2, 2), np.float32)})
 PROBES = ["", " ".join(CORPUS), "refund ! " * 200]
 TEXT_SEEDS = [*CORPUS, " ".join(CORPUS), "ab 1! " * 120]  # some longer than a kernel reads at once
 SEEDS = {
-    "model_bytes": [*STORED, TEACHER],
+    "model_bytes": [*STORED, NO_MODEL],
     "model_structure": [bytes([base, 0, change]) for base in range(7) for change in range(4)],
     "text": [bytes([index]) + text.encode() for index in range(3) for text in TEXT_SEEDS],
 }
 
-KEYS = ["role", "task", "thresholds", "labels", "label_type", "student", "training", "widths"]
+KEYS = ["members", "task", "thresholds", "labels", "label_type", "student", "training", "widths"]
 VALUES = [  # as JSON, since Python cannot write them all
     *map(json.dumps, [None, True, -1, 0, 1, 2, 3, 8, 9, 0.5, 1.0, np.nan]),
     *["1e999", "[]", "{}", "[1]", "[1,2,3]", "[0.5,0,1]", "[[]]"],
-    *(f'"{word}"' for word in ["", "single", "multi", "score", "teacher", "int", r"\ud800"]),
+    *(f'"{word}"' for word in ["", "single", "multi", "score", "ensemble", "int", r"\ud800"]),
     *(f"[{digits}]" for digits in ["9" * 400, "9" * 5000]),
     *("[" * depth + "]" * depth for depth in (25, 600, 5000)),
 ]
@@ -74,7 +74,7 @@ def model_bytes(data):
 def model_structure(data):
     """A stored file with some of its parts changed, under a valid checksum."""
     choose = Choices(data)
-    metadata, tensors = container.unpack(choose.among([*STORED, *STORED, TEACHER]))
+    metadata, tensors = container.unpack(choose.among([*STORED, *STORED, NO_MODEL]))
     retype = [choose.among(STORED_TYPES) for _ in range(2)] if choose.byte() > 230 else None
     while choose.data:
         change = choose.among([_change_value, _change_tensor, _change_piece, _resize])
@@ -120,7 +120,7 @@ def twins(index):
     ][index]
     weights = random_weights(n_tokens=len(vocabulary), **shape)
     contents = make_model(weights, task=task, vocabulary=vocabulary)._contents()
-    return [Model(*contents, kernel=kernel) for kernel in available_kernels()]
+    return [TableModel(*contents, kernel=kernel) for kernel in available_kernels()]
 
 
 def _load_and_use(data):
@@ -129,9 +129,6 @@ def _load_and_use(data):
         file.write(data)
     path = Path(file.name)
     try:
-        with suppress(ModelFileError):
-            json.dumps(container.read_metadata(path), allow_nan=False)
-            container.read(path, teacher=True)
         kernels = available_kernels()
         model = textblend.load(path, kernel=kernels[sum(data[-32:]) % len(kernels)])
     except ModelFileError as error:

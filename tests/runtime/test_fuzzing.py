@@ -11,7 +11,7 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_a_file_with_changed_bytes_is_refused_or_works():
     rng = random.Random(0)
     for _ in range(150):
-        data = bytearray(rng.choice([*fuzzing.STORED, fuzzing.TEACHER]))
+        data = bytearray(rng.choice([*fuzzing.STORED, fuzzing.NO_MODEL]))
         end = rng.choice([len(data), 8 + int.from_bytes(data[:8], "little")])
         for _ in range(rng.choice([1, 1, 5])):
             data[rng.randrange(end)] = rng.choice([rng.randrange(256), *b'0129"[{'])

@@ -6,6 +6,7 @@ import threading
 import tracemalloc
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -19,7 +20,6 @@ from textblend.runtime import container
 from textblend.runtime.kernels import available_kernels
 
 FORMAT_1 = Path(__file__).with_name("format1.tblend")
-TEACHER = {"role": "teacher", "architecture": "transformer", "task": "single", "labels": ["a", "b"]}
 
 
 @pytest.fixture
@@ -145,7 +145,7 @@ def test_metadata_that_json_cannot_spell_is_refused(tmp_path, number):
     text = f'{{"format_version": 1, "training": {{"loss": {number}}}}}'
     safetensors.numpy.save_file({}, tmp_path / "model", {"textblend": text})
     with pytest.raises(ModelFileError, match="damaged"):
-        container.read_metadata(tmp_path / "model")
+        container.read(tmp_path / "model")
 
 
 def test_too_many_labels_are_refused(load_bytes):
@@ -183,34 +183,34 @@ def test_a_small_file_cannot_ask_for_huge_tables():
         make_model(weights)
 
 
-def test_a_teacher_is_written_and_read_without_copies_and_is_not_a_model(tmp_path):
-    path, tensors = tmp_path / "teacher.tblend", {"weight": np.arange(10**6), "step": np.array(7)}
+def test_a_large_file_is_written_and_read_without_copies(tmp_path):
+    path, tensors = tmp_path / "large.tblend", {"weight": np.arange(10**6), "step": np.array(7)}
     tracemalloc.start()
-    container.write(path, TEACHER, tensors)
-    with pytest.raises(ModelFileError, match=r"teacher.tblend: it is a saved teacher.* --teacher"):
-        textblend.load(path)
-    assert container.read_metadata(path) == TEACHER | {"format_version": 1}
-    assert tracemalloc.get_traced_memory()[1] < 1e6  # of 8 MB
-    found = container.read(path, teacher=True)[1]
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 9e6
+    try:
+        container.write(path, {}, tensors)
+        assert tracemalloc.get_traced_memory()[1] < 1e6  # of 8 MB
+        with mock.patch.object(container, "_MAPPED_BYTES", 0):
+            found = container.read(path)[1]
+        assert tracemalloc.get_traced_memory()[1] < 9e6
+    finally:
+        tracemalloc.stop()
     np.testing.assert_equal(found, tensors)
 
 
-def test_only_a_whole_teacher_is_read_as_one(tmp_path):
-    data = container.pack(TEACHER, {"weight": np.zeros(100)})
+@pytest.mark.parametrize("mapped_bytes", [0, 10**9])
+def test_only_a_whole_file_is_read_whether_mapped_or_not(tmp_path, monkeypatch, mapped_bytes):
+    monkeypatch.setattr(container, "_MAPPED_BYTES", mapped_bytes)
+    data = container.pack({}, {"weight": np.zeros(100)})
     end = 8 + int.from_bytes(data[:8], "little")
     retyped = data[8:end].replace(b'"U8"', b'"F8_E4M3"')
-    for wrong, message in [
-        (FORMAT_1.read_bytes(), "not a saved teacher"),
-        (data[:-1], "damaged"),
-        (len(retyped).to_bytes(8, "little") + retyped + data[end:], "damaged"),
-        (data[:-99] + b"x" + data[-98:], "damaged"),
+    for wrong in [
+        data[:-1],
+        len(retyped).to_bytes(8, "little") + retyped + data[end:],
+        data[:-99] + b"x" + data[-98:],
     ]:
         (tmp_path / "file").write_bytes(wrong)
-        with pytest.raises(ModelFileError, match=message):
-            container.read(tmp_path / "file", teacher=True)
+        with pytest.raises(ModelFileError, match="damaged"):
+            container.read(tmp_path / "file")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs pipes, modes and any bytes in a name")

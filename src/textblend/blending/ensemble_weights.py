@@ -61,7 +61,7 @@ def tune_weights(
 
     Each of `outputs`, probabilities or scores, and `targets` are (n_rows, n_labels). The loss is
     convex, so weight moves from the member that helps least to the one that helps most, as far as
-    pays, until no move does. Members that are alike keep equal weights.
+    pays, until no move does. The weights start equal.
     """
     counted = targets > 0 if task == "single" else np.ones(targets.shape, np.bool_)
     members = np.array([found[counted] for found in outputs], np.float64)

@@ -37,9 +37,11 @@ class Encoder:
         return min(_MAX_TOKENS, positions - 2) if positions > 0 else _MAX_TOKENS
 
     def try_out(self) -> None:
-        """Raises whatever the model does if it cannot read a text."""
+        """Raises whatever the model does if it cannot read a text, or its tokeniser's last word."""
+        added = self.tokeniser.added_tokens_decoder  # real models may lack vectors for a few
+        highest = max(set(self.tokeniser.get_vocab().values()) - set(added), default=0)
         with torch.no_grad():
-            token_ids = torch.tensor([self.tokeniser("a a")["input_ids"]])
+            token_ids = torch.tensor([[*self.tokeniser("a a")["input_ids"], highest]])
             network = TransformerClassifier(self.body, n_classes=2)
             network(token_ids, torch.ones_like(token_ids, dtype=torch.bool))
 

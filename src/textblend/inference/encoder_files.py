@@ -25,7 +25,7 @@ MODEL_OPTIONS: dict[str, Any] = {"dtype": torch.float32, "attn_implementation": 
 _LOCAL: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 # An adapter or an index would send transformers to other files.
 _DATA_FILE = re.compile(
-    r"(?!adapter_|.*\.index\.)\w[\w.-]*\.(codes|json|model|safetensors|spm|txt)", re.ASCII
+    r"(?!adapter_|.*\.index\.)\w[\w.-]{0,99}\.(codes|json|model|safetensors|spm|txt)", re.ASCII
 )
 _WEIGHTS = "model.safetensors"
 _LAYER_COUNT = re.compile("(n|num)_.*(layers?|groups?)|.*coder_layers")

@@ -126,7 +126,7 @@ def _read_network(inputs: Inputs, n_classes: int, reader: TensorReader) -> Netwo
         weight = reader.take(_WEIGHTS + name, dtype, *wanted.shape)
         is_variance = name.endswith("running_var")
         require(not is_variance or weight.min() >= 0, f"the tensor {name} is out of range")
-        state[name] = torch.from_numpy(np.require(weight, requirements="AW"))
+        state[name] = torch.from_numpy(np.require(weight, requirements=["A", "W"]))
     reader.finish()
     network.load_state_dict(state, assign=True)
     return network.requires_grad_(False).eval()

@@ -80,12 +80,6 @@ def read(path: str | os.PathLike[str]) -> tuple[Metadata, Tensors]:
             return metadata, _verified(text, safetensors.numpy.load(header + file.read()))
 
 
-def read_metadata(path: str | os.PathLike[str]) -> Metadata:
-    """The metadata alone, which is quick at any size and so is not held to the checksum."""
-    with loading(path), Path(path).open("rb") as file:
-        return _read_header(file)[2]
-
-
 @contextmanager
 def loading(path: str | os.PathLike[str]) -> Iterator[None]:
     """Name `path` in any failure to read or accept it."""

@@ -270,9 +270,3 @@ def _check_texts(texts: Iterable[object], first_position: int) -> None:
                 f"The text at position {position} is {text!r:.40} ({type(text).__name__}), "
                 'not a str. Pass "" for a missing text.'
             ) from None
-
-
-def load(path: str | os.PathLike[str]) -> Model:
-    import textblend
-
-    return textblend.load(path)
