@@ -32,7 +32,7 @@ demo: install
 		--text "The app freezes whenever I upload a photo"
 
 test: install
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
