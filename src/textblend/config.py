@@ -145,8 +145,8 @@ class TrainConfig:
             raise ConfigError(
                 f"--max-size and --max-latency are for one student: {', '.join(SEARCHED_MODELS)}."
             )
-        if self.chosen:
-            self.settled()
+        if self.chosen and self.settled().soft_weight == TUNE and self.teacher != "none":
+            raise ConfigError(f"With chosen settings, soft_weight cannot be {TUNE!r}.")
 
     @classmethod
     def from_dict(cls, settings: Mapping[str, Any]) -> Self:

@@ -33,6 +33,9 @@ def tiny(name, vocabulary=VOCABULARY, **changes):
     for parameter in network.parameters():
         if not parameter.any():
             nn.init.normal_(parameter, std=0.1)
+    for module in network.modules():
+        if isinstance(module, nn.BatchNorm1d) and name == "dense-cnn":
+            module.running_var.fill_(0.1)  # or its many narrow layers leave no trace of the text
     return network.eval()
 
 

@@ -142,3 +142,11 @@ def test_dense_cnn_pools_as_caffe_does():
         lengths.append(sequence.shape[1])
     assert lengths == [50, 25, 12, 6, 3, 1, 1]
     assert halve(torch.arange(6.0).view(1, 6, 1)).flatten().tolist() == [1, 3, 4.5]
+
+
+def test_a_saved_kim_cnn_is_not_shrunk_by_its_bound():
+    network = tiny("kim-cnn")
+    network.head.weight.data *= 20
+    again = type(network).from_weights(network.weights())
+    again.constrain()
+    assert_close(again.head.weight, network.head.weight)

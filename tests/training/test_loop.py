@@ -6,6 +6,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from textblend.architectures import Sizes
 from textblend.errors import TextBlendError
 from textblend.models.cnn import Cnn
 from textblend.training import device
@@ -62,7 +63,7 @@ def train(network, loss, **options):
             network,
             training_batches(20, encode, batch_size=4, seed=0),
             loss,
-            sparse_adam(network, rate=0.1, embedding_rate=0.1),
+            sparse_adam(network, rate=0.1, embedding_rate=0.1, weight_decay=0.0),
             Schedule(stage, max_steps=5),
             **options,
         )
@@ -70,7 +71,7 @@ def train(network, loss, **options):
 
 @pytest.fixture
 def network():
-    return Cnn(torch.randn(10, 4), widths=(2,), n_filters=4, n_classes=2, dropout=0.0)
+    return Cnn(Sizes(embedding_size=4, widths=(2,), n_filters=4), [""] * 10, n_classes=2)
 
 
 def test_the_best_validated_weights_are_kept(network):

@@ -107,9 +107,11 @@ def _first_texts(texts: list[str], most: int) -> list[str]:
     return texts[: sum(1 for _ in takewhile(lambda cost: cost <= most, costs)) + 1]
 
 
-def corpus_vocabulary(texts: list[str], pieces: Sequence[str], max_size: int) -> list[str]:
+def corpus_vocabulary(
+    texts: list[str], pieces: Sequence[str], max_size: int, min_count: int = 2
+) -> list[str]:
     counted = _first_texts(texts, _VOCABULARY_CHARACTERS)
-    return build_vocabulary(counted, pieces=pieces, max_size=max_size)
+    return build_vocabulary(counted, pieces=pieces, max_size=max_size, min_count=min_count)
 
 
 def build_corpus(
@@ -128,7 +130,9 @@ def build_corpus(
     unlabelled = rng.sample(unlabelled, len(unlabelled))
     train_weights, valid_weights, draws = weigh(train, valid, config)
 
-    vocabulary = corpus_vocabulary(train.texts + unlabelled, pieces, config.vocabulary_size)
+    vocabulary = corpus_vocabulary(
+        train.texts + unlabelled, pieces, config.vocabulary_size, config.architecture.min_count
+    )
     tokeniser = Tokeniser(_extended(known_vocabulary, vocabulary))
     outputs = Outputs.of(train, start)
 

@@ -138,11 +138,12 @@ def train_further(
             )
         return lessons.loss(found, rows, temperature=_TEMPERATURE)
 
-    max_steps = max(2 * _EPOCHS * n_new // _BATCH_SIZE, _MIN_STEPS)
+    batch_size = config.batch_size or _BATCH_SIZE
+    max_steps = max(2 * _EPOCHS * n_new // batch_size, _MIN_STEPS)
     schedule = Schedule(stage, max_steps=max_steps, steps=config.alone_steps)
     fit(
         network,
-        lessons.batches(batch_size=_BATCH_SIZE, seed=config.seed),
+        lessons.batches(batch_size=batch_size, seed=config.seed),
         loss,
         sparse_adam(
             network, rate=_RATE, embedding_rate=_EMBEDDING_RATE, weight_decay=config.weight_decay

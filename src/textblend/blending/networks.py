@@ -32,7 +32,6 @@ _BATCH_SIZE, _TRANSFER_BATCH_TOKENS = 32, 4096
 _TRANSFER_EPOCHS = 6
 _TRANSFER_RATE = 1.5  # times the usual one
 _TRANSFER_DROPOUT = 0.1  # times the usual one: a transfer set leaves little to overfit
-_TRANSFER_VECTOR_RATE = 4e-4  # low, so that words in the lessons stay comparable with the others
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,10 +42,12 @@ class _Pace:
     rate: float = 2e-3
     embedding_rate: float = 5e-3  # from random vectors
     vector_rate: float = 1e-3  # from pretrained ones
+    # On a transfer set it is low, so that words in the lessons stay comparable with the others.
+    transfer_vector_rate: float = 4e-4
 
 
 _PACES = {
-    "kim-cnn": _Pace(epochs=12),
+    "kim-cnn": _Pace(epochs=12, vector_rate=4e-3),
     "deep-cnn": _Pace(epochs=10),
     "lstm": _Pace(epochs=15, rate=3e-3),
     "bilstm": _Pace(epochs=15, rate=3e-3),
@@ -54,7 +55,7 @@ _PACES = {
     "dense-cnn": _Pace(epochs=15),
     "char-cnn": _Pace(epochs=30, rate=1e-3),
     "vdcnn": _Pace(epochs=20),
-    "fasttext": _Pace(epochs=15, rate=2e-2, embedding_rate=2e-2, vector_rate=2e-2),
+    "fasttext": _Pace(epochs=15, rate=2e-2, embedding_rate=2e-2, vector_rate=2e-2, transfer_vector_rate=8e-3),
 }
 
 
@@ -130,7 +131,7 @@ def fit_network(
             pace,
             epochs=_TRANSFER_EPOCHS,
             rate=_TRANSFER_RATE * pace.rate,
-            vector_rate=pace.vector_rate * _TRANSFER_VECTOR_RATE / _Pace.vector_rate,
+            vector_rate=pace.transfer_vector_rate,
         )
         length = lessons.tokens.lengths.clip(inputs.padded_length, inputs.max_length).mean() + 1
         batch_size = int(np.clip(min(_TRANSFER_BATCH_TOKENS / length, n_rows / 200), 32, 128))

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 import textblend
+from textblend.architectures import ARCHITECTURES
 from textblend.blending.corpus import Corpus, build_corpus
 from textblend.blending.fingerprint import fingerprint
 from textblend.blending.further import completed, shape_of, train_further, unmarked_labels
@@ -28,7 +29,7 @@ from textblend.blending.teaching import (
     train_teacher,
 )
 from textblend.blending.word_vectors import WordVectors, open_vectors
-from textblend.config import TrainConfig
+from textblend.config import TUNE, TrainConfig
 from textblend.data.examples import Examples
 from textblend.errors import ConfigError, TextBlendError
 from textblend.runtime.model import Label, Model
@@ -80,7 +81,7 @@ def train(
         with torch.random.fork_rng(devices=[0] if run.device.type == "cuda" else []):
             if start:
                 return _train_further(run, start, *splits, unlabelled, unmarked)
-            return _train(run, *_set_up(run, *splits, unlabelled, vectors), teacher_output)
+            return _train(run, *set_up(run, *splits, unlabelled, vectors), teacher_output)
     except torch.OutOfMemoryError as error:
         raise TextBlendError(
             "The GPU is out of memory. Pass a smaller --teacher or --preset small, "
@@ -93,12 +94,23 @@ def _check(config: TrainConfig, start: Model | None, teacher_output: Path | None
         raise ConfigError("A model is trained further on the labels alone, with no teacher.")
     if start and (config.has_limits or config.vectors):
         raise ConfigError("A model that is trained further keeps its shape and its word vectors.")
+    if start and (kept := _other_shape(config, start)):
+        raise ConfigError(f"A model that is trained further keeps its {kept}.")
+    networks = [ARCHITECTURES.get(name) for name in (config.architecture.name, config.teacher)]
+    if config.vectors and not any(network and network.reads == "tokens" for network in networks):
+        raise ConfigError(f"{config.model} reads characters, so it has no use for --vectors.")
     if config.teacher == "none" and (teacher_output or config.ensemble):
         wish = "save" if teacher_output else "make an ensemble with"
         raise ConfigError(f"This run has no teacher to {wish}. Name one with --teacher.")
 
 
-def _set_up(
+def _other_shape(config: TrainConfig, start: Model) -> str | None:
+    """A setting that the saved model has another value of."""
+    shape = shape_of(start)
+    return next((key for key in shape if getattr(config, key) not in (None, shape[key])), None)
+
+
+def set_up(
     run: Run,
     examples: Examples,
     valid: Examples,
@@ -110,6 +122,8 @@ def _set_up(
     if run.plan.vectors and not source:
         source = open_vectors(run.plan.vectors, clock.reporter, clock)
     teacher = open_teacher(run, examples.texts)
+    if not teacher and run.plan.soft_weight == TUNE:
+        clock.reporter.notice("With no teacher, there is no soft_weight to tune.")
     with clock.stage("Building the vocabulary"):
         pieces = source.pieces(run.plan.vocabulary_size) if source else []
         pieces = pieces or (teacher.pieces() if teacher else [])
@@ -145,7 +159,7 @@ def _train(
 
     if not run.plan.has_limits:  # the shape is known, and finishing it shows what time to reserve
         train_alone(_EARLY_ALONE_SHARE)
-    taught = teacher and _teach(run, teacher, students, teacher_output)
+    taught = teacher and teach(run, teacher, students, teacher_output)
     trials = search.run()
     if run.plan.has_limits:
         train_alone(_LATE_ALONE_SHARE)
@@ -165,12 +179,13 @@ def _train(
     return _recorded(run, kept, results, corpus)
 
 
-def _teach(
+def teach(
     run: Run, teacher: Teacher, students: Students, teacher_output: Path | None
 ) -> TrainedTeacher:
     """Trains the teacher, and hands its word vectors and its transfer set to the students."""
     corpus, plan = students.corpus, run.plan
-    ngrams = None if plan.has_limits else students.ngrams(plan.settled())
+    has_own_tokens = plan.has_limits or plan.student_vocabulary_size
+    ngrams = None if has_own_tokens else students.ngrams(plan.settled())
     export = bool(teacher_output or plan.ensemble)
     taught = train_teacher(teacher, corpus, ngrams, run, export=export)
     if teacher_output and taught.model:

@@ -79,6 +79,11 @@ class SavedTeacher:
                 f"The teacher was trained on {n_seen:,} of the validation texts, which flatters "
                 "the scores. The same data and --seed as then give the same split."
             )
+        elif self.model.trained_on is None and (seeds := self._seeds() - {seed}):
+            self._notice(
+                f"The teacher was trained with --seed {min(seeds)}. If that was on these rows, "
+                "with no --valid, it has seen the validation texts, which flatters the scores."
+            )
 
     def fit(self, corpus: Corpus, stage: Stage, steps: int | None) -> int:
         return 0
@@ -103,6 +108,11 @@ class SavedTeacher:
 
     def n_bytes(self) -> int:
         return sum(tensor.nbytes for tensor in self.model._tensors.values())
+
+    def _seeds(self) -> set[int]:
+        plans = (member.model.info()["training"].get("plan") for member in self._members)
+        seeds = (plan.get("seed") for plan in plans if isinstance(plan, dict))
+        return {seed for seed in seeds if isinstance(seed, int)}
 
     def _open(self) -> list["_Voice"]:
         return [_voice(member.model, self._device, self._precision) for member in self._members]

@@ -8,7 +8,6 @@ from textblend.blending.results import Candidate, microseconds
 from textblend.blending.run import Run
 from textblend.blending.shapes import Point, Shape, Shapes
 from textblend.blending.student import Students
-from textblend.errors import ConfigError
 from textblend.units import show_size
 
 _SHARE = 0.5  # of the time left
@@ -39,6 +38,12 @@ class Search:
         self._trials: dict[str, Candidate] = {}
         self._steps: int | None = None
         self._start: Point | None = None
+        if run.plan.chosen and (limit := run.plan.max_size):
+            with run.clock.stage("Measuring the planned student"):
+                n_bytes = self._shapes.n_bytes(students.untrained(run.plan.settled()))
+            if n_bytes > limit:
+                run.clock.reporter.notice("The planned student is too large here. Searching anew.")
+                run.decide(chosen=None)
         if self._shapes.axes and not run.plan.chosen:
             with run.clock.stage("Measuring students"):
                 self._start = self._shapes.start()
@@ -72,17 +77,23 @@ class Search:
     def best_within_limits(
         self, finished: Sequence[Candidate], trials: Sequence[Candidate]
     ) -> Candidate:
-        """The best finished student that proves to fit, or failing that the best such trial."""
+        """The best finished student that proves to fit, or failing that the best such trial.
+
+        Every shape's size was measured beforehand, so only a timing can have changed.
+        """
         for group in (finished, trials):
             for student in sorted(group, key=lambda student: student.merit, reverse=True):
                 if self._fits(student):
                     return student
-        raise ConfigError("No trained student proved to fit the limits. Raise them a little.")
+        quickest = min([*finished, *trials], key=lambda student: student.result["microseconds"])
+        self._run.clock.reporter.notice(
+            f"Once trained, the student took {quickest.result['microseconds']:.1f} µs a text, "
+            "which is over the limit. If the machine was not busy, train again without --config."
+        )
+        return quickest
 
     def _fits(self, student: Candidate) -> bool:
         plan, result = self._run.plan, student.result
-        if plan.max_size and result["bytes"] + self._shapes.header_bytes > plan.max_size:
-            return False
         for _ in range(_N_TIMINGS):  # other work on the machine only ever adds to a timing
             if not plan.max_latency or result["microseconds"] <= plan.max_latency:
                 return True

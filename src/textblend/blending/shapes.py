@@ -1,14 +1,16 @@
 """The students that a search may try, and which of them fit the user's limits."""
 
 import json
+import math
 from dataclasses import dataclass
 from typing import Any
 
 from textblend.blending.ngrams import table_shape
 from textblend.blending.results import microseconds
 from textblend.blending.student import Students
-from textblend.config import DEFAULT_MODEL, TUNE, TrainConfig
+from textblend.config import DEFAULT_MODEL, PLAN_KEYS, TUNE, TrainConfig
 from textblend.errors import ConfigError
+from textblend.runtime.model import Model
 from textblend.units import show_size
 
 Point = dict[str, Any]  # a value on each axis
@@ -35,8 +37,9 @@ _SHRINKING: tuple[Point, ...] = (  # from the usual student to the least of all
     {"embedding_size": 16, "n_filters": 16},
     {"embedding_size": 4, "n_filters": 4},
 )
+_AMPLE_ENTRIES, _NARROW = 10_000, 16
 _ENTRY_BYTES = 8  # the least that a word takes besides its vector: a scale, and its spelling
-_RECORD_BYTES, _THRESHOLD_BYTES = 2000, 24  # of what training adds to the header, but for the plan
+_RECORD_BYTES, _THRESHOLD_BYTES = 2500, 24  # what training adds to the header, but for settings
 _LATENCY_MARGIN = 0.9  # timings vary
 
 
@@ -60,9 +63,8 @@ class Shapes:
         if plan.soft_weight == TUNE and plan.teacher != "none":
             self.axes["soft_weight"] = _SOFT_WEIGHTS
             self._usual["soft_weight"] = _FIRST_SOFT_WEIGHT
-        n_thresholds = students.corpus.n_classes * (students.corpus.task.name == "multi")
-        self.header_bytes = _RECORD_BYTES + _THRESHOLD_BYTES * n_thresholds
-        self.header_bytes += len(json.dumps(json.dumps(plan.to_dict())))  # it is JSON within JSON
+        settings = plan.to_dict() | dict.fromkeys(PLAN_KEYS)  # so that a replay allows the same
+        self._record_bytes = _RECORD_BYTES + len(json.dumps(json.dumps(settings)))  # JSON in JSON
 
     def start(self) -> Point:
         """The largest of a few students that fits, or a refusal that says what would."""
@@ -70,13 +72,13 @@ class Shapes:
         for step in _SHRINKING:
             point = point | {key: step[key] for key in step if step[key] in self.axes.get(key, ())}
             if self.fitting(point):
-                return point
+                return self._with_room_for_words(point)
         least = self._shape(point)
         if plan.max_size and least.n_bytes > plan.max_size:
-            limit, need = f"in {show_size(plan.max_size)}", show_size(least.n_bytes + 500)
+            limit, need = f"in {show_size(plan.max_size)}", f"{math.ceil(least.n_bytes / 1e3)} kB"
         else:
             limit = f"in {plan.max_latency:g} µs a text on this machine"
-            need = f"{least.microseconds / _LATENCY_MARGIN:.2g} µs"
+            need = f"{math.ceil(10 * least.microseconds / _LATENCY_MARGIN) / 10} µs"
         raise ConfigError(f"No student fits {limit}. The least one for this data needs {need}.")
 
     def fitting(self, point: Point) -> Shape | None:
@@ -86,9 +88,27 @@ class Shapes:
         is_quick = not plan.max_latency or shape.microseconds <= _LATENCY_MARGIN * plan.max_latency
         return shape if is_small and is_quick else None
 
+    def n_bytes(self, model: Model) -> int:
+        """The most that an untrained model's file will take once it is trained."""
+        return model.n_bytes + self._record_bytes + _THRESHOLD_BYTES * len(model.thresholds or ())
+
+    def _with_room_for_words(self, point: Point) -> Point:
+        """Narrows the embedding while the size limit leaves few words: they matter more."""
+        if not self._plan.max_size:
+            return point
+        wanted = min(_AMPLE_ENTRIES, self._students.n_entries, point["student_vocabulary_size"])
+        for size in self.axes["embedding_size"][::-1]:
+            is_cramped = self._shape(point).settings["student_vocabulary_size"] < wanted
+            narrower = point | {"embedding_size": size}
+            if is_cramped and _NARROW <= size < point["embedding_size"] and self.fitting(narrower):
+                point = narrower
+        return point
+
     def _add_shape_axes(self) -> None:
         plan, name = self._plan, self._plan.architecture.name
-        sizes = plan.architecture.sizes().to_dict() | {"widths": plan.architecture.small.widths}
+        small = plan.architecture.small
+        embedding_size = min(small.embedding_size, self._students.widest_embedding)
+        sizes = small.to_dict() | {"widths": small.widths, "embedding_size": embedding_size}
         usual = {"n_layers": 1, "student_vocabulary_size": 500_000, "ngram_share": 0.15, **sizes}
         fixed = plan.given_sizes
         if plan.student_vocabulary_size:
@@ -101,6 +121,8 @@ class Shapes:
             fixed["ngram_share"] = 1
         for key, values in _AXES.items():
             self._usual[key] = first = fixed.get(key, usual[key])
+            if key == "embedding_size":
+                values = tuple(size for size in values if size <= embedding_size)
             self.axes[key] = (first,) if key in fixed else tuple(sorted({first, *values}))
 
     def _shape(self, point: Point) -> Shape:
@@ -139,5 +161,5 @@ class Shapes:
             model = self._students.untrained(plan.changed(settings))
             texts = self._students.corpus.valid.texts
             latency = microseconds(model, texts) if plan.max_latency else 0.0
-            self._measured[key] = Shape(settings, model.n_bytes + self.header_bytes, latency)
+            self._measured[key] = Shape(settings, self.n_bytes(model), latency)
         return self._measured[key]

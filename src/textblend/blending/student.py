@@ -1,6 +1,7 @@
 """Making students: alone on the labels or blended from a teacher, in any shape."""
 
 import dataclasses
+import sys
 import time
 import zlib
 from collections.abc import Sequence
@@ -60,6 +61,7 @@ class Students:
     ) -> None:
         self.corpus, self._run, self._pieces = corpus, run, pieces
         self._given_vectors = self.blending_vectors = vectors
+        self.widest_embedding = vectors.size if vectors and vectors.are_given else sys.maxsize
         self.transfer: TransferSet | None = None
         self.n_entries = len(corpus.tokeniser.vocabulary)
         self._tokenisers = {self.n_entries: corpus.tokeniser}

@@ -11,6 +11,7 @@ from textblend.cli.output import notice
 from textblend.config import (
     CONFIG_PARSERS,
     PLAN_KEYS,
+    TUNE,
     TrainConfig,
     read_settings,
     recipe_settings,
@@ -35,8 +36,12 @@ def merge_settings(
     given = _assigned(assignments or ()) | {k: v for k, v in flags.items() if v is not None}
     if given.keys() & _BALANCE.keys():  # either flag replaces the config's choice of the other
         given = _BALANCE | given
-    given = recipe_settings(given.pop("recipe", "default")) | given
     stored = {**defaults, **(read_settings(config) if config else {})}
+    if "recipe" in given:
+        stored.pop("recipe", None)
+        given = recipe_settings(given.pop("recipe")) | given
+    if "teacher" in stored and given.get("teacher", stored["teacher"]) != stored["teacher"]:
+        stored.pop(_TEACHER_SIZES, None)
     if config and config.suffix.lower() not in CONFIG_PARSERS:
         settings = _replayed(config, TrainConfig.from_dict(stored), given)
     else:
@@ -50,10 +55,10 @@ def _replayed(path: Path, stored: TrainConfig, given: dict[str, Any]) -> TrainCo
     base = stored.to_dict()
     if given.get("model", stored.architecture.name) != stored.architecture.name:
         base |= dict.fromkeys(SIZE_KEYS)
-    if given.get("teacher", stored.teacher) != stored.teacher:
-        base[_TEACHER_SIZES] = {}
     afresh = TrainConfig.from_dict(_merged(base | dict.fromkeys(PLAN_KEYS), given))
     keys = (*_REPLANNED, *SIZE_KEYS, *(stored.chosen or ()))
+    if given.get("soft_weight") == TUNE:
+        keys += ("soft_weight",)
     changed = [k for k in keys if k in given and getattr(afresh, k) != getattr(stored, k)]
     if not changed:
         return TrainConfig.from_dict(_merged(base, given))

@@ -123,7 +123,7 @@ def train(
     held_out = validation_rows(valid, how, examples) if valid else None
     extra = unlabelled_texts(unlabelled, how) if unlabelled else []
     if teacher is None and (start or (reading.soft and settings.teacher == "auto")):
-        settings = dataclasses.replace(settings, teacher="none")
+        settings = dataclasses.replace(settings, teacher="none", teacher_sizes={})
         if not start:
             notice(
                 "The labels are probabilities, so no teacher is trained. For one: --teacher auto"

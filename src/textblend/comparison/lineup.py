@@ -15,6 +15,13 @@ PAPER_MODELS = (
 )
 PAPER_TEACHERS = ("lstm", "awd-lstm")
 
+_BLENDING = ("soft_weight", "temperature", "teacher_vectors")
+_UNUSED = {
+    "alone": (*_BLENDING, "teacher_weight"),
+    "ensemble": _BLENDING,
+    "blended": ("teacher_weight",),
+}
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -50,8 +57,13 @@ class Lineup:
     config: TrainConfig
 
     def settings(self, entry: Entry) -> TrainConfig:
-        """The entry's settings, but for its teacher. Sizes are for the config's model only."""
-        changes: dict[str, Any] = {"model": entry.model, "teacher": "none"}
+        """The entry's settings, but for its teacher. Sizes are for the config's model only.
+
+        What the entry has no use for is left at its default, so a change there does not retrain it.
+        """
+        defaults = TrainConfig()
+        changes: dict[str, Any] = {key: getattr(defaults, key) for key in _UNUSED[entry.kind]}
+        changes |= {"model": entry.model, "teacher": "none", "teacher_sizes": {}, "ensemble": False}
         if entry.model != (self.config.model or self.reference):
             changes |= dict.fromkeys(SIZE_KEYS)
         if not entry.takes_vectors:

@@ -22,11 +22,15 @@ class KimCnn(Cnn):
         super().__init__(sizes, vocabulary, n_classes)
         nn.init.uniform_(self.embedding.weight, -0.25, 0.25)
         self.head = nn.Linear(len(self.bias), n_classes)
+        self.max_norm = _MAX_NORM
 
     @classmethod
     def from_weights(cls, weights: StudentWeights) -> Self:
         n_maxima = sum(map(len, weights.biases))
-        return super().from_weights(replace(weights, head=weights.head[:, :n_maxima]))
+        network = super().from_weights(replace(weights, head=weights.head[:, :n_maxima]))
+        # Calibration may have scaled a saved head past the bound.
+        network.max_norm = max(_MAX_NORM, network.head.weight.norm(dim=1).max().item())
+        return network
 
     def forward(self, token_ids: Tensor, mask: Tensor) -> Tensor:
         """token_ids, mask: (batch, time), padded at the end, mask true on real tokens.
@@ -41,7 +45,7 @@ class KimCnn(Cnn):
 
     @torch.no_grad()
     def constrain(self) -> None:
-        self.head.weight.renorm_(2, 0, _MAX_NORM)
+        self.head.weight.renorm_(2, 0, self.max_norm)
 
     def weights(self) -> StudentWeights:
         """The runtime pools means too, and this head gives them no weight."""

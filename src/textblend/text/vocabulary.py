@@ -17,13 +17,13 @@ _WHOLE_WORD_SHARE = 0.8  # of the room; the other words compete with the pieces 
 
 
 def build_vocabulary(
-    texts: Iterable[str], *, pieces: Sequence[str] = (), max_size: int
+    texts: Iterable[str], *, pieces: Sequence[str] = (), max_size: int, min_count: int = 2
 ) -> list[str]:
     """A vocabulary of at most `max_size` entries for `texts`, commonest first.
 
     `pieces` is the teacher's vocabulary in WordPiece spelling, commonest first. Room goes to the
-    corpus's characters, its words seen at least twice, the teacher's pieces that spell its other
-    words, and then to further pieces of the teacher's.
+    corpus's characters, its words seen `min_count` times, the teacher's pieces that spell its
+    other words, and then to further pieces of the teacher's.
     """
     chunks = _count_chunks(texts)
     chosen = dict.fromkeys(_choose_characters(chunks, max_size))  # an ordered set
@@ -37,7 +37,7 @@ def build_vocabulary(
                 break
             chosen.setdefault(candidate)
 
-    repeated = {word: count for word, count in words.items() if count > 1 and len(word) > 1}
+    repeated = {word: n for word, n in words.items() if n >= min_count and len(word) > 1}
     add(_by_count(repeated), len(chosen) + int(_WHOLE_WORD_SHARE * (max_size - len(chosen))))
     others = {word: count for word, count in words.items() if word not in chosen and len(word) > 1}
     needed = _count_pieces(others, chosen | teacher)
