@@ -11,7 +11,7 @@ from benchmarks.cells import MODEL_FILE, Result, finished_runs, peer_cell, textb
 from benchmarks.commands import measure
 from benchmarks.options import make_parser, require_data
 from benchmarks.peers import PEERS, fill_peers
-from benchmarks.report import MISSING, hardware, minutes, notice, percent, print_table
+from benchmarks.report import MISSING, hardware, minutes, notice, percent, percents, print_table
 from benchmarks.sets import SETS, TEST_FILE, TRAIN_FILE, BenchmarkSet, read_rows
 from textblend.units import parse_duration
 
@@ -63,13 +63,6 @@ def fill(options: argparse.Namespace) -> None:
                 cell.fill(partial(train_textblend, options.data, entry, budget, seed))
 
 
-def _test_column(runs: Sequence[Result]) -> str:
-    scores = [run["accuracy"] for run in runs]
-    if len(scores) < 2:
-        return percent(scores[0] if scores else None)
-    return f"{percent(mean(scores))} ({', '.join(map(percent, scores))})"
-
-
 def _validation_columns(runs: Sequence[Result]) -> list[str]:
     """Average each stage's validation accuracy, and what quantising cost, over the seeds."""
     if not runs:
@@ -98,7 +91,7 @@ def _rows(
     budgets = [only_budget] if only_budget else sorted({run["budget_seconds"] for run in finished})
     for budget in budgets or [SETS[set_name].budget_seconds]:
         runs = [run for run in finished if run["budget_seconds"] == budget]
-        row = [set_name, minutes(budget), _test_column(runs)]
+        row = [set_name, minutes(budget), percents([run["accuracy"] for run in runs])]
         row += [percent(peer["accuracy"] if peer else None) for peer in peers]
         row += _validation_columns(runs)
         yield row, {result["hardware"] for result in runs}

@@ -3,20 +3,16 @@
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import mean
 
 from benchmarks.cells import Result, peer_cell
 from benchmarks.options import make_parser, require_data
 from benchmarks.published import LETTERS, published
-from benchmarks.report import MISSING, hardware, minutes, notice, percent, print_table
-from benchmarks.sets import SETS, TEST_FILE, TRAIN_FILE
+from benchmarks.report import MISSING, hardware, minutes, notice, percent, percents, print_table
+from benchmarks.sets import SETS, TEST_FILE, TRAIN_FILE, read_examples
 from textblend.comparison.cells import Cell, read_json, write_json
 from textblend.comparison.lineup import PAPER_MODELS, PAPER_TEACHERS, Lineup, line_up
 from textblend.comparison.standings import PYTORCH
 from textblend.config import TrainConfig
-from textblend.data.examples import Examples
-from textblend.data.options import ReadOptions
-from textblend.data.reader import read_labelled
 from textblend.units import parse_duration
 
 VECTORS = "sentence-transformers/all-MiniLM-L6-v2"
@@ -54,10 +50,6 @@ def _lineup(models: Sequence[str], budget_seconds: float = BUDGET_SECONDS, seed:
     return line_up(config, models, [name for name in PAPER_TEACHERS if name in models])
 
 
-def _read(path: Path) -> Examples:
-    return read_labelled([path], ReadOptions(text_columns=("text",), label_columns=("label",)))[1]
-
-
 def _note(folder: Path, **facts: object) -> None:
     write_json(folder / _NOTES, read_json(folder / _NOTES) | facts)
 
@@ -70,7 +62,7 @@ def train(options: argparse.Namespace) -> None:
     budget = options.time_budget or BUDGET_SECONDS
     vectors = open_vectors(SETTINGS["vectors"], Reporter())
     for name in options.sets:
-        examples, test = (_read(options.data / name / file) for file in (TRAIN_FILE, TEST_FILE))
+        examples, test = (read_examples(options.data / name / f) for f in (TRAIN_FILE, TEST_FILE))
         for seed in options.seeds or SETS[name].seeds:
             lineup = _lineup(options.models, budget, seed)
             folder = run_folder(options.work, name, budget, seed)
@@ -108,7 +100,8 @@ def time_models(options: argparse.Namespace) -> None:
         notice(f"Nothing to time: run python -m benchmarks.paper --sets {TIMED_SET} --seeds 0")
         return
     notice(f"{TIMED_SET}: timing the models in {folder}")
-    report = write_report(lineup, _read(options.data / TIMED_SET / TEST_FILE), folder, Reporter())
+    test = read_examples(options.data / TIMED_SET / TEST_FILE)
+    report = write_report(lineup, test, folder, Reporter())
     _note(folder, timing={**report, "hardware": hardware()})
 
 
@@ -121,9 +114,7 @@ def _figure(value: float | None) -> str:
 
 
 def _accuracy(folders: Sequence[Path], name: str) -> str:
-    scores = [result["test"] for folder in folders if (result := Cell(folder / name).read())]
-    each = f" ({', '.join(map(percent, scores))})" if len(scores) > 1 else ""
-    return percent(mean(scores) if scores else None) + each
+    return percents([found["test"] for folder in folders if (found := Cell(folder / name).read())])
 
 
 def print_accuracy(options: argparse.Namespace) -> None:

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from statistics import mean
 
 MISSING = "–"
 
@@ -29,6 +30,12 @@ def hardware() -> str:
 
 def percent(share: float | None) -> str:
     return MISSING if share is None else f"{100 * share:.1f}"
+
+
+def percents(shares: Sequence[float]) -> str:
+    """The mean and, if there are several, each one."""
+    each = f" ({', '.join(map(percent, shares))})" if len(shares) > 1 else ""
+    return percent(mean(shares) if shares else None) + each
 
 
 def minutes(seconds: float) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from textblend.data.examples import Examples
 from textblend.data.options import ReadOptions
 from textblend.data.reader import read_labelled
 from textblend.data.split import split_validation
@@ -50,8 +51,12 @@ class Splits:
     test: Rows
 
 
+def read_examples(path: Path) -> Examples:
+    return read_labelled([path], ReadOptions(text_columns=("text",), label_columns=("label",)))[1]
+
+
 def read_rows(path: Path) -> Rows:
-    _, data = read_labelled([path], ReadOptions(text_columns=("text",), label_columns=("label",)))
+    data = read_examples(path)
     return Rows(data.texts, [str(label) for label in data.targets])
 
 

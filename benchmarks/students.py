@@ -1,0 +1,149 @@
+"""Print what a transfer set, a better teacher and depth buy a student. Finished cells are kept.
+
+The teachers are those that benchmarks.paper and benchmarks.sizes have trained.
+"""
+
+import argparse
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import textblend
+from benchmarks.cells import Cell, Result
+from benchmarks.options import make_parser, require_data
+from benchmarks.paper import VECTORS, finished_model
+from benchmarks.report import hardware, notice, percents, print_table
+from benchmarks.sets import SETS, TEST_FILE, TRAIN_FILE, read_examples, read_rows
+from benchmarks.sizes import DEFAULT, TEACHER_FILE
+from textblend.config import TrainConfig
+
+if TYPE_CHECKING:
+    from textblend.blending.student import Students
+    from textblend.blending.word_vectors import WordVectors
+
+# Fixed amounts of work, so that only the teacher or the student's shape differs between rows.
+SETTINGS = {"vectors": VECTORS, "n_scored": 50_000, "student_steps": 2000, "time_budget": 1e6}
+TRANSFORMER = "transformer"
+STUDENTS: dict[str, dict[str, Any]] = {
+    "kim-cnn": {"model": "kim-cnn"},
+    **{f"deep-cnn-{n}": {"model": "deep-cnn", "n_layers": n} for n in (1, 2, 4)},
+}
+PAIRS = (
+    *((teacher, "kim-cnn") for teacher in ("fasttext", "bilstm")),
+    *((TRANSFORMER, student) for student in STUDENTS),
+)
+
+
+def student_cell(work: Path, set_name: str, seed: int, teacher: str, student: str) -> Cell:
+    return Cell(work / set_name / f"student-{student}-of-{teacher}-seed{seed}")
+
+
+def _teacher_file(work: Path, set_name: str, seed: int, name: str) -> Path | None:
+    """A teacher serves only its own seed: with another, it has seen the validation rows."""
+    if name == TRANSFORMER:
+        found = sorted((work / set_name).glob(f"size-{DEFAULT}-*/{TEACHER_FILE}"))
+        return found[-1] if found and seed == 0 else None
+    finished = finished_model(work, set_name, seed, name)
+    return finished[0] if finished else None
+
+
+@cache
+def _vectors(name: str) -> "WordVectors":
+    from textblend.blending.word_vectors import open_vectors
+    from textblend.training.clock import Reporter
+
+    return open_vectors(name, Reporter())
+
+
+class Course:
+    """One teacher's transfer set, labelled once for all its students."""
+
+    def __init__(self, source: Path, teacher: Path, seed: int) -> None:
+        self._source, self._test = source, read_rows(source / TEST_FILE)
+        self._config = TrainConfig.from_dict({**SETTINGS, "teacher": str(teacher), "seed": seed})
+        self._taught = cache(self._teach)
+
+    def train(self, student: str, folder: Path) -> Result:
+        students, teacher_scores = self._taught()
+        plan = self._config.changed(STUDENTS[student])
+        trained = students.train(plan, student, 1, blend=True)[0]
+        result = {
+            **teacher_scores,
+            "validation": trained.result["accuracy"],
+            "test": self._test.accuracy(trained.model.predict(self._test.texts)),
+            "microseconds": trained.result["microseconds"],
+        }
+        notice(f"{folder.name}: {result}")
+        return result | {"hardware": hardware()}
+
+    def _teach(self) -> tuple["Students", Result]:
+        from textblend.blending import pipeline
+        from textblend.blending.holdout import hold_out
+        from textblend.blending.run import Run
+        from textblend.training.clock import Clock, Reporter
+        from textblend.training.device import best_device
+
+        config, examples = self._config.changed(STUDENTS["kim-cnn"]), self._source / TRAIN_FILE
+        run = Run(config, Clock(config.time_budget, Reporter()), best_device())
+        splits = hold_out(read_examples(examples), None, seed=config.seed, reporter=Reporter())
+        students, teacher = pipeline.set_up(run, *splits, [], _vectors(config.vectors))
+        validation = pipeline.teach(run, teacher, students, None).result["accuracy"]
+        test = self._test.accuracy(textblend.load(config.teacher).predict(self._test.texts))
+        return students, {"teacher_validation": validation, "teacher_test": test}
+
+
+def fill(options: argparse.Namespace, set_name: str) -> None:
+    source = options.data / set_name
+    require_data([source / TRAIN_FILE, source / TEST_FILE])
+    for seed in options.seeds or SETS[set_name].seeds:
+        for teacher in options.teachers:
+            path = _teacher_file(options.work, set_name, seed, teacher)
+            if not path:
+                notice(f"{set_name}, seed {seed}: there is no finished {teacher} to learn from.")
+                continue
+            course = Course(source, path, seed)
+            for student in (student for name, student in PAIRS if name == teacher):
+                cell = student_cell(options.work, set_name, seed, teacher, student)
+                cell.fill(partial(course.train, student))
+
+
+def _finished(work: Path, set_name: str) -> Iterator[tuple[str, str, list[Result]]]:
+    for pair in PAIRS:
+        cells = (student_cell(work, set_name, seed, *pair) for seed in SETS[set_name].seeds)
+        if results := [result for cell in cells if (result := cell.read())]:
+            yield *pair, results
+
+
+def _row(teacher: str, student: str, results: Sequence[Result]) -> list[str]:
+    def scores(*keys: str) -> list[str]:
+        return [percents([result[key] for result in results]) for key in keys]
+
+    return [
+        *(teacher, *scores("teacher_validation", "teacher_test")),
+        *(student, *scores("validation", "test"), f"{results[0]['microseconds']:.1f}"),
+    ]
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = make_parser("students", __doc__, ["trec6"])
+    teachers = list(dict(PAIRS))
+    parser.add_argument("--seeds", type=int, nargs="+", help="in place of each set's own")
+    parser.add_argument("--teachers", nargs="+", choices=teachers, default=teachers)
+    parser.add_argument("--finished", action="store_true", help="print what is finished, and stop")
+    options = parser.parse_args(arguments)
+    for name in options.sets:
+        if not options.finished:
+            fill(options, name)
+        finished = list(_finished(options.work, name))
+        machines = sorted({result["hardware"] for *_, results in finished for result in results})
+        print_table(
+            ["Teacher", "Validation", "Test", "Student", "Validation", "Test", "µs per text"],
+            [_row(*entry) for entry in finished],
+            f"{name}. Accuracy in %; with several seeds, the mean and then each seed. "
+            f"Hardware: {'; '.join(machines)}.",
+        )
+
+
+if __name__ == "__main__":
+    main()
