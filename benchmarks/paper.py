@@ -9,6 +9,7 @@ from benchmarks.options import make_parser, require_data
 from benchmarks.published import LETTERS, published
 from benchmarks.report import MISSING, hardware, minutes, notice, percent, percents, print_table
 from benchmarks.sets import SETS, TEST_FILE, TRAIN_FILE, read_examples
+from textblend.architectures import PRESETS
 from textblend.comparison.cells import Cell, read_json, write_json
 from textblend.comparison.lineup import PAPER_MODELS, PAPER_TEACHERS, Lineup, line_up
 from textblend.comparison.standings import PYTORCH
@@ -16,7 +17,7 @@ from textblend.config import TrainConfig
 from textblend.units import parse_duration
 
 VECTORS = "sentence-transformers/all-MiniLM-L6-v2"
-SETTINGS = {"recipe": "paper", "preset": "small", "vectors": VECTORS}
+SETTINGS = {"recipe": "paper", "vectors": VECTORS}
 MODELS = (*PAPER_MODELS, "deep-cnn")
 BUDGET_SECONDS = 300.0
 TIMED_SET = "imdb"
@@ -45,8 +46,9 @@ def finished_model(work: Path, set_name: str, seed: int, name: str) -> tuple[Pat
     return None
 
 
-def _lineup(models: Sequence[str], budget_seconds: float = BUDGET_SECONDS, seed: int = 0) -> Lineup:
-    config = TrainConfig.from_dict({**SETTINGS, "time_budget": budget_seconds, "seed": seed})
+def _lineup(options: argparse.Namespace, budget: float = BUDGET_SECONDS, seed: int = 0) -> Lineup:
+    settings = {**SETTINGS, "preset": options.preset, "time_budget": budget, "seed": seed}
+    config, models = TrainConfig.from_dict(settings), options.models
     return line_up(config, models, [name for name in PAPER_TEACHERS if name in models])
 
 
@@ -64,7 +66,7 @@ def train(options: argparse.Namespace) -> None:
     for name in options.sets:
         examples, test = (read_examples(options.data / name / f) for f in (TRAIN_FILE, TEST_FILE))
         for seed in options.seeds or SETS[name].seeds:
-            lineup = _lineup(options.models, budget, seed)
+            lineup = _lineup(options, budget, seed)
             folder = run_folder(options.work, name, budget, seed)
             contest = Contest(lineup, examples, test, folder, vectors=vectors)
             for entry in lineup.entries:
@@ -94,7 +96,7 @@ def time_models(options: argparse.Namespace) -> None:
     from textblend.comparison.report import write_report
     from textblend.training.clock import Reporter
 
-    lineup = _lineup(options.models)
+    lineup = _lineup(options)
     folder = run_folder(options.work, TIMED_SET, _timed_budget(options), 0)
     if not Cell(folder / lineup.reference).read():
         notice(f"Nothing to time: run python -m benchmarks.paper --sets {TIMED_SET} --seeds 0")
@@ -118,17 +120,17 @@ def _accuracy(folders: Sequence[Path], name: str) -> str:
 
 
 def print_accuracy(options: argparse.Namespace) -> None:
-    work, entries = options.work, _lineup(options.models).entries
+    work, entries = options.work, _lineup(options).entries
     columns = [["Model", "fastText (the library)", *(_title(e.name, e.title) for e in entries)]]
     machines = set()
     for name in options.sets:
-        peer = peer_cell(work, name, "fasttext").read()
+        peer = peer_cell(options.peers, name, "fasttext").read()
         shown = [options.time_budget] if options.time_budget else budgets(work, name)
         for budget in shown or [BUDGET_SECONDS]:
             seeds = options.seeds or SETS[name].seeds
             folders = [run_folder(work, name, budget, seed) for seed in seeds]
             machines |= {read_json(folder / _NOTES).get("hardware") for folder in folders}
-            heading = f"{name}, {minutes(budget)}, {SETTINGS['preset']}"
+            heading = f"{name}, {minutes(budget)}, {options.preset}"
             ours = [_accuracy(folders, entry.name) for entry in entries]
             columns.append([heading, percent(peer and peer["accuracy"]), *ours])
         names = ["fasttext", *(entry.name for entry in entries)]
@@ -163,7 +165,7 @@ def print_times(options: argparse.Namespace) -> None:
     print_table(
         ["Model", "Time ÷ a-CNN", "Paper", "µs per text", "File, MB"],
         map(_time_row, timing["rows"]),
-        f"{timing['n_timed']:,} {TIMED_SET} test texts, from raw text, {SETTINGS['preset']} "
+        f"{timing['n_timed']:,} {TIMED_SET} test texts, from raw text, {options.preset} "
         "preset. PyTorch in float32 on one thread, but for the rows marked (tables), which use "
         f"the table runtime. Hardware: {timing['hardware']}.",
     )
@@ -173,6 +175,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = make_parser("paper", __doc__, list(SETS))
     parser.add_argument("--seeds", type=int, nargs="+", help="in place of each set's own")
     parser.add_argument("--time-budget", type=parse_duration, help="for each model (default: 5m)")
+    parser.add_argument("--preset", choices=PRESETS, default="small")
     parser.add_argument(
         "--models",
         nargs="+",
@@ -184,6 +187,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     choice.add_argument("--only", choices=["training", "timing"], help="just this, and its table")
     choice.add_argument("--finished", action="store_true", help="print what is finished, and stop")
     options = parser.parse_args(arguments)
+    options.peers = options.work
+    if options.preset != "small":
+        options.work /= options.preset
     has_accuracy = options.only != "timing"
     has_times = options.only == "timing" or (not options.only and TIMED_SET in options.sets)
     if has_accuracy and not options.finished:

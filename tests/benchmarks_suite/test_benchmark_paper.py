@@ -27,6 +27,11 @@ def test_finished_cells_print_beside_the_papers_without_data(tmp_path, capsys):
     assert "| fastText (the library) | 89.4 | 88.2 | – | 85.22 |" in lines
     assert "| kim-cnn (a-CNN) | 91.0 (90.0, 92.0) | 92.0 | – | 88.22 |" in lines
     assert "| Blended, lstm | – | 91.08 | 88.0 | 87.23 |" in lines
+    finish(tmp_path / "published", "trec6", 120, 0, "kim-cnn", 0.93)
+    paper.main([*folders, "--finished", "--sets", "trec6", "--preset", "published"])
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[0] == "| Model | trec6, 2m, published | Paper |"
+    assert "| kim-cnn (a-CNN) | 93.0 | 92.0 |" in lines
     with pytest.raises(SystemExit, match="does not exist"):
         paper.main(folders)
 
