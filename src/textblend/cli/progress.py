@@ -19,7 +19,8 @@ _LOG_SECONDS = 30.0  # between lines, where there is no terminal to redraw
 class _StageBars(Reporter):
     def __init__(self, bars: Progress) -> None:
         self._bars = bars
-        self._stages: dict[str, tuple[TaskID, float]] = {}
+        self._tasks: dict[str, TaskID] = {}
+        self._starts: dict[str, float] = {}
         self._last_line = time.perf_counter()
 
     def notice(self, message: str) -> None:
@@ -27,10 +28,11 @@ class _StageBars(Reporter):
 
     def progress(self, stage: str, done: float, total: float) -> None:
         now = time.perf_counter()
-        if stage not in self._stages:
-            self._stages[stage] = self._bars.add_task(stage, total=1, timing=""), now
-            self._last_line = now
-        task, start = self._stages[stage]
+        if stage not in self._tasks:
+            self._tasks[stage] = self._bars.add_task(stage, total=1, timing="")
+        if stage not in self._starts or (done, total) == (0, 1):  # a stage can come again
+            self._starts[stage] = self._last_line = now
+        task, start = self._tasks[stage], self._starts[stage]
         share, finished = done / total, done == total == 1
         if finished:
             timing = f"took {_clock(now - start)}"
