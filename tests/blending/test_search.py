@@ -106,7 +106,10 @@ def test_the_size_that_a_refusal_names_is_enough_for_many_labels():
 
 @pytest.mark.parametrize(
     ("limit", "message"),
-    [({"max_size": "1kB"}, r"in 1 kB.* needs \d+ kB"), ({"max_latency": "1ns"}, "in .* needs .* µs")],
+    [
+        ({"max_size": "1kB"}, r"in 1 kB.* needs \d+ kB"),
+        ({"max_latency": "1ns"}, "in .* needs .* µs"),
+    ],
 )
 def test_an_impossible_limit_is_refused_before_any_training(limit, message, monkeypatch):
     monkeypatch.setattr(student.Students, "train", None)

@@ -55,7 +55,9 @@ _PACES = {
     "dense-cnn": _Pace(epochs=15),
     "char-cnn": _Pace(epochs=30, rate=1e-3),
     "vdcnn": _Pace(epochs=20),
-    "fasttext": _Pace(epochs=15, rate=2e-2, embedding_rate=2e-2, vector_rate=2e-2, transfer_vector_rate=8e-3),
+    "fasttext": _Pace(
+        epochs=15, rate=2e-2, embedding_rate=2e-2, vector_rate=2e-2, transfer_vector_rate=8e-3
+    ),
 }
 
 
