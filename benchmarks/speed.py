@@ -1,14 +1,11 @@
 """Time textblend, fastText and model2vec on one core, with the models that `accuracy` trained."""
 
-import gc
 import os
 import random
 import sys
-import time
 from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
 from pathlib import Path
-from statistics import median
 
 from threadpoolctl import threadpool_limits
 
@@ -17,6 +14,7 @@ from benchmarks.options import make_parser, require_data
 from benchmarks.report import hardware, notice, print_table
 from benchmarks.routes import BATCH_SIZE, Route, fasttext_routes, model2vec_routes, textblend_routes
 from benchmarks.sets import TEST_FILE, read_rows
+from benchmarks.turns import median_seconds
 
 N_TEXTS = 5000
 N_ROUNDS = 9
@@ -54,20 +52,9 @@ def _routes(data: Path, work: Path, set_name: str) -> list[Route]:
 
 
 def time_routes(routes: Sequence[Route]) -> dict[Route, float]:
-    """Return median microseconds per text. The routes take turns, so drift affects them alike."""
-    seconds: dict[Route, list[float]] = {route: [] for route in routes}
-    order = random.Random(0)
-    gc.collect()
-    gc.freeze()  # or a collection would charge one contender for scanning the others' objects
-    for route in routes:
-        route.run()
-    for _ in range(N_ROUNDS):
-        for route in order.sample(routes, len(routes)):
-            start = time.perf_counter()
-            route.run()
-            seconds[route].append(time.perf_counter() - start)
-    gc.unfreeze()
-    return {route: median(rounds) / N_TEXTS * 1e6 for route, rounds in seconds.items()}
+    """Return median microseconds per text."""
+    seconds = median_seconds([route.run for route in routes], N_ROUNDS)
+    return {route: 1e6 * value / N_TEXTS for route, value in zip(routes, seconds, strict=True)}
 
 
 def table_rows(set_name: str, timings: dict[Route, float]) -> Iterator[list[str]]:

@@ -16,6 +16,7 @@ _MOST = {
     "n_filters": 1024,
     "n_layers": 8,
     "hidden_sizes": 4096,
+    "chunk_size": 2048,
     "n_buckets": 10_000_000,
     "max_length": 8192,
 }
@@ -32,6 +33,7 @@ class Sizes:
     n_filters: int = 0
     n_layers: int = 0
     hidden_sizes: tuple[int, ...] = ()  # of each recurrent layer, or each dense one before the head
+    chunk_size: int = 0  # units that share a master gate
     pooling: str = ""
     n_buckets: int = 0
     max_length: int = 0  # tokens or characters read of a text; 0 is all of them
@@ -68,7 +70,15 @@ class Architecture:
             checked[key] = tuple([value] if type(value) is int else value) if is_list else value
             if expected := self._unmet_requirement(key, checked[key]):
                 raise ConfigError(f"{key} of {self.name} must be {expected}, not {value!r:.40}.")
-        return dataclasses.replace(sizes, **checked)
+        sizes = dataclasses.replace(sizes, **checked)
+        chunk = sizes.chunk_size
+        # The last chunk is never written, so a layer of one would be silent.
+        if chunk and (odd := [n for n in sizes.hidden_sizes if n % chunk or n == chunk]):
+            raise ConfigError(
+                f"Each of {self.name}'s hidden_sizes must be 2 or more times its chunk_size "
+                f"of {chunk} exactly, and {odd[0]} is not. Change one of them."
+            )
+        return sizes
 
     def _unmet_requirement(self, key: str, value: Any) -> str | None:
         if key == "pooling":
@@ -157,6 +167,12 @@ _ALL = (
         name="awd-lstm",
         small=Sizes(embedding_size=128, hidden_sizes=(192, 128), max_length=512),
         published=Sizes(embedding_size=400, hidden_sizes=(1150, 1150, 400), max_length=1400),
+        has_batch_norm=True,
+    ),
+    Architecture(  # Shen et al. (2019), at the sizes of Aggarwal et al. (2019)
+        name="on-lstm",
+        small=Sizes(embedding_size=128, hidden_sizes=(192, 128), chunk_size=8, max_length=512),
+        published=Sizes(embedding_size=300, hidden_sizes=(400, 256), chunk_size=8, max_length=1400),
         has_batch_norm=True,
     ),
 )

@@ -111,6 +111,7 @@ class TrainConfig:
     n_filters: int | None = None
     n_layers: int | None = None
     hidden_sizes: tuple[int, ...] | None = None
+    chunk_size: int | None = None
     pooling: str | None = None
     n_buckets: int | None = None
     max_length: int | None = None

@@ -29,6 +29,7 @@ _SMALL = {
     "embedding_size": 4,
     "n_filters": 2,
     "hidden_sizes": [4, 4],
+    "chunk_size": 2,
     "n_buckets": 16,
     "max_length": 128,
 }

@@ -19,6 +19,7 @@ TINY = {
     "lstm": _RECURRENT | {"pooling": "last", "max_length": 40},
     "bilstm": _RECURRENT | {"max_length": 40},
     "awd-lstm": _RECURRENT | {"max_length": 40},
+    "on-lstm": _RECURRENT | {"chunk_size": 2, "max_length": 40},
 }
 
 
@@ -34,8 +35,8 @@ def tiny(name, vocabulary=VOCABULARY, **changes):
         if not parameter.any():
             nn.init.normal_(parameter, std=0.1)
     for module in network.modules():
-        if isinstance(module, nn.BatchNorm1d) and name == "dense-cnn":
-            module.running_var.fill_(0.1)  # or its many narrow layers leave no trace of the text
+        if isinstance(module, nn.BatchNorm1d) and name in ("dense-cnn", "on-lstm"):
+            module.running_var.fill_(0.1)  # or their narrow layers leave no trace of the text
     return network.eval()
 
 

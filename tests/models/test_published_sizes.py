@@ -51,6 +51,10 @@ PARAMETERS = {
         *(WORDS * 400, lstm(400, 1150), lstm(1150, 1150), lstm(1150, 400)),
         *(2 * 1200, linear(1200, 50), 2 * 50, linear(50, CLASSES)),
     ],
+    "on-lstm": [
+        *(WORDS * 300, linear(300 + 400, 4 * 400 + 2 * 50), linear(400 + 256, 4 * 256 + 2 * 32)),
+        *(2 * 768, linear(768, 50), 2 * 50, linear(50, CLASSES)),
+    ],
 }
 DROPOUTS = {
     **{name: [0.5] for name in ("cnn", "kim-cnn", "deep-cnn")},
@@ -58,7 +62,7 @@ DROPOUTS = {
     **{name: [] for name in ("vdcnn", "fasttext")},
     "char-cnn": [0.5, 0.5],
     "dense-cnn": [0.7, 0.7],
-    "awd-lstm": [0.05, 0.4, 0.5, 0.3, 0.4, 0.4, 0.1],
+    **{name: [0.05, 0.4, 0.5, 0.3, 0.4, 0.4, 0.1] for name in ("awd-lstm", "on-lstm")},
 }
 
 

@@ -30,8 +30,8 @@ def test_lstms_equal_torchs_over_packed_sequences(name, pooling, n_layers):
     assert_close(run(network, texts, extra=2), network.head(pooled))
 
 
-def awd_lstm_with_only(dropout):
-    network = tiny("awd-lstm").train()
+def awd_lstm_with_only(dropout, name="awd-lstm"):
+    network = tiny(name).train()
     set_dropout(network, 0.0)
     getattr(network.encoder, dropout).p = 0.5
     return network
@@ -50,8 +50,9 @@ def test_each_dropout_is_drawn_anew_at_every_pass_and_only_in_training(dropout):
     assert torch.equal(encode(network.eval(), ids).outputs, before)
 
 
-def test_weight_drop_trains_the_raw_weights_and_leaves_them_whole():
-    network, texts = awd_lstm_with_only("weight_dropout"), random_texts(9, 9, 9, 9)
+@pytest.mark.parametrize("name", ["awd-lstm", "on-lstm"])
+def test_weight_drop_trains_the_raw_weights_and_leaves_them_whole(name):
+    network, texts = awd_lstm_with_only("weight_dropout", name), random_texts(9, 9, 9, 9)
     parameters = dict(network.named_parameters())
     optimiser, dropped = torch.optim.SGD(parameters.values(), lr=0.1), []
     for _ in range(3):
@@ -65,7 +66,7 @@ def test_weight_drop_trains_the_raw_weights_and_leaves_them_whole():
         assert 0.4 < dropped[-1].float().mean() < 0.6
     assert not torch.equal(dropped[1], dropped[2])
     assert dict(network.named_parameters()).keys() == parameters.keys()
-    twin, fresh = copy.deepcopy(network).eval(), tiny("awd-lstm")
+    twin, fresh = copy.deepcopy(network).eval(), tiny(name)
     fresh.load_state_dict(network.state_dict())
     assert torch.equal(run(network.eval(), texts), run(fresh, texts))
     assert torch.equal(run(twin, texts), run(fresh, texts))

@@ -52,6 +52,7 @@ _PACES = {
     "lstm": _Pace(epochs=15, rate=3e-3),
     "bilstm": _Pace(epochs=15, rate=3e-3),
     "awd-lstm": _Pace(epochs=20, rate=4e-3),
+    "on-lstm": _Pace(epochs=20, rate=4e-3),
     "dense-cnn": _Pace(epochs=15),
     "char-cnn": _Pace(epochs=30, rate=1e-3),
     "vdcnn": _Pace(epochs=20),

@@ -1,6 +1,6 @@
 """The AWD-LSTM (Merity et al. 2017), with ULMFiT's head and rates (Howard and Ruder 2018)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -34,12 +34,9 @@ class LockedDropout(nn.Dropout):
 class AwdEncoder(nn.Module):
     """The LSTMs and the five dropouts. The embedding is the caller's, who may tie it to a head."""
 
-    def __init__(self, embedding_size: int, hidden_sizes: Sequence[int]) -> None:
+    def __init__(self, layers: Iterable[nn.Module]) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(
-            nn.LSTM(n_inputs, n_outputs, batch_first=True)
-            for n_inputs, n_outputs in pairwise([embedding_size, *hidden_sizes])
-        )
+        self.layers = nn.ModuleList(layers)
         self.embedding_dropout = nn.Dropout(0.05)
         self.input_dropout = LockedDropout(0.4)
         self.weight_dropout = nn.Dropout(0.5)
@@ -74,7 +71,8 @@ class AwdLstm(Network):
     def __init__(self, sizes: Sizes, vocabulary: Sequence[str], n_classes: int) -> None:
         super().__init__()
         self.embedding = word_table(len(vocabulary), sizes.embedding_size, bound=0.1)
-        self.encoder = AwdEncoder(sizes.embedding_size, sizes.hidden_sizes)
+        widths = pairwise([sizes.embedding_size, *sizes.hidden_sizes])
+        self.encoder = AwdEncoder(self.new_layer(*pair, sizes) for pair in widths)
         n_pooled = 3 * sizes.hidden_sizes[-1]
         self.dense = nn.Sequential(
             BatchNorm(n_pooled),
@@ -85,6 +83,10 @@ class AwdLstm(Network):
             nn.Dropout(0.1),
         )
         self.head = nn.Linear(_HEAD_SIZE, n_classes)
+
+    @staticmethod
+    def new_layer(n_inputs: int, n_outputs: int, sizes: Sizes) -> nn.Module:
+        return nn.LSTM(n_inputs, n_outputs, batch_first=True)
 
     def forward(self, token_ids: Tensor, mask: Tensor) -> Tensor:
         """token_ids, mask: (batch, time), padded at the end, mask true on real tokens.

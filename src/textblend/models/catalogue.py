@@ -12,6 +12,7 @@ from textblend.models.fasttext import FastText
 from textblend.models.kim_cnn import KimCnn
 from textblend.models.lstm import BiLstm, Lstm
 from textblend.models.network import Network
+from textblend.models.on_lstm import OnLstm
 from textblend.models.vdcnn import Vdcnn
 
 NETWORKS: dict[str, Callable[[Sizes, Sequence[str], int], Network]] = {
@@ -25,6 +26,7 @@ NETWORKS: dict[str, Callable[[Sizes, Sequence[str], int], Network]] = {
     "lstm": Lstm,
     "bilstm": BiLstm,
     "awd-lstm": AwdLstm,
+    "on-lstm": OnLstm,
 }
 
 
