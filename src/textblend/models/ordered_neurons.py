@@ -82,7 +82,7 @@ class _Recurrence(torch.autograd.Function):
             *masters[:, :, :, None, None].unbind(2),
             *(others[:, :, :2], *others[:, :, 2:].unbind(2), blends, *blends.unbind(2)),
         )
-        transposed = weight.T
+        transposed = weight.T.contiguous()  # MKL is up to four times slower with a mere view
         for t, step in enumerate(zip(*views, strict=True)):
             a, score, share, master, both, erases, writes, fi, g, o, blend, keep, write = step
             a.addmm_(h[t], transposed)
