@@ -42,12 +42,12 @@ class _Pace:
     rate: float = 2e-3
     embedding_rate: float = 5e-3  # from random vectors
     vector_rate: float = 1e-3  # from pretrained ones
-    # On a transfer set it is low, so that words in the lessons stay comparable with the others.
+    # A low rate on a transfer set keeps the words in the lessons comparable with the others.
     transfer_vector_rate: float = 4e-4
 
 
 _PACES = {
-    "kim-cnn": _Pace(epochs=12, vector_rate=4e-3),
+    "kim-cnn": _Pace(epochs=12, vector_rate=4e-3, transfer_vector_rate=4e-3),
     "deep-cnn": _Pace(epochs=10),
     "lstm": _Pace(epochs=15, rate=3e-3),
     "bilstm": _Pace(epochs=15, rate=3e-3),
