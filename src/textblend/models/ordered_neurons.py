@@ -12,6 +12,7 @@ The weights' rows are a_F, a_I, f, i, g, o. Unit j belongs to chunk j % n_chunks
 gate is broadcast over contiguous memory.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -41,7 +42,7 @@ class OrderedNeurons(nn.Module):
         inputs = sequence.transpose(0, 1).to(self.bias.dtype).contiguous()
         weights = self.weight_ih_l0, self.weight_hh_l0, self.bias
         with torch.autocast(sequence.device.type, enabled=False):  # bfloat16 blurs a running sum
-            outputs, cell = _Recurrence.apply(inputs, output[0], cell[0], *weights)
+            outputs, cell = _recur(inputs, output[0], cell[0], *weights)
         return outputs.transpose(0, 1), (outputs[-1:], cell[None])
 
 
@@ -134,6 +135,9 @@ class _Recurrence(torch.autograd.Function):
             *(d_gates @ input_weight, d_output, d_c.view_as(d_output)),
             *(rows.T @ inputs.flatten(0, 1), rows.T @ outputs[:-1].flatten(0, 1), rows.sum(0)),
         )
+
+
+_recur: Callable[..., tuple[Tensor, Tensor]] = _Recurrence.apply
 
 
 def _slopes(
