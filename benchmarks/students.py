@@ -27,11 +27,13 @@ SETTINGS = {"vectors": VECTORS, "n_scored": 50_000, "student_steps": 2000, "time
 TRANSFORMER = "transformer"
 STUDENTS: dict[str, dict[str, Any]] = {
     "kim-cnn": {"model": "kim-cnn"},
+    "kim-cnn-published": {"model": "kim-cnn", "preset": "published"},
     **{f"deep-cnn-{n}": {"model": "deep-cnn", "n_layers": n} for n in (1, 2, 4)},
 }
 PAIRS = (
     *((teacher, "kim-cnn") for teacher in ("fasttext", "bilstm")),
-    *((TRANSFORMER, student) for student in STUDENTS),
+    ("bilstm", "kim-cnn-published"),
+    *((TRANSFORMER, student) for student in STUDENTS if student != "kim-cnn-published"),
 )
 
 
@@ -103,7 +105,7 @@ def fill(options: argparse.Namespace, set_name: str) -> None:
                 notice(f"{set_name}, seed {seed}: there is no finished {teacher} to learn from.")
                 continue
             course = Course(source, path, seed)
-            for student in (student for name, student in PAIRS if name == teacher):
+            for student in (name for name in options.students if (teacher, name) in PAIRS):
                 cell = student_cell(options.work, set_name, seed, teacher, student)
                 cell.fill(partial(course.train, student))
 
@@ -130,6 +132,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     teachers = list(dict(PAIRS))
     parser.add_argument("--seeds", type=int, nargs="+", help="in place of each set's own")
     parser.add_argument("--teachers", nargs="+", choices=teachers, default=teachers)
+    parser.add_argument("--students", nargs="+", choices=STUDENTS, default=list(STUDENTS))
     parser.add_argument("--finished", action="store_true", help="print what is finished, and stop")
     options = parser.parse_args(arguments)
     for name in options.sets:
