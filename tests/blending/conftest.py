@@ -1,26 +1,20 @@
 import pytest
 import torch
 import toy
-from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
-from transformers import BertConfig, BertModel, PreTrainedTokenizerFast
+from tiny_bert import tokeniser_of
+from transformers import BertConfig, BertModel
 
 
 @pytest.fixture(scope="session")
 def encoder_folder(tmp_path_factory):
     """A Hugging Face folder with an untrained one-layer BERT that reads 30 tokens."""
     words = [*toy.FILLER, *(cue for cues in toy.CUES.values() for cue in cues), "unseen", "##ing"]
-    ids = {piece: i for i, piece in enumerate(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "a", *words])}
-    backend = Tokenizer(models.WordPiece(ids, unk_token="[UNK]"))
-    backend.normalizer = normalizers.BertNormalizer()
-    backend.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-    backend.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
-    backend.decoder = decoders.WordPiece()
-    special = {f"{name}_token": f"[{name.upper()}]" for name in ("pad", "unk", "cls", "sep")}
+    tokeniser = tokeniser_of(words)
     folder = tmp_path_factory.mktemp("encoder")
-    PreTrainedTokenizerFast(tokenizer_object=backend, **special).save_pretrained(folder)
+    tokeniser.save_pretrained(folder)
     torch.manual_seed(0)
     config = BertConfig(
-        vocab_size=len(ids),
+        vocab_size=len(tokeniser),
         hidden_size=64,
         num_hidden_layers=1,
         num_attention_heads=2,

@@ -80,21 +80,14 @@ def network(name, task="single", labels=None):
 
 
 def encoder():
-    from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
-    from transformers import BertConfig, BertModel, PreTrainedTokenizerFast
+    from tiny_bert import tokeniser_of
+    from transformers import BertConfig, BertModel
 
     from textblend.inference.encoder import Encoder
 
-    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "a", *WORDS, "##ing"]
-    ids = {piece: number for number, piece in enumerate(pieces)}
-    backend = Tokenizer(models.WordPiece(ids, unk_token="[UNK]"))
-    backend.normalizer = normalizers.BertNormalizer()
-    backend.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-    backend.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
-    backend.decoder = decoders.WordPiece()
-    special = {f"{name}_token": f"[{name.upper()}]" for name in ("pad", "unk", "cls", "sep")}
+    tokeniser = tokeniser_of([*WORDS, "##ing"])
     config = BertConfig(
-        vocab_size=len(ids),
+        vocab_size=len(tokeniser),
         hidden_size=8,
         num_hidden_layers=1,
         num_attention_heads=2,
@@ -103,7 +96,6 @@ def encoder():
         initializer_range=0.5,
     )
     torch.manual_seed(0)
-    tokeniser = PreTrainedTokenizerFast(tokenizer_object=backend, **special)
     return Encoder(BertModel(config).eval(), tokeniser)
 
 
