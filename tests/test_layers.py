@@ -18,8 +18,9 @@ LAYERS = [
         "data",
         "evaluation",
         "config",
+        "lm_config",
     ),
-    *("models", "training", "inference", "blending", "comparison", "cli"),
+    *("models", "training", "inference", "language", "blending", "comparison", "cli"),
 ]
 HEAVY = {"torch", "transformers", "tokenizers", "sklearn", "scipy"}
 
@@ -43,5 +44,5 @@ def test_a_layer_imports_only_from_below(layer):
     names = list(imports(layer))
     ours = {name[1] for name in names if name[0] == "textblend" and name[1:]}
     assert ours <= set(LAYERS[: LAYERS.index(layer) + 1])
-    if layer not in ("models", "training", "inference", "blending", "comparison"):
+    if layer not in LAYERS[LAYERS.index("models") : -1]:
         assert not HEAVY & {name[0] for name in names}

@@ -200,12 +200,10 @@ def recipe_settings(name: object) -> dict[str, Any]:
 
 def _unmet_requirement(name: str, value: object) -> str | None:
     if name in _RANGES:
-        low, high = _RANGES[name]
-        whole = isinstance(low, int)
-        if _is_number(value, low, high, whole=whole) or (name in _TUNABLE and value == TUNE):
-            return None
-        kind = f"{TUNE!r} or " * (name in _TUNABLE) + ("a whole number" if whole else "a number")
-        return f"{kind} from {low}" + (f" to {high}" if high < math.inf else " up")
+        expected = unmet_range(value, *_RANGES[name])
+        if expected and name in _TUNABLE:
+            return None if value == TUNE else f"{TUNE!r} or {expected}"
+        return expected
     if name in _CHOICES:
         return None if value in _CHOICES[name] else " or ".join(map(repr, _CHOICES[name]))
     if name == "teacher_sizes":
@@ -224,6 +222,15 @@ def _unmet_requirement(name: str, value: object) -> str | None:
     if name in _SWITCHES:
         return None if isinstance(value, bool) else "true or false"
     return None if isinstance(value, str) and value.strip() else "a name"
+
+
+def unmet_range(value: object, low: float, high: float) -> str | None:
+    """What `value` should be, if it is not. The type of `low` is the type that it must have."""
+    whole = isinstance(low, int)
+    if _is_number(value, low, high, whole=whole):
+        return None
+    kind = "a whole number" if whole else "a number"
+    return f"{kind} from {low}" + (f" to {high}" if high < math.inf else " up")
 
 
 def _is_number(value: object, low: float, high: float, *, whole: bool) -> bool:

@@ -34,7 +34,6 @@ from textblend.data.examples import Examples
 from textblend.errors import ConfigError, TextBlendError
 from textblend.runtime.model import Label, Model
 from textblend.runtime.quantise import dequantise
-from textblend.training.checkpoints import Checkpoints
 from textblend.training.clock import Clock, Reporter
 from textblend.training.device import best_device
 
@@ -72,11 +71,7 @@ def train(
     run = Run(config, clock, best_device())
     if checkpoints:
         key = fingerprint(config, splits, unlabelled, start, run.device)
-        clock.checkpoints = Checkpoints(checkpoints, key)
-        if clock.checkpoints.is_resumed:
-            clock.reporter.notice(f"Resuming from the checkpoint in {checkpoints}.")
-        elif checkpoints.exists():
-            clock.reporter.notice(f"{checkpoints} is for other data or settings. Starting afresh.")
+        clock.keep_checkpoints(checkpoints, key)
     try:
         with torch.random.fork_rng(devices=[0] if run.device.type == "cuda" else []):
             if start:

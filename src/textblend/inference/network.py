@@ -3,25 +3,21 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
+from torch import Tensor
 
-from textblend.architectures import ARCHITECTURES, Architecture, Sizes
-from textblend.errors import ConfigError, ModelFileError
+from textblend.architectures import ARCHITECTURES
 from textblend.inference.runner import Runner, read_units
+from textblend.inference.weights import pack_network, read_network, read_sizes
 from textblend.models.catalogue import build_network
 from textblend.models.network import Network
-from textblend.runtime.checks import TensorReader, pack_vocabulary, require
+from textblend.runtime.checks import TensorReader
 from textblend.runtime.container import Metadata, Tensors
 from textblend.runtime.metadata import building, new_metadata
 from textblend.runtime.model import Label, Model
 from textblend.text.alphabet import Alphabet
 from textblend.text.tokeniser import CONTINUATION, UNK_ID, Tokeniser
 from textblend.training.inputs import Inputs
-
-_WEIGHTS = "network."
 
 
 class NetworkModel(Model):
@@ -32,11 +28,14 @@ class NetworkModel(Model):
         settings: Any = metadata.get("network")
         scale, shift = read_units(settings)
         architecture, reader = ARCHITECTURES[self.architecture], TensorReader(self._tensors)
-        sizes = _read_sizes(architecture, settings.get("sizes"))
+        sizes = read_sizes(architecture, settings.get("sizes"))
         reads_tokens = architecture.reads == "tokens"
         tokeniser = reader.vocabulary(Tokeniser) if reads_tokens else reader.vocabulary(Alphabet)
         self.inputs = inputs = Inputs(architecture, sizes, tokeniser)
-        self.network = _read_network(inputs, self._n_labels, reader)
+        self.network = read_network(
+            lambda: build_network(architecture.name, sizes, inputs.vocabulary, self._n_labels),
+            reader,
+        )
         self._predictor = self.runner = Runner(
             network=self.network,
             encode=lambda texts: inputs.sequences(inputs.encode(texts)),
@@ -64,10 +63,7 @@ def network_model(
 
     Its logits, or its score, are `scale * network(...) + shift`. Thresholds default to 0.5.
     """
-    tensors: Tensors = {"vocabulary": pack_vocabulary(inputs.vocabulary)}
-    for name, weight in network.state_dict().items():
-        dtype = torch.float32 if weight.is_floating_point() else weight.dtype
-        tensors[_WEIGHTS + name] = weight.to("cpu", dtype, copy=True).contiguous().numpy()
+    tensors = pack_network(network, inputs.vocabulary)
     settings = {"sizes": inputs.sizes.to_dict(), "scale": float(scale), "shift": float(shift)}
     with building():
         metadata = new_metadata(inputs.architecture.name, labels, task, thresholds)
@@ -91,42 +87,3 @@ def look_up(vectors: Tensor, tokeniser: Tokeniser, pieces: Sequence[str]) -> Ten
             parts = tokeniser.encode(piece.removeprefix(CONTINUATION))
             found[row] = vectors[parts or [UNK_ID]].mean(dim=0)
     return found
-
-
-def _read_sizes(architecture: Architecture, stored: Any) -> Sizes:
-    require(isinstance(stored, dict), "its sizes are missing")
-    try:
-        sizes = architecture.sizes(changes=stored)
-    except (ConfigError, TypeError) as error:
-        raise ModelFileError(f"its sizes are invalid ({error})") from error
-    require(sizes.to_dict() == stored, "its sizes are incomplete")
-    return sizes
-
-
-class _NoNormalDraws(TorchFunctionMode):
-    """On the meta device they do nothing but import torch's compiler, which takes seconds."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func in (nn.init.normal_, Tensor.normal_):
-            return args[0] if args else kwargs["tensor"]
-        return func(*args, **(kwargs or {}))
-
-
-def _read_network(inputs: Inputs, n_classes: int, reader: TensorReader) -> Network:
-    """The network takes the file's arrays as its weights, so stated sizes allocate nothing."""
-    try:
-        with torch.device("meta"), _NoNormalDraws():
-            name, vocabulary = inputs.architecture.name, inputs.vocabulary
-            network = build_network(name, inputs.sizes, vocabulary, n_classes)
-    except (RuntimeError, ValueError) as error:
-        raise ModelFileError(f"its sizes do not fit together ({error})") from error
-    state = {}
-    for name, wanted in network.state_dict().items():
-        dtype = np.float32 if wanted.is_floating_point() else np.int64
-        weight = reader.take(_WEIGHTS + name, dtype, *wanted.shape)
-        is_variance = name.endswith("running_var")
-        require(not is_variance or weight.min() >= 0, f"the tensor {name} is out of range")
-        state[name] = torch.from_numpy(np.require(weight, requirements=["A", "W"]))
-    reader.finish()
-    network.load_state_dict(state, assign=True)
-    return network.requires_grad_(False).eval()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
+from torch.nn import functional
 
 from textblend.architectures import Sizes
 from textblend.models.layers import BatchNorm, last_state, word_table
@@ -15,6 +16,7 @@ from textblend.models.network import Network
 State = list[tuple[Tensor, Tensor]]  # each layer's output and cell: (1, batch, hidden_size)
 
 _HEAD_SIZE = 50
+_WINDOW = 70  # tokens
 
 
 class Encoded(NamedTuple):
@@ -42,6 +44,12 @@ class AwdEncoder(nn.Module):
         self.weight_dropout = nn.Dropout(0.5)
         self.hidden_dropout = LockedDropout(0.3)
         self.output_dropout = LockedDropout(0.4)
+
+    def set_dropouts(self, shares: Sequence[float]) -> None:
+        """Of the embedding's rows, the input, the weights, the hidden layers and the output."""
+        dropouts = (module for module in self.children() if isinstance(module, nn.Dropout))
+        for dropout, share in zip(dropouts, shares, strict=True):
+            dropout.p = share
 
     def forward(
         self, embedding: nn.Embedding, token_ids: Tensor, state: State | None = None
@@ -71,8 +79,7 @@ class AwdLstm(Network):
     def __init__(self, sizes: Sizes, vocabulary: Sequence[str], n_classes: int) -> None:
         super().__init__()
         self.embedding = word_table(len(vocabulary), sizes.embedding_size, bound=0.1)
-        widths = pairwise([sizes.embedding_size, *sizes.hidden_sizes])
-        self.encoder = AwdEncoder(self.new_layer(*pair, sizes) for pair in widths)
+        self.encoder = self.new_encoder(sizes)
         n_pooled = 3 * sizes.hidden_sizes[-1]
         self.dense = nn.Sequential(
             BatchNorm(n_pooled),
@@ -84,6 +91,11 @@ class AwdLstm(Network):
         )
         self.head = nn.Linear(_HEAD_SIZE, n_classes)
 
+    @classmethod
+    def new_encoder(cls, sizes: Sizes) -> AwdEncoder:
+        widths = pairwise([sizes.embedding_size, *sizes.hidden_sizes])
+        return AwdEncoder(cls.new_layer(*pair, sizes) for pair in widths)
+
     @staticmethod
     def new_layer(n_inputs: int, n_outputs: int, sizes: Sizes) -> nn.Module:
         return nn.LSTM(n_inputs, n_outputs, batch_first=True)
@@ -93,9 +105,27 @@ class AwdLstm(Network):
 
         Returns logits: (batch, n_classes).
         """
-        states = self.encoder(self.embedding, token_ids * mask).outputs
+        if self.training:
+            states = self._read_in_windows(token_ids * mask, mask)
+        else:
+            states = self.encoder(self.embedding, token_ids * mask).outputs
         logits: Tensor = self.head(self.dense(concat_pool(states, mask)))
         return logits
+
+    def _read_in_windows(self, token_ids: Tensor, mask: Tensor) -> Tensor:
+        """BPT3C: the state passes from window to window, but no gradient does.
+
+        A row that has ended is left out of later windows, so padding costs little.
+        """
+        order = mask.sum(dim=1).argsort(descending=True, stable=True)
+        windows: list[Tensor] = []
+        state: State = []
+        for ids in token_ids[order].split(_WINDOW, dim=1):
+            n_rows = max(int(mask[:, _WINDOW * len(windows)].sum()), 1)
+            state = [(h[:, :n_rows].detach(), c[:, :n_rows].detach()) for h, c in state]
+            outputs, _, state = self.encoder(self.embedding, ids[:n_rows], state)
+            windows.append(functional.pad(outputs, (0, 0, 0, 0, 0, len(mask) - n_rows)))
+        return torch.cat(windows, dim=1).index_select(0, order.argsort())
 
 
 def concat_pool(states: Tensor, mask: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from textblend.runtime.checks import require
 from textblend.runtime.container import Metadata
 
 TASKS = ("single", "multi", "score")  # core/core.h has the same order
-TRANSFORMER, ENSEMBLE = "transformer", "ensemble"
+TRANSFORMER, ENSEMBLE, LANGUAGE_MODEL = "transformer", "ensemble", "language-model"
 
 _LABEL_TYPES = {"str": str, "int": int}
 
@@ -46,6 +46,10 @@ def building() -> Iterator[None]:
 
 
 def check_metadata(metadata: Metadata) -> None:
+    require(
+        metadata.get("architecture") != LANGUAGE_MODEL,
+        "it is a language model, which has no labels; give it to textblend train as --teacher",
+    )
     for key, known in (
         ("architecture", (*ARCHITECTURES, TRANSFORMER, ENSEMBLE)),
         ("task", TASKS),

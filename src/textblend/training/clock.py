@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from textblend.training.checkpoints import Checkpoints, State
 
@@ -36,6 +37,14 @@ class Clock:
         self.checkpoints: Checkpoints | None = None
         self._now = now
         self._start = now() - spent
+
+    def keep_checkpoints(self, folder: Path, key: str) -> None:
+        """`key` tells this run's checkpoints from those of any other."""
+        self.checkpoints = Checkpoints(folder, key)
+        if self.checkpoints.is_resumed:
+            self.reporter.notice(f"Resuming from the checkpoint in {folder}.")
+        elif folder.exists():
+            self.reporter.notice(f"{folder} is for other data or settings. Starting afresh.")
 
     def elapsed(self) -> float:
         return self._now() - self._start

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -10,13 +11,64 @@ from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer, SparseAdam
 
 from textblend.errors import TextBlendError
-from textblend.models.network import Network
 from textblend.training.batches import Batch, Rows, TokenIds, scoring_batches
-from textblend.training.device import autocast
+from textblend.training.objective import Classifying, Objective
 from textblend.training.progress import Progress
 from textblend.training.schedule import Schedule
 
-_MAX_GRADIENT_NORM = 1.0
+_Batch = TypeVar("_Batch")
+
+
+def minimise(
+    objective: Objective[_Batch],
+    batches: Iterator[_Batch],
+    optimisers: Sequence[Optimizer],
+    schedule: Schedule,
+    *,
+    validate: Callable[[], float] | None = None,
+    validate_every: int = 1,
+) -> None:
+    """Trains the objective's network, and leaves it in evaluation mode.
+
+    With `validate`, the network ends with the weights that scored highest, the latest on a tie.
+    If the schedule's stage has a checkpoint, training goes on from there as if it had not stopped.
+    """
+    network, stage = objective.network, schedule.stage
+    peak_rates = [group["lr"] for optimiser in optimisers for group in optimiser.param_groups]
+    progress = Progress(objective, optimisers, schedule)
+    if saved := stage.restore():
+        progress.load(saved)
+        deque(islice(batches, 0 if stage.was_finished else progress.step), maxlen=0)
+        stage.catch_up()
+    groups = [group for optimiser in optimisers for group in optimiser.param_groups]
+    while (factor := schedule.factor(progress.step)) is not None:
+        network.train()
+        batch = next(batches)
+        factor *= objective.before_step(progress.step, batch)
+        for group, peak in zip(groups, peak_rates, strict=True):
+            group["lr"] = peak * factor
+        value = objective.loss(batch)
+        if not value.isfinite():
+            raise TextBlendError(f"Training diverged. {objective.remedy}")
+        torch.autograd.backward(value)
+        dense = [p for p in network.parameters() if p.grad is not None and not p.grad.is_sparse]
+        nn.utils.clip_grad_norm_(dense, objective.max_gradient_norm)
+        for optimiser in optimisers:
+            optimiser.step()
+            optimiser.zero_grad()
+        progress.step += 1
+        objective.after_step()
+        is_last = validate_every < progress.step == schedule.n_steps  # with an earlier one to beat
+        if validate and (is_last or progress.step % validate_every == 0):
+            network.eval()
+            with objective.finished_weights():
+                progress.keep_if_best(score := validate())
+            if objective.has_converged(score):
+                schedule.end_at(progress.step)
+        stage.save(progress.state)
+    progress.finish()
+    stage.save(progress.state, finished=True)
+    network.eval()
 
 
 def fit(
@@ -30,46 +82,11 @@ def fit(
     validate: Callable[[], float] | None = None,
     validate_every: int = 1,
 ) -> None:
-    """Minimise `loss(logits, rows)` and leave the network in evaluation mode.
-
-    With `validate`, the network ends with the weights that scored highest, the latest on a tie.
-    If the schedule's stage has a checkpoint, training goes on from there as if it had not stopped.
-    """
-    device, stage = next(network.parameters()).device, schedule.stage
-    peak_rates = [group["lr"] for optimiser in optimisers for group in optimiser.param_groups]
-    progress = Progress(network, optimisers, schedule)
-    if saved := stage.restore():
-        progress.load(saved)
-        deque(islice(batches, 0 if stage.was_finished else progress.step), maxlen=0)
-        stage.catch_up()
-    groups = [group for optimiser in optimisers for group in optimiser.param_groups]
-    while (factor := schedule.factor(progress.step)) is not None:
-        network.train()
-        for group, peak in zip(groups, peak_rates, strict=True):
-            group["lr"] = peak * factor
-        batch = next(batches).to(device)
-        with autocast(device, precision):
-            logits = network(batch.token_ids, batch.mask)
-        value = loss(logits.float(), batch.rows)
-        if not value.isfinite():
-            raise TextBlendError("Training diverged. Try another --seed or another --teacher.")
-        torch.autograd.backward(value)
-        dense = [p for p in network.parameters() if p.grad is not None and not p.grad.is_sparse]
-        nn.utils.clip_grad_norm_(dense, _MAX_GRADIENT_NORM)
-        for optimiser in optimisers:
-            optimiser.step()
-            optimiser.zero_grad()
-        progress.step += 1
-        if isinstance(network, Network):
-            network.constrain()
-        is_last = validate_every < progress.step == schedule.n_steps  # with an earlier one to beat
-        if validate and (is_last or progress.step % validate_every == 0):
-            network.eval()
-            progress.keep_if_best(validate())
-        stage.save(progress.state)
-    progress.finish()
-    stage.save(progress.state, finished=True)
-    network.eval()
+    """`minimise`, for a classifier and its `loss(logits, rows)`."""
+    objective = Classifying(network, loss, precision)
+    minimise(
+        objective, batches, optimisers, schedule, validate=validate, validate_every=validate_every
+    )
 
 
 def sparse_adam(

@@ -1,22 +1,26 @@
 """Everything that changes while the loop runs, so that it can be saved and taken up again."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.optim import Optimizer
 
 from textblend.training.checkpoints import State
+from textblend.training.objective import Objective
 from textblend.training.schedule import Schedule
 
 
 class Progress:
     def __init__(
-        self, network: nn.Module, optimisers: Sequence[Optimizer], schedule: Schedule
+        self, objective: Objective[Any], optimisers: Sequence[Optimizer], schedule: Schedule
     ) -> None:
-        self.step = 0
+        self.step, self._objective, network = 0, objective, objective.network
         self._network, self._optimisers, self._schedule = network, optimisers, schedule
         self._on_gpu = next(network.parameters()).is_cuda
+        parameters = network.named_parameters(remove_duplicate=False)
+        self._frozen = {name for name, parameter in parameters if not parameter.requires_grad}
         self._best_score = float("-inf")
         self._best_weights: dict[str, Tensor] = {}
 
@@ -38,6 +42,7 @@ class Progress:
             "weights": self._weights(),
             "best": [self._best_score, self._best_weights],
             "optimisers": [optimiser.state_dict() for optimiser in self._optimisers],
+            "objective": self._objective.state(),
             "generator": torch.cuda.get_rng_state() if self._on_gpu else torch.get_rng_state(),
         }
 
@@ -46,12 +51,11 @@ class Progress:
         schedule.n_steps, schedule.is_open, schedule.half_time = state["schedule"]
         self._network.load_state_dict(state["weights"], strict=False)
         self._best_score, self._best_weights = state["best"]
+        self._objective.load(state["objective"])
         for optimiser, saved in zip(self._optimisers, state["optimisers"], strict=False):
             optimiser.load_state_dict(saved)
         (torch.cuda.set_rng_state if self._on_gpu else torch.set_rng_state)(state["generator"])
 
     def _weights(self) -> dict[str, Tensor]:
-        """Frozen weights are left out: they can be most of a multilingual encoder."""
-        parameters = self._network.named_parameters(remove_duplicate=False)
-        frozen = {name for name, parameter in parameters if not parameter.requires_grad}
-        return {name: w for name, w in self._network.state_dict().items() if name not in frozen}
+        """Those frozen from the start are left out: they can be most of a multilingual encoder."""
+        return {n: w for n, w in self._network.state_dict().items() if n not in self._frozen}

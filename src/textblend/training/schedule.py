@@ -1,8 +1,9 @@
-"""A learning-rate schedule whose length can be settled while training runs."""
+"""Learning-rate schedules, most with a length that can be settled while training runs."""
 
 from textblend.training.clock import Stage
 
 _MAX_WARMUP = 50
+_RISING_SHARE, _PEAK_RATIO = 0.1, 32  # Howard and Ruder (2018)
 
 
 class Schedule:
@@ -36,3 +37,32 @@ class Schedule:
         if step >= self.n_steps:
             return None
         return min((step + 1) / self._warmup, 1.0, 2 * (self.n_steps - step) / self.n_steps)
+
+    def end_at(self, step: int) -> None:
+        self.n_steps, self.is_open = step, False
+
+
+class Constant(Schedule):
+    """The peak rate throughout. An open one ends with the first step that starts out of time."""
+
+    def factor(self, step: int) -> float | None:
+        if self.is_open and step < self.n_steps and self.stage.elapsed() >= self.stage.seconds:
+            self.end_at(step + 1)
+        self.stage.report(step, self.n_steps, timed=self.is_open)
+        return 1.0 if step < self.n_steps else None
+
+
+class SlantedTriangle(Schedule):
+    """A short rise and a long fall. Every rate depends on the length, so that must be given."""
+
+    def __init__(self, stage: Stage, steps: int) -> None:
+        super().__init__(stage, max_steps=steps, steps=steps)
+
+    def factor(self, step: int) -> float | None:
+        self.stage.report(step, self.n_steps, timed=False)
+        if step >= self.n_steps:
+            return None
+        cut = max(int(_RISING_SHARE * self.n_steps), 1)
+        # The paper divides the fall by 9 * cut, which can take a short run below zero.
+        height = step / cut if step < cut else 1 - (step - cut) / (self.n_steps - cut)
+        return (1 + (_PEAK_RATIO - 1) * height) / _PEAK_RATIO

@@ -1,0 +1,1 @@
+"""Language models: their file, pretraining, scoring, induced trees and import."""
