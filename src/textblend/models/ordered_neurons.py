@@ -45,6 +45,17 @@ class OrderedNeurons(nn.Module):
             outputs, cell = _recur(inputs, output[0], cell[0], *weights)
         return outputs.transpose(0, 1), (outputs[-1:], cell[None])
 
+    def distances(self, sequence: Tensor, outputs: Tensor) -> Tensor:
+        """(batch, time): 1 - mean F, the share of the cell that each position erases.
+
+        `outputs` are this layer's for `sequence`, read from a zero state.
+        """
+        rows = slice((len(self.bias) - 4 * self.hidden_size) // 2)
+        before = nn.functional.pad(outputs[:, :-1], (0, 0, 1, 0))
+        scores = nn.functional.linear(sequence, self.weight_ih_l0[rows], self.bias[rows])
+        scores = scores + nn.functional.linear(before, self.weight_hh_l0[rows])
+        return 1 - scores.softmax(dim=2).cumsum(dim=2).mean(dim=2)
+
 
 def _split(gates: Tensor, hidden_size: int) -> tuple[Tensor, Tensor]:
     """Views of (time, batch, n_gates): masters (…, 2, n_chunks), others (…, 4, chunk, n_chunks)."""
