@@ -13,7 +13,9 @@ def _absolute(path: str) -> Path:
     return Path(path).resolve()
 
 
-def make_parser(name: str, description: str | None, sets: Sequence[str]) -> argparse.ArgumentParser:
+def make_parser(
+    name: str, description: str | None, sets: Sequence[str] = ()
+) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=f"python -m benchmarks.{name}", description=description)
     parser.add_argument(
         "--data",
@@ -27,9 +29,10 @@ def make_parser(name: str, description: str | None, sets: Sequence[str]) -> argp
         default=CHECKOUT / "benchmarks" / "work",
         help="folder for finished cells and trained models (default: benchmarks/work)",
     )
-    parser.add_argument(
-        "--sets", nargs="+", choices=SETS, default=sets, help=f"default: {' '.join(sets)}"
-    )
+    if sets:
+        parser.add_argument(
+            "--sets", nargs="+", choices=SETS, default=sets, help=f"default: {' '.join(sets)}"
+        )
     return parser
 
 

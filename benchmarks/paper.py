@@ -4,23 +4,25 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.cells import Result, peer_cell
+from benchmarks.cells import MODEL_FILE, Result, peer_cell
+from benchmarks.language_models import add_option, describe, wikitext_cell, wikitext_model
 from benchmarks.options import make_parser, require_data
 from benchmarks.published import LETTERS, published
 from benchmarks.report import MISSING, hardware, minutes, notice, percent, percents, print_table
 from benchmarks.sets import SETS, TEST_FILE, TRAIN_FILE, read_examples
 from textblend.architectures import PRESETS
 from textblend.comparison.cells import Cell, read_json, write_json
-from textblend.comparison.lineup import PAPER_MODELS, PAPER_TEACHERS, Lineup, line_up
+from textblend.comparison.lineup import PAPER_MODELS, PAPER_TEACHERS, ULMFIT, Lineup, line_up
 from textblend.comparison.standings import PYTORCH
 from textblend.config import TrainConfig
 from textblend.units import parse_duration
 
 VECTORS = "sentence-transformers/all-MiniLM-L6-v2"
 SETTINGS = {"recipe": "paper", "vectors": VECTORS}
-MODELS = (*PAPER_MODELS, "deep-cnn")
+MODELS = (*PAPER_MODELS, "deep-cnn", ULMFIT)
 BUDGET_SECONDS = 300.0
 TIMED_SET = "imdb"
+_LM_CELL = "awd-lstm"
 _NOTES = "benchmark.json"  # in a run's folder: the machine that trained it, and its timing
 
 
@@ -49,7 +51,11 @@ def finished_model(work: Path, set_name: str, seed: int, name: str) -> tuple[Pat
 def _lineup(options: argparse.Namespace, budget: float = BUDGET_SECONDS, seed: int = 0) -> Lineup:
     settings = {**SETTINGS, "preset": options.preset, "time_budget": budget, "seed": seed}
     config, models = TrainConfig.from_dict(settings), options.models
-    return line_up(config, models, [name for name in PAPER_TEACHERS if name in models])
+    teachers = [name for name in PAPER_TEACHERS if name in models]
+    language_model = wikitext_cell(options.work, _LM_CELL).folder / MODEL_FILE
+    if ULMFIT in models and language_model.exists():
+        teachers.append(str(language_model))
+    return line_up(config, [name for name in models if name != ULMFIT], teachers)
 
 
 def _note(folder: Path, **facts: object) -> None:
@@ -62,6 +68,8 @@ def train(options: argparse.Namespace) -> None:
     from textblend.training.clock import Reporter
 
     budget = options.time_budget or BUDGET_SECONDS
+    if ULMFIT in options.models:
+        wikitext_model(options, _LM_CELL)
     vectors = open_vectors(SETTINGS["vectors"], Reporter())
     for name in options.sets:
         examples, test = (read_examples(options.data / name / f) for f in (TRAIN_FILE, TEST_FILE))
@@ -135,6 +143,8 @@ def print_accuracy(options: argparse.Namespace) -> None:
             columns.append([heading, percent(peer and peer["accuracy"]), *ours])
         names = ["fasttext", *(entry.name for entry in entries)]
         columns.append(["Paper", *(_figure(published(row, name)) for row in names)])
+    pretraining = ULMFIT in options.models and wikitext_cell(work, _LM_CELL).read()
+    ulmfit = f"ULMFiT starts from an {describe(pretraining)}. " if pretraining else ""
     header, *rows = zip(*columns, strict=True)
     print_table(
         header,
@@ -142,7 +152,7 @@ def print_accuracy(options: argparse.Namespace) -> None:
         "Test accuracy in %; with several seeds, the mean and then each seed. Headings give the "
         "budget of each model and the preset. The paper's recipe, with word vectors derived from "
         f"{VECTORS} in place of GloVe. The fastText library is tuned, and has no budget. "
-        f"Hardware: {'; '.join(sorted(filter(None, machines)) or [hardware()])}.\n",
+        f"{ulmfit}Hardware: {'; '.join(sorted(filter(None, machines)) or [hardware()])}.\n",
     )
 
 
@@ -181,8 +191,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         nargs="+",
         choices=MODELS,
         default=MODELS,
-        help="kim-cnn is always added; lstm and awd-lstm bring their ensemble and blended rows",
+        help="kim-cnn is always added; lstm, awd-lstm and ulmfit bring ensemble and blended rows",
     )
+    add_option(parser)
     choice = parser.add_mutually_exclusive_group()
     choice.add_argument("--only", choices=["training", "timing"], help="just this, and its table")
     choice.add_argument("--finished", action="store_true", help="print what is finished, and stop")

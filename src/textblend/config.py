@@ -45,6 +45,8 @@ _RANGES: dict[str, tuple[float, float]] = {
     "teacher_weight": (0.0, 1.0),
     "batch_size": (1, 4096),
     "weight_decay": (0.0, 1.0),
+    "lm_rate": (1e-9, 10.0),
+    "teacher_rate": (1e-9, 10.0),
     "max_size": (1, math.inf),
     "max_latency": (0.001, 1e9),
     "vocabulary_size": (500, 500_000),
@@ -53,6 +55,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "ngram_rows": (0, math.inf),
     "ngram_bits": (8, 21),
     "alone_steps": (1, math.inf),
+    "lm_steps": (0, math.inf),
     "teacher_steps": (1, math.inf),
     "n_word_vectors": (1, math.inf),
     "n_scored": (0, math.inf),
@@ -71,7 +74,7 @@ _CHOSEN = (
     "ngram_rows",
     "soft_weight",
 )
-_STEPS = ("alone_steps", "teacher_steps", "student_steps", "n_scored")
+_STEPS = ("alone_steps", "lm_steps", "teacher_steps", "student_steps", "n_scored")
 PLAN_KEYS = (
     *_STEPS,
     *("precision", "teacher_max_tokens", "n_valid", "ngram_rows", "n_word_vectors", "chosen"),
@@ -84,6 +87,7 @@ class TrainConfig:
 
     model: str | None = None
     teacher: str = "auto"
+    backward_teacher: str | None = None
     preset: str | None = None
     vectors: str | None = None
     seed: int = 0
@@ -100,6 +104,8 @@ class TrainConfig:
     teacher_weight: float | str = TUNE  # γ of Pahwa (2018)
     batch_size: int | None = None
     weight_decay: float = 0.01
+    lm_rate: float = 4e-3  # this and the next are for a language model as the teacher
+    teacher_rate: float = 1e-2
     class_weight: str | Mapping[str, float] = dataclasses.field(default_factory=dict)
     balanced_sampling: bool = False
 
@@ -122,6 +128,7 @@ class TrainConfig:
     n_valid: int | None = None
     ngram_rows: int | None = None
     alone_steps: int | None = None
+    lm_steps: int | None = None
     teacher_steps: int | None = None
     n_word_vectors: int | None = None
     n_scored: int | None = None

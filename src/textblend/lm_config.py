@@ -81,7 +81,7 @@ class LmConfig:
     time_budget: float = 600.0  # seconds
 
     embedding_size: int = 256
-    hidden_sizes: tuple[int, ...] = (400, 256)
+    hidden_sizes: tuple[int, ...] = (256, 256)
     chunk_size: int | None = None
 
     embedding_dropout: float = 0.1
@@ -89,13 +89,13 @@ class LmConfig:
     weight_dropout: float = 0.5
     hidden_dropout: float = 0.25
     output_dropout: float = 0.4
-    dropout_ramp: float = 10.0  # epochs until full strength: a first one has nothing to overfit
+    dropout_ramp: float = 16.0  # epochs until full strength: a first one has nothing to overfit
     ar: float = 2.0
     tar: float = 1.0
     n_sampled: int = 1024  # rivals of the right token in a training step; 0 is all
 
     optimiser: str = "adam"
-    learning_rate: float = 4e-3
+    learning_rate: float = 6e-3
     weight_decay: float = 0.1
     max_gradient_norm: float = 0.25
     batch_size: int = 48

@@ -151,6 +151,15 @@ def test_fractions_are_not_silently_labels(targets, start, step):
     assert targets(column(cells), task="single") == list(map(str, cells))
 
 
+def test_the_layout_of_civil_comments_needs_no_option(read):
+    content = "id,target,comment_text,insult,male,rating\n7,0.0,Thanks,0.0,,approved\n"
+    content += "8,0.75,You fool,0.7,1.0,rejected\n"
+    reading, rows = read(content)
+    assert reading.soft
+    assert rows == [("Thanks", "not target"), ("You fool", {"not target": 0.25, "target": 0.75})]
+    assert read(content, task="score")[1] == [("Thanks", 0.0), ("You fool", 0.75)]
+
+
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [

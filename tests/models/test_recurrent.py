@@ -9,7 +9,10 @@ from networks import assert_close, padded, random_texts, run, set_dropout, tiny
 from torch import nn
 from torch.nn.utils.rnn import pack_sequence, unpack_sequence
 
+from textblend.architectures import ARCHITECTURES
 from textblend.models.awd_lstm import LockedDropout, concat_pool
+from textblend.models.catalogue import build_network
+from textblend.models.layers import BatchNorm
 
 
 @pytest.mark.parametrize("name", ["lstm", "bilstm"])
@@ -109,3 +112,26 @@ def test_concat_pooling_is_last_max_and_mean_of_the_real_states():
     states = torch.tensor([[-1.0, -5, -3, 9], [7, 7, 7, 7]])[..., None]
     mask = torch.arange(4) < torch.tensor([[3], [0]])
     assert concat_pool(states, mask).tolist() == [[-3, -1, -3], [0, 0, 0]]
+
+
+@pytest.mark.parametrize("name", ["awd-lstm", "on-lstm"])
+def test_training_in_windows_carries_the_state_but_not_the_gradient(name):
+    torch.manual_seed(0)
+    network = build_network(name, ARCHITECTURES[name].sizes(), [""] * 200, 2).train()
+    network.encoder.set_dropouts([0] * 5)
+    token_ids, mask = (
+        torch.arange(160).repeat(4, 1),
+        torch.arange(160) < torch.tensor([[3], [150], [0], [70]]),
+    )
+    states = network._read_in_windows(token_ids * mask, mask)
+    whole = network.encoder(network.embedding, token_ids).outputs
+    torch.testing.assert_close(states[mask], whole[mask])
+    states[1, 75].sum().backward()
+    reached = network.embedding.weight.grad.to_dense().any(dim=1).nonzero()[:, 0]
+    assert reached.tolist() == list(range(70, 76))
+
+
+def test_batch_normalisation_knows_a_small_variance_after_one_step():
+    layer, values = BatchNorm(3), 0.05 * torch.randn(200, 3)
+    trained = layer(values)
+    torch.testing.assert_close(layer.eval()(values), trained, atol=0.02, rtol=0)

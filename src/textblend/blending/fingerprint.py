@@ -37,7 +37,8 @@ def fingerprint(
         add(len(column))
         for row in range(0, len(column), _CHUNK_ROWS):
             add(column[row : row + _CHUNK_ROWS])
-    names = {config.teacher, config.vectors or "none"} - {"auto", "none", *ARCHITECTURES}
+    names = {config.teacher, config.backward_teacher or "none", config.vectors or "none"}
+    names -= {"auto", "none", *ARCHITECTURES}
     for source in map(Path, sorted(names)):
         for path in sorted(source.iterdir()) if source.is_dir() else [source]:
             if path.is_file():

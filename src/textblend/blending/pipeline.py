@@ -51,6 +51,7 @@ def train(
     vectors: WordVectors | None = None,
     start: Model | None = None,
     teacher_output: Path | None = None,
+    teacher_only: bool = False,
     checkpoints: Path | None = None,
     reporter: Reporter | None = None,
     spent: float = 0.0,
@@ -60,7 +61,8 @@ def train(
     With `start`, that model is trained further instead. `vectors` are those that the config names,
     if the caller has opened them. `checkpoints` is a folder to keep the run's state in, and to
     resume from; the caller removes it once the model is safe. `spent` is the part of the time
-    budget, in seconds, that the caller has already used.
+    budget, in seconds, that the caller has already used. With `teacher_only`, the teacher has all
+    the time and is the result.
     """
     _check(config, start, teacher_output)
     clock = Clock(config.time_budget, reporter or Reporter(), spent=spent)
@@ -76,7 +78,10 @@ def train(
         with torch.random.fork_rng(devices=[0] if run.device.type == "cuda" else []):
             if start:
                 return _train_further(run, start, *splits, unlabelled, unmarked)
-            return _train(run, *set_up(run, *splits, unlabelled, vectors), teacher_output)
+            students, teacher = set_up(run, *splits, unlabelled, vectors)
+            if teacher and teacher_only:
+                return _train_teacher_only(run, teacher, students.corpus)
+            return _train(run, students, teacher, teacher_output)
     except torch.OutOfMemoryError as error:
         raise TextBlendError(
             "The GPU is out of memory. Pass a smaller --teacher or --preset small, "
@@ -171,7 +176,7 @@ def _train(
     if taught and run.plan.ensemble:
         kept = pair_up(taught, kept, corpus, run.plan.teacher_weight)
         results.append(kept.result)
-    return _recorded(run, kept, results, corpus)
+    return _recorded(run, kept.model, kept.result, results, corpus)
 
 
 def teach(
@@ -189,6 +194,12 @@ def teach(
     students.blending_vectors = students.blending_vectors or teacher_vectors(teacher, corpus, run)
     students.transfer = label_transfer_set(teacher, corpus, students.blending_vectors, run)
     return taught
+
+
+def _train_teacher_only(run: Run, teacher: Teacher, corpus: Corpus) -> Model:
+    taught = train_teacher(teacher, corpus, None, run, export=True, share=_LAST_SHARE)
+    assert taught.model
+    return _recorded(run, taught.model, taught.result, [taught.result], corpus)
 
 
 def _train_further(
@@ -212,11 +223,13 @@ def _train_further(
             start, weights, corpus, run.plan, stage, run.device, unmarked
         )
     run.decide(alone_steps=steps)
-    return _recorded(run, kept, [before, kept.result], corpus)
+    return _recorded(run, kept.model, kept.result, [before, kept.result], corpus)
 
 
-def _recorded(run: Run, kept: Candidate, results: list[dict[str, Any]], corpus: Corpus) -> Model:
-    return kept.model.with_training(
+def _recorded(
+    run: Run, model: Model, kept: dict[str, Any], results: list[dict[str, Any]], corpus: Corpus
+) -> Model:
+    return model.with_training(
         {
             "version": textblend.__version__,
             "plan": run.plan.to_dict(),
@@ -228,6 +241,6 @@ def _recorded(run: Run, kept: Candidate, results: list[dict[str, Any]], corpus: 
             "metric": corpus.task.metric,
             "weighted": bool(np.ptp(corpus.valid.weights) > 0),
             "results": results,
-            "kept": kept.result["name"],
+            "kept": kept["name"],
         }
     )

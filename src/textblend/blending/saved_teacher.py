@@ -100,7 +100,7 @@ class SavedTeacher:
         pairs = zip(self._voices, self._members, strict=True)
         found = torch.stack([voice.logits(texts)[:, member.columns] for voice, member in pairs])
         weights = found.new_tensor([member.weight for member in self._members])
-        mean = _mean_logits(found, weights[:, None, None], self.model.task)[:, self._columns]
+        mean = mean_logits(found, weights[:, None, None], self.model.task)[:, self._columns]
         return ((mean - self._outputs.mean) / self._outputs.scale).float()
 
     def word_vectors(self, pieces: Sequence[str]) -> Tensor:
@@ -127,7 +127,7 @@ class SavedTeacher:
             self._reporter.notice(message)
 
 
-def _mean_logits(logits: Tensor, weights: Tensor, task: str) -> Tensor:
+def mean_logits(logits: Tensor, weights: Tensor, task: str) -> Tensor:
     """The logits of the members' mean probability. `logits`: (n_members, n_texts, n_labels)."""
     if task == "score" or len(logits) == 1:
         return (weights * logits).sum(dim=0)

@@ -14,7 +14,9 @@ from textblend.blending.network_teacher import NetworkTeacher
 from textblend.blending.run import MAX_VALID, Run
 from textblend.blending.saved_teacher import SavedTeacher
 from textblend.blending.teacher import Teacher
+from textblend.blending.ulmfit_teacher import UlmfitTeacher
 from textblend.errors import TeacherError
+from textblend.inference.loading import is_language_model
 from textblend.training.checkpoints import State
 from textblend.training.device import best_precision
 
@@ -27,13 +29,18 @@ _VALIDATION_SHARE, _TRAINING_SHARE = 0.06, 0.5  # of the time left
 
 def open_teacher(run: Run, texts: Sequence[str]) -> Teacher | None:
     name, clock = run.plan.teacher, run.clock
+    is_file = name not in ("auto", "none", *ARCHITECTURES) and Path(name).is_file()
+    if run.plan.backward_teacher and not (is_file and is_language_model(name)):
+        raise TeacherError("--backward-teacher goes with a language model as --teacher.")
     if name == "none":
         return None
     if name in ARCHITECTURES:
         return NetworkTeacher(run.plan, run.device)
     with clock.stage("Loading the teacher"):
         torch.manual_seed(run.plan.seed)  # weights that a checkpoint lacks start at random
-        if name != "auto" and Path(name).is_file():
+        if is_file and is_language_model(name):
+            return UlmfitTeacher(run)
+        if is_file:
             return SavedTeacher(Path(name), run.device, clock.reporter)
         if name.endswith(".tblend"):
             raise TeacherError(f"There is no teacher file {name}.")

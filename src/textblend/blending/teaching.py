@@ -36,11 +36,17 @@ class TrainedTeacher:
 
 
 def train_teacher(
-    teacher: Teacher, corpus: Corpus, ngrams: NgramModel | None, run: Run, *, export: bool
+    teacher: Teacher,
+    corpus: Corpus,
+    ngrams: NgramModel | None,
+    run: Run,
+    *,
+    export: bool,
+    share: float = _TEACHER_SHARE,
 ) -> TrainedTeacher:
     valid, metric = corpus.valid, corpus.task.metric
     if not teacher.is_trained:
-        with run.clock.stage("Training the teacher", _TEACHER_SHARE, reserve=run.reserve) as stage:
+        with run.clock.stage("Training the teacher", share, reserve=run.reserve) as stage:
             torch.manual_seed(run.plan.seed)
             run.decide(teacher_steps=teacher.fit(corpus, stage, run.plan.teacher_steps))
     model = teacher.to_model(corpus) if export else None

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import textblend
+from textblend.cli import lm_evaluate, lm_find_rate, lm_import, lm_parse, lm_train
 from textblend.cli.compare import compare
 from textblend.cli.ensemble import ensemble
 from textblend.cli.evaluate import evaluate
@@ -77,3 +78,11 @@ def _drop_unwritable_output() -> None:
 
 for _command in (train, predict, evaluate, compare, ensemble, inspect, info):
     app.command()(_reporting_errors(_command))
+
+_lm = typer.Typer(no_args_is_help=True, help="Pretrain and use language models, which can teach.")
+app.add_typer(_lm, name="lm")
+_lm.command("train")(_reporting_errors(lm_train.train))
+_lm.command("evaluate")(_reporting_errors(lm_evaluate.evaluate))
+_lm.command("parse")(_reporting_errors(lm_parse.parse))
+_lm.command("find-rate")(_reporting_errors(lm_find_rate.find_rate))
+_lm.command("import")(_reporting_errors(lm_import.import_checkpoint))

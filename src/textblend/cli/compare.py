@@ -38,8 +38,8 @@ def compare(
         option(
             "--teachers",
             "A,B",
-            "Architectures to average with the CNN and blend into it, or none. "
-            "Default: lstm,awd-lstm, or none with --models.",
+            "Architectures or a language model, to average with the CNN and blend into it, "
+            "or none. Default: lstm,awd-lstm, or none with --models.",
         ),
     ] = None,
     recipe: options.Recipe = None,

@@ -1,12 +1,15 @@
 """textblend info"""
 
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import textblend
+from textblend.cli.inputs import require_train_extra
 from textblend.cli.options import AsJson, ModelPath
 from textblend.cli.output import print_facts, print_json, stdout
 from textblend.cli.results import results_table
+from textblend.inference.loading import is_language_model
 
 _MAX_LISTED = 30
 _MAX_CHARACTERS = 2000  # of one value, since a terminal takes minutes to lay out megabytes
@@ -15,6 +18,9 @@ _KERNELS = {"numpy": " (the slower path, with no native code)", "torch": ""}
 
 def info(model_path: ModelPath, as_json: AsJson = False) -> None:
     """Describe a model: its labels and size, the active kernel, and how it was trained."""
+    if model_path.is_file() and is_language_model(model_path):
+        _describe_language_model(model_path, as_json)
+        return
     facts = textblend.load(model_path).info()
     if as_json:
         print_json(facts)
@@ -27,11 +33,7 @@ def info(model_path: ModelPath, as_json: AsJson = False) -> None:
         for number, member in enumerate(members, start=1):
             about = f"{member['architecture']}, weight {member['weight']:.3g}"
             facts[f"member_{number}"] = f"{about}, {_show(member['shapes'])}"
-    print_facts(
-        (name.replace("_", " ").capitalize(), _show(value))
-        for name, value in facts.items()
-        if value is not None
-    )
+    _print(facts)
     if not training:
         return
     stdout.print()
@@ -41,6 +43,27 @@ def info(model_path: ModelPath, as_json: AsJson = False) -> None:
         print_facts([("Training", _show(training))])
 
 
+def _describe_language_model(path: Path, as_json: bool) -> None:
+    require_train_extra()
+
+    from textblend.language.model import load_language_model
+
+    facts = load_language_model(path).info()
+    if as_json:
+        print_json(facts)
+        return
+    facts["parameters"], training = facts.pop("n_parameters"), facts.pop("training")
+    _print(facts | {"training": {k: v for k, v in training.items() if k != "plan"} or None})
+
+
+def _print(facts: dict[str, Any]) -> None:
+    print_facts(
+        (name.replace("_", " ").capitalize(), _show(value))
+        for name, value in facts.items()
+        if value is not None
+    )
+
+
 def _show(value: Any) -> str:
     if isinstance(value, dict):
         text = ", ".join(f"{name} {_show(item)}" for name, item in value.items())
@@ -48,6 +71,8 @@ def _show(value: Any) -> str:
         items = (f"{item:.3g}" if isinstance(item, float) else str(item) for item in value)
         text = ", ".join(item[:60] for item in islice(items, _MAX_LISTED))
         text += f" and {len(value) - _MAX_LISTED:,} more" if len(value) > _MAX_LISTED else ""
+    elif isinstance(value, float):
+        text = f"{value:.5g}"
     else:
         text = f"{value:,}" if type(value) is int else str(value)
     return text if len(text) <= _MAX_CHARACTERS else text[:_MAX_CHARACTERS] + "..."

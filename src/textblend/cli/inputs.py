@@ -7,7 +7,7 @@ from textblend.cli.output import notice, report_reading
 from textblend.data.examples import Examples
 from textblend.data.options import ReadOptions
 from textblend.data.reader import read_labelled, read_texts
-from textblend.errors import TextBlendError
+from textblend.errors import DataError, TextBlendError
 
 _TRAIN_EXTRA = ("torch", "transformers", "sklearn", "scipy")
 
@@ -26,6 +26,14 @@ def validation_rows(paths: list[str], how: ReadOptions, examples: Examples) -> E
     reading, rows = read_labelled(paths, how)
     report_reading(reading)
     return rows
+
+
+def corpus_texts(paths: list[str], how: ReadOptions) -> list[str]:
+    reading, texts = read_texts(paths, how)
+    report_reading(reading)
+    if not texts:
+        raise DataError(f"{reading.source} has no text.")
+    return texts
 
 
 def unlabelled_texts(paths: list[str], how: ReadOptions) -> list[str]:

@@ -17,10 +17,12 @@ from textblend.config import (
     recipe_settings,
 )
 from textblend.errors import ConfigError
+from textblend.inference.loading import is_language_model
+from textblend.lm_config import LM_PLAN_KEYS, LmConfig
 
 _BALANCE: dict[str, Any] = {"class_weight": {}, "balanced_sampling": False}
 _REPLANNED = (
-    *("model", "teacher", "preset", "vectors", "time_budget"),
+    *("model", "teacher", "backward_teacher", "preset", "vectors", "time_budget"),
     *("max_size", "max_latency", "teacher_sizes", "augment", "batch_size"),
 )
 _TEACHER_SIZES = "teacher_sizes"
@@ -42,11 +44,33 @@ def merge_settings(
         given = recipe_settings(given.pop("recipe")) | given
     if "teacher" in stored and given.get("teacher", stored["teacher"]) != stored["teacher"]:
         stored.pop(_TEACHER_SIZES, None)
+        stored.pop("backward_teacher", None)
     if config and config.suffix.lower() not in CONFIG_PARSERS:
+        if is_language_model(config):
+            raise ConfigError(f"{config} is a language model. Give it as --teacher, not --config.")
         settings = _replayed(config, TrainConfig.from_dict(stored), given)
     else:
         settings = TrainConfig.from_dict(_merged(stored, given))
     if config and settings.fixes_steps():
+        notice(f"Following the steps fixed in {config}, whatever the data and the time they take.")
+    return settings
+
+
+def merge_lm_settings(
+    config: Path | None, assignments: Sequence[str] | None, **flags: Any
+) -> LmConfig:
+    """As `merge_settings`, for a language model."""
+    given = _assigned(assignments or ()) | {k: v for k, v in flags.items() if v is not None}
+    stored = read_settings(config) if config else {}
+    if config and config.suffix.lower() not in CONFIG_PARSERS:
+        if not is_language_model(config):
+            raise ConfigError(f"{config} is a classifier, so its plan is not for this command.")
+        if given.keys() & {"model", "preset"}:
+            raise ConfigError(f"The plan in {config} has its own model and preset.")
+        if "time_budget" in given:
+            stored |= dict.fromkeys(LM_PLAN_KEYS)
+    settings = LmConfig.from_dict(stored | given)
+    if config and settings.steps:
         notice(f"Following the steps fixed in {config}, whatever the data and the time they take.")
     return settings
 

@@ -24,7 +24,10 @@ from textblend.errors import ConfigError
 _BUDGET_TOLERANCE = 1.15
 _TOO_FEW_STEPS = 100
 _MODELS = f"What to train: {', '.join(ARCHITECTURES)}. Default: cnn."
-_TEACHERS = "auto (default), none, any --model, a Hugging Face name or folder, or a model file."
+_TEACHERS = (
+    "auto (default), none, any --model, a Hugging Face name or folder, a model file, "
+    "or a language model to fine-tune."
+)
 
 
 def train(
@@ -34,6 +37,10 @@ def train(
     ],
     model: Annotated[str | None, option("--model", "NAME", _MODELS)] = None,
     teacher: Annotated[str | None, option("--teacher", "NAME", _TEACHERS)] = None,
+    backward_teacher: Annotated[
+        str | None,
+        option("--backward-teacher", "LM", "A backward language model, to teach with --teacher."),
+    ] = None,
     preset: options.Preset = None,
     vectors: options.Vectors = None,
     recipe: options.Recipe = None,
@@ -94,6 +101,7 @@ def train(
         ensemble=ensemble or None,
         model=model,
         teacher=teacher,
+        backward_teacher=backward_teacher,
         seed=seed,
         time_budget=time_budget,
         class_weight=parse_class_weights(class_weight) if class_weight else None,
@@ -102,6 +110,7 @@ def train(
     sources = {"data": data, "validation": valid, "unlabelled": unlabelled}
     inputs: dict[str, Any] = {role: expand(paths) for role, paths in sources.items() if paths}
     inputs |= {"teacher": settings.teacher, "vectors": settings.vectors}
+    inputs["backward teacher"] = settings.backward_teacher
     _check_outputs(output, save_teacher, inputs, config, start_path)
     require_train_extra()
 

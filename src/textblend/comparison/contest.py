@@ -16,7 +16,7 @@ from textblend.blending.tasks import Floats
 from textblend.blending.word_vectors import WordVectors, open_vectors
 from textblend.comparison.cells import Cell, Result, read_json, write_json
 from textblend.comparison.keys import examples_key, key_of, settings_key
-from textblend.comparison.lineup import Entry, Lineup
+from textblend.comparison.lineup import ULMFIT, Entry, Lineup
 from textblend.comparison.scoring import interval, score, unseen_labels
 from textblend.data.examples import Examples
 from textblend.data.split import MAX_VALID_ROWS
@@ -107,6 +107,7 @@ class Contest:
             valid=self._valid,
             unlabelled=self._unlabelled,
             vectors=self._vectors if config.vectors else None,
+            teacher_only=entry.model == ULMFIT,
             checkpoints=self._cell(entry.name).checkpoints,
             reporter=reporter,
         ).save(path)

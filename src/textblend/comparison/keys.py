@@ -32,6 +32,7 @@ def settings_key(config: TrainConfig) -> str:
     paths = [Path(config.vectors)] if config.vectors else []
     if paths and paths[0].is_dir():
         paths = sorted(paths[0].iterdir())
+    paths += [Path(n) for n in (config.teacher, config.backward_teacher) if n and n != "none"]
     files = [(p.name, p.stat().st_size, p.stat().st_mtime_ns) for p in paths if p.is_file()]
     return key_of([textblend.__version__], chosen, files)
 

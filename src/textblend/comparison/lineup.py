@@ -3,19 +3,24 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from textblend.architectures import ARCHITECTURES, SIZE_KEYS
 from textblend.config import TrainConfig
 from textblend.errors import ConfigError
+from textblend.inference.loading import is_language_model
 
 PAPER_MODELS = (
     *("fasttext", "lstm", "bilstm", "awd-lstm"),
     *("kim-cnn", "vdcnn", "char-cnn", "dense-cnn"),
 )
 PAPER_TEACHERS = ("lstm", "awd-lstm")
+ULMFIT = "ulmfit"  # the classifier made from a language model
 
+_OTHER_TEACHERS = ", a language model's file, or just none"
 _BLENDING = ("soft_weight", "temperature", "teacher_vectors")
+_ULMFIT_KEYS = ("backward_teacher", "lm_rate", "teacher_rate")
 _UNUSED = {
     "alone": (*_BLENDING, "teacher_weight"),
     "ensemble": _BLENDING,
@@ -47,7 +52,8 @@ class Entry:
 
     @property
     def takes_vectors(self) -> bool:
-        return ARCHITECTURES[self.model].reads == "tokens" and self.model != "fasttext"
+        is_exempt = self.model in ("fasttext", ULMFIT)
+        return not is_exempt and ARCHITECTURES[self.model].reads == "tokens"
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,7 @@ class Lineup:
     entries: tuple[Entry, ...]  # each comes after those that it is made from
     reference: str  # the CNN that is taught, and that times are relative to
     config: TrainConfig
+    language_model: str = ""  # the file that ULMFiT starts from
 
     def settings(self, entry: Entry) -> TrainConfig:
         """The entry's settings, but for its teacher. Sizes are for the config's model only.
@@ -64,6 +71,10 @@ class Lineup:
         defaults = TrainConfig()
         changes: dict[str, Any] = {key: getattr(defaults, key) for key in _UNUSED[entry.kind]}
         changes |= {"model": entry.model, "teacher": "none", "teacher_sizes": {}, "ensemble": False}
+        if entry.model == ULMFIT:
+            changes |= {"model": None, "teacher": self.language_model}
+        else:
+            changes |= {key: getattr(defaults, key) for key in _ULMFIT_KEYS}
         if entry.model != (self.config.model or self.reference):
             changes |= dict.fromkeys(SIZE_KEYS)
         if not entry.takes_vectors:
@@ -76,15 +87,22 @@ def line_up(
     models: Sequence[str] | None = None,
     teachers: Sequence[str] | None = None,
 ) -> Lineup:
-    """With no `models`, those of Pahwa (2018) and our CNN, and by default the paper's teachers."""
+    """With no `models`, those of Pahwa (2018) and our CNN, and by default the paper's teachers.
+
+    One of the `teachers` may be a language model's file.
+    """
     if teachers is None:
         teachers = PAPER_TEACHERS if models is None else ()
     models = (*PAPER_MODELS, "cnn") if models is None else models
     teachers = () if list(teachers) == ["none"] else tuple(dict.fromkeys(teachers))
-    for role, names in (("model", models), ("teacher", teachers)):
+    files = [name for name in teachers if name not in ARCHITECTURES and Path(name).is_file()]
+    if len(files) > 1 or not all(map(is_language_model, files)):
+        raise ConfigError("Only one of the teachers may be a file, and only a language model.")
+    for role, names in (("model", models), ("teacher", [t for t in teachers if t not in files])):
         if unknown := [name for name in names if name not in ARCHITECTURES]:
-            known = ", ".join(ARCHITECTURES) + (", or just none" if role == "teacher" else "")
+            known = ", ".join(ARCHITECTURES) + _OTHER_TEACHERS * (role == "teacher")
             raise ConfigError(f"Cannot compare the {role} {unknown[0]!r:.60}. Choose from {known}.")
+    teachers = [ULMFIT if name in files else name for name in teachers]
     reference = "cnn" if "cnn" in models and "kim-cnn" not in models else "kim-cnn"
     if reference in teachers:
         raise ConfigError(f"{reference} is the student here. Choose another teacher.")
@@ -96,7 +114,7 @@ def line_up(
     entries = [Entry(name) for name in alone]
     entries += [Entry(reference, "ensemble", teacher) for teacher in teachers]
     entries += [Entry(reference, "blended", teacher) for teacher in teachers]
-    lineup = Lineup(tuple(entries), reference, config)
+    lineup = Lineup(tuple(entries), reference, config, *files)
     for entry in entries:
         lineup.settings(entry)  # so that a mistake shows before any training
     return lineup

@@ -10,7 +10,7 @@ import torch
 from textblend.architectures import ARCHITECTURES
 from textblend.blending.tasks import TASKS
 from textblend.comparison.cells import Cell
-from textblend.comparison.lineup import Entry
+from textblend.comparison.lineup import ULMFIT, Entry
 from textblend.comparison.standings import PYTORCH, TABLES
 from textblend.comparison.timing import Route
 from textblend.inference.loading import load
@@ -33,7 +33,7 @@ def routes_of(entries: Sequence[Entry], folder: Path) -> dict[tuple[str, str], R
             pytorch[entry.name, PYTORCH] = partial(_run_each, members)
             continue
         model = load(Cell(folder / entry.name).model)
-        if ARCHITECTURES[entry.model].has_tables:
+        if entry.model != ULMFIT and ARCHITECTURES[entry.model].has_tables:
             pytorch[entry.name, PYTORCH] = as_network(model, entry.model)
             tables[entry.name, TABLES] = model.outputs
         else:

@@ -79,6 +79,11 @@ def make_parser(
         if labels != [sole]:
             reading.note(f"{where}: took column {names[0]!r} for the label {sole!r}.")
         return _Shares(reading, options, [sole], [contents])
+    # In the layout of Civil Comments, fractions are the share of raters who found a text toxic.
+    is_rated = (*reading.text_columns, *names) == ("comment_text", "target") and are_shares
+    if is_rated and contents.has_fractions and not (options.task or options.soft):
+        reading.note(f"{where}: took 'target' as a probability. For a number, pass --task score.")
+        return _Shares(reading, options, labels, [contents])
     if options.soft or is_own_label:
         return _Shares(reading, options, labels, [contents])
     where = f"{where}: column {names[0]!r}" if reading.label_columns else where

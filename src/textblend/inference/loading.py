@@ -6,7 +6,7 @@ from textblend.inference.ensemble import EnsembleModel
 from textblend.inference.kinds import lone_model
 from textblend.runtime import container
 from textblend.runtime.container import Metadata, Tensors
-from textblend.runtime.metadata import ENSEMBLE
+from textblend.runtime.metadata import ENSEMBLE, LANGUAGE_MODEL
 from textblend.runtime.model import Model
 
 
@@ -19,6 +19,11 @@ def load(path: str | os.PathLike[str], *, kernel: str | None = None) -> Model:
     """
     with container.loading(path):
         return from_contents(*container.read(path), kernel=kernel)
+
+
+def is_language_model(path: str | os.PathLike[str]) -> bool:
+    with container.loading(path):
+        return container.read_metadata(path).get("architecture") == LANGUAGE_MODEL
 
 
 def from_contents(metadata: Metadata, tensors: Tensors, *, kernel: str | None = None) -> Model:

@@ -10,8 +10,9 @@ from textblend.architectures import ARCHITECTURES
 from textblend.inference.runner import Runner, read_units
 from textblend.inference.weights import pack_network, read_network, read_sizes
 from textblend.models.catalogue import build_network
+from textblend.models.language import CELLS
 from textblend.models.network import Network
-from textblend.runtime.checks import TensorReader
+from textblend.runtime.checks import TensorReader, require
 from textblend.runtime.container import Metadata, Tensors
 from textblend.runtime.metadata import building, new_metadata
 from textblend.runtime.model import Label, Model
@@ -31,7 +32,10 @@ class NetworkModel(Model):
         sizes = read_sizes(architecture, settings.get("sizes"))
         reads_tokens = architecture.reads == "tokens"
         tokeniser = reader.vocabulary(Tokeniser) if reads_tokens else reader.vocabulary(Alphabet)
-        self.inputs = inputs = Inputs(architecture, sizes, tokeniser)
+        direction = settings.get("direction", "")
+        directions = ("", "forward", "backward") if architecture.name in CELLS else ("",)
+        require(direction in directions, "its direction is unknown; upgrade textblend")
+        self.inputs = inputs = Inputs(architecture, sizes, tokeniser, direction)
         self.network = read_network(
             lambda: build_network(architecture.name, sizes, inputs.vocabulary, self._n_labels),
             reader,
@@ -65,6 +69,8 @@ def network_model(
     """
     tensors = pack_network(network, inputs.vocabulary)
     settings = {"sizes": inputs.sizes.to_dict(), "scale": float(scale), "shift": float(shift)}
+    if inputs.direction:
+        settings["direction"] = inputs.direction
     with building():
         metadata = new_metadata(inputs.architecture.name, labels, task, thresholds)
         return NetworkModel(metadata | {"network": settings}, tensors)

@@ -15,11 +15,16 @@ from textblend.models.language import CELLS, LanguageNetwork
 from textblend.runtime import container
 from textblend.runtime.checks import TensorReader, require
 from textblend.runtime.metadata import LANGUAGE_MODEL
-from textblend.text.tokeniser import Tokeniser
+from textblend.text.fastai_words import FastaiWords
+from textblend.text.tokeniser import UNK_ID, Tokeniser
 from textblend.text.words import BOUNDARY_ID, Words
 from textblend.training.inputs import tokenise
 
-TOKENISERS: dict[str, type[Tokeniser] | type[Words]] = {"pieces": Tokeniser, "words": Words}
+TOKENISERS: dict[str, type[Tokeniser] | type[Words]] = {
+    "pieces": Tokeniser,
+    "words": Words,
+    "fastai": FastaiWords,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +39,11 @@ class LanguageModel:
     @property
     def tokens(self) -> str:
         return next(name for name, kind in TOKENISERS.items() if type(self.tokeniser) is kind)
+
+    @property
+    def pieces(self) -> list[str]:
+        """Its entries that stand for text, commonest first."""
+        return self.tokeniser.vocabulary[UNK_ID + 1 :]
 
     def stream(self, texts: Sequence[str]) -> Tensor:
         """(n_tokens,), int32: the texts in the order it reads them, each between two boundaries."""
@@ -80,9 +90,7 @@ def load_language_model(path: str | os.PathLike[str]) -> LanguageModel:
         require(isinstance(metadata.get("training"), dict), "its training record is missing")
         for key, known in ("cell", CELLS), ("tokens", TOKENISERS), ("backward", (False, True)):
             found = settings.get(key)
-            require(
-                value in list(known), f"its {key}, {value!r:.40}, is unknown; upgrade textblend"
-            )
+            require(found in [*known], f"its {key}, {found!r:.40}, is unknown; upgrade textblend")
         cell, stored, reader = settings["cell"], settings.get("sizes"), TensorReader(tensors)
         require(isinstance(stored, dict), "its sizes are missing")
         architecture = ARCHITECTURES[cell]

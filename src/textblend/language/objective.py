@@ -35,7 +35,6 @@ class NextToken(Objective[Window]):
         if 0 < 2 * config.n_sampled < len(network.bias):
             counts = stream.bincount(minlength=len(network.bias)).to(self.device)
             self._sampling = SampledSoftmax(counts, config.n_sampled)
-        network.embedding.weight.register_post_accumulate_grad_hook(_make_dense)
 
     def before_step(self, step: int, batch: Window) -> float:
         config = self._config
@@ -46,7 +45,8 @@ class NextToken(Objective[Window]):
     def loss(self, batch: Window) -> Tensor:
         token_ids = batch.token_ids.to(self.device, torch.int64)
         carried = None if batch.epochs.is_integer() else self._carried
-        outputs, undropped, state = self.network(token_ids[:, :-1], carried)
+        encoded: awd_lstm.Encoded = self.network(token_ids[:, :-1], carried)
+        outputs, undropped, state = encoded
         self._carried = [(output.detach(), cell.detach()) for output, cell in state]
         rows, targets = outputs.flatten(0, 1), token_ids[:, 1:].flatten()
         if self._sampling:
@@ -57,6 +57,12 @@ class NextToken(Objective[Window]):
         if batch.length > 1:
             loss = loss + self._config.tar * undropped.diff(dim=1).square().mean()
         return loss
+
+    def after_backward(self) -> None:
+        """A table's gradients are summed more quickly while sparse. Clipping needs them dense."""
+        weight = self.network.embedding.weight
+        assert weight.grad is not None
+        weight.grad = weight.grad.to_dense()
 
     def after_step(self) -> None:
         if self._averaging:
@@ -76,9 +82,3 @@ class NextToken(Objective[Window]):
         self._carried = [(h.to(self.device), c.to(self.device)) for h, c in state["carried"]]
         if self._averaging:
             self._averaging.load(state["averaging"])
-
-
-def _make_dense(weight: Tensor) -> None:
-    """Summing a table's gradients is quicker while they are sparse. Clipping needs them dense."""
-    if weight.grad is not None:
-        weight.grad = weight.grad.to_dense()

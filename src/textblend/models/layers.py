@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+_MOMENTUM = 0.1
+
 
 def word_table(n_rows: int, size: int, *, bound: float | None = None) -> nn.Embedding:
     """A table with sparse gradients. It starts uniform within ±`bound`, or else N(0, 0.1²)."""
@@ -77,6 +79,9 @@ class BatchNorm(nn.BatchNorm1d):
     def forward(self, values: Tensor) -> Tensor:
         """(..., channels) -> the same. A lone value has no variance, so the running one is used."""
         rows = values.flatten(0, -2)
+        if self.training:
+            # The running variance starts at 1, which would swamp a small true one for 100 steps.
+            self.momentum = max(1 / (1 + int(self.get_buffer("num_batches_tracked"))), _MOMENTUM)
         if len(rows) > 1:
             return super().forward(rows).view(values.shape)
         statistics = self.running_mean, self.running_var

@@ -80,6 +80,12 @@ def read(path: str | os.PathLike[str]) -> tuple[Metadata, Tensors]:
             return metadata, _verified(text, safetensors.numpy.load(header + file.read()))
 
 
+def read_metadata(path: str | os.PathLike[str]) -> Metadata:
+    """Quick, but not checked against the checksum."""
+    with Path(path).open("rb") as file:
+        return _read_header(file)[2]
+
+
 @contextmanager
 def loading(path: str | os.PathLike[str]) -> Iterator[None]:
     """Name `path` in any failure to read or accept it."""

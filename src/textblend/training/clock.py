@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from textblend.training.checkpoints import Checkpoints, State
@@ -89,6 +89,11 @@ class Stage:
 
     def elapsed(self) -> float:
         return self._clock.elapsed() - self._start
+
+    def part(self, name: str) -> AbstractContextManager["Stage"]:
+        """A stage within this one, with a checkpoint of its own. Its caller decides its length."""
+        self.reporter.progress(self.name, self.elapsed(), max(self.seconds, self.elapsed() + 1))
+        return self._clock.stage(name)
 
     def report(self, done: int, most: int, *, timed: bool) -> None:
         """Show `done` of `most` units, or of as many as there is time for if `timed`."""

@@ -12,9 +12,11 @@ from textblend.architectures import Architecture, Sizes
 from textblend.runtime.encoding import encode_texts
 from textblend.text.alphabet import Alphabet
 from textblend.text.tokeniser import Tokeniser
+from textblend.text.words import BOUNDARY_ID
 from textblend.training.batches import Rows, TokenIds, head_and_tail
 
 _MAX_TOKENS = 2048  # to bound a batch's memory, for a table student, whose runtime reads everything
+_BOUNDARY = np.array([BOUNDARY_ID], np.int32)
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Inputs:
     architecture: Architecture
     sizes: Sizes
     tokeniser: Tokeniser | Alphabet
+    direction: str = ""  # set if it began as a language model, which reads a boundary first
 
     @property
     def vocabulary(self) -> Sequence[str]:
@@ -88,7 +91,11 @@ class Inputs:
         """What the network reads of each text, or of each of `rows`."""
         rows = np.arange(len(tokens)) if rows is None else rows
         bounds = zip(tokens.offsets[rows].tolist(), tokens.offsets[rows + 1].tolist(), strict=True)
-        return [self._cut(tokens.ids[start:end]) for start, end in bounds]
+        sequences = [self._cut(tokens.ids[start:end]) for start, end in bounds]
+        if not self.direction:
+            return sequences
+        step = -1 if self.direction == "backward" else 1
+        return [np.concatenate([_BOUNDARY, ids[::step]]) for ids in sequences]
 
     def _cut(self, ids: TokenIds) -> TokenIds:
         if self.architecture.keeps == "both ends":

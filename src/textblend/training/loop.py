@@ -51,6 +51,7 @@ def minimise(
         if not value.isfinite():
             raise TextBlendError(f"Training diverged. {objective.remedy}")
         torch.autograd.backward(value)
+        objective.after_backward()
         dense = [p for p in network.parameters() if p.grad is not None and not p.grad.is_sparse]
         nn.utils.clip_grad_norm_(dense, objective.max_gradient_norm)
         for optimiser in optimisers:

@@ -30,9 +30,11 @@ class Objective(ABC, Generic[_Batch]):
     def loss(self, batch: _Batch) -> Tensor:
         """A single number."""
 
-    @abstractmethod
+    def after_backward(self) -> None:
+        return
+
     def after_step(self) -> None:
-        """The weights have just moved."""
+        return
 
     def finished_weights(self) -> AbstractContextManager[object]:
         """Within this, the network has the weights that it would keep if training ended now."""

@@ -1,0 +1,180 @@
+"""Print accuracy on logical inference by number of operators, for the LSTM and the ON-LSTM."""
+
+import argparse
+import csv
+import gzip
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from benchmarks.cells import Cell, Result
+from benchmarks.options import make_parser, require_data
+from benchmarks.report import MISSING, hardware, percent, print_table
+from benchmarks.sets import TEST_FILE, TRAIN_FILE
+from textblend.models.layers import last_state
+from textblend.models.ordered_neurons import OrderedNeurons
+from textblend.training.batches import Rows, pad
+from textblend.training.checkpoints import remove_checkpoints
+from textblend.training.clock import Clock, Reporter
+from textblend.training.device import best_device
+from textblend.training.loop import minimise
+from textblend.training.objective import Objective
+from textblend.training.schedule import Schedule
+
+SYMBOLS = {symbol: i for i, symbol in enumerate([*"()abcdef", "and", "or", "not"])}
+RELATIONS = "=<>^|v#"
+MAX_TRAINED, MAX_OPERATORS = 6, 12
+_BATCH_SIZE, _SCORING_SIZE = 128, 1024
+_PUBLISHED = {"lstm": (88, 84, 80, 78, 71, 69), "on-lstm": (91, 87, 85, 81, 78, 75)}  # from 7 on
+
+
+@dataclass(frozen=True)
+class Recipe:
+    embedding_size: int
+    hidden_size: int
+    chunk_size: int
+    dropout: float
+    rate: float
+    epochs: int
+
+
+RECIPES = {
+    "small": Recipe(32, 128, 8, dropout=0.0, rate=6e-3, epochs=6),
+    "published": Recipe(128, 400, 10, dropout=0.2, rate=1e-3, epochs=50),  # Shen et al. (2019)
+}
+
+
+@dataclass(frozen=True)
+class Pairs:
+    formulas: list[list[int]]  # distinct, shortest first
+    sides: Rows  # (n_pairs, 2): the premise's and the hypothesis's place in `formulas`
+    relations: Tensor
+    n_operators: Rows
+
+
+def read_pairs(path: Path) -> Pairs:
+    with gzip.open(path, "rt", encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file))
+    sides = [(row["premise"], row["hypothesis"]) for row in rows]
+    texts = sorted({text for pair in sides for text in pair}, key=lambda t: (t.count(" "), t))
+    places = {text: place for place, text in enumerate(texts)}
+    return Pairs(
+        [[SYMBOLS[symbol] for symbol in text.split()] for text in texts],
+        np.array([[places[text] for text in pair] for pair in sides]),
+        torch.tensor([RELATIONS.index(row["relation"]) for row in rows]),
+        np.array([int(row["n_ops"]) for row in rows]),
+    )
+
+
+class PairNetwork(nn.Module):
+    """One encoder reads both formulas, brackets included."""
+
+    def __init__(self, cell: str, recipe: Recipe) -> None:
+        super().__init__()
+        n_inputs, size = recipe.embedding_size, recipe.hidden_size
+        self.embedding = nn.Embedding(len(SYMBOLS), n_inputs)
+        self.dropout = nn.Dropout(recipe.dropout)
+        if cell == "lstm":
+            self.encoder: nn.Module = nn.LSTM(n_inputs, size, batch_first=True)
+        else:
+            self.encoder = OrderedNeurons(n_inputs, size, recipe.chunk_size)
+        self.head = nn.Sequential(
+            *(self.dropout, nn.Linear(4 * size, size), nn.ELU()),
+            *(self.dropout, nn.Linear(size, len(RELATIONS))),
+        )
+
+    def forward(self, pairs: Pairs, rows: Rows) -> Tensor:
+        """Returns logits: (n_rows, n_relations)."""
+        distinct, places = np.unique(pairs.sides[rows].ravel(), return_inverse=True)
+        states = torch.cat([self._encode(pairs, half) for half in np.array_split(distinct, 2)])
+        first, second = states[places].unflatten(0, (-1, 2)).unbind(1)
+        return self.head(torch.cat([first, second, first * second, (first - second).abs()], dim=1))
+
+    def _encode(self, pairs: Pairs, places: Rows) -> Tensor:
+        batch = pad(places, [pairs.formulas[i] for i in places]).to(self.embedding.weight.device)
+        return last_state(
+            self.encoder(self.dropout(self.embedding(batch.token_ids)))[0], batch.mask
+        )
+
+
+class _Inference(Objective[Rows]):
+    def __init__(self, network: PairNetwork, pairs: Pairs) -> None:
+        super().__init__(network)
+        self._pairs = pairs
+
+    def loss(self, batch: Rows) -> Tensor:
+        relations = self._pairs.relations[batch].to(self.device)
+        return functional.cross_entropy(self.network(self._pairs, batch), relations)
+
+
+@torch.no_grad()
+def accuracy(network: PairNetwork, pairs: Pairs, rows: Rows) -> float:
+    parts = np.array_split(rows, math.ceil(len(rows) / _SCORING_SIZE))
+    guesses = torch.cat([network(pairs, part).argmax(dim=1).cpu() for part in parts])
+    return float((guesses == pairs.relations[rows]).double().mean())
+
+
+def _batches(rows: Rows, n_batches: int) -> Iterator[Rows]:
+    rng = np.random.default_rng(0)
+    while True:
+        yield from np.array_split(rng.permutation(rows), n_batches)
+
+
+def _compute(options: argparse.Namespace, cell: str, epochs: int, folder: Path) -> Result:
+    train, test = (read_pairs(options.data / "logic" / name) for name in (TRAIN_FILE, TEST_FILE))
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(train.n_operators <= MAX_TRAINED))
+    valid, rows = np.split(rows, [len(rows) // 10])
+    recipe, per_epoch = RECIPES[options.preset], math.ceil(len(rows) / _BATCH_SIZE)
+    torch.manual_seed(0)
+    network, clock = PairNetwork(cell, recipe).to(best_device()), Clock(1e9, Reporter())
+    clock.keep_checkpoints(folder / "checkpoints", "logic")
+    with clock.stage("Training") as stage:
+        minimise(
+            _Inference(network, train),
+            _batches(rows, per_epoch),
+            [torch.optim.Adam(network.parameters(), lr=recipe.rate, fused=True)],
+            Schedule(stage, max_steps=epochs * per_epoch, steps=epochs * per_epoch),
+            validate=lambda: accuracy(network, train, valid),
+            validate_every=per_epoch,
+        )
+    remove_checkpoints(folder / "checkpoints")
+    groups = (np.flatnonzero(test.n_operators == n) for n in range(1, MAX_OPERATORS + 1))
+    return {
+        "seconds": clock.elapsed(),
+        "validation": accuracy(network, train, valid),
+        "test": [accuracy(network, test, rows) if len(rows) else None for rows in groups],
+        "hardware": hardware(),
+    }
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = make_parser("logic", __doc__)
+    parser.add_argument("--preset", choices=RECIPES, default="small")
+    parser.add_argument("--epochs", type=int, help="in place of the preset's")
+    options = parser.parse_args(arguments)
+    require_data(options.data / "logic" / name for name in (TRAIN_FILE, TEST_FILE))
+    recipe, rows, machines = RECIPES[options.preset], [], set()
+    epochs = options.epochs or recipe.epochs
+    for cell, published in _PUBLISHED.items():
+        kept = Cell(options.work / "logic" / f"{cell}-{options.preset}-{epochs}")
+        result = kept.fill(partial(_compute, options, cell, epochs))
+        rows.append([cell, *map(percent, result["test"]), f"{result['seconds'] / 60:.0f}"])
+        rows.append(["Published", *[MISSING] * MAX_TRAINED, *map(str, published), MISSING])
+        machines.add(result["hardware"])
+    print_table(
+        ["Operators", *map(str, range(1, MAX_OPERATORS)), f"{MAX_OPERATORS}+", "Minutes"],
+        rows,
+        f"Test accuracy in %, after {epochs} epochs on at most {MAX_TRAINED} operators, with "
+        f"{recipe.hidden_size} units. Hardware: {'; '.join(sorted(machines))}.",
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,67 @@
+"""Print both cells' perplexity on the Penn Treebank, beside the published figures."""
+
+import dataclasses
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from benchmarks.cells import MODEL_FILE, Cell, Result
+from benchmarks.language_models import pretrain_into, read_lines
+from benchmarks.options import make_parser
+from benchmarks.report import MISSING, percent, print_table
+from textblend.architectures import PRESETS
+from textblend.language.model import load_language_model
+from textblend.language.perplexity import measure
+from textblend.lm_config import LM_MODELS
+from textblend.units import parse_duration
+
+_PUBLISHED = {
+    "awd-lstm": ["Merity et al. (2017)", "24M", "500", MISSING, "60.0", "57.3", MISSING],
+    "on-lstm": ["Shen et al. (2019)", "25M", "≤ 1000", MISSING, "58.3", "56.2", MISSING],
+}
+
+
+def _compute(data: Path, settings: dict[str, object], folder: Path) -> Result:
+    texts = {split: read_lines(data / "ptb", split) for split in ("train", "valid", "test")}
+    result = pretrain_into(folder, texts["train"], texts["valid"], settings)
+    model = load_language_model(folder / MODEL_FILE)
+    for split in ("valid", "test"):
+        result[split] = dataclasses.asdict(measure(model.network, model.stream(texts[split])))
+    return result
+
+
+def _row(result: Result) -> list[str]:
+    record = result["training"]
+    return [
+        result["cell"],
+        f"{result['n_parameters'] / 1e6:.1f}M",
+        f"{record['epochs']:.1f}",
+        f"{record['seconds'] / 60:.0f}",
+        *(f"{result[split]['perplexity']:.1f}" for split in ("valid", "test")),
+        percent(result["test"]["accuracy"]),
+    ]
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = make_parser("perplexity", __doc__)
+    parser.add_argument("--models", nargs="+", choices=LM_MODELS, default=LM_MODELS)
+    parser.add_argument("--time-budget", type=parse_duration, default="1h", help="for each")
+    parser.add_argument("--preset", choices=PRESETS, default="small")
+    options = parser.parse_args(arguments)
+    work = options.work if options.preset == "small" else options.work / options.preset
+    rows, machines = [], set()
+    for name in options.models:
+        settings = {"model": name, "preset": options.preset, "time_budget": options.time_budget}
+        result = Cell(work / "ptb" / name).fill(partial(_compute, options.data, settings))
+        rows += [_row(result), _PUBLISHED[name]]
+        machines.add(result["hardware"])
+    print_table(
+        ["Model", "Parameters", "Epochs", "Minutes", "Validation", "Test", "Next word, %"],
+        rows,
+        f"Perplexity per word, with the {options.preset} preset. A finished model is kept, "
+        f"whatever time it had. Hardware: {'; '.join(sorted(machines))}.",
+    )
+
+
+if __name__ == "__main__":
+    main()

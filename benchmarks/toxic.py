@@ -1,0 +1,160 @@
+"""Print the toxic-comment table of Aggarwal et al. (2019) for wiki_toxic, and plot it by length."""
+
+import argparse
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+from numpy.typing import NDArray
+from sklearn import metrics
+
+from benchmarks.cells import MODEL_FILE, Cell, Result
+from benchmarks.language_models import WIKITEXT_SIZES, add_option, describe, wikitext_model
+from benchmarks.options import make_parser, require_data
+from benchmarks.paper import VECTORS
+from benchmarks.report import MISSING, hardware, minutes, notice, percent, print_table
+from benchmarks.sets import TEST_FILE, TRAIN_FILE, read_examples
+from textblend.blending.pipeline import train
+from textblend.blending.word_vectors import WordVectors, open_vectors
+from textblend.config import TrainConfig
+from textblend.data.examples import Examples
+from textblend.training.clock import Reporter
+from textblend.units import parse_duration
+
+SET, TOXIC = "wiki_toxic", "toxic"
+MAX_TOKENS = 128
+LENGTHS = (1, 6, 11, 21, 41, 81, 161)  # in words: where each bin starts
+TITLES = {
+    "lstm": "LSTM",
+    "bilstm": "BiLSTM",
+    "awd-lstm": "AWD-LSTM",
+    "on-lstm": "ON-LSTM",
+    "ulmfit-awd-lstm": "ULMFiT, AWD-LSTM",
+    "ulmfit-on-lstm": "ULMFiT, ON-LSTM",
+    "student": "Blended student",
+}
+_PUBLISHED = {
+    "LSTM": ("88.0", "86.9", "89.3", "88.1", MISSING),
+    "BiLSTM": ("87.2", "85.0", "90.2", "87.5", MISSING),
+    "AWD-LSTM": ("89.1", "88.5", "89.7", "89.1", MISSING),
+    "ON-LSTM": ("89.3", "88.3", "90.5", "89.4", "0.909"),
+    "ULMFiT": ("85.2", MISSING, MISSING, MISSING, "0.916"),
+}
+_HEADER = ["Model", "Accuracy", "Precision", "Recall", "F1", "AUC"]
+Flags = NDArray[np.bool_]
+
+
+def balanced(is_toxic: Flags) -> NDArray[np.int64]:
+    """Every toxic row and as many others, in their own order."""
+    others = np.random.default_rng(0).permutation(np.flatnonzero(~is_toxic))[: is_toxic.sum()]
+    return np.sort(np.concatenate([np.flatnonzero(is_toxic), others]))
+
+
+def scores(is_toxic: Flags, probabilities: NDArray[Any]) -> list[str]:
+    kinds = metrics.accuracy_score, metrics.precision_score, metrics.recall_score, metrics.f1_score
+    area = metrics.roc_auc_score(is_toxic, probabilities)
+    return [*(percent(score(is_toxic, probabilities >= 0.5)) for score in kinds), f"{area:.3f}"]
+
+
+def recall_by_length(texts: Sequence[str], is_toxic: Flags, is_flagged: Flags) -> NDArray[Any]:
+    bins = np.digitize([len(text.split()) for text in texts], LENGTHS[1:])[is_toxic]
+    with np.errstate(invalid="ignore"):
+        found = np.bincount(bins, is_flagged[is_toxic], len(LENGTHS))
+        return found / np.bincount(bins, minlength=len(LENGTHS))
+
+
+def save_plot(curves: Mapping[str, NDArray[Any]], path: Path) -> None:
+    figure = Figure(figsize=(8, 4.5), dpi=110, layout="constrained")
+    axes = figure.add_subplot()
+    ends = [f"–{start - 1}" for start in LENGTHS[1:]]
+    names = [f"{start}{end}" for start, end in zip(LENGTHS, [*ends, "+"], strict=True)]
+    for (title, curve), marker in zip(curves.items(), "os^vDPX", strict=False):
+        axes.plot(names, curve, marker=marker, label=title)
+    axes.set(xlabel="Words in the comment", ylabel="True-positive rate")
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(color="#e2e8f0")
+    axes.legend(frameon=False)
+    figure.savefig(path)
+
+
+def _is_toxic(examples: Examples) -> Flags:
+    return np.array(examples.targets) == TOXIC
+
+
+@cache
+def _training_rows(data: Path) -> Examples:
+    examples = read_examples(data / SET / TRAIN_FILE)
+    return examples.take(balanced(_is_toxic(examples)).tolist())
+
+
+@cache
+def _vectors(data: Path) -> WordVectors:
+    vectors = open_vectors(VECTORS, Reporter())
+    vectors.warm_up(_training_rows(data).texts, TrainConfig.vocabulary_size)
+    return vectors
+
+
+def _settings(options: argparse.Namespace, name: str) -> dict[str, Any]:
+    if name == "student":
+        return {}
+    if name.startswith("ulmfit-"):
+        teacher = wikitext_model(options, name.removeprefix("ulmfit-"))[0]
+        return {"teacher": str(teacher), "teacher_max_tokens": MAX_TOKENS}
+    alone = {"model": name, "teacher": "none", "preset": "published", "augment": False}
+    return {**alone, **WIKITEXT_SIZES, "max_length": MAX_TOKENS, "vectors": VECTORS}
+
+
+def _compute(options: argparse.Namespace, name: str, test: Examples, folder: Path) -> Result:
+    config = TrainConfig.from_dict({"time_budget": options.time_budget, **_settings(options, name)})
+    model = train(
+        _training_rows(options.data),
+        config,
+        vectors=_vectors(options.data) if config.vectors else None,
+        teacher_only=name != "student",
+    )
+    model.save(folder / MODEL_FILE)
+    np.save(folder / "test.npy", model.predict_proba(test.texts)[:, model.labels.index(TOXIC)])
+    notice(f"Trained {folder}")
+    return {"training": model.info()["training"], "hardware": hardware()}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = make_parser("toxic", __doc__)
+    parser.add_argument("--time-budget", type=parse_duration, default="10m", help="for each model")
+    parser.add_argument("--models", nargs="+", choices=TITLES, default=list(TITLES))
+    add_option(parser)
+    options = parser.parse_args(arguments)
+    require_data(options.data / SET / name for name in (TRAIN_FILE, TEST_FILE))
+    test = read_examples(options.data / SET / TEST_FILE)
+    folder = options.work / SET / f"balanced-{options.time_budget:g}s"
+    found, machines = {}, set()
+    for name in options.models:
+        machines.add(Cell(folder / name).fill(partial(_compute, options, name, test))["hardware"])
+        found[TITLES[name]] = np.load(folder / name / "test.npy")
+
+    is_toxic = _is_toxic(test)
+    even = balanced(is_toxic)
+    rows = [[title, *scores(is_toxic[even], p[even])] for title, p in found.items()]
+    rows += [[f"Published {title}", *figures] for title, figures in _PUBLISHED.items()]
+    print_table(_HEADER, rows, f"On {len(even):,} test comments, half of them toxic.\n")
+    cells = [name.removeprefix("ulmfit-") for name in options.models if "ulmfit" in name]
+    print_table(
+        _HEADER,
+        ([title, *scores(is_toxic, p)] for title, p in found.items()),
+        f"On all {len(test):,}, of which {is_toxic.mean():.0%} are toxic. "
+        f"Each model had {minutes(options.time_budget)}. "
+        + "".join(f"Pretrained: {describe(wikitext_model(options, c)[1])}. " for c in cells)
+        + f"Hardware: {'; '.join(sorted(machines))}.",
+    )
+    curves = {t: recall_by_length(test.texts, is_toxic, p >= 0.5) for t, p in found.items()}
+    save_plot(curves, folder / "by-length.png")
+    notice(f"Wrote {folder / 'by-length.png'}")
+
+
+if __name__ == "__main__":
+    main()

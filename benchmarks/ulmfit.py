@@ -1,0 +1,94 @@
+"""Print what pretraining buys on trec6: ULMFiT against the same network from scratch."""
+
+import argparse
+import random
+from collections.abc import Sequence
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+from benchmarks.cells import MODEL_FILE, Cell, Result
+from benchmarks.language_models import WIKITEXT_SIZES, add_option, describe, wikitext_model
+from benchmarks.options import make_parser, require_data
+from benchmarks.published import published
+from benchmarks.report import MISSING, hardware, minutes, notice, percents, print_table
+from benchmarks.sets import TEST_FILE, TRAIN_FILE, read_examples, read_rows
+from textblend import load
+from textblend.blending.pipeline import train
+from textblend.config import TrainConfig
+from textblend.units import parse_duration
+
+_SET, _FEW, _CELL = "trec6", 500, "awd-lstm"
+_TITLES = {"none": "No teacher", "scratch": "AWD-LSTM from scratch", "ulmfit": "ULMFiT"}
+
+
+def _compute(data: Path, n_labels: int | None, config: TrainConfig, folder: Path) -> Result:
+    """The rows whose labels are withheld are given as unlabelled texts."""
+    examples, test = read_examples(data / TRAIN_FILE), read_rows(data / TEST_FILE)
+    order = random.Random(config.seed).sample(range(len(examples)), len(examples))
+    labelled, others = order[:n_labels], order[n_labels:] if n_labels else []
+    teacher = None if config.teacher == "none" else folder / "teacher.tblend"
+    student = train(
+        examples.take(sorted(labelled)),
+        config,
+        unlabelled=examples.take(others).texts,
+        teacher_output=teacher,
+    )
+    student.save(folder / MODEL_FILE)
+    notice(f"Trained {folder}")
+    return {
+        "teacher": teacher and test.accuracy(load(teacher).predict(test.texts)),
+        "student": test.accuracy(student.predict(test.texts)),
+        "training": student.info()["training"],
+        "hardware": hardware(),
+    }
+
+
+def _results(options: argparse.Namespace, name: str, n: int | None, lm: Path) -> list[Result]:
+    teacher = {
+        "none": {"teacher": "none"},
+        "scratch": {"teacher": _CELL, "teacher_sizes": WIKITEXT_SIZES},
+        "ulmfit": {"teacher": str(lm)},
+    }[name]
+    results = []
+    for seed in options.seeds:
+        settings = {"time_budget": options.time_budget, "seed": seed, "baseline": False}
+        config = TrainConfig.from_dict({"preset": "small", **settings, **teacher})
+        run = f"transfer-{name}-{n or 'all'}-{options.time_budget:g}s-seed{seed}"
+        compute = partial(_compute, options.data / _SET, n, config)
+        results.append(Cell(options.work / _SET / run).fill(compute))
+    return results
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = make_parser("ulmfit", __doc__)
+    parser.add_argument("--time-budget", type=parse_duration, default="10m", help="for each run")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
+    add_option(parser)
+    options = parser.parse_args(arguments)
+    require_data(options.data / _SET / name for name in (TRAIN_FILE, TEST_FILE))
+    lm, pretraining = wikitext_model(options, _CELL)
+    found = {(t, n): _results(options, t, n, lm) for n, t in product((_FEW, None), _TITLES)}
+    rows = [
+        [
+            title,
+            *(
+                percents([run[role] for run in found[name, n] if run[role] is not None])
+                for n, role in product((_FEW, None), ("teacher", "student"))
+            ),
+        ]
+        for name, title in _TITLES.items()
+    ]
+    paper = [str(published(name, _SET)) for name in ("ulmfit", "blended-ulmfit")]
+    machines = {run["hardware"] for runs in found.values() for run in runs}
+    print_table(
+        ["Teacher", f"{_FEW} labels", "Its student", "All labels", "Its student"],
+        [*rows, ["Published", MISSING, MISSING, *paper]],
+        f"Test accuracy in %, with {minutes(options.time_budget)} for each teacher and its "
+        f"student, the default cnn. The language model: {describe(pretraining)}. "
+        f"Hardware: {'; '.join(sorted(machines))}.",
+    )
+
+
+if __name__ == "__main__":
+    main()

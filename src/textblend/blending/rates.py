@@ -1,0 +1,52 @@
+"""The learning-rate range test of each stage of ULMFiT, by the name of the stage's setting."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+
+from textblend.blending.corpus import build_corpus
+from textblend.blending.holdout import hold_out
+from textblend.blending.ulmfit import Ulmfit
+from textblend.config import TrainConfig
+from textblend.data.examples import Examples
+from textblend.language.model import load_language_model
+from textblend.language.objective import NextToken
+from textblend.language.pretraining import new_optimiser, untrained
+from textblend.language.windows import Windows
+from textblend.lm_config import NT_ASGD, LmConfig
+from textblend.training.clock import Clock, Reporter
+from textblend.training.device import best_device
+from textblend.training.trials import HIGHEST_RATE, Exercise, RateCurve, range_test
+
+_HIGHEST_SGD_RATE = 1000.0  # with clipped gradients, its usual rate is 30
+
+
+def pretraining_curves(
+    texts: Sequence[str], config: LmConfig, reporter: Reporter
+) -> dict[str, RateCurve]:
+    model, stream = untrained(texts, config, reporter)
+    network = model.network.to(best_device())
+    exercise = Exercise(
+        NextToken(network, config, stream),
+        Windows(stream, batch_size=config.batch_size, bptt=config.bptt).draw(config.seed),
+        [new_optimiser(network, config)],
+    )
+    highest = _HIGHEST_SGD_RATE if config.optimiser == NT_ASGD else HIGHEST_RATE
+    with Clock(math.inf, reporter).stage("Testing learning_rate") as stage:
+        return {"learning_rate": range_test(exercise, stage, highest)}
+
+
+def ulmfit_curves(
+    examples: Examples, config: TrainConfig, reporter: Reporter
+) -> dict[str, RateCurve]:
+    """Both start from the pretrained weights, and the classifier with every group unfrozen."""
+    model, curves = load_language_model(config.teacher), {}
+    splits = hold_out(examples, None, seed=config.seed, reporter=reporter)
+    corpus = build_corpus(*splits, (), config, pieces=model.pieces)
+    exercises = {"lm_rate": Ulmfit.language_exercise, "teacher_rate": Ulmfit.classifier_exercise}
+    for key, exercise in exercises.items():
+        with Clock(math.inf, reporter).stage(f"Testing {key}") as stage:
+            torch.manual_seed(config.seed)
+            curves[key] = range_test(exercise(Ulmfit(model, corpus, config, best_device())), stage)
+    return curves

@@ -1,0 +1,139 @@
+"""ULMFiT (Howard and Ruder 2018): from one language model to a classifier."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from textblend.architectures import ARCHITECTURES
+from textblend.blending.corpus import Corpus
+from textblend.blending.lessons import Lessons
+from textblend.blending.networks import network_logits, new_network
+from textblend.config import TrainConfig
+from textblend.language.adapting import (
+    DROPOUTS,
+    Group,
+    discriminative_adam,
+    fine_tuning,
+    fine_tuning_windows,
+    layer_groups,
+    with_vocabulary,
+)
+from textblend.language.model import LanguageModel
+from textblend.language.perplexity import measure
+from textblend.models.awd_lstm import AwdLstm
+from textblend.training.batches import Batch, Rows
+from textblend.training.clock import Stage
+from textblend.training.inputs import Inputs
+from textblend.training.loop import minimise
+from textblend.training.objective import Classifying
+from textblend.training.schedule import SlantedTriangle
+from textblend.training.trials import Exercise
+
+_LM_EPOCHS, _EPOCHS, _MIN_STEPS = 8, 15, 300
+_BATCH_SIZE = 32
+_DROPOUT_STRENGTH = 0.5  # of the classifier, as fastai has it
+_FROZEN_SHARE = 0.25  # of the steps, at most
+_N_LM_VALIDATIONS, _N_VALIDATIONS = 4, 5
+_MAX_VALID_TOKENS = 5000
+
+
+class Unfreezing(Classifying):
+    """The first group learns alone, and one more joins it every `period` steps."""
+
+    def __init__(
+        self,
+        network: AwdLstm,
+        loss: Callable[[Tensor, Rows], Tensor],
+        groups: Sequence[Group],
+        period: int,
+    ) -> None:
+        super().__init__(network, loss)
+        self._groups, self._period = groups, period
+
+    def before_step(self, step: int, batch: Batch) -> float:
+        for depth, group in enumerate(self._groups):
+            for weight in group:
+                weight.requires_grad_(step >= depth * self._period)
+        return 1.0
+
+
+class Ulmfit:
+    """`model` is left as it is. The classifier reads the corpus's tokens, in the same direction."""
+
+    def __init__(
+        self, model: LanguageModel, corpus: Corpus, config: TrainConfig, device: torch.device
+    ) -> None:
+        self._corpus, self._config = corpus, config
+        self._language = with_vocabulary(model, corpus.tokeniser)
+        self._language.network.to(device)
+        architecture = ARCHITECTURES[model.cell]
+        length = architecture.sizes(config.preset or "small").max_length
+        sizes = dataclasses.replace(model.sizes, max_length=length)
+        direction = "backward" if model.backward else "forward"
+        self.inputs = Inputs(architecture, sizes, corpus.tokeniser, direction)
+        network = new_network(self.inputs, corpus).to(device)
+        assert isinstance(network, AwdLstm)
+        network.embedding.weight.data = self._language.network.embedding.weight.data
+        network.encoder = self._language.network.encoder  # so fine-tuning trains them both
+        self.network = network
+        self._stream = self._language.stream(corpus.train.texts + corpus.unlabelled)
+        self._batch_size = config.batch_size or _BATCH_SIZE
+        self._per_epoch = math.ceil(len(corpus.train) / self._batch_size)
+
+    @property
+    def max_steps(self) -> tuple[int, int]:
+        """As many as help, of the language model and of the classifier."""
+        n_windows = fine_tuning_windows(self._stream).per_epoch
+        return _LM_EPOCHS * n_windows, max(_EPOCHS * self._per_epoch, _MIN_STEPS)
+
+    def language_exercise(self) -> Exercise:
+        config = self._config
+        return fine_tuning(
+            self._language.network,
+            self._stream,
+            rate=config.lm_rate,
+            weight_decay=config.weight_decay,
+            seed=config.seed,
+        )
+
+    def classifier_exercise(self, steps: int = 0) -> Exercise:
+        """Groups are unfrozen an epoch apart, or sooner if the run has few `steps`."""
+        network, config = self.network, self._config
+        network.encoder.set_dropouts([_DROPOUT_STRENGTH * share for share in DROPOUTS])
+        groups = [
+            [*network.head.parameters(), *network.dense.parameters()],
+            *layer_groups(network.encoder.layers),
+            list(network.embedding.parameters()),
+        ]
+        period = min(self._per_epoch, int(_FROZEN_SHARE * steps / (len(groups) - 1)))
+        lessons = Lessons.build(self._corpus, self.inputs, [])
+        return Exercise(
+            Unfreezing(network, lessons.loss, groups, period),
+            lessons.batches(batch_size=self._batch_size, seed=config.seed),
+            discriminative_adam(
+                groups, config.teacher_rate, config.weight_decay, is_last_sparse=True
+            ),
+        )
+
+    def fine_tune(self, stage: Stage, steps: int) -> None:
+        valid = self._language.stream(self._corpus.valid.texts)[:_MAX_VALID_TOKENS]
+        minimise(
+            *self.language_exercise(),
+            SlantedTriangle(stage, steps),
+            validate=lambda: -measure(self._language.network, valid).perplexity,
+            validate_every=math.ceil(steps / _N_LM_VALIDATIONS),
+        )
+
+    def classify(self, stage: Stage, steps: int) -> None:
+        corpus = self._corpus
+        minimise(
+            *self.classifier_exercise(steps),
+            SlantedTriangle(stage, steps),
+            validate=lambda: corpus.score(
+                network_logits(self.network, self.inputs, corpus.valid.tokens)
+            ),
+            validate_every=max(math.ceil(steps / _N_VALIDATIONS), self._per_epoch),
+        )

@@ -1,0 +1,48 @@
+"""textblend lm evaluate"""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from textblend.cli import options
+from textblend.cli.inputs import corpus_texts, require_train_extra
+from textblend.cli.output import print_facts, print_json
+from textblend.data.options import ReadOptions
+
+
+def evaluate(
+    model_path: options.LmPath,
+    corpus: options.Corpus,
+    as_json: options.AsJson = False,
+    text_column: options.TextColumn = None,
+    no_header: options.NoHeader = False,
+    encoding: options.Encoding = ReadOptions.encoding,
+    format: options.Format = None,
+) -> None:
+    """Measure a language model's perplexity and next-word accuracy."""
+    require_train_extra()
+
+    from textblend.language.model import load_language_model
+    from textblend.language.perplexity import measure
+    from textblend.training.device import best_device
+
+    model = load_language_model(model_path)
+    how = ReadOptions(
+        format=format, encoding=encoding, text_columns=tuple(text_column or ()), no_header=no_header
+    )
+    stream = model.stream(corpus_texts(corpus, how))
+    fluency = dataclasses.asdict(measure(model.network.to(best_device()), stream))
+    if as_json:
+        print_json(fluency)
+    else:
+        print_fluency(fluency, "Tokens")
+
+
+def print_fluency(fluency: Mapping[str, Any], title: str) -> None:
+    print_facts(
+        [
+            (title, f"{fluency['n_tokens']:,}, of which {fluency['unknown']:.1%} unknown"),
+            ("Perplexity", f"{fluency['perplexity']:,.1f}"),
+            ("Next-word accuracy", f"{fluency['accuracy']:.1%}"),
+        ]
+    )

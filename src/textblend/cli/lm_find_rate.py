@@ -1,0 +1,90 @@
+"""textblend lm find-rate"""
+
+import dataclasses
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from textblend.cli import options
+from textblend.cli.inputs import corpus_texts, require_train_extra
+from textblend.cli.options import option
+from textblend.cli.output import notice, print_facts, print_json, report_reading
+from textblend.cli.paths import check_output
+from textblend.cli.settings import merge_lm_settings, merge_settings
+from textblend.data.options import ReadOptions
+from textblend.data.reader import expand, read_labelled
+from textblend.errors import ConfigError
+
+_PICTURES = (".png", ".svg", ".pdf")
+
+
+def find_rate(
+    data: Annotated[
+        list[str],
+        typer.Argument(metavar="DATA...", help="Raw texts or, with --teacher, labelled ones."),
+    ],
+    teacher: Annotated[
+        str | None, option("--teacher", "LM", "Test the rates of train --teacher LM instead.")
+    ] = None,
+    plot: Annotated[Path | None, option("--plot", "FILE", "Draw it as PNG, SVG or PDF.")] = None,
+    model: options.LmModel = None,
+    preset: options.LmPreset = None,
+    tokens: options.LmTokens = None,
+    assignments: options.Assignments = None,
+    seed: options.Seed = None,
+    as_json: options.AsJson = False,
+    task: options.TaskName = None,
+    text_column: options.TextColumn = None,
+    label_column: options.LabelColumn = None,
+    no_header: options.NoHeader = False,
+    encoding: options.Encoding = ReadOptions.encoding,
+    format: options.Format = None,
+) -> None:
+    """Raise the learning rate over 100 steps, and suggest one to train with."""
+    if teacher and (model or tokens):
+        raise ConfigError("--teacher has its own model and tokens. Leave out --model and --tokens.")
+    if plot and plot.suffix.lower() not in _PICTURES:
+        raise ConfigError(f"Give --plot a name that ends in {', '.join(_PICTURES)}.")
+    if plot:
+        check_output(plot, {"data": expand(data), "teacher": teacher})
+    require_train_extra("matplotlib")
+    how = ReadOptions(
+        format=format,
+        encoding=encoding,
+        text_columns=tuple(text_column or ()),
+        label_columns=tuple(label_column or ()),
+        task=task,
+        no_header=no_header,
+    )
+
+    from textblend.blending.rates import pretraining_curves, ulmfit_curves
+    from textblend.cli.progress import stage_bars
+    from textblend.training.rate_plot import save_plot
+
+    if teacher:
+        config = merge_settings(None, assignments, {}, teacher=teacher, preset=preset, seed=seed)
+        reading, examples = read_labelled(data, how)
+        report_reading(reading)
+        with stage_bars() as reporter:
+            curves = ulmfit_curves(examples, config, reporter)
+    else:
+        flags = {"model": model, "preset": preset, "tokens": tokens, "seed": seed}
+        settings, texts = merge_lm_settings(None, assignments, **flags), corpus_texts(data, how)
+        with stage_bars() as reporter:
+            curves = pretraining_curves(texts, settings, reporter)
+    if as_json:
+        print_json(
+            {
+                key: {"suggested": c.suggested, "steepest": c.steepest, **dataclasses.asdict(c)}
+                for key, c in curves.items()
+            }
+        )
+    else:
+        print_facts(
+            (key, f"try --set {key}={c.suggested:.2g}; the loss fell fastest at {c.steepest:.2g}")
+            for key, c in curves.items()
+        )
+    if plot:
+        save_plot(curves, plot)
+        notice(f"Wrote {plot}.")
