@@ -35,7 +35,9 @@ def network_of(n_entries, **changes):
 def test_it_learns_all_that_the_language_allows(cell, backward):
     plain = {**NO_DROPOUT, "ar": 0, "tar": 0, "weight_decay": 0, "tokens": "words"}
     plain |= {"hidden_sizes": [32], "embedding_size": 32, "batch_size": 32, "bptt": 12}
-    model = tiny_lm.trained(1500, model=cell, backward=backward, steps=100, **plain)
+    model = tiny_lm.trained(
+        1500, model=cell, backward=backward, steps=170, learning_rate=0.015, **plain
+    )
     fluency = measure(model.network, model.stream(tiny_lm.sentences(100, seed=1)))
     # One token in four is a free choice among three.
     assert fluency.n_tokens == 400
