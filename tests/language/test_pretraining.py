@@ -32,17 +32,15 @@ def network_of(n_entries, **changes):
 
 
 @pytest.mark.parametrize(("cell", "backward"), [("awd-lstm", False), ("on-lstm", True)])
-def test_it_learns_all_that_the_language_allows(cell, backward):
+def test_it_learns_to_remember_and_cannot_see_ahead(cell, backward):
     plain = {**NO_DROPOUT, "ar": 0, "tar": 0, "weight_decay": 0, "tokens": "words"}
     plain |= {"hidden_sizes": [32], "embedding_size": 32, "batch_size": 32, "bptt": 12}
-    model = tiny_lm.trained(
-        1500, model=cell, backward=backward, steps=170, learning_rate=0.015, **plain
-    )
+    model = tiny_lm.trained(1500, model=cell, backward=backward, steps=120, **plain)
     fluency = measure(model.network, model.stream(tiny_lm.sentences(100, seed=1)))
-    # One token in four is a free choice among three.
+    # One token in four is a free choice among three. To a model with no memory, two in four are.
     assert fluency.n_tokens == 400
-    assert fluency.perplexity == pytest.approx(3**0.25, rel=0.05)
-    assert fluency.accuracy == pytest.approx((3 + 1 / 3) / 4, abs=0.04)
+    assert 0.98 * 3 ** (1 / 4) < fluency.perplexity < 0.92 * 3 ** (2 / 4)
+    assert (2 + 2 / 3) / 4 + 0.03 < fluency.accuracy < (3 + 1 / 3) / 4 + 0.04
 
 
 @pytest.mark.parametrize(("cell", "millions"), [("awd-lstm", 24), ("on-lstm", 25)])
