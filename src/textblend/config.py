@@ -12,7 +12,7 @@ from typing import Any, Self
 from textblend.architectures import ARCHITECTURES, PRESETS, SIZE_KEYS, Architecture
 from textblend.errors import ConfigError
 from textblend.runtime import container
-from textblend.units import parse_duration, parse_latency, parse_size
+from textblend.units import parse_duration, parse_latency, parse_share, parse_size
 
 CONFIG_PARSERS: dict[str, Callable[[str], Any]] = {".toml": tomllib.loads, ".json": json.loads}
 
@@ -47,6 +47,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "weight_decay": (0.0, 1.0),
     "lm_rate": (1e-9, 10.0),
     "teacher_rate": (1e-9, 10.0),
+    "min_precision": (0.01, 0.999999),
     "max_size": (1, math.inf),
     "max_latency": (0.001, 1e9),
     "vocabulary_size": (500, 500_000),
@@ -65,7 +66,12 @@ _RANGES: dict[str, tuple[float, float]] = {
 _CHOICES = {"model": tuple(ARCHITECTURES), "preset": PRESETS, "precision": ("float32", "bfloat16")}
 _TUNABLE = ("soft_weight", "teacher_weight")
 _SWITCHES = ("augment", "balanced_sampling", "baseline", "teacher_vectors", "ensemble")
-_WITH_UNITS = {"time_budget": parse_duration, "max_size": parse_size, "max_latency": parse_latency}
+_WITH_UNITS = {
+    "time_budget": parse_duration,
+    "max_size": parse_size,
+    "max_latency": parse_latency,
+    "min_precision": parse_share,
+}
 _CHOSEN = (
     "model",
     *SIZE_KEYS,
@@ -94,6 +100,7 @@ class TrainConfig:
     time_budget: float = 600.0  # seconds
     max_size: int | None = None  # bytes
     max_latency: float | None = None  # microseconds
+    min_precision: float | None = None
 
     soft_weight: float | str = 0.8  # λ of Pahwa (2018)
     temperature: float = 4.0

@@ -34,6 +34,14 @@ def parse_latency(text: str) -> float:
     return _amount(text, _MICROSECONDS, "latency", "5us or 0.2ms")
 
 
+def parse_share(text: str) -> float:
+    """0.98 for `0.98` or `98%`."""
+    found = re.fullmatch(_NUMBER + "(%?)", text.strip())
+    if not found or (share := float(found[1] + ("e-2" if found[2] else ""))) > 1:
+        raise ConfigError(f"Cannot read the share {text!r}. Write it like 0.98 or 98%.")
+    return share
+
+
 def show_size(n_bytes: float) -> str:
     return f"{n_bytes / 1e6:,.1f} MB" if n_bytes >= 1e6 else f"{n_bytes / 1e3:,.0f} kB"
 

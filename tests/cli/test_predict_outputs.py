@@ -177,7 +177,7 @@ def test_keys_without_end_are_refused_for_a_table_only(monkeypatch):
 def write_cells(path, rows):
     """Give the writer cells directly, whatever the reader would make of them."""
     kept = layout.KeptColumns([], reserved=["score"], is_table=True)
-    plan = layout.Layout(task="score", labels=["s"], kept=kept, columns_can_grow=True)
+    plan = layout.Layout(fields=("score",), labels=["s"], kept=kept, columns_can_grow=True)
     with open_writer(Destination(Path(path), path.split(".")[1]), plan) as write:
         for row in rows:
             write(layout.Batch([[0.5]], [kept.rename(row)], []))

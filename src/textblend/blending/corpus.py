@@ -13,6 +13,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from textblend.blending.calibration import Truth
 from textblend.blending.imbalance import weigh
 from textblend.blending.targets import Outputs
 from textblend.blending.tasks import TASKS, Floats, Task
@@ -70,6 +71,10 @@ class Corpus:
     @property
     def n_classes(self) -> int:
         return len(self.labels)
+
+    @property
+    def truth(self) -> Truth:
+        return Truth(self.task, self.valid.dense_targets, self.valid.weights)
 
     def tokens(self, split: Split, inputs: Inputs) -> Tokens:
         return split.tokens if inputs.tokeniser is self.tokeniser else inputs.encode(split.texts)

@@ -7,9 +7,9 @@ import numpy as np
 import numpy.typing as npt
 from scipy import optimize
 
+from textblend.blending.calibration import Truth, calibrated
 from textblend.blending.targets import Outputs
 from textblend.blending.tasks import TASKS, Floats
-from textblend.blending.thresholds import choose_thresholds
 from textblend.data.examples import Examples
 from textblend.errors import DataError
 from textblend.inference.ensemble import ensemble_model, label_columns
@@ -32,7 +32,7 @@ class Tuned:
 
 
 def tune_ensemble(models: Sequence[Model], valid: Examples) -> Tuned:
-    """The ensemble of `models` with the weights and multi-label thresholds that suit `valid`."""
+    """The ensemble of `models` with the weights, temperature and thresholds that suit `valid`."""
     task, labels = TASKS[models[0].task], models[0].labels
     targets = np.asarray(Outputs(labels).encode(valid).toarray())
     if task.name != "score" and not targets.any():
@@ -41,9 +41,7 @@ def tune_ensemble(models: Sequence[Model], valid: Examples) -> Tuned:
     outputs = [model.outputs(valid.texts)[:, label_columns(model, labels)] for model in models]
     weights = tune_weights(outputs, targets, row_weights, task.name)
     mean = np.average(outputs, axis=0, weights=weights).astype(np.float32)
-    model = ensemble_model(models, weights)
-    if earlier := dict(enumerate(model.thresholds or ())):
-        model = model.with_thresholds(choose_thresholds(mean, targets, row_weights, earlier))
+    model = calibrated(ensemble_model(models, weights), mean, Truth(task, targets, row_weights))[0]
     # A row whose one label no model knows has no target to miss, but it is wrong all the same.
     is_known = targets.any(axis=1) | (task.name != "single")
     share = float(np.average(is_known, weights=row_weights))

@@ -152,7 +152,7 @@ def train_further(
         validate=lambda: corpus.score(logits(valid.tokens)),
         validate_every=max_steps // _N_VALIDATIONS,
     )
-    earlier = dict(enumerate(start.thresholds or ()))
+    earlier = dict(enumerate(start.abstaining().thresholds or ()))
     fixed = {column: earlier[column] for column in map(start.labels.index, unmarked)}
     after = finish_student("trained further", network, inputs, mix, corpus, earlier, fixed)
     return before, after, schedule.n_steps

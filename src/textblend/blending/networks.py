@@ -121,7 +121,9 @@ def fit_network(
     taught, n_train = transfer or TransferSet(), len(corpus.train)
     texts = taught.texts
     if config.augment:
-        texts = texts + nonsense(n_train + len(taught.rows), random.Random(config.seed))
+        texts = texts + nonsense(
+            n_train + len(taught.rows), corpus.train.texts, random.Random(config.seed)
+        )
     lessons = Lessons.build(corpus, inputs, [inputs.encode(texts)], taught.rows, taught.logits)
     loss = lessons.loss
     if transfer:

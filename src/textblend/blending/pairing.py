@@ -1,8 +1,9 @@
 """The ensemble of Pahwa (2018): γ · teacher + (1 − γ) · student."""
 
+from textblend.blending.calibration import calibrated
 from textblend.blending.corpus import Corpus
 from textblend.blending.ensemble_weights import tune_weights
-from textblend.blending.results import Candidate, microseconds, with_thresholds
+from textblend.blending.results import Candidate, microseconds
 from textblend.blending.teacher import Teacher
 from textblend.blending.teaching import TrainedTeacher
 from textblend.errors import TeacherError
@@ -30,7 +31,10 @@ def pair_up(
         teacher_weight = tune_weights(outputs, valid.dense_targets, valid.weights, task.name)[0]
     mean = teacher_weight * teacher.outputs + (1 - teacher_weight) * student.outputs
     model = ensemble_model([student.model, teacher.model], [1 - teacher_weight, teacher_weight])
-    model, score = with_thresholds(model, mean, corpus), corpus.score(mean)
+    model, score = (
+        calibrated(model, corpus.outputs.export(mean), corpus.truth)[0],
+        corpus.score(mean),
+    )
     result = {
         "name": "ensemble",
         task.metric: score,

@@ -32,6 +32,7 @@ from textblend.blending.word_vectors import WordVectors, open_vectors
 from textblend.config import TUNE, TrainConfig
 from textblend.data.examples import Examples
 from textblend.errors import ConfigError, TextBlendError
+from textblend.runtime.abstention import for_precision, why_unsupported
 from textblend.runtime.model import Label, Model
 from textblend.runtime.quantise import dequantise
 from textblend.training.clock import Clock, Reporter
@@ -66,6 +67,10 @@ def train(
     """
     _check(config, start, teacher_output)
     clock = Clock(config.time_budget, reporter or Reporter(), spent=spent)
+    if config.min_precision and examples.task == "score":
+        raise ConfigError("A score has no label to withhold, so leave out --min-precision.")
+    if start and start.abstention and not config.min_precision:
+        config = config.changed({"min_precision": start.abstention.min_precision})
     unmarked = unmarked_labels(start, examples) if start and start.task == "multi" else []
     if start and start.task == "multi":
         examples, valid = completed(start, examples), valid and completed(start, valid)
@@ -229,6 +234,11 @@ def _train_further(
 def _recorded(
     run: Run, model: Model, kept: dict[str, Any], results: list[dict[str, Any]], corpus: Corpus
 ) -> Model:
+    if precision := run.plan.min_precision:
+        cuts = (model.info()["calibration"] or {}).get("cuts", [])
+        model = model.with_abstention(rule := for_precision(cuts, precision))
+        if not rule.coverage:
+            run.clock.reporter.notice(why_unsupported(cuts, precision))
     return model.with_training(
         {
             "version": textblend.__version__,

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from textblend.blending.calibration import settled
 from textblend.blending.corpus import Corpus
-from textblend.blending.mix import Mix, fit_mix, validation_loss
+from textblend.blending.mix import Mix, fit_mix
 from textblend.blending.networks import network_logits
 from textblend.blending.ngrams import NgramModel
 from textblend.blending.tasks import Floats
-from textblend.blending.thresholds import choose_thresholds
 from textblend.inference.network import network_model
 from textblend.models.cnn import Cnn
 from textblend.models.network import Network
@@ -64,20 +64,6 @@ def export_network(
     )
 
 
-def with_thresholds(
-    model: Model,
-    outputs: Floats,
-    corpus: Corpus,
-    earlier: Mapping[int, float] | None = None,
-    fixed: Mapping[int, float] | None = None,
-) -> Model:
-    """By column, `earlier` thresholds stand in where validation is too small; `fixed` ones stay."""
-    if model.task != "multi":
-        return model
-    chosen = choose_thresholds(outputs, corpus.valid.dense_targets, corpus.valid.weights, earlier)
-    return model.with_thresholds([(fixed or {}).get(i, value) for i, value in enumerate(chosen)])
-
-
 def finish_student(
     name: str,
     network: Network,
@@ -90,7 +76,12 @@ def finish_student(
     """`ngrams` is mixed in as far as it helps, unless it is a mix already."""
     valid, task = corpus.valid, corpus.task
     logits = network_logits(network, inputs, corpus.tokens(valid, inputs)).numpy()
-    mix = ngrams if isinstance(ngrams, Mix) else fit_mix(logits, ngrams, corpus)
+    if not isinstance(ngrams, Mix):
+        mix = fit_mix(logits, ngrams, corpus)
+    elif task.name == "score":
+        mix = ngrams
+    else:
+        mix = ngrams.rescaled(*corpus.truth.fit(ngrams.logits(logits, valid.tokens))[1])
     logits = mix.logits(logits, valid.tokens)
     model, outputs = export_network(network, inputs, corpus, mix), activated(logits, corpus)
     result: dict[str, Any] = {"name": name, "with_ngrams": mix.ngrams is not None}
@@ -99,10 +90,11 @@ def finish_student(
         outputs = (model.outputs(valid.texts) - corpus.outputs.mean) / corpus.outputs.scale
         if task.name == "single":
             result["int8_agreement"] = float(np.mean(logits.argmax(1) == outputs.argmax(1)))
-    model = with_thresholds(model, outputs, corpus, earlier, fixed)
+    given = corpus.outputs.export(outputs)
+    model = settled(model, given, corpus.truth, mix.network_weight, earlier, fixed)
     result[task.metric] = score = corpus.score(outputs)
     result |= {"bytes": model.n_bytes, "microseconds": microseconds(model, valid.texts)}
-    return Candidate(model, result, (score, -validation_loss(logits, corpus)), outputs)
+    return Candidate(model, result, (score, -corpus.truth.loss(logits)), outputs)
 
 
 def activated(logits: Floats, corpus: Corpus) -> Floats:

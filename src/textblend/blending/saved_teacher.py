@@ -18,7 +18,7 @@ from textblend.inference.ensemble import label_columns, members_of
 from textblend.inference.loading import load
 from textblend.inference.network import NetworkModel, look_up, word_vectors
 from textblend.runtime.digests import count_seen, digests
-from textblend.runtime.model import Model
+from textblend.runtime.model import Model, logits_of
 from textblend.runtime.quantise import dequantise
 from textblend.runtime.table_model import TableModel
 from textblend.text.tokeniser import UNK_ID
@@ -26,7 +26,6 @@ from textblend.training.clock import Reporter, Stage
 
 _TABLE_TOKENS = 2048  # a table model reads all of a text, and a student in training this much
 _CHARACTERS_PER_TOKEN = 5
-_LEAST, _MOST = 1e-37, 1 - 2**-24  # the probabilities next to 0 and 1 in float32
 
 
 def save_teacher(path: Path, model: Model, corpus: Corpus, teacher: Teacher) -> None:
@@ -160,15 +159,8 @@ def _voice(model: Model, device: torch.device, precision: str) -> _Voice:
 def _table_voice(model: TableModel) -> _Voice:
     vectors, tokeniser = torch.from_numpy(dequantise(model)[0].embeddings), model._student.tokeniser
 
-    def logits(texts: Sequence[str]) -> Tensor:
-        found = torch.from_numpy(model.outputs(texts)).double()
-        if model.task == "score":
-            return found
-        found = found.clamp(_LEAST, _MOST)
-        return found.log() if model.task == "single" else found.logit()
-
     return _Voice(
-        logits=logits,
+        logits=lambda texts: torch.from_numpy(logits_of(model.outputs(texts), model.task)),
         pieces=lambda: tokeniser.vocabulary[UNK_ID + 1 :],
         word_vectors=lambda pieces: look_up(vectors, tokeniser, pieces),
         max_tokens=_TABLE_TOKENS,

@@ -52,6 +52,10 @@ class Outputs:
         shape = len(examples), len(numbers)
         return sparse.csr_matrix((values, columns, ends), shape=shape, dtype=np.float32)
 
+    def export(self, outputs: Floats) -> Floats:
+        """A network's outputs, in the user's own units."""
+        return outputs * self.scale + self.mean
+
     def export_head(self, weight: Floats, bias: Floats) -> tuple[Floats, Floats]:
         """A network's last layer, in the user's own units."""
         return weight * self.scale, bias * self.scale + self.mean

@@ -6,10 +6,11 @@ from typing import Any
 
 import torch
 
+from textblend.blending.calibration import calibrated
 from textblend.blending.corpus import Corpus
 from textblend.blending.mix import fit_mix
 from textblend.blending.ngrams import NgramModel
-from textblend.blending.results import activated, with_thresholds
+from textblend.blending.results import activated
 from textblend.blending.run import Run
 from textblend.blending.tasks import Floats
 from textblend.blending.teacher import Teacher
@@ -69,7 +70,8 @@ def train_teacher(
         f"network_{metric}": corpus.score(logits),
     }
     if model and not teacher.is_trained:
-        model = with_thresholds(model, outputs, corpus)
+        model, given = calibrated(model, corpus.outputs.export(outputs), corpus.truth)
+        outputs = outputs if model.task == "score" else given
     return TrainedTeacher(result, outputs, model)
 
 

@@ -107,6 +107,8 @@ def ensemble(
         joined, shares, scores = _tune(models, names, valid, options)
     else:
         joined, scores = ensemble_model(models, shares), {}
+        if first.task != "score":
+            notice("Without --valid the ensemble is not calibrated, and has no --min-precision.")
     joined.save(output)
     rows = zip([*names, "ensemble"], [*models, joined], [*shares, 1.0], strict=True)
     _print_table(

@@ -9,6 +9,7 @@ from rich import box
 from rich.table import Table
 
 import textblend
+from textblend.cli.answers import MinPrecision, Threshold, with_answers
 from textblend.cli.options import (
     AsJson,
     Encoding,
@@ -46,6 +47,8 @@ _FIGURES = {
     "micro_f1": ("Micro F1", ".2%"),
     "roc_auc": ("Mean ROC-AUC", ".4f"),
     "ece": ("Calibration error", ".2%"),
+    "coverage": ("Coverage", ".2%"),
+    "precision": ("Precision of its answers", ".2%"),
     "cross_entropy": ("Cross-entropy", ".4f"),
     "spearman": ("Spearman correlation", ".4f"),
     "top_overlap": ("Top 10% overlap", ".2%"),
@@ -72,6 +75,8 @@ def evaluate(
         ),
     ],
     as_json: AsJson = False,
+    min_precision: MinPrecision = None,
+    threshold: Threshold = None,
     text_column: TextColumn = None,
     label_column: LabelColumn = None,
     soft: Soft = False,
@@ -81,7 +86,7 @@ def evaluate(
     encoding: Encoding = ReadOptions.encoding,
 ) -> None:
     """Measure a model on labelled texts, with the figures that suit its task."""
-    model = textblend.load(model_path)
+    model = with_answers(textblend.load(model_path), min_precision, threshold)
     if soft and model.task == "score":
         raise ConfigError(f"{model_path} gives a score, not probabilities. Leave out --soft.")
     labels = tuple(map(str, model.labels))

@@ -26,6 +26,13 @@ def info(model_path: ModelPath, as_json: AsJson = False) -> None:
         print_json(facts)
         return
     training = facts.pop("training", None)
+    if record := facts["calibration"]:
+        temperature = (
+            f", temperature {_show(record['temperature'])}" if "temperature" in record else ""
+        )
+        facts["calibration"] = f"on {_show(record.get('n'))} validation rows{temperature}"
+    if rule := facts["abstention"]:
+        facts["abstention"] = {name: value for name, value in rule.items() if value is not None}
     kernels = facts["kernel"].split("+")
     facts["kernel"] = ", ".join(name + _KERNELS.get(name, " (native code)") for name in kernels)
     if members := facts["shapes"].get("members"):

@@ -10,6 +10,7 @@ import typer
 import textblend
 from textblend.architectures import ARCHITECTURES
 from textblend.cli import options
+from textblend.cli.answers import MinPrecision, describe_abstention
 from textblend.cli.inputs import require_train_extra, unlabelled_texts, validation_rows
 from textblend.cli.options import option
 from textblend.cli.output import notice, report_reading, stdout
@@ -50,6 +51,7 @@ def train(
     max_latency: Annotated[
         str | None, option("--max-latency", "TIME", "Find the best within, say, 5us a text.")
     ] = None,
+    min_precision: MinPrecision = None,
     ensemble: Annotated[
         bool, typer.Option("--ensemble", help="Save the weighted mean of teacher and student.")
     ] = False,
@@ -98,6 +100,7 @@ def train(
         vectors=vectors,
         max_size=max_size,
         max_latency=max_latency,
+        min_precision=min_precision,
         ensemble=ensemble or None,
         model=model,
         teacher=teacher,
@@ -160,6 +163,8 @@ def train(
     record = trained.info()["training"]
     stdout.print(results_table(record))
     stdout.print(verdict(record))
+    if about := describe_abstention(trained):
+        stdout.print(about)
     notice(f"Wrote {output} after {record['seconds']:.0f} s.")
     steps = record["plan"]["alone_steps" if record["kept"] == "student alone" else "student_steps"]
     steps = steps or record["plan"]["alone_steps"]

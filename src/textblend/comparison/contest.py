@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from textblend.blending import pipeline
+from textblend.blending.calibration import Truth, calibrated
 from textblend.blending.ensemble_weights import tune_weights
 from textblend.blending.holdout import hold_out
 from textblend.blending.targets import Outputs
-from textblend.blending.tasks import Floats
+from textblend.blending.tasks import TASKS, Floats
 from textblend.blending.word_vectors import WordVectors, open_vectors
 from textblend.comparison.cells import Cell, Result, read_json, write_json
 from textblend.comparison.keys import examples_key, key_of, settings_key
@@ -124,15 +125,16 @@ class Contest:
     def _average(self, entry: Entry, path: Path) -> None:
         start, weight = time.perf_counter(), self.lineup.config.teacher_weight
         members = [load(self._cell(name).model) for name in entry.sources]
+        rows, outputs = self._held_out, [self._outputs(name, "valid") for name in entry.sources]
+        truth = Truth(
+            TASKS[rows.task],
+            Outputs(members[0].labels).encode(rows).toarray(),
+            np.array(rows.weights or [1] * len(rows), np.float32),
+        )
         if isinstance(weight, str):
-            rows = self._held_out
-            weight = tune_weights(
-                [self._outputs(name, "valid") for name in entry.sources],
-                Outputs(members[0].labels).encode(rows).toarray(),
-                np.array(rows.weights or [1] * len(rows), np.float32),
-                rows.task,
-            )[0]
-        model = ensemble_model(members, [weight, 1 - weight])
+            weight = tune_weights(outputs, truth.targets, truth.weights, rows.task)[0]
+        mean = weight * outputs[0] + (1 - weight) * outputs[1]
+        model = calibrated(ensemble_model(members, [weight, 1 - weight]), mean, truth)[0]
         record = {"teacher_weight": float(weight), "seconds": time.perf_counter() - start}
         model.with_training(model.info()["training"] | record).save(path)
 

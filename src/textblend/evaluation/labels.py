@@ -52,8 +52,10 @@ class _Tally:
 
 
 class SingleLabelTally(_Tally):
-    def __init__(self, labels: Sequence[Label]) -> None:
+    def __init__(self, labels: Sequence[Label], threshold: float | None = None) -> None:
+        """Below `threshold`, the model abstains."""
         super().__init__(labels)
+        self._threshold, self._n_answered, self._n_answered_right = threshold, 0, 0
         self._gaps = np.zeros(N_BINS)  # right answers minus summed confidence
         self._loss = 0.0
         self._soft = False
@@ -71,11 +73,17 @@ class SingleLabelTally(_Tally):
         self._predicted += np.bincount(guesses, minlength=n_labels)
         self._found += np.bincount(guesses[right], minlength=n_labels)
         self._gaps += np.bincount(_bins(confidences), right - confidences, N_BINS)
+        is_answered = confidences >= (self._threshold or 0)
+        self._n_answered += int(is_answered.sum())
+        self._n_answered_right += int(right[is_answered].sum())
         self._add_loss(probabilities, targets, truths)
 
     def figures(self) -> dict[str, Any]:
-        soft = {"cross_entropy": self._loss / self.n} if self._soft else {}
-        return self._figures(ece=float(np.abs(self._gaps).sum() / self.n), **soft)
+        more: dict[str, Any] = {"cross_entropy": self._loss / self.n} if self._soft else {}
+        if self._threshold is not None:
+            more["coverage"] = self._n_answered / self.n
+            more["precision"] = _ratio(self._n_answered_right, self._n_answered)
+        return self._figures(ece=float(np.abs(self._gaps).sum() / self.n), **more)
 
     def _column(self, label: Label) -> int:
         return self._columns.get(str(label), len(self._columns))
@@ -106,8 +114,15 @@ class SingleLabelTally(_Tally):
 
 
 class MultiLabelTally(_Tally):
-    def __init__(self, labels: Sequence[Label], thresholds: Sequence[float]) -> None:
+    def __init__(
+        self,
+        labels: Sequence[Label],
+        thresholds: Sequence[float],
+        usual: Sequence[float] | None = None,
+    ) -> None:
+        """If the model abstains, `usual` are the thresholds that it has when it does not."""
         super().__init__(labels)
+        self._usual, self._n_usual = None if usual is None else np.array(usual, np.float64), 0
         self._thresholds = np.array(thresholds, np.float64)
         self._gaps = np.zeros(len(labels) * N_BINS)  # true rows minus summed probability
         self._roc = RocAreas(len(labels))
@@ -135,12 +150,19 @@ class MultiLabelTally(_Tally):
         cells = _bins(probabilities) + N_BINS * np.arange(len(self._columns))
         self._gaps += np.bincount(cells.ravel(), (truths - probabilities).ravel(), len(self._gaps))
         self._roc.add(probabilities, truths)
+        if self._usual is not None:
+            self._n_usual += int((guesses | (probabilities >= self._usual)).sum())
 
     def figures(self) -> dict[str, Any]:
         areas = self._roc.areas()
         defined = [area for area in areas if area is not None]
         totals = self._actual + self._predicted
+        n_given, more = self._predicted.sum(), {}
+        if self._usual is not None:
+            more["coverage"] = _ratio(n_given, self._n_usual)
+            more["precision"] = _ratio(self._found.sum(), n_given)
         return self._figures(
+            **more,
             micro_f1=_ratio(2 * self._found.sum(), totals.sum() + self._n_unseen),
             roc_auc=_ratio(sum(defined), len(defined)),
             ece=float(np.abs(self._gaps).sum() / (self.n * len(self._columns))),

@@ -7,7 +7,7 @@ from textblend.data.examples import Example, Target
 from textblend.errors import DataError
 from textblend.evaluation.labels import MultiLabelTally, SingleLabelTally
 from textblend.evaluation.scores import ScoreTally
-from textblend.runtime.model import Label, batch_rows
+from textblend.runtime.model import Label, Model, batch_rows
 from textblend.runtime.student import Float32
 
 _BATCH_CHARACTERS = 1 << 22
@@ -32,12 +32,15 @@ def evaluate(model: Classifier, rows: Iterable[Example]) -> dict[str, Any]:
     Every row counts once, whatever its weight. A figure that is undefined is None.
     """
     tally: ScoreTally | MultiLabelTally | SingleLabelTally
+    rule, usual = None, None
+    if isinstance(model, Model) and model.abstention:
+        rule, usual = model.abstention, model.abstaining().thresholds
     if model.task == "score":
         tally = ScoreTally()
     elif model.task == "multi":
-        tally = MultiLabelTally(model.labels, model.thresholds or ())
+        tally = MultiLabelTally(model.labels, model.thresholds or (), usual)
     else:
-        tally = SingleLabelTally(model.labels)
+        tally = SingleLabelTally(model.labels, rule.threshold if rule else None)
     predict: Any = model.predict if model.task == "score" else model.predict_proba
     for texts, targets in _batches(rows, batch_rows(len(model.labels))):
         tally.add(predict(texts), targets)

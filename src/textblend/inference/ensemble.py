@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from textblend.errors import ConfigError
 from textblend.inference.kinds import lone_model
 from textblend.inference.predictor import BatchPredictor
-from textblend.runtime.checks import require, require_known, under
+from textblend.runtime.checks import read_units, require, require_known, under
 from textblend.runtime.container import Metadata, Tensors
 from textblend.runtime.metadata import ENSEMBLE, building, new_metadata
-from textblend.runtime.model import Label, Model
+from textblend.runtime.model import Label, Model, logits_of
 
 MAX_MEMBERS = 64
 
@@ -66,7 +66,13 @@ class EnsembleModel(Model):
             for model, weight in zip(models, weights, strict=True)
         )
         self._kernel = "+".join(sorted({model._kernel for model in models}))
-        self._predictor = _Mean(self.members)
+        self._units = read_units({"scale": 1, "shift": 0} | metadata)
+        self._predictor = _Mean(self.members, self._task, *self._units)
+
+    def rescaled(self, scale: float, shift: float) -> Self:
+        units = scale * self._units[0], scale * self._units[1] + shift
+        model = self._changed(_units=units, _predictor=_Mean(self.members, self._task, *units))
+        return model._with_metadata(scale=units[0], shift=units[1])
 
     def _sizes(self) -> tuple[int, dict[str, Any]]:
         sizes = [member.model._sizes() for member in self.members]
@@ -80,6 +86,9 @@ class EnsembleModel(Model):
 @dataclass(frozen=True)
 class _Mean(BatchPredictor):
     members: Sequence[Member]
+    task: str
+    scale: float  # of the logits of the mean probabilities
+    shift: float
 
     def outputs(self, texts: list[str]) -> NDArray[Any]:
         found = np.empty((len(texts), len(self.members[0].columns)), np.float32)
@@ -87,7 +96,15 @@ class _Mean(BatchPredictor):
         for member in self.members:
             member.model._predictor.fill(texts, found)
             total += np.multiply(found[:, member.columns], member.weight, dtype=np.float64)
+        if self.task != "score" and (self.scale, self.shift) != (1, 0):
+            total = self._tempered(total)
         return total.astype(np.float32)
+
+    def _tempered(self, mean: NDArray[Any]) -> NDArray[Any]:
+        logits = self.scale * logits_of(mean, self.task) + self.shift
+        if self.task == "multi":
+            return np.asarray(np.exp(-np.logaddexp(0, -logits)))
+        return np.asarray(np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)))
 
 
 def ensemble_model(
@@ -103,7 +120,7 @@ def ensemble_model(
     shares = zip(models, normalised(weights, len(models)), strict=True)
     kept = [(model, share) for model, share in shares if share]
     if task == "multi" and thresholds is None:
-        parts = (share * model._thresholds[label_columns(model, labels)] for model, share in kept)
+        parts = (s * m.abstaining()._thresholds[label_columns(m, labels)] for m, s in kept)
         thresholds = np.sum(list(parts), axis=0).clip(0, 1).tolist()
     flat = [(m.model, share * m.weight) for model, share in kept for m in members_of(model)]
     with building():

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from textblend.architectures import ARCHITECTURES
-from textblend.inference.runner import Runner, read_units
+from textblend.inference.runner import Runner, RunnerModel
 from textblend.inference.weights import pack_network, read_network, read_sizes
 from textblend.models.catalogue import build_network
 from textblend.models.language import CELLS
 from textblend.models.network import Network
-from textblend.runtime.checks import TensorReader, require
+from textblend.runtime.checks import TensorReader, read_units, require
 from textblend.runtime.container import Metadata, Tensors
 from textblend.runtime.metadata import building, new_metadata
 from textblend.runtime.model import Label, Model
@@ -21,8 +21,8 @@ from textblend.text.tokeniser import CONTINUATION, UNK_ID, Tokeniser
 from textblend.training.inputs import Inputs
 
 
-class NetworkModel(Model):
-    _kernel = "torch"
+class NetworkModel(RunnerModel):
+    _section = "network"
 
     def __init__(self, metadata: Metadata, tensors: Tensors, *, kernel: str | None = None) -> None:
         super().__init__(metadata, tensors, kernel=kernel)

@@ -6,14 +6,14 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from textblend.inference.predictor import BatchPredictor
-from textblend.runtime.checks import MAX_MAGNITUDE, require
+from textblend.runtime.model import Model
 from textblend.training.batches import TokenIds
 from textblend.training.device import autocast
 from textblend.training.loop import apply
@@ -61,20 +61,24 @@ class Runner(BatchPredictor):
         return dataclasses.replace(self, network=network, device=device)
 
 
+class RunnerModel(Model):
+    """A model that runs on torch. `_section` is the key of its metadata that has its units."""
+
+    _kernel = "torch"
+    _section: str
+    runner: Runner
+
+    def rescaled(self, scale: float, shift: float) -> Self:
+        scale, shift = scale * self.runner.scale, scale * self.runner.shift + shift
+        runner = dataclasses.replace(self.runner, scale=scale, shift=shift)
+        settings = self._metadata[self._section] | {"scale": scale, "shift": shift}
+        model = self._changed(runner=runner, _predictor=runner)
+        return model._with_metadata(**{self._section: settings})
+
+
 def despite_fork(work: Callable[[], _Result]) -> _Result:
     """After a fork, OpenMP waits for ever on the parent's workers. A new thread gets its own."""
     if os.getpid() == _FIRST_PROCESS:
         return work()
     with ThreadPoolExecutor(1) as pool:
         return pool.submit(work).result()
-
-
-def read_units(settings: Any) -> tuple[float, float]:
-    """The scale and shift that a file gives its network's logits."""
-    require(isinstance(settings, dict), "its settings are missing")
-    scale, shift = settings.get("scale"), settings.get("shift")
-    require(
-        all(type(v) in (int, float) and abs(v) <= MAX_MAGNITUDE**2 for v in (scale, shift)),
-        "its scale or its shift is out of range",
-    )
-    return float(scale), float(shift)

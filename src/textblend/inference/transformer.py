@@ -10,9 +10,9 @@ from torch import nn
 
 from textblend.inference.encoder import Encoder
 from textblend.inference.encoder_files import pack_encoder, unpack_encoder
-from textblend.inference.runner import Runner, despite_fork, read_units
+from textblend.inference.runner import Runner, RunnerModel, despite_fork
 from textblend.models.transformer import TransformerClassifier
-from textblend.runtime.checks import TensorReader, require, under
+from textblend.runtime.checks import TensorReader, read_units, require, under
 from textblend.runtime.container import Metadata, Tensors
 from textblend.runtime.metadata import TRANSFORMER, building, new_metadata
 from textblend.runtime.model import Label, Model
@@ -20,8 +20,8 @@ from textblend.runtime.model import Label, Model
 _FILES = "encoder."
 
 
-class TransformerModel(Model):
-    _kernel = "torch"
+class TransformerModel(RunnerModel):
+    _section = "transformer"
 
     def __init__(self, metadata: Metadata, tensors: Tensors, *, kernel: str | None = None) -> None:
         super().__init__(metadata, tensors, kernel=kernel)

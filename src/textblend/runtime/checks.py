@@ -24,6 +24,17 @@ def require_known(unread: Collection[str]) -> None:
     require(not unread, f"it has unknown tensors, {sorted(unread)!r:.200}; upgrade textblend")
 
 
+def read_units(settings: Any) -> tuple[float, float]:
+    """The scale and shift that a file gives its network's logits."""
+    require(isinstance(settings, dict), "its settings are missing")
+    scale, shift = settings.get("scale"), settings.get("shift")
+    require(
+        all(type(v) in (int, float) and abs(v) <= MAX_MAGNITUDE**2 for v in (scale, shift)),
+        "its scale or its shift is out of range",
+    )
+    return float(scale), float(shift)
+
+
 def under(prefix: str, tensors: Tensors) -> Tensors:
     return {n.removeprefix(prefix): t for n, t in tensors.items() if n.startswith(prefix)}
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
 from textblend.architectures import ARCHITECTURES
 from textblend.errors import ModelFileError
 from textblend.limits import MAX_LABELS
+from textblend.runtime.abstention import NEVER
 from textblend.runtime.checks import require
 from textblend.runtime.container import Metadata
 
@@ -15,6 +17,7 @@ TASKS = ("single", "multi", "score")  # core/core.h has the same order
 TRANSFORMER, ENSEMBLE, LANGUAGE_MODEL = "transformer", "ensemble", "language-model"
 
 _LABEL_TYPES = {"str": str, "int": int}
+_MAX_CUTS, _MAX_ANSWERS = 1000, 100_000_000
 
 
 def new_metadata(
@@ -78,3 +81,39 @@ def check_metadata(metadata: Metadata) -> None:
     else:
         require(thresholds is None, "only a multi-label model has thresholds")
     require(isinstance(metadata.get("training"), dict), "its training record is missing")
+    require(_is_calibration(metadata.get("calibration"), task), "its calibration is invalid")
+    require(_is_abstention(metadata.get("abstention"), task), "its abstention is invalid")
+
+
+def _are_numbers(values: Any, low: float, high: float) -> bool:
+    return isinstance(values, list) and all(
+        type(value) in (int, float) and low <= value <= high for value in values
+    )
+
+
+def _is_calibration(record: Any, task: str) -> bool:
+    if not isinstance(record, dict):
+        return record is None
+    if task == "score":
+        quantiles = record.get("quantiles")
+        return _are_numbers(quantiles, -1e39, 1e39) and len(record["quantiles"]) > 1
+    cuts = record.get("cuts")
+    return isinstance(cuts, list) and len(cuts) <= _MAX_CUTS and all(map(_is_cut, cuts))
+
+
+def _is_cut(cut: Any) -> bool:
+    if not (_are_numbers(cut, 0, _MAX_ANSWERS) and len(cut) == 3):
+        return False
+    threshold, n, n_wrong = cut
+    return bool(threshold <= 1 and type(n) is type(n_wrong) is int and n >= max(n_wrong, 1))
+
+
+def _is_abstention(rule: Any, task: str) -> bool:
+    if not isinstance(rule, dict) or task == "score":
+        return rule is None
+    shares = [rule.get("min_precision"), rule.get("coverage")]
+    return (
+        rule.keys() == {"threshold", "min_precision", "coverage"}
+        and _are_numbers([rule["threshold"]], 0, NEVER)
+        and (shares == [None, None] or _are_numbers(shares, 0, 1))
+    )

@@ -6,26 +6,32 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import asdict
 from itertools import chain, islice
-from numbers import Integral
 from typing import Any, Self, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
-from textblend.errors import ConfigError, DataError
+from textblend.errors import ConfigError
 from textblend.runtime import container
+from textblend.runtime.abstention import Abstention, checked_share, for_precision, why_unsupported
+from textblend.runtime.batching import check_count, check_texts, in_batches
 from textblend.runtime.checks import TensorReader
 from textblend.runtime.container import Metadata, Tensors
 from textblend.runtime.digests import Digests
+from textblend.runtime.explanation import Explanation
 from textblend.runtime.kernels import Predictor
 from textblend.runtime.metadata import building, check_metadata
 from textblend.runtime.student import Float32
 
 Label = str | int
 Prediction = Any  # a Label, a list of them or a float: the file decides, so no checker can know
+Ranked = list[tuple[Label, float]]
+
+_PROBABILITY_RANGE = (1e-37, 1 - 2**-24)  # next to 0 and 1 in float32
 
 _BATCH_TEXTS = 4096  # per call into a kernel; Ctrl-C is noticed between calls
-_BATCH_CHARACTERS = 1 << 22
 _BATCH_OUTPUTS = 1 << 20
 _FLOAT32 = np.dtype(np.float32)
 _TRAINED_ON = "trained_on"
@@ -45,10 +51,8 @@ class Model(ABC):
     _kernel: str
 
     def __init__(self, metadata: Metadata, tensors: Tensors, *, kernel: str | None = None) -> None:
-        check_metadata(metadata)
-        self._metadata = metadata
+        self._take_metadata(metadata)
         self._task = sys.intern(metadata["task"])  # so that comparing it costs next to nothing
-        self._thresholds = np.array(metadata.get("thresholds") or [], np.float64)
         self._labels: list[Label] = metadata["labels"]
         self._n_labels = len(self._labels)
         self._batch_rows = batch_rows(self._n_labels)
@@ -78,6 +82,11 @@ class Model(ABC):
         return self._thresholds.tolist() or None
 
     @property
+    def abstention(self) -> Abstention | None:
+        """When it gives no label, if it was trained or made to abstain."""
+        return self._abstention
+
+    @property
     def n_bytes(self) -> int:
         """The size of the file that `save` writes."""
         return len(container.pack(*self._contents()))
@@ -95,14 +104,14 @@ class Model(ABC):
         """A result for each text, in order; one str gives one result.
 
         By task, that is the most probable label, a list of the labels that reach their thresholds
-        (most probable first, and possibly empty), or a float.
+        (most probable first, and possibly empty), or a float. Where it abstains, a label is None.
         """
         if not isinstance(texts, str):
-            return list(
-                chain.from_iterable(map(self._decide, self._output_batches(texts, threads)))
-            )
+            return list(chain.from_iterable(map(self.decide, self._output_batches(texts, threads))))
         if self._task == "single":
-            return self._labels[self._predictor.best(texts)]
+            if self._abstention is None:
+                return self._labels[self._predictor.best(texts)]
+            return self.predict([texts])[0]
         out = np.empty(self._n_labels, _FLOAT32)
         self._predictor.fill_one(texts, out)
         if self._task == "score":
@@ -119,6 +128,70 @@ class Model(ABC):
             self._predictor.fill_one(texts, out)
             return out
         return self.outputs(texts, threads=threads)
+
+    @overload
+    def predict_top(self, texts: str, k: int) -> Ranked: ...  # type: ignore[overload-overlap]
+    @overload
+    def predict_top(self, texts: Iterable[str], k: int, *, threads: int = 1) -> list[Ranked]: ...
+    def predict_top(self, texts: Any, k: int, *, threads: int = 1) -> Ranked | list[Ranked]:
+        """Each text's `k` most probable labels with their probabilities, most probable first.
+
+        Those below the model's thresholds, if it has any, are left out.
+        """
+        if self._task == "score":
+            raise ConfigError("This model gives a score, not labels. Use predict.")
+        check_count("k", k)
+        if isinstance(texts, str):
+            return self.predict_top([texts], k)[0]
+        return [
+            row for batch in self._output_batches(texts, threads) for row in self.rank(batch, k)
+        ]
+
+    def rank(self, probabilities: Float32, k: int | None = None) -> list[Ranked]:
+        """What `predict_top` gives for each row of `probabilities`: (n_texts, n_labels)."""
+        is_given = probabilities >= self._floors
+        if k is not None and k < self._n_labels:
+            passing = np.where(is_given, probabilities, -1)
+            is_given &= passing >= np.partition(passing, -k, axis=1)[:, -k, None]
+        rows, columns = is_given.nonzero()
+        order = np.lexsort((-probabilities[rows, columns], rows))
+        names = map(self._labels.__getitem__, columns[order].tolist())
+        pairs = zip(names, probabilities[rows, columns][order].tolist(), strict=True)
+        counts = np.bincount(rows, minlength=len(probabilities))
+        return [list(islice(pairs, count))[:k] for count in counts.tolist()]
+
+    def abstaining(
+        self, *, min_precision: float | None = None, threshold: float | None = None
+    ) -> Self:
+        """The same model, giving a label only where it is sure enough. With neither, everywhere."""
+        rule = None
+        if self._task == "score" and (min_precision, threshold) != (None, None):
+            raise ConfigError("This model gives a score, so it has no label to withhold.")
+        if min_precision is not None and threshold is not None:
+            raise ConfigError("Give either min_precision or threshold, not both.")
+        if threshold is not None:
+            rule = Abstention(checked_share("threshold", threshold))
+        elif min_precision is not None:
+            wanted = checked_share("min_precision", min_precision, may_be_end=False)
+            cuts = self._calibration()["cuts"]
+            if not (rule := for_precision(cuts, wanted)).coverage:
+                raise ConfigError(why_unsupported(cuts, wanted))
+        return self.with_abstention(rule)
+
+    def cut(self, top: float) -> float:
+        """The score that the share `top` of a score model's validation texts reached."""
+        if self._task != "score":
+            raise ConfigError("This model gives labels, not a score to cut at.")
+        quantiles = self._calibration()["quantiles"]
+        levels = np.linspace(0, 1, len(quantiles))
+        return float(np.interp(1 - checked_share("top", top), levels, quantiles))
+
+    def explain(self, text: str, label: Label | None = None) -> Explanation:
+        """The phrases for and against `label`, which by default is the most probable one."""
+        raise ConfigError(
+            "Explanations come from the tables of a cnn or a kim-cnn, and this model's "
+            f"architecture is {self.architecture}. Train a student with it as --teacher."
+        )
 
     def outputs(self, texts: Iterable[str], *, threads: int = 1) -> Float32:
         """Probabilities or scores, whichever the task has: (n_texts, n_labels)."""
@@ -144,6 +217,8 @@ class Model(ABC):
             "task": self._task,
             "labels": self.labels,
             "thresholds": self.thresholds,
+            "calibration": deepcopy(self._metadata.get("calibration")),
+            "abstention": deepcopy(self._metadata.get("abstention")),
             "vocabulary_size": vocabulary_size,
             "shapes": shapes,
             "kernel": self._kernel,
@@ -157,10 +232,17 @@ class Model(ABC):
         return self._changed(_metadata={**self._metadata, "training": training})
 
     def with_thresholds(self, values: Sequence[float]) -> Self:
-        metadata = {**self._metadata, "thresholds": [float(value) for value in values]}
-        with building():
-            check_metadata(metadata)
-        return self._changed(_metadata=metadata, _thresholds=np.array(values, np.float64))
+        return self._with_metadata(thresholds=[float(value) for value in values])
+
+    def with_calibration(self, record: Mapping[str, Any]) -> Self:
+        return self._with_metadata(calibration=dict(record))
+
+    def with_abstention(self, rule: Abstention | None) -> Self:
+        return self._with_metadata(abstention=rule and asdict(rule))
+
+    def rescaled(self, scale: float, shift: float) -> Self:
+        """With `scale * logits + shift` for its logits. A table student is scaled when built."""
+        raise NotImplementedError
 
     def with_trained_on(self, digests: Digests | None) -> Self:
         is_empty = digests is None or not len(digests)
@@ -180,6 +262,33 @@ class Model(ABC):
     def _sizes(self) -> tuple[int, dict[str, Any]]:
         """The size of the vocabulary, and the other sizes by name."""
 
+    def _take_metadata(self, metadata: Metadata) -> None:
+        check_metadata(metadata)
+        self._metadata, stored = metadata, metadata.get("abstention")
+        self._abstention = rule = Abstention(**stored) if stored else None
+        own = np.array(metadata.get("thresholds") or [], np.float64)
+        if rule and rule.min_precision is None:
+            own[:] = 0
+        floor = np.float64(rule.threshold if rule else 0)
+        self._thresholds = np.maximum(own, floor)
+        self._floors = self._thresholds if metadata["task"] == "multi" else floor
+
+    def _with_metadata(self, **changes: Any) -> Self:
+        model = self._changed()
+        merged = self._metadata | changes
+        with building():
+            model._take_metadata({key: value for key, value in merged.items() if value is not None})
+        return model
+
+    def _calibration(self) -> dict[str, Any]:
+        record: dict[str, Any] | None = self._metadata.get("calibration")
+        if record is None:
+            raise ConfigError(
+                "This model has no record of validation rows to choose by. An ensemble gets one "
+                "from --valid. A plain threshold needs none."
+            )
+        return record
+
     def _changed(self, **attributes: Any) -> Self:
         model = object.__new__(type(self))
         for name, value in (vars(self) | attributes).items():
@@ -190,24 +299,23 @@ class Model(ABC):
         seen = {} if self._trained_on is None else {_TRAINED_ON: self._trained_on}
         return self._metadata, self._tensors | seen
 
-    def _decide(self, outputs: Float32) -> list[Prediction]:
+    def decide(self, outputs: Float32) -> list[Prediction]:
         """What `predict` gives for each row of `outputs`: (n_texts, n_labels)."""
         labels = self._labels
         if self._task == "single":
-            return [labels[best] for best in outputs.argmax(axis=1).tolist()]
+            given: list[Prediction] = [labels[best] for best in outputs.argmax(axis=1).tolist()]
+            if self._abstention:
+                for row in np.flatnonzero(outputs.max(axis=1) < self._floors).tolist():
+                    given[row] = None
+            return given
         if self._task == "score":
             return list(outputs[:, 0].tolist())
-        rows, columns = (outputs >= self._thresholds).nonzero()
-        ranked = columns[np.lexsort((-outputs[rows, columns], rows))]
-        passing = map(labels.__getitem__, ranked.tolist())
-        counts = np.bincount(rows, minlength=len(outputs))
-        return [list(islice(passing, count)) for count in counts.tolist()]
+        return [[label for label, _ in row] for row in self.rank(outputs)]
 
     def _output_batches(self, texts: Iterable[str], threads: int) -> Iterator[Float32]:
-        if not isinstance(threads, (int, Integral)) or threads < 1:
-            raise ConfigError(f"threads must be a whole number, 1 or more, not {threads!r}.")
+        check_count("threads", threads)
         position = 0
-        for batch in _batches(texts, self._batch_rows, threads):
+        for batch in in_batches(texts, self._batch_rows, threads):
             out = np.empty((len(batch), self._n_labels), _FLOAT32)
             try:
                 if threads == 1:
@@ -215,7 +323,7 @@ class Model(ABC):
                 else:
                     self._fill_in_threads(batch, out, threads)
             except TypeError:
-                _check_texts(batch, position)
+                check_texts(batch, position)
                 raise
             position += len(batch)
             yield out
@@ -231,42 +339,14 @@ class Model(ABC):
             list(pool.map(fill, range(0, len(texts), step)))
 
 
+def logits_of(outputs: Float32, task: str) -> NDArray[np.float64]:
+    """Finite logits that give these probabilities, or the scores themselves."""
+    if task == "score":
+        return outputs.astype(np.float64)
+    bounded = outputs.astype(np.float64).clip(*_PROBABILITY_RANGE)
+    return np.asarray(np.log(bounded if task == "single" else bounded / (1 - bounded)))
+
+
 def batch_rows(n_labels: int) -> int:
     """How many texts to predict at once, so that their outputs take a few megabytes at most."""
     return min(_BATCH_TEXTS, _BATCH_OUTPUTS // n_labels)
-
-
-def _batches(texts: Iterable[str], size: int, threads: int) -> Iterator[list[str]]:
-    size *= threads
-    if type(texts) is list:
-        yield from (texts[start : start + size] for start in range(0, len(texts), size))
-        return
-    batch, n_characters = [], 0  # a stream's texts are held only by this, so their size counts
-    for text in _iterate(texts):
-        batch.append(text)
-        n_characters += len(text) if isinstance(text, str) else 0
-        if len(batch) == size or n_characters >= _BATCH_CHARACTERS * threads:
-            yield batch
-            batch, n_characters = [], 0
-    if batch:
-        yield batch
-
-
-def _iterate(texts: Any) -> Iterator[str]:
-    """Refuses what would iterate as something else: a table or a dict gives its column names."""
-    if (
-        not isinstance(texts, Iterable)
-        or isinstance(texts, (Mapping, bytes))
-        or getattr(texts, "ndim", 1) != 1
-    ):
-        raise DataError(f"Expected a str, or a list or column of str, not {type(texts).__name__}.")
-    return iter(texts)
-
-
-def _check_texts(texts: Iterable[object], first_position: int) -> None:
-    for position, text in enumerate(texts, start=first_position):
-        if not isinstance(text, str):
-            raise DataError(
-                f"The text at position {position} is {text!r:.40} ({type(text).__name__}), "
-                'not a str. Pass "" for a missing text.'
-            ) from None

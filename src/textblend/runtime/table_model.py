@@ -2,11 +2,15 @@
 
 from typing import Any
 
+from textblend.errors import ConfigError
+from textblend.runtime.attribution import attribute
 from textblend.runtime.container import Metadata, Tensors
+from textblend.runtime.explanation import Explanation, group_phrases, read_words
 from textblend.runtime.kernels import choose_kernel, make_predictor
-from textblend.runtime.model import Model
+from textblend.runtime.model import Label, Model
 from textblend.runtime.student import Student
 from textblend.runtime.tables import build_tables
+from textblend.text.tokeniser import CONTINUATION, UNK_ID
 
 
 class TableModel(Model):
@@ -15,8 +19,30 @@ class TableModel(Model):
         settings = metadata.get("student")
         self._student = Student.from_file(settings, self._tensors, n_labels=self._n_labels)
         self._kernel = choose_kernel(kernel)
-        tables = build_tables(self._student)
+        self._tables = tables = build_tables(self._student)
         self._predictor = make_predictor(self._student.tokeniser, tables, self._task, self._kernel)
+
+    @property
+    def words(self) -> list[str]:
+        """The entries of its vocabulary that can stand alone."""
+        pieces = self._student.tokeniser.vocabulary[UNK_ID + 1 :]
+        return [piece for piece in pieces if not piece.startswith(CONTINUATION)]
+
+    def explain(self, text: str, label: Label | None = None) -> Explanation:
+        words = read_words(self._student.tokeniser, text)
+        column = self._predictor.best(text) if label is None else self._column(label)
+        ids = [token for word in words for token in word.ids]
+        base, shares = attribute(self._tables, ids, column, is_centred=self._task == "single")
+        return Explanation(self._labels[column], base, group_phrases(text, words, shares.tolist()))
+
+    def _column(self, label: Label) -> int:
+        names = list(map(str, self._labels))
+        if str(label) not in names:
+            some = ", ".join(repr(name[:60]) for name in names[:20]) + " and more" * (
+                len(names) > 20
+            )
+            raise ConfigError(f"The model has no label {label!r:.60}. It has {some}.")
+        return names.index(str(label))
 
     def _sizes(self) -> tuple[int, dict[str, Any]]:
         student = self._student

@@ -59,9 +59,20 @@ def _mark_runs() -> re.Pattern[str]:
 
 def fold(text: str) -> str:
     """The form of `text` that is tokenised. Its only space is U+0020."""
-    mapping, classes, _ = folding_tables()
-    text = text.translate(mapping)
-    if text.isascii():
-        return text
+    text = text.translate(folding_tables().mapping)
+    return text if text.isascii() else _DOTTED_I.sub("i", _ordered(text))
+
+
+def origins(text: str) -> list[int]:
+    """For each character of `fold(text)`, the place in `text` that it came from."""
+    mapping = folding_tables().mapping
+    places = [place for place, c in enumerate(text) for _ in mapping.get(ord(c), c)]
+    dots = _DOTTED_I.finditer(_ordered(text.translate(mapping)))
+    dropped = {index for run in dots for index in range(run.start() + 1, run.end())}
+    return [place for index, place in enumerate(places) if index not in dropped]
+
+
+def _ordered(text: str) -> str:
+    classes = folding_tables().classes
     text = _mark_runs().sub(lambda run: "".join(sorted(run[0], key=classes.__getitem__)), text)
-    return _DOTTED_I.sub("i", text.replace("\u0345", "\u03b9"))  # iota subscript -> iota
+    return text.replace("\u0345", "\u03b9")  # iota subscript -> iota

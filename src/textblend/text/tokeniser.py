@@ -4,14 +4,21 @@ import json
 import re
 from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from textblend.errors import DataError
-from textblend.text.folding import character_class, fold, folding_tables
+from textblend.text.folding import character_class, fold, folding_tables, origins
 
 PAD, UNK = "[PAD]", "[UNK]"
 PAD_ID, UNK_ID = 0, 1
 CONTINUATION = "##"
 MAX_WORD_LENGTH = 32  # characters; a longer run is cut into words of this length
+
+
+class Word(NamedTuple):
+    start: int  # in the text as it was given
+    end: int
+    ids: list[int]
 
 
 def word_pattern(joiners: Iterable[str]) -> str:
@@ -66,6 +73,15 @@ class Tokeniser:
                 yield ids[word]
             else:
                 yield from (ids.get(piece, UNK_ID) for piece in spell(word, ids))
+
+    def words(self, text: str) -> Iterator[Word]:
+        """The same ids, word by word. A word takes in any dropped characters that follow it."""
+        places = [*origins(text), len(text)]
+        for match in self._words.finditer(fold(text)):
+            ids = [self._ids.get(piece, UNK_ID) for piece in spell(match[0], self._ids)]
+            yield Word(
+                places[match.start()], max(places[match.end() - 1] + 1, places[match.end()]), ids
+            )
 
     def encode(self, text: str) -> list[int]:
         """The token ids of `text`."""

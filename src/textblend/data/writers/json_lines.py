@@ -9,6 +9,8 @@ from textblend.data.writers.layout import ERROR_FIELD, Batch, Layout
 from textblend.data.writers.values import as_json
 from textblend.text.escaping import printable
 
+_FORMATS = {"confidence": "%.6f", "labels": "[%s]", "confidences": "[%s]"}
+
 
 @contextmanager
 def write_json_lines(
@@ -19,26 +21,21 @@ def write_json_lines(
     nulls = "".join(f'"{field}": null, ' for field in layout.fields)
     unreadable = f'{{{nulls}"{ERROR_FIELD}": "unreadable row"}}\n'
 
-    def single(labels: list[Any], confidences: list[Any]) -> list[str]:
-        return [
-            f'{{"label": {spelt[label]}, "confidence": {confidence or 0:.6f}}}\n'
-            for label, confidence in zip(labels, confidences, strict=True)
-        ]
-
-    def multi(labels: list[Any], confidences: list[Any]) -> list[str]:
-        return [
-            f'{{"labels": [{", ".join([spelt[label] for label in names or ()])}], '
-            f'"confidences": [{", ".join([f"{value:.6f}" for value in values or ()])}]}}\n'
-            for names, values in zip(labels, confidences, strict=True)
-        ]
-
-    def score(scores: list[Any]) -> list[str]:
-        return [f'{{"score": {value}}}\n' for value in scores]
-
-    tasks: dict[str, Callable[..., list[str]]] = {"single": single, "multi": multi, "score": score}
+    template = "{" + ", ".join(f'"{field}": {_FORMATS.get(field, "%s")}' for field in layout.fields)
+    template += "}\n"
+    spellers: dict[str, Callable[[Any], Any]] = {
+        "label": spelt.__getitem__,
+        "confidence": lambda value: value or 0,
+        "labels": lambda names: ", ".join([spelt[label] for label in names or ()]),
+        "confidences": lambda values: ", ".join([f"{value:.6f}" for value in values or ()]),
+        "score": str,
+        "keep": as_json,
+    }
 
     def write(batch: Batch) -> None:
-        lines = tasks[layout.task](*batch.results)
+        columns = zip(layout.fields, batch.results, strict=True)
+        rows = zip(*(map(spellers[field], column) for field, column in columns), strict=True)
+        lines = [template % row for row in rows]
         for index in batch.unreadable:
             lines[index] = unreadable
         for index, cells in enumerate(batch.cells or ()):

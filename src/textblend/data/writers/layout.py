@@ -7,17 +7,13 @@ from typing import Any, NamedTuple
 
 from textblend.data.names import KEPT_PREFIX
 from textblend.data.reading import Reading
+from textblend.data.writers.answers import Answers
 from textblend.errors import DataError
 from textblend.limits import MAX_COLUMNS
-from textblend.runtime.model import Label, Model
+from textblend.runtime.model import Label
 
 Cells = dict[str, Any]
 
-FIELDS = {
-    "single": ("label", "confidence"),
-    "multi": ("labels", "confidences"),
-    "score": ("score",),
-}
 ERROR_FIELD = "error"  # in JSON Lines, on a row that cannot be read
 _FIXED_COLUMNS = ("csv", "tsv", "lines", "fasttext")  # formats that cannot add a column later
 
@@ -79,31 +75,30 @@ def _folded(name: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    task: str
+    fields: tuple[str, ...]
     labels: Sequence[Label]
     kept: KeptColumns | None = None
     columns_can_grow: bool = False  # so a table's header is known only after the last row
     parquet_inputs: Sequence[str] = ()  # whose column types Parquet output keeps
 
     @property
-    def fields(self) -> tuple[str, ...]:
-        return FIELDS[self.task]
-
-    @property
     def kept_names(self) -> list[str]:
         return list(self.kept.names.values()) if self.kept else []
 
 
-def plan_layout(model: Model, format: str, kept: Reading | None, inputs: Sequence[str]) -> Layout:
+def plan_layout(
+    answers: Answers, format: str, kept: Reading | None, inputs: Sequence[str]
+) -> Layout:
     """The layout for output in `format`. `kept` describes the input if its columns are kept."""
+    fields, labels = answers.fields, answers.model.labels
     if kept is None:
-        return Layout(task=model.task, labels=model.labels)
+        return Layout(fields=fields, labels=labels)
     is_table = format != "jsonl"
     is_parquet = kept.format == "parquet" and all(Path(path).is_file() for path in inputs)
-    reserved = [*FIELDS[model.task], *([] if is_table else [ERROR_FIELD])]
+    reserved = [*fields, *([] if is_table else [ERROR_FIELD])]
     return Layout(
-        task=model.task,
-        labels=model.labels,
+        fields=fields,
+        labels=labels,
         kept=KeptColumns(kept.columns, reserved=reserved, is_table=is_table),
         columns_can_grow=len(inputs) > 1 or kept.format not in _FIXED_COLUMNS,
         parquet_inputs=inputs if is_parquet else (),

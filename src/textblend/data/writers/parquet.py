@@ -45,11 +45,9 @@ def _write_groups(
     stream: IO[bytes], layout: Layout, kept: dict[str, Any]
 ) -> Iterator[Callable[[Batch], None]]:
     label = pa.int64() if isinstance(layout.labels[0], int) else pa.string()
-    results = {
-        "single": [label, pa.float64()],
-        "multi": [pa.list_(label), pa.list_(pa.float64())],
-        "score": [pa.float64()],
-    }[layout.task]
+    lists = {"labels": pa.list_(label), "confidences": pa.list_(pa.float64())}
+    kinds = {"label": label, "keep": pa.bool_(), **lists}
+    results = [kinds.get(field, pa.float64()) for field in layout.fields]
     names, types = [*map(_utf8, kept), *layout.fields], [*kept.values(), *results]
     schema = pa.schema(zip(names, types, strict=True))
     group: list[Any] = []

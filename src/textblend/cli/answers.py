@@ -1,0 +1,69 @@
+"""The options that say when a model gives a label, or which scores are kept."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+from textblend.cli.options import option
+from textblend.cli.output import notice
+from textblend.data.options import ReadOptions
+from textblend.data.reader import stream_texts
+from textblend.data.source import STANDARD_INPUT
+from textblend.errors import ConfigError
+from textblend.runtime.model import Model
+from textblend.units import parse_share
+
+MinPrecision = Annotated[
+    str | None,
+    option("--min-precision", "SHARE", "Such as 0.98: give no label where the model is less sure."),
+]
+Threshold = Annotated[
+    float | None, option("--threshold", "NUMBER", "Give no label below this probability.")
+]
+
+
+def with_answers(model: Model, min_precision: str | None, threshold: float | None) -> Model:
+    """The model as the flags would have it, which replace what it was saved with."""
+    if min_precision is not None and threshold is not None:
+        raise ConfigError("Give either --min-precision or --threshold, not both.")
+    if min_precision is not None:
+        model = model.abstaining(min_precision=parse_share(min_precision))
+    elif threshold is not None:
+        model = model.abstaining(threshold=threshold)
+    if about := describe_abstention(model):
+        notice(about)
+    return model
+
+
+def top_cut(
+    model: Model, share: float, texts: list[str] | None, inputs: list[str], how: ReadOptions
+) -> float:
+    """The least score among the best `share` of the input, which is read for that if it can be."""
+    if not texts and not all(name != STANDARD_INPUT and Path(name).is_file() for name in inputs):
+        cut = model.cut(share)
+        notice(f"A pipe is read only once, so the cut is that of the validation rows: {cut:.7g}.")
+        return cut
+    rows = texts or (text for text, _ in stream_texts(inputs, how)[1] if text is not None)
+    scores = model.outputs(rows)[:, 0]
+    n_kept = math.ceil(round(share * len(scores), 6))
+    if not n_kept:
+        return math.inf
+    scores.partition(-n_kept)
+    notice(f"The cut is at a score of {scores[-n_kept]:.7g}.")
+    return float(scores[-n_kept])
+
+
+def describe_abstention(model: Model) -> str | None:
+    rule = model.abstention
+    if rule is None or rule.min_precision is None:
+        return None
+    if not rule.coverage:
+        return (
+            f"This model gives no label at all, as it cannot show a precision of "
+            f"{rule.min_precision:g}. Pass a lower --min-precision, or --threshold."
+        )
+    whole = "its labels on validation" if model.task == "multi" else "the validation rows"
+    return (
+        f"For a precision of {rule.min_precision:g}, labels need a probability of "
+        f"{rule.threshold:.4g}. That covers {rule.coverage:.0%} of {whole}."
+    )

@@ -1,0 +1,143 @@
+"""textblend explain"""
+
+from itertools import islice, zip_longest
+from typing import Annotated, Any
+
+import typer
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+import textblend
+from textblend.cli import options
+from textblend.cli.options import option
+from textblend.cli.output import notice, print_facts, print_json, report_reading, stdout
+from textblend.data.options import ReadOptions
+from textblend.data.reader import stream_texts
+from textblend.errors import ConfigError, DataError
+from textblend.evaluation.phrases import Ranking, strongest_phrases, strongest_words
+from textblend.runtime.explanation import Explanation, Phrase
+from textblend.runtime.model import Model
+from textblend.runtime.table_model import TableModel
+from textblend.text.escaping import printable
+
+_MAX_TEXTS, _MAX_CHARACTERS = 10_000, 5000  # read of the files, and of each text in them
+_FOR, _AGAINST = "bold black on green", "bold white on red"
+
+
+def explain(
+    model_path: options.ModelPath,
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FILE]...", help="Texts to find each label's phrases in."),
+    ] = None,
+    text: Annotated[
+        list[str] | None, option("--text", "TEXT", "Explain this text. Can be repeated.")
+    ] = None,
+    label: Annotated[
+        str | None, option("--label", "NAME", "Default: a text's likeliest, or every label.")
+    ] = None,
+    top: Annotated[
+        int, typer.Option("--top", metavar="N", min=1, max=1000, help="Phrases in each list.")
+    ] = 5,
+    as_json: options.AsJson = False,
+    text_column: options.TextColumn = None,
+    no_header: options.NoHeader = False,
+    format: options.Format = None,
+    encoding: options.Encoding = ReadOptions.encoding,
+) -> None:
+    """Show the phrases for and against a label or, with no --text, each label's strongest."""
+    if text and files:
+        raise ConfigError("Give either a file or --text, not both.")
+    model = textblend.load(model_path)
+    chosen = model.explain("", label).label  # refuses other models and unknown labels
+    assert isinstance(model, TableModel)
+    if text:
+        explanations = [model.explain(given, label) for given in text]
+        pairs = zip(text, explanations, strict=True)
+        results = [_result(model, given, explanation, top) for given, explanation in pairs]
+        if as_json:
+            print_json({"explanations": results})
+        for result in () if as_json else results:
+            _print_result(result)
+        return
+
+    if files:
+        how = ReadOptions(
+            text_columns=tuple(text_column or ()),
+            no_header=no_header,
+            format=format,
+            encoding=encoding,
+        )
+        ranking = strongest_phrases(model, _first_texts(files, how), top)
+    else:
+        ranking = strongest_words(model, top)
+    _print_ranking(ranking if label is None else {chosen: ranking[chosen]}, as_json)
+
+
+def _first_texts(files: list[str], how: ReadOptions) -> list[str]:
+    reading, rows = stream_texts(files, how)
+    texts = list(islice((text[:_MAX_CHARACTERS] for text, _ in rows if text), _MAX_TEXTS))
+    report_reading(reading)
+    if not texts:
+        raise DataError(f"{reading.source} has no text.")
+    if len(texts) == _MAX_TEXTS:
+        notice(f"Read the first {_MAX_TEXTS:,} texts.")
+    return texts
+
+
+def _result(model: Model, text: str, explanation: Explanation, top: int) -> dict[str, Any]:
+    def listed(phrases: Any) -> list[dict[str, Any]]:
+        return list(map(Phrase._asdict, phrases))
+
+    output = model.outputs([text])[0, model.labels.index(explanation.label)]
+    return {
+        "text": text,
+        "label": explanation.label,
+        "score" if model.task == "score" else "probability": float(output),
+        "logit": explanation.logit,
+        "base": explanation.base,
+        "supporting": listed(explanation.supporting(top)),
+        "opposing": listed(explanation.opposing(top)),
+        "phrases": listed(explanation.phrases),
+    }
+
+
+def _print_result(result: dict[str, Any]) -> None:
+    text, shown, position = result["text"], Text(), 0
+    for phrase in sorted(result["supporting"] + result["opposing"], key=lambda p: p["start"]):
+        shown.append(printable(text[position : phrase["start"]]))
+        shown.append(printable(phrase["text"]), _FOR if phrase["contribution"] > 0 else _AGAINST)
+        position = phrase["end"]
+    stdout.print(shown.append(printable(text[position:])), soft_wrap=True)
+    is_score = "score" in result
+    answer = f"{result['score']:.4g}" if is_score else f"{result['probability']:.1%}"
+    stdout.print(
+        f"\n{printable(str(result['label']))}: {answer}. The {'score' if is_score else 'logit'} "
+        f"is the base of {result['base']:.3g} and {result['logit'] - result['base']:+.3g} "
+        "from the text.\n"
+    )
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for heading in ("For", "Against"):
+        table.add_column(heading, overflow="fold")
+        table.add_column(justify="right")
+    for pair in zip_longest(result["supporting"], result["opposing"]):
+        cells = (
+            (printable(p["text"]), f"{p['contribution']:+.3g}") if p else ("", "") for p in pair
+        )
+        table.add_row(*(Text(cell) for side in cells for cell in side))
+    stdout.print(table, "")
+
+
+def _print_ranking(ranking: Ranking, as_json: bool) -> None:
+    if as_json:
+        listed = {
+            str(label): [{"text": text, "contribution": value} for text, value in phrases]
+            for label, phrases in ranking.items()
+        }
+        print_json({"labels": listed})
+    else:
+        print_facts(
+            (str(label)[:60], ", ".join(f"{text} ({value:+.3g})" for text, value in phrases))
+            for label, phrases in ranking.items()
+        )

@@ -1,0 +1,48 @@
+"""A model's predictions as the columns that `predict` writes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from textblend.runtime.model import Model
+
+_ONE, _SEVERAL = ("label", "confidence"), ("labels", "confidences")
+
+
+@dataclass(frozen=True)
+class Answers:
+    model: Model
+    top_k: int | None = None
+    cut: float | None = None  # the least score that is kept
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        if self.model.task == "score":
+            return ("score",) if self.cut is None else ("score", "keep")
+        if self.model.task == "multi":
+            return _SEVERAL
+        return _ONE + _SEVERAL if self.top_k else _ONE
+
+    def columns(self, texts: list[str]) -> list[list[Any]]:
+        """One for each field. Rounding here makes every format agree."""
+        model, columns = self.model, []
+        outputs = model.outputs(texts)
+        if model.task == "score":
+            scores = outputs[:, 0].tolist()
+            shown = [float(f"{score:.7g}") for score in scores]
+            return [shown] if self.cut is None else [shown, [s >= self.cut for s in scores]]
+        if model.task == "single":
+            confidences = outputs.max(axis=1).astype(np.float64).round(6)
+            columns += [model.decide(outputs), confidences.tolist()]
+        if model.task == "multi" or self.top_k:
+            ranked = model.rank(outputs, self.top_k)
+            columns.append([[label for label, _ in row] for row in ranked])
+            columns.append([[round(value, 6) for _, value in row] for row in ranked])
+        return columns
+
+    def count_passed(self, columns: list[list[Any]]) -> int:
+        """The rows that have a label, or that are kept."""
+        if self.model.task == "single":
+            return len(columns[0]) - columns[0].count(None)
+        return sum(map(bool, columns[-1]))

@@ -1,0 +1,55 @@
+"""The phrases that speak most strongly for each of a table student's labels."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textblend.runtime.model import Label, batch_rows, logits_of
+from textblend.runtime.table_model import TableModel
+
+Ranking = dict[Label, list[tuple[str, float]]]
+
+_DOUBT = 3  # empty occurrences added to each phrase, so that one sighting ranks low
+
+
+def strongest_words(model: TableModel, n: int) -> Ranking:
+    """Each word of the vocabulary is read alone, and ranked by how far it raises a logit."""
+    words, labels = model.words, model.labels
+    gains, rows = np.zeros((0, len(labels))), np.zeros((0, len(labels)), np.intp)
+    empty, step = _logits(model, [""]), batch_rows(len(labels))
+    for start in range(0, len(words), step):
+        found = _logits(model, words[start : start + step]) - empty
+        places = np.broadcast_to(np.arange(start, start + len(found))[:, None], found.shape)
+        gains, rows = np.vstack([gains, found]), np.vstack([rows, places])
+        best = np.argsort(-gains, axis=0, kind="stable")[:n]
+        gains, rows = np.take_along_axis(gains, best, 0), np.take_along_axis(rows, best, 0)
+    return {
+        label: [(words[row], gain) for row, gain in zip(places, column, strict=True) if gain > 0]
+        for label, places, column in zip(labels, rows.T.tolist(), gains.T.tolist(), strict=True)
+    }
+
+
+def strongest_phrases(model: TableModel, texts: Iterable[str], n: int) -> Ranking:
+    """Each text is explained for its likeliest label. Gives each phrase's mean contribution."""
+    totals: defaultdict[Label, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
+    counts: Counter[tuple[Label, str]] = Counter()
+    for explanation in map(model.explain, texts):
+        for phrase in explanation.phrases:
+            spelling = " ".join(phrase.text.lower().split())
+            totals[explanation.label][spelling] += phrase.contribution
+            counts[explanation.label, spelling] += 1
+
+    def ranked(label: Label) -> list[tuple[str, float]]:
+        found = [(p, total, counts[label, p]) for p, total in totals[label].items() if total > 0]
+        found.sort(key=lambda item: -item[1] / (item[2] + _DOUBT))
+        return [(phrase, total / count) for phrase, total, count in found[:n]]
+
+    return {label: ranked(label) for label in model.labels}
+
+
+def _logits(model: TableModel, texts: list[str]) -> NDArray[Any]:
+    logits = logits_of(model.outputs(texts), model.task)
+    return logits - logits.mean(axis=1, keepdims=True) if model.task == "single" else logits

@@ -1,0 +1,82 @@
+"""When a model gives no label, and the threshold that a wanted precision needs."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from textblend.errors import ConfigError
+
+NEVER = 2.0  # a threshold that no probability reaches
+RISK = 0.05  # of choosing a threshold whose true precision is below the wanted one
+_N_STARTS = 5
+
+Cut = Sequence[Any]  # a threshold, the validation answers that reach it, and the wrong among them
+
+
+@dataclass(frozen=True)
+class Abstention:
+    threshold: float  # the least probability at which a label is given
+    min_precision: float | None = None  # what the threshold was chosen for, if anything
+    coverage: float | None = None  # the share of its validation answers that it still gives
+
+
+def checked_share(name: str, value: object, *, may_be_end: bool = True) -> float:
+    if isinstance(value, Real) and not isinstance(value, bool):
+        share = float(value)
+        if 0 < share < 1 or (may_be_end and share in (0, 1)):
+            return share
+    expected = "from 0 to 1" if may_be_end else "above 0 and below 1"
+    raise ConfigError(f"{name} must be a number {expected}, not {value!r:.40}.")
+
+
+def for_precision(cuts: Sequence[Cut], precision: float) -> Abstention:
+    """The lowest of the falling `cuts` at which `precision` is shown, or NEVER.
+
+    This is multi-start fixed-sequence testing (Angelopoulos et al. 2021, "Learn then Test"). From
+    each of a few places it goes down the cuts until an exact binomial test fails. The places share
+    the risk, so trying many cuts does not add to it.
+    """
+    best = -1
+    for start in range(_N_STARTS):
+        place = len(cuts) * (2 * start + 1) // (2 * _N_STARTS)
+        while place < len(cuts) and _is_shown(cuts[place], precision):
+            best, place = max(best, place), place + 1
+    if best < 0:
+        return Abstention(NEVER, precision, 0.0)
+    return Abstention(cuts[best][0], precision, cuts[best][1] / cuts[-1][1])
+
+
+def why_unsupported(cuts: Sequence[Cut], precision: float) -> str:
+    """For a `precision` that `for_precision` found no threshold for."""
+    n_answers = cuts[-1][1] if cuts else 0
+    n_needed = math.ceil(math.log(RISK / _N_STARTS) / math.log(precision) / (1 - 0.5 / _N_STARTS))
+    if n_answers < n_needed:
+        reason = (
+            f"Validation is too small to show a precision of {precision:g}: it has {n_answers:,} "
+            f"answers, and even with no mistake that takes about {n_needed:,}."
+        )
+    else:
+        reason = (
+            f"At no threshold do the {n_answers:,} validation answers show a precision of "
+            f"{precision:g}: too many confident ones are wrong, for so few."
+        )
+    shown = 0
+    for step in (1 << bit for bit in reversed(range(10))):
+        if shown + step < 1000 and for_precision(cuts, (shown + step) / 1000).coverage:
+            shown += step
+    return reason + (f" The most that they show is {shown / 1000:g}." if shown else "")
+
+
+def _is_shown(cut: Cut, precision: float) -> bool:
+    """Whether so few mistakes would be unlikely, were the true precision no better."""
+    _, n, n_wrong = cut
+    if n_wrong >= n * (1 - precision):
+        return False
+    counts = np.arange(n_wrong)
+    ratios = np.log((n - counts) / (counts + 1)) + math.log((1 - precision) / precision)
+    log_chances = n * math.log(precision) + np.append(0.0, ratios.cumsum())
+    return bool(np.logaddexp.reduce(log_chances) <= math.log(RISK / _N_STARTS))

@@ -1,0 +1,117 @@
+"""Abstaining, ranking, cutting and explaining on the command line."""
+
+import json
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+from rich.console import Console
+from running import run, save_model, save_multi_model, save_score_model
+
+import textblend
+from textblend.cli import explain
+
+
+def rows(done):
+    assert done.exit_code == 0, done.stderr
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def calibrate(record):
+    textblend.load("m.tblend").with_calibration(record).save("m.tblend")
+
+
+def test_a_row_with_no_label_keeps_its_place_in_every_format():
+    save_model()
+    calibrate({"cuts": [[0.9, 1000, 2], [0.0, 2000, 400]]})
+    Path("in.csv").write_text("text,label\ncard,billing\nhello,other\nparcel,other\n")
+    done = run("predict", "m.tblend", "in.csv", "--min-precision", "98%")
+    assert [row["label"] for row in rows(done)] == ["billing", None, "delivery"]
+    assert rows(done)[1]["confidence"] == pytest.approx(0.576, abs=1e-3)
+    assert "50% of the validation rows" in done.stderr and "Labelled 2 of 3 rows" in done.stderr
+    run("predict", "m.tblend", "in.csv", "--threshold", "0.9", "--top-k", "2", "-o", "out.parquet")
+    table = pq.read_table("out.parquet")
+    assert table["labels"].to_pylist() == [["billing"], [], ["delivery"]]
+    done = run("predict", "m.tblend", "in.csv", "--threshold", "0.9", "--output-format", "csv")
+    assert done.stdout.splitlines()[2].startswith(",0.576")
+    done = run("evaluate", "m.tblend", "in.csv", "--min-precision", "0.98", "--json")
+    figures = json.loads(done.stdout)
+    assert [figures[key] for key in ("accuracy", "coverage", "precision")] == [2 / 3, 2 / 3, 0.5]
+
+
+def test_top_k_adds_lists_or_shortens_them():
+    save_model()
+    [row] = rows(run("predict", "m.tblend", "--text", "card", "--top-k", "2"))
+    assert (row["label"], row["labels"]) == ("billing", ["billing", "other"])
+    assert row["confidences"][0] == row["confidence"]
+    save_multi_model()
+    [row] = rows(run("predict", "m.tblend", "--text", "card parcel", "--top-k", "1"))
+    assert row["labels"] == ["delivery"]
+    Path("in.jsonl").write_text('{"text": "card parcel", "labels": ["delivery"]}\n')
+    figures = json.loads(
+        run("evaluate", "m.tblend", "in.jsonl", "--threshold", "0.9", "--json").stdout
+    )
+    assert (figures["coverage"], figures["precision"]) == (0.5, 1)
+
+
+def test_the_top_share_of_a_file_is_exact_and_that_of_a_pipe_comes_from_validation():
+    save_score_model()
+    calibrate({"quantiles": [-9, -5, 9]})
+    Path("in.txt").write_text("a\n" * 7 + "card\n" * 3)
+
+    def kept(*arguments, **options):
+        return [row["keep"] for row in rows(run("predict", "m.tblend", *arguments, **options))]
+
+    assert kept("in.txt", "--keep-top", "30%") == [False] * 7 + [True] * 3
+    assert kept("in.txt", "--keep-top", "0") == [False] * 10
+    assert kept("--keep-top", "0.5", input="a\ncard\n") == [True, True]
+    assert kept("--keep-top", "0.5", "--text", "a", "--text", "card") == [False, True]
+    assert kept("--threshold", "3", input="a\ncard\n") == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("save", "arguments", "message"),
+    [
+        (save_model, "predict --min-precision 98", "like 0.98 or 98%"),
+        (save_model, "predict --min-precision 0.9 --threshold 0.5", "not both"),
+        (save_model, "predict --threshold 5", "from 0 to 1"),
+        (save_model, "predict --keep-top 10%", "is for scores"),
+        (save_score_model, "predict --top-k 2", "gives a score"),
+        (save_score_model, "predict --keep-top 10% --threshold 1", "not both"),
+        (save_model, "explain --label nothing", "no label 'nothing'"),
+    ],
+)
+def test_mistakes_get_a_message(save, arguments, message):
+    save()
+    done = run(*arguments.split(), "m.tblend", "--text", "card")
+    assert done.exit_code == 1 and message in done.stderr and not done.stdout
+
+
+def test_an_explanation_is_json_or_highlighted_text_that_stays_text(monkeypatch):
+    save_model()
+    text = "[red]My CARD\x1b[2J, no parcel"
+    done = run("explain", "m.tblend", "--text", text, "--label", "billing", "--json")
+    [found] = json.loads(done.stdout)["explanations"]
+    assert [(p["text"], p["start"], p["end"]) for p in found["supporting"]] == [("CARD", 8, 12)]
+    assert [phrase["text"] for phrase in found["opposing"]] == ["parcel"]
+    assert found["logit"] == pytest.approx(5 - 11 / 3, abs=1e-3)
+    terminal = Console(force_terminal=True, color_system="standard", no_color=False)
+    monkeypatch.setattr(explain, "stdout", terminal)
+    shown = run("explain", "m.tblend", "--text", text, "--label", "billing").stdout
+    assert "[red]My \x1b[1;30;42mCARD\x1b[0m\\u001b[2J, no \x1b[1;37;41mparcel" in shown
+
+
+def test_each_labels_strongest_phrases_come_from_the_vocabulary_or_from_texts():
+    save_multi_model()
+    Path("in.txt").write_text("My Card\ncard\nthe parcel\n")
+    for source in (), ("in.txt",):
+        found = json.loads(run("explain", "m.tblend", *source, "--json").stdout)["labels"]
+        assert found == {
+            "billing": [{"text": "card", "contribution": pytest.approx(5, abs=1e-3)}],
+            "delivery": [{"text": "parcel", "contribution": pytest.approx(7, abs=1e-3)}],
+        }
+    assert run("explain", "m.tblend", "--label", "billing").stdout.split() == [
+        "billing",
+        "card",
+        "(+5)",
+    ]
