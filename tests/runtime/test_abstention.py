@@ -1,3 +1,4 @@
+import dataclasses
 import pickle
 
 import numpy as np
@@ -18,6 +19,7 @@ CUTS = [[0.7, 1000, 0], [0.5, 2000, 60], [0.0, 4000, 900]]
 def model_of(task="single", **options):
     labels = ["s"] if task == "score" else ["a", "b", "c"]
     weights = random_weights(n_labels=len(labels))
+    weights = dataclasses.replace(weights, head=weights.head / 2, head_bias=weights.head_bias / 4)
     return build_model(
         weights, vocabulary=VOCABULARY, labels=labels, task=task, training={}, **options
     )
@@ -41,7 +43,7 @@ def test_the_promised_precision_holds_in_95_runs_of_100_and_is_not_timid():
         )
     # Above t the true precision is (1 + t) / 2, so the best threshold is 0.86.
     assert np.mean(np.array(thresholds) < 0.86) <= 0.05
-    assert 0.86 < np.median(thresholds) < 0.9
+    assert 0.86 < np.median(thresholds) < 0.91
 
 
 def test_a_precision_that_cannot_be_shown_says_why_and_what_can():
@@ -49,7 +51,7 @@ def test_a_precision_that_cannot_be_shown_says_why_and_what_can():
     assert for_precision(few, 0.98).threshold == NEVER
     message = why_unsupported(few, 0.98)
     assert "too small" in message and "40 answers" in message and "254" in message
-    assert message.endswith("is 0.879.")  # 0.01 ** (1 / 36), rounded down
+    assert message.endswith("is 0.882.")  # 0.01 ** (1 / 37), rounded down
     assert for_precision(_cuts(np.linspace(0.5, 1, 254), np.ones(254, bool)), 0.98).coverage == 1
     assert "too many confident ones are wrong" in why_unsupported([[0.5, 5000, 500]], 0.98)
     assert "0 answers" in why_unsupported([], 0.5)

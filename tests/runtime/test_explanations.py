@@ -102,7 +102,7 @@ def test_a_phrase_has_at_most_three_words_that_pull_alike():
 
 
 def test_mistakes_are_named(monkeypatch):
-    with pytest.raises(ConfigError, match="no label 'x'. It has '7', '8', '9'"):
+    with pytest.raises(ConfigError, match=r"no label 'x'\. It has '7', '8', '9'"):
         MODEL.explain("a", "x")
     assert MODEL.explain("a", "8").label == 8
     with pytest.raises(DataError, match="not list"):

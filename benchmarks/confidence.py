@@ -1,0 +1,120 @@
+"""Print how far the default student's confidence, abstention and explanations can be trusted."""
+
+import argparse
+import random
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import textblend
+from benchmarks.cells import MODEL_FILE, Cell, Result
+from benchmarks.commands import measure
+from benchmarks.options import make_parser, require_data
+from benchmarks.report import MISSING, minutes, percent, print_table
+from benchmarks.sets import TEST_FILE, TRAIN_FILE, Rows, read_rows
+from textblend import Model
+from textblend.errors import ConfigError
+from textblend.evaluation.metrics import evaluate
+from textblend.runtime.explanation import Phrase
+from textblend.units import parse_duration
+
+SETS = ("ag_news", "dbpedia14", "imdb", "wiki_toxic")
+PRECISIONS = (0.95, 0.98, 0.99)
+NONSENSE = (
+    *("qzx vvkj 88213", "asdfghjkl", "zzzzzzzzzzzz", "?", "... --- ...", "a8f3-bb21-09cd-77e1"),
+    *("0 0 0 0", "жщы фывапр", "龘靐 齉", "lorem ipsum dolor sit amet", "xkq wpoeiru zmxncb " * 30),
+)
+_N_DELETED, _N_EXPLAINED = 3, 1000
+
+
+def without(text: str, phrases: Sequence[Phrase]) -> str:
+    for phrase in sorted(phrases, key=lambda phrase: -phrase.start):
+        text = f"{text[: phrase.start]} {text[phrase.end :]}"
+    return text
+
+
+def deletion(model: Model, texts: Sequence[str]) -> list[float]:
+    """The predicted label's mean probability: as is, less its top phrases, less random ones.
+
+    Each random phrase stands in for a top one, and has as many words if the text has such.
+    """
+    rng, found = random.Random(0), []
+    for text in texts:
+        explanation = model.explain(text)
+        top, left, drawn = explanation.supporting(_N_DELETED), list(explanation.phrases), []
+        for phrase in top:
+            alike = [p for p in left if len(p.text.split()) == len(phrase.text.split())]
+            drawn.append(rng.choice(alike or left))
+            left.remove(drawn[-1])
+        versions = [text, without(text, top), without(text, drawn)]
+        found.append(model.predict_proba(versions)[:, model.labels.index(explanation.label)])
+    return np.mean(found, axis=0).tolist()
+
+
+def _figures(model: Model, test: Rows) -> Result:
+    return evaluate(
+        model, ((t, label, 1.0) for t, label in zip(test.texts, test.labels, strict=True))
+    )
+
+
+def _abstention(model: Model, test: Rows, precision: float) -> str:
+    try:
+        figures = _figures(model.abstaining(min_precision=precision), test)
+    except ConfigError:
+        return MISSING
+    return f"{percent(figures['precision'])} on {percent(figures['coverage'])}"
+
+
+def _train(options: argparse.Namespace, name: str, folder: Path) -> Result:
+    arguments = ["-o", folder / MODEL_FILE, "--time-budget", f"{options.time_budget}s"]
+    return measure("train", options.data / name / TRAIN_FILE, *arguments, folder=folder)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = make_parser("confidence", __doc__)
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
+    parser.add_argument("--time-budget", type=parse_duration, default="10m", help="for each set")
+    options = parser.parse_args(arguments)
+    require_data(options.data / s / file for s in options.sets for file in (TRAIN_FILE, TEST_FILE))
+    calibration, abstention, explanation, machines = [], [], [], set()
+    for name in options.sets:
+        cell = Cell(options.work / name / f"confidence-{options.time_budget:g}s")
+        machines.add(cell.fill(partial(_train, options, name))["hardware"])
+        model, test = (
+            textblend.load(cell.folder / MODEL_FILE),
+            read_rows(options.data / name / TEST_FILE),
+        )
+        figures, (empty, *others) = (
+            _figures(model, test),
+            model.predict_proba(["", *NONSENSE]).max(1),
+        )
+        shares = [1 / len(model.labels), empty, np.median(others), max(others)]
+        calibration.append(
+            [name, percent(figures["accuracy"]), f"{figures['ece']:.3f}", *map(percent, shares)]
+        )
+        abstention.append([name, *(_abstention(model, test, wanted) for wanted in PRECISIONS)])
+        sample = random.Random(0).sample(test.texts, min(len(test.texts), _N_EXPLAINED))
+        explanation.append([name, *map(percent, deletion(model, sample))])
+    print_table(
+        ["Set", "Accuracy", "ECE", "Chance", "Empty text", "Nonsense, median", "Nonsense, most"],
+        calibration,
+        f"On the test split, with {minutes(options.time_budget)} to train. The last four columns "
+        f"are confidence in %, the last two over {len(NONSENSE)} texts. "
+        f"Hardware: {'; '.join(sorted(machines))}.\n",
+    )
+    print_table(
+        ["Set", *(f"Asked for {percent(wanted)}" for wanted in PRECISIONS)],
+        abstention,
+        f"Test precision and coverage, in %. {MISSING}: validation cannot show it.\n",
+    )
+    print_table(
+        ["Set", "Whole text", f"Less the top {_N_DELETED} phrases", f"Less {_N_DELETED} at random"],
+        explanation,
+        f"The predicted label's mean probability in %, over {_N_EXPLAINED:,} test texts.",
+    )
+
+
+if __name__ == "__main__":
+    main()
