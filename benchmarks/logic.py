@@ -172,7 +172,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         ["Operators", *map(str, range(1, MAX_OPERATORS)), f"{MAX_OPERATORS}+", "Minutes"],
         rows,
         f"Test accuracy in %, after {epochs} epochs on at most {MAX_TRAINED} operators, with "
-        f"{recipe.hidden_size} units. Hardware: {'; '.join(sorted(machines))}.",
+        f"{recipe.hidden_size} units and a rate that falls linearly. Published: 400 units and 50 "
+        "epochs, with the rate halved on a plateau; those figures are not checked against the "
+        f"paper. Hardware: {'; '.join(sorted(machines))}.",
     )
 
 

@@ -141,7 +141,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     even = balanced(is_toxic)
     rows = [[title, *scores(is_toxic[even], p[even])] for title, p in found.items()]
     rows += [[f"Published {title}", *figures] for title, figures in _PUBLISHED.items()]
-    print_table(_HEADER, rows, f"On {len(even):,} test comments, half of them toxic.\n")
+    caveat = "The published rows are on Civil Comments, so they cannot be compared with ours."
+    print_table(_HEADER, rows, f"On {len(even):,} test comments, half of them toxic. {caveat}\n")
     cells = [name.removeprefix("ulmfit-") for name in options.models if "ulmfit" in name]
     print_table(
         _HEADER,

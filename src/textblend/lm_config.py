@@ -25,13 +25,11 @@ _PENN_TREEBANK: dict[str, Any] = {  # Merity et al. (2017)
     "dropout_ramp": 0.0,
     "n_sampled": 0,
     "optimiser": NT_ASGD,
-    "learning_rate": 30.0,
-    "weight_decay": 1.2e-6,
     "batch_size": 20,
     "bptt": 70,
     "epochs": 500,
-    "restart_epochs": 500,
 }
+_ASGD: dict[str, Any] = {"learning_rate": 30.0, "weight_decay": 1.2e-6, "restart_epochs": 500}
 _PRESETS: dict[tuple[str, str], dict[str, Any]] = {
     ("small", "awd-lstm"): {},
     ("small", "on-lstm"): {},
@@ -121,13 +119,15 @@ class LmConfig:
 
     @classmethod
     def from_dict(cls, settings: Mapping[str, Any]) -> Self:
-        """The key `preset` names settings to start from."""
+        """The key `preset` names settings to start from, and an optimiser brings its rates."""
         known = ["preset", *(field.name for field in dataclasses.fields(cls))]
         if unknown := [key for key in settings if key not in known]:
             raise ConfigError(f"Unknown setting {unknown[0]!r}. Settings: {', '.join(known)}.")
         values = dict(settings)
         preset = values.pop("preset", "small")
-        values = preset_settings(preset, values.get("model", cls.model)) | values
+        values = _preset_settings(preset, values.get("model", cls.model)) | values
+        if values.get("optimiser") == NT_ASGD:
+            values = _ASGD | values
         if isinstance(values.get("hidden_sizes"), list):
             values["hidden_sizes"] = tuple(values["hidden_sizes"])
         if isinstance(values.get("time_budget"), str):
@@ -147,7 +147,7 @@ class LmConfig:
         return dataclasses.asdict(self) | {"hidden_sizes": list(self.sizes.hidden_sizes)}
 
 
-def preset_settings(preset: Any, model: Any) -> dict[str, Any]:
+def _preset_settings(preset: Any, model: Any) -> dict[str, Any]:
     _check("preset", preset)
     _check("model", model)
     return _PRESETS[preset, model]

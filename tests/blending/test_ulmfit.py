@@ -137,15 +137,18 @@ def test_a_run_resumes_between_unfreezings(models, tmp_path, monkeypatch):
         return pipeline.train(rows, config, teacher_only=True, **options)
 
     with pytest.raises(KeyboardInterrupt):
-        train(checkpoints=tmp_path / "state", reporter=Stop(2))
-    resumed = train(checkpoints=tmp_path / "state", reporter=Stop(1.5))
+        train(checkpoints=tmp_path / "state", reporter=Stop(3))
+    resumed = train(checkpoints=tmp_path / "state", reporter=Stop(2))  # not reached again
     assert toy.weights(resumed, tmp_path) == toy.weights(train(), tmp_path)
 
 
-@pytest.mark.parametrize(("cost", "steps"), [(1e-6, (16, 300)), (1.0, (15, 35)), (1e4, (0, 1))])
-def test_the_steps_fit_the_time(models, corpus, monkeypatch, cost, steps):
+@pytest.mark.parametrize(
+    ("cost", "fixed", "steps"),
+    [(1e-6, None, (16, 300)), (1.0, None, (15, 35)), (1.0, 0, (0, 50)), (1e4, None, (0, 1))],
+)
+def test_the_steps_fit_the_time(models, corpus, monkeypatch, cost, fixed, steps):
     """Of 55 s, 50.6 are for steps, and three tenths of those for the language model."""
     monkeypatch.setattr(ulmfit_teacher, "step_seconds", lambda *_: cost)
-    teacher = ulmfit_teacher.UlmfitTeacher(Run(TrainConfig(**models[0]), None, CPU))
+    teacher = ulmfit_teacher.UlmfitTeacher(Run(TrainConfig(**models[0], lm_steps=fixed), None, CPU))
     teacher.prepare(corpus, precision="float32", seed=0)
     assert tuple(teacher._affordable_steps(corpus, 55).values()) == steps

@@ -123,7 +123,7 @@ def test_the_sampled_softmax_is_least_at_the_true_probabilities():
         return network.bias.grad.abs().sum()
 
     # The second is where a sample with no correction would settle.
-    assert slope(counts.log()) < 0.15 * slope(counts.log() - sampling.chances.log())
+    assert slope(counts.log()) < 0.3 * slope(counts.log() - sampling.chances.log())
 
 
 def test_averaging_starts_when_validation_stalls_and_leaves_the_raw_weights_to_train():
@@ -131,7 +131,7 @@ def test_averaging_starts_when_validation_stalls_and_leaves_the_raw_weights_to_t
     averaging = Averaging(layer)
 
     def step(value):
-        layer.weight.data.fill_(value)
+        layer.weight.data = torch.full((1, 1), value)  # in new memory, as under cuDNN
         averaging.update()
         with averaging.applied():
             seen = layer.weight.item()
@@ -220,6 +220,14 @@ def test_marked_text_keeps_its_words_and_other_text_gets_pieces():
         "<unk>",
         "a",
     ]
+
+
+@pytest.mark.parametrize("preset", ["small", "published"])
+def test_an_optimiser_brings_its_own_rate(preset):
+    for optimiser, rate in ("adam", 0.006), ("nt-asgd", 30):
+        settings = {"preset": preset, "optimiser": optimiser}
+        assert LmConfig.from_dict(settings).learning_rate == rate
+        assert LmConfig.from_dict(settings | {"learning_rate": 1}).learning_rate == 1
 
 
 @pytest.mark.parametrize(

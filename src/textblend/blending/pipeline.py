@@ -31,17 +31,18 @@ from textblend.blending.teaching import (
 from textblend.blending.word_vectors import WordVectors, open_vectors
 from textblend.config import TUNE, TrainConfig
 from textblend.data.examples import Examples
-from textblend.errors import ConfigError, TextBlendError
+from textblend.errors import ConfigError
 from textblend.runtime.model import Label, Model
 from textblend.runtime.quantise import dequantise
 from textblend.training.clock import Clock, Reporter
-from textblend.training.device import best_device
+from textblend.training.device import best_device, gpu_memory
 
 # Each stage's share of the time left when it starts. What one does not need goes to the rest.
 _VECTOR_SHARE = 0.25
 _EARLY_ALONE_SHARE, _LATE_ALONE_SHARE, _LAST_SHARE = 0.08, 0.15, 0.9
 
 
+@gpu_memory("Pass a smaller --teacher or --preset small")
 def train(
     examples: Examples,
     config: TrainConfig,
@@ -74,19 +75,13 @@ def train(
     if checkpoints:
         key = fingerprint(config, splits, unlabelled, start, run.device)
         clock.keep_checkpoints(checkpoints, key)
-    try:
-        with torch.random.fork_rng(devices=[0] if run.device.type == "cuda" else []):
-            if start:
-                return _train_further(run, start, *splits, unlabelled, unmarked)
-            students, teacher = set_up(run, *splits, unlabelled, vectors)
-            if teacher and teacher_only:
-                return _train_teacher_only(run, teacher, students.corpus)
-            return _train(run, students, teacher, teacher_output)
-    except torch.OutOfMemoryError as error:
-        raise TextBlendError(
-            "The GPU is out of memory. Pass a smaller --teacher or --preset small, "
-            "or set CUDA_VISIBLE_DEVICES=-1 to train on the CPU."
-        ) from error
+    with torch.random.fork_rng(devices=[0] if run.device.type == "cuda" else []):
+        if start:
+            return _train_further(run, start, *splits, unlabelled, unmarked)
+        students, teacher = set_up(run, *splits, unlabelled, vectors)
+        if teacher and teacher_only:
+            return _train_teacher_only(run, teacher, students.corpus)
+        return _train(run, students, teacher, teacher_output)
 
 
 def _check(config: TrainConfig, start: Model | None, teacher_output: Path | None) -> None:

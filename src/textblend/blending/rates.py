@@ -16,12 +16,13 @@ from textblend.language.pretraining import new_optimiser, untrained
 from textblend.language.windows import Windows
 from textblend.lm_config import NT_ASGD, LmConfig
 from textblend.training.clock import Clock, Reporter
-from textblend.training.device import best_device
+from textblend.training.device import best_device, gpu_memory
 from textblend.training.trials import HIGHEST_RATE, Exercise, RateCurve, range_test
 
 _HIGHEST_SGD_RATE = 1000.0  # with clipped gradients, its usual rate is 30
 
 
+@gpu_memory("Lower batch_size or bptt with --set")
 def pretraining_curves(
     texts: Sequence[str], config: LmConfig, reporter: Reporter
 ) -> dict[str, RateCurve]:
@@ -37,6 +38,7 @@ def pretraining_curves(
         return {"learning_rate": range_test(exercise, stage, highest)}
 
 
+@gpu_memory("Lower batch_size with --set")
 def ulmfit_curves(
     examples: Examples, config: TrainConfig, reporter: Reporter
 ) -> dict[str, RateCurve]:

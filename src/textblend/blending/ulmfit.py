@@ -38,6 +38,8 @@ _DROPOUT_STRENGTH = 0.5  # of the classifier, as fastai has it
 _FROZEN_SHARE = 0.25  # of the steps, at most
 _N_LM_VALIDATIONS, _N_VALIDATIONS = 4, 5
 _MAX_VALID_TOKENS = 5000
+# These keep validation under about a tenth of either stage's time.
+_VALID_TOKENS_A_STEP, _STEPS_A_VALID_BATCH = 12, 3
 
 
 class Unfreezing(Classifying):
@@ -119,21 +121,25 @@ class Ulmfit:
         )
 
     def fine_tune(self, stage: Stage, steps: int) -> None:
-        valid = self._language.stream(self._corpus.valid.texts)[:_MAX_VALID_TOKENS]
+        """A run of under an epoch cannot overfit, so it is not validated."""
+        n_valid = min(_VALID_TOKENS_A_STEP * steps + 2, _MAX_VALID_TOKENS)
+        valid = self._language.stream(self._corpus.valid.texts)[:n_valid]
+        per_epoch = fine_tuning_windows(self._stream).per_epoch
         minimise(
             *self.language_exercise(),
             SlantedTriangle(stage, steps),
             validate=lambda: -measure(self._language.network, valid).perplexity,
-            validate_every=math.ceil(steps / _N_LM_VALIDATIONS),
+            validate_every=max(math.ceil(steps / _N_LM_VALIDATIONS), per_epoch),
         )
 
     def classify(self, stage: Stage, steps: int) -> None:
         corpus = self._corpus
+        affordable = math.ceil(_STEPS_A_VALID_BATCH * len(corpus.valid) / self._batch_size)
         minimise(
             *self.classifier_exercise(steps),
             SlantedTriangle(stage, steps),
             validate=lambda: corpus.score(
                 network_logits(self.network, self.inputs, corpus.valid.tokens)
             ),
-            validate_every=max(math.ceil(steps / _N_VALIDATIONS), self._per_epoch),
+            validate_every=max(math.ceil(steps / _N_VALIDATIONS), self._per_epoch, affordable),
         )

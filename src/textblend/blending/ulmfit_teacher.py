@@ -62,7 +62,7 @@ class UlmfitTeacher:
         if steps is None or lm_steps is None:
             with stage.part("Timing its steps") as part:
                 found = part.remember(lambda: self._affordable_steps(corpus, stage.seconds))
-            steps, lm_steps = steps or found["steps"], found["lm"] if lm_steps is None else lm_steps
+            lm_steps, steps = found["lm"], int(found["steps"])
         run.decide(lm_steps=lm_steps)
         for learner, side in zip(self._learners, ("", "backward "), strict=False):
             if lm_steps:
@@ -93,7 +93,7 @@ class UlmfitTeacher:
         return 4 * sum(w.numel() for each in self._learners for w in each.network.parameters())
 
     def _affordable_steps(self, corpus: Corpus, seconds: float) -> State:
-        """Each direction takes the same steps."""
+        """Each direction takes the same steps. Those that the plan fixes stay as they are."""
         lm_cost = cost = 0.0
         for model in self._models:
             trial = Ulmfit(model, corpus, self._run.plan, self._run.device)
@@ -102,7 +102,9 @@ class UlmfitTeacher:
             lm_cost += step_seconds(trial.language_exercise(), share * seconds)
             cost += step_seconds(trial.classifier_exercise(), share * seconds)
         (max_lm_steps, max_steps), seconds = trial.max_steps, _STEPPING_SHARE * seconds
-        lm_seconds = max(_LM_SHARE * seconds, seconds - max_steps * cost)
-        lm_steps = min(int(lm_seconds / lm_cost), max_lm_steps)
-        steps = min(int((seconds - lm_steps * lm_cost) / cost), max_steps)
+        lm_steps, steps = self._run.plan.lm_steps, self._run.plan.teacher_steps
+        if lm_steps is None:
+            lm_seconds = max(_LM_SHARE * seconds, seconds - (steps or max_steps) * cost)
+            lm_steps = min(int(lm_seconds / lm_cost), max_lm_steps)
+        steps = steps or min(int((seconds - lm_steps * lm_cost) / cost), max_steps)
         return {"lm": lm_steps, "steps": max(steps, 1)}

@@ -24,14 +24,15 @@ def evaluate(
 
     from textblend.language.model import load_language_model
     from textblend.language.perplexity import measure
-    from textblend.training.device import best_device
+    from textblend.training.device import best_device, gpu_memory
 
     model = load_language_model(model_path)
     how = ReadOptions(
         format=format, encoding=encoding, text_columns=tuple(text_column or ()), no_header=no_header
     )
     stream = model.stream(corpus_texts(corpus, how))
-    fluency = dataclasses.asdict(measure(model.network.to(best_device()), stream))
+    with gpu_memory("Stop other work on it"):
+        fluency = dataclasses.asdict(measure(model.network.to(best_device()), stream))
     if as_json:
         print_json(fluency)
     else:

@@ -47,7 +47,18 @@ EXTENSIONS = {
     ".ft": "fasttext",
 }
 # These say nothing of the layout.
-_PLAIN_EXTENSIONS = ("", ".txt", ".text", ".log", ".train", ".valid", ".val", ".dev", ".test")
+_PLAIN_EXTENSIONS = (
+    "",
+    ".txt",
+    ".text",
+    ".log",
+    ".train",
+    ".valid",
+    ".val",
+    ".dev",
+    ".test",
+    ".tokens",
+)
 _FASTTEXT_START = re.compile(r"__label__[^\s,;]+[ \t]")  # pandas users save such lines as .csv
 
 

@@ -15,12 +15,13 @@ class Averaging:
     """With `at_once`, the mean starts with the first step, and a stall ends training."""
 
     def __init__(self, network: nn.Module, *, at_once: bool = False) -> None:
-        self._weights = [weight.detach() for weight in network.parameters()]
+        self._weights = list(network.parameters())  # not their tensors, which cuDNN replaces
         self._at_once = self._is_on = at_once
         self._means: list[Tensor] = []
         self._n_averaged = 0
         self._scores: list[float] = []
 
+    @torch.no_grad()
     def update(self) -> None:
         if not self._is_on:
             return
@@ -44,6 +45,7 @@ class Averaging:
         finally:
             self._swap()
 
+    @torch.no_grad()
     def _swap(self) -> None:
         for mean, weight in zip(self._means, self._weights, strict=False):
             held = weight.clone()

@@ -81,7 +81,7 @@ def word_distances(
         starts = accumulate(map(len, tokens), initial=1)
         positions.append([start if ids else 0 for ids, start in zip(tokens, starts, strict=False)])
         rows.append(torch.tensor([BOUNDARY_ID, *chain.from_iterable(tokens)]))
-    found = {}
+    found: dict[int, NDArray[np.float32]] = {}
     for batch in _batches([len(row) for row in rows]):
         token_ids = pad_sequence([rows[i] for i in batch], batch_first=True)
         distances = _token_distances(model.network, token_ids).cpu().numpy()

@@ -23,7 +23,7 @@ from textblend.text.tokeniser import Tokeniser
 from textblend.text.vocabulary import build_vocabulary
 from textblend.text.words import UNKNOWN, Words, build_words
 from textblend.training.clock import Clock, Reporter, Stage
-from textblend.training.device import best_device
+from textblend.training.device import best_device, gpu_memory
 from textblend.training.loop import minimise
 from textblend.training.schedule import Constant, Schedule
 
@@ -36,6 +36,7 @@ _TRAINING_SHARE = 0.97  # the rest is for the last scores
 _BETAS = (0.9, 0.99)
 
 
+@gpu_memory("Lower batch_size or bptt with --set")
 def pretrain(
     texts: Sequence[str],
     config: LmConfig,

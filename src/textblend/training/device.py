@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 import torch
 
+from textblend.errors import TextBlendError
+
 _BFLOAT16_MIN_GAIN = 1.3  # below this, casting costs more than the quicker products save
 
 
@@ -24,6 +26,16 @@ def best_precision(device: torch.device) -> str:
 
 def autocast(device: torch.device, precision: str) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bfloat16")
+
+
+@contextmanager
+def gpu_memory(remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise TextBlendError(
+            f"The GPU is out of memory. {remedy}, or set CUDA_VISIBLE_DEVICES=-1 to use the CPU."
+        ) from error
 
 
 @contextmanager
