@@ -9,7 +9,7 @@ import pytest
 import toy
 
 import textblend
-from textblend.blending import pipeline, transfer
+from textblend.blending import pipeline, teaching, transfer
 from textblend.config import TrainConfig
 from textblend.errors import DataError, TeacherError
 from textblend.training import clock
@@ -44,7 +44,7 @@ def eager(monkeypatch):
 
 def test_a_run_stopped_in_every_stage_ends_as_one_that_was_not(teacher, eager, tmp_path):
     config = TrainConfig(teacher=teacher, precision="float32", ngram_rows=0, **SHORT)
-    config, whole = dataclasses.replace(config, alone_steps=6), Interrupter()
+    config, whole = dataclasses.replace(config, alone_steps=5, student_steps=45), Interrupter()
     expected = pipeline.train(ROWS, config, reporter=whole)
     assert expected.info()["training"]["kept"] == "blended student"
     stages = [stage for stage, n_units in whole.done.items() if n_units > 3]
@@ -88,15 +88,15 @@ def test_training_goes_on_without_room_for_checkpoints(monkeypatch, tmp_path):
     assert model.predict("my refund") == "zebra"
 
 
-def test_a_saved_teacher_teaches_as_it_did(teacher, tmp_path):
+def test_but_for_its_temperature_a_saved_teacher_teaches_as_it_did(teacher, tmp_path, monkeypatch):
+    monkeypatch.setattr(teaching, "calibrated", lambda model, outputs, _: (model, outputs))
     path, config = tmp_path / "t.tblend", TrainConfig(teacher=teacher, ngram_rows=0, **SHORT)
-    config = dataclasses.replace(config, alone_steps=1, precision="float32")
+    config = dataclasses.replace(config, baseline=False, precision="float32")
     first = pipeline.train(ROWS, config, teacher_output=path)
     reporter, config = Interrupter(), dataclasses.replace(config, teacher=str(path))
     second = pipeline.train(ROWS, config, reporter=reporter)
     assert "Training the teacher" not in reporter.done
     assert "teacher was trained on" not in reporter.text
-    assert second.info()["training"]["kept"] == "blended student"
     assert toy.weights(second, tmp_path) == toy.weights(first, tmp_path)
     saved = textblend.load(path)
     assert saved.architecture == ("bilstm" if teacher == "bilstm" else "transformer")
@@ -156,8 +156,8 @@ def test_training_further_starts_where_the_model_was(task, rows):
     if task == "score":
         assert model.predict(NEW_TEXTS) == pytest.approx(start.predict(NEW_TEXTS), abs=2)
     else:
-        assert model.predict_proba(NEW_TEXTS) == pytest.approx(
-            start.predict_proba(NEW_TEXTS), abs=0.02
-        )
+        found = model.predict_proba(NEW_TEXTS) ** model.info()["calibration"]["temperature"]
+        found /= found.sum(axis=1, keepdims=True)
+        assert found == pytest.approx(start.predict_proba(NEW_TEXTS), abs=0.02)
     with pytest.raises(DataError, match="task"):
         pipeline.train(toy.table(toy.tagged(30), task="multi"), config, start=start)

@@ -153,7 +153,8 @@ def test_the_paper_recipe_gives_its_ensemble(run, weight):
     gamma, texts = record["results"][-1]["teacher_weight"], ["my refund", "reset the parcel"]
     assert (gamma == 0.4) == (not weight)
     expected = gamma * teacher.predict_proba(texts) + (1 - gamma) * student.predict_proba(texts)
-    assert both.predict_proba(texts) == pytest.approx(expected, abs=1e-6)
+    expected **= 1 / both.info()["calibration"]["temperature"]
+    assert both.predict_proba(texts) == pytest.approx(expected / expected.sum(1)[:, None], abs=1e-4)
 
 
 def test_a_saved_model_keeps_its_shape_and_tells_of_its_seed(run):

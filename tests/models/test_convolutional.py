@@ -80,7 +80,7 @@ def test_convolution_equals_torchs(width, padding):
 
 
 def test_batch_norm_equals_torchs_and_learns_nothing_from_a_lone_value():
-    ours, torchs, sequence = BatchNorm(4), nn.BatchNorm1d(4), torch.randn(3, 9, 4)
+    ours, torchs, sequence = BatchNorm(4), nn.BatchNorm1d(4, momentum=None), torch.randn(3, 9, 4)
     assert_close(ours(sequence), torchs(sequence.mT).mT)
     assert_close(ours(sequence[0, :1]), torchs.eval()(sequence[0, :1]))
     assert_close(ours.state_dict(), torchs.state_dict())

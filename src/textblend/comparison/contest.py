@@ -23,7 +23,7 @@ from textblend.data.examples import Examples
 from textblend.data.split import MAX_VALID_ROWS
 from textblend.errors import DataError
 from textblend.files import replacing
-from textblend.inference.ensemble import ensemble_model
+from textblend.inference.ensemble import EnsembleModel, ensemble_model
 from textblend.inference.loading import load
 from textblend.training.checkpoints import remove_checkpoints
 from textblend.training.clock import Reporter
@@ -143,11 +143,11 @@ class Contest:
         model = load(self._cell(entry.name).model)
 
         def outputs(split: str, rows: Examples) -> Floats:
-            if entry.kind != "ensemble":
+            if entry.kind != "ensemble" or not isinstance(model, EnsembleModel):
                 return model.outputs(rows.texts)
             weight: float = model.info()["training"]["teacher_weight"]
             teacher, student = (self._outputs(name, split) for name in entry.sources)
-            return weight * teacher + (1 - weight) * student
+            return model.tempered(weight * teacher + (1 - weight) * student)
 
         test, valid = outputs("test", self.test), outputs("valid", self._held_out)
         with replacing(path) as draft, draft.open("wb") as file:

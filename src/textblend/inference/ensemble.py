@@ -69,6 +69,10 @@ class EnsembleModel(Model):
         self._units = read_units({"scale": 1, "shift": 0} | metadata)
         self._predictor = _Mean(self.members, self._task, *self._units)
 
+    def tempered(self, mean: NDArray[Any]) -> NDArray[np.float32]:
+        """Its outputs, given the weighted mean of its members'."""
+        return _Mean((), self._task, *self._units).tempered(mean).astype(np.float32)
+
     def rescaled(self, scale: float, shift: float) -> Self:
         units = scale * self._units[0], scale * self._units[1] + shift
         model = self._changed(_units=units, _predictor=_Mean(self.members, self._task, *units))
@@ -96,11 +100,11 @@ class _Mean(BatchPredictor):
         for member in self.members:
             member.model._predictor.fill(texts, found)
             total += np.multiply(found[:, member.columns], member.weight, dtype=np.float64)
-        if self.task != "score" and (self.scale, self.shift) != (1, 0):
-            total = self._tempered(total)
-        return total.astype(np.float32)
+        return self.tempered(total).astype(np.float32)
 
-    def _tempered(self, mean: NDArray[Any]) -> NDArray[Any]:
+    def tempered(self, mean: NDArray[Any]) -> NDArray[Any]:
+        if self.task == "score" or (self.scale, self.shift) == (1, 0):
+            return mean
         logits = self.scale * logits_of(mean, self.task) + self.shift
         if self.task == "multi":
             return np.asarray(np.exp(-np.logaddexp(0, -logits)))
