@@ -19,7 +19,7 @@ from textblend.config import TrainConfig
 from textblend.units import parse_duration
 
 _SET, _FEW, _CELL = "trec6", 500, "awd-lstm"
-_TITLES = {"none": "No teacher", "scratch": "AWD-LSTM from scratch", "ulmfit": "ULMFiT"}
+_TITLES = {"ulmfit": "ULMFiT", "scratch": "AWD-LSTM from scratch", "none": "No teacher"}
 
 
 def _compute(data: Path, n_labels: int | None, config: TrainConfig, folder: Path) -> Result:
