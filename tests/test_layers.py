@@ -20,7 +20,7 @@ LAYERS = [
         "config",
         "lm_config",
     ),
-    *("models", "training", "inference", "language", "blending", "comparison", "cli"),
+    *("models", "training", "inference", "language", "blending", "comparison", "report", "cli"),
 ]
 HEAVY = {"torch", "transformers", "tokenizers", "sklearn", "scipy"}
 

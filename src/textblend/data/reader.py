@@ -1,7 +1,7 @@
 """The one reader behind every command. It streams, and accounts for every row."""
 
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from operator import itemgetter
@@ -14,18 +14,35 @@ from textblend.data.contents import Contents
 from textblend.data.examples import Example, Examples, Target
 from textblend.data.folders import are_splits
 from textblend.data.formats import Paths, expand, inputs, open_table
-from textblend.data.names import Wanted, distinct, fold, listed
+from textblend.data.names import Wanted, distinct, fold, listed, named
 from textblend.data.options import ReadOptions
-from textblend.data.reading import Reading
+from textblend.data.reading import Place, Reading
 from textblend.data.source import Source, too_long
 from textblend.data.table import Table
 from textblend.data.targets import Parser, make_parser
 from textblend.errors import DataError
 from textblend.limits import MAX_TEXT_CHARACTERS
 
-__all__ = ["Reading", "expand", "read_labelled", "read_texts", "stream_labelled", "stream_texts"]
+__all__ = [
+    "Reading",
+    "Record",
+    "expand",
+    "read_labelled",
+    "read_texts",
+    "stream_labelled",
+    "stream_records",
+    "stream_texts",
+]
 
 TextRow = tuple[str | None, dict[str, Any] | None]
+
+
+class Record(NamedTuple):
+    """A labelled row, where it starts, and its cells in the extra columns."""
+
+    example: Example
+    place: Place
+    extras: list[Any]
 
 
 class _File(NamedTuple):
@@ -35,22 +52,37 @@ class _File(NamedTuple):
     prefix: str  # of row numbers: the name, if there are several files
 
 
+# An example, its file and position, its cells, and the keys of the extra ones among those.
+_Row = tuple[Example, _File, int | str, Any, list[Any]]
+
+
 def stream_labelled(paths: Paths, options: ReadOptions) -> tuple[Reading, Iterator[Example]]:
     """Open files and give their complete rows. Having none is an error.
 
     With no task given, a row's target has the form that the rows so far suggest. Spellings merge
     into the commonest among the first rows. `read_labelled` settles both on all the rows.
     """
-    reading, _, examples = _open_labelled(paths, options)
-    return reading, examples
+    reading, _, rows = _open_labelled(paths, options)
+    return reading, map(itemgetter(0), rows)
+
+
+def stream_records(
+    paths: Paths, options: ReadOptions, extra_columns: Sequence[str] = ()
+) -> tuple[Reading, Iterator[Record]]:
+    """The rows of `stream_labelled`, with more about each. Every file must have `extra_columns`."""
+    reading, _, rows = _open_labelled(paths, options, extra_columns)
+    return reading, (
+        Record(example, Place(file.prefix, file.table.unit, position), [cells[k] for k in keys])
+        for example, file, position, cells, keys in rows
+    )
 
 
 def read_labelled(paths: Paths, options: ReadOptions) -> tuple[Reading, Examples]:
-    reading, parser, examples = _open_labelled(paths, options)
+    reading, parser, rows = _open_labelled(paths, options)
     texts: list[str] = []
     targets: list[Target] = []
     weights = array("d")
-    for text, target, weight in examples:
+    for text, target, weight in map(itemgetter(0), rows):
         texts.append(text)
         targets.append(target)
         weights.append(weight)
@@ -193,22 +225,44 @@ def _texts(
         yield text, kept
 
 
-def _open_labelled(paths: Paths, options: ReadOptions) -> tuple[Reading, Parser, Iterator[Example]]:
+def _open_labelled(
+    paths: Paths, options: ReadOptions, extra_columns: Sequence[str] = ()
+) -> tuple[Reading, Parser, Iterator[_Row]]:
     reading, files = _open(paths, Wanted(options=options, labelled=True))
     first = next(files, None)
     if first is None:
         raise DataError(" ".join(reading.notes))
     label_contents = {name: first.table.sample[name] for name in first.columns.labels}
     parser = make_parser(label_contents, reading, options, first.name)
-    return reading, parser, _examples(chain([first], files), reading, parser)
+    return reading, parser, _examples(chain([first], files), reading, parser, extra_columns)
 
 
-def _examples(files: Iterator[_File], reading: Reading, parser: Parser) -> Iterator[Example]:
+def _extra_column(file: _File, name: str) -> str:
+    found = [] if file.table.is_fixed else named(name, file.table.names)
+    if not found:
+        columns = "" if file.table.is_fixed else f" Its columns are: {listed(file.table.names)}."
+        raise DataError(f"{file.name} has no column named {listed([name])}.{columns}")
+    if len(found) > 1:
+        raise DataError(f"{file.name} has several columns named {listed([name])}. Rename one.")
+    if found[0] in file.columns.names:
+        role = "text" if found[0] in file.columns.text else "label"
+        raise DataError(
+            f"{file.name}: column {listed(found)} was taken for the {role}, and cannot have both "
+            f"uses. Choose another with --{role}-column."
+        )
+    return found[0]
+
+
+def _examples(
+    files: Iterator[_File], reading: Reading, parser: Parser, extra_columns: Sequence[str]
+) -> Iterator[_Row]:
     n_rows, parse = 0, parser.parse
     for file in files:
         table, columns = file.table, file.columns
         decimal_comma = bool(columns.weight and table.sample[columns.weight].has_decimal_comma)
-        keys, rows = table.select(columns.names, False)
+        extras = [_extra_column(file, name) for name in extra_columns]
+        keys, rows = table.select([*columns.names, *extras], False)
+        keys, extra_keys = keys[: len(columns.names)], keys[len(columns.names) :]
         n_texts = len(columns.text)
         text_key, weight_key = keys[0], None if columns.weight is None else keys[-1]
         label_cells = itemgetter(*keys[n_texts : n_texts + len(columns.labels)])
@@ -230,7 +284,7 @@ def _examples(files: Iterator[_File], reading: Reading, parser: Parser) -> Itera
                     problem = str(bad)
                 else:
                     n_rows += 1
-                    yield text, target, weight
+                    yield (text, target, weight), file, position, cells, extra_keys
                     continue
             reading.skip(problem, file.prefix, table.unit, position)
     if not n_rows:

@@ -1,0 +1,94 @@
+"""Puts the sections together as one file, which needs no script and no network."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+import textblend
+from textblend.files import replacing
+from textblend.report import curves, labels, lengths
+from textblend.report.evidence import Evidence
+from textblend.report.excerpts import excerpt
+from textblend.report.figures import (
+    BIAS_FIGURES,
+    IDENTITY_FIGURES,
+    LABEL_FIGURES,
+    headlines,
+    number,
+)
+from textblend.report.intervals import headline_intervals
+from textblend.report.rivals import contest
+from textblend.report.scores import score_plots
+from textblend.text.escaping import printable
+
+_MAX_NAME = 80
+
+
+def write_page(
+    path: Path,
+    evidence: Evidence,
+    figures: Mapping[str, Any],
+    *,
+    names: Sequence[str],
+    source: str,
+    notes: Sequence[str],
+) -> None:
+    """`figures` are those of `evaluate --json`, and `names` the model's and any rival's."""
+    environment = Environment(
+        loader=PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"number": number, "short": _short}
+    page = environment.get_template("page.html").render(
+        _sections(evidence, figures, names),
+        names=names,
+        source=source,
+        notes=notes,
+        figures=figures,
+        version=textblend.__version__,
+        bias_figures=BIAS_FIGURES,
+        identity_figures=IDENTITY_FIGURES,
+        label_figures=LABEL_FIGURES,
+    )
+    with replacing(path) as draft:
+        draft.write_bytes(printable(page.replace("\t", " ").replace("\r", " ")).encode())
+
+
+def _sections(
+    evidence: Evidence, figures: Mapping[str, Any], names: Sequence[str]
+) -> dict[str, Any]:
+    model, bands = evidence.model, lengths.length_bands(evidence)
+    sections: dict[str, Any] = {
+        "model": model,
+        "n_rows": len(evidence.rows.columns()["loss"]),
+        "n_cells": len(evidence.cells.columns()["outputs"]),
+        "headlines": headlines(figures),
+        "intervals": headline_intervals(evidence, figures),
+        "merit": lengths.MERITS[model.task],
+        "bands": bands,
+        "length_plot": lengths.length_plot(model.task, bands, names),
+        "mistakes": [(case, excerpt(case, model)) for case in evidence.mistakes.items()],
+        "contest": contest(evidence) if evidence.rival else None,
+        "disputes": [(case, excerpt(case)) for case in evidence.disputes.items()],
+    }
+    if model.task == "score":
+        return sections | {"ranking_plots": [], "trust_plots": score_plots(evidence)}
+    is_answering = figures.get("precision") is not None
+    chosen = (figures["coverage"], figures["precision"]) if is_answering else None
+    sections["table"], sections["n_labels"] = labels.label_table(evidence, figures)
+    sections["confusions"], sections["matrix"] = labels.confusions(evidence)
+    return sections | {
+        "ranking_plots": curves.ranking_plots(evidence),
+        "trust_plots": [curves.calibration_plot(evidence), curves.coverage_plot(evidence, chosen)],
+    }
+
+
+def _short(name: str, limit: int = _MAX_NAME) -> str:
+    """Both ends are kept, since long labels often differ only at one."""
+    half = limit // 2
+    return name if len(name) <= limit else f"{name[:half]}…{name[1 - half :]}"

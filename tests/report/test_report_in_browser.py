@@ -1,0 +1,84 @@
+"""Pages of every task in headless Chromium, at desktop and phone widths, in one launch."""
+
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from reporting import MARKUP, ODD_LABELS, evaluate, make_case, write
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+FLAGS = [
+    *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update"),
+    *["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0),
+]
+PROBE = """
+<script>
+onload = () => {
+  const found = [...document.querySelectorAll("iframe")].map(frame => {
+    const page = frame.contentDocument, all = [...page.querySelectorAll("*")];
+    const attributes = all.flatMap(element => [...element.attributes]);
+    return {
+      name: `${frame.name} at ${frame.width}`,
+      overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+      pictures: [...page.images].map(image => image.naturalWidth > 0),
+      scripts: page.scripts.length + attributes.filter(a => a.name.startsWith("on")).length,
+      links: attributes.filter(a => /^(src|href)$/.test(a.name) && !/^(data:|#)/.test(a.value))
+        .map(a => a.value),
+      requests: frame.contentWindow.performance.getEntriesByType("resource").map(e => e.name),
+      text: page.body.innerText,
+    };
+  });
+  document.body.textContent = JSON.stringify(found);
+};
+</script>
+"""
+ODD_TEXTS = [f"kabat {MARKUP} loden", "x" * 200_000, "\u202e\x00 rosol " + "語" * 900]
+
+
+def write_pages():
+    against, male = ("--against", "other.tblend"), ("--identity-column", "male")
+    labels = [*ODD_LABELS, *(f"intent_{n}" for n in range(144))]
+    for task, names in ("single", labels), ("multi", ODD_LABELS), ("score", ["label"]):
+        model, texts, truths = make_case(names, task, n_rows=60)
+        guesses = model.predict(ODD_TEXTS)
+        if task == "single":
+            wrong = [next(name for name in names if name != guess) for guess in guesses]
+        elif task == "multi":
+            wrong = [[name for name in names if name not in guess] for guess in guesses]
+        else:
+            wrong = [1e300, -1e300, 1e6]
+        cells = [json.dumps(cell) if task == "multi" else cell for cell in truths[:12] + wrong]
+        write(text=texts[:12] + ODD_TEXTS, label=cells, male=[at % 2 for at in range(15)])
+        bias = () if task == "score" else (*male, "--positive-label", MARKUP)
+        evaluate("--report", f"{task}.html", *against, *bias)
+        yield f"{task}.html"
+
+
+@pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on PATH")
+def test_pages_fit_the_screen_keep_markup_as_text_and_fetch_nothing(tmp_path):
+    frames = [
+        f'<iframe name="{name}" src="{name}" width="{width}" height="800"></iframe>'
+        for name in write_pages()
+        for width in (1280, 360)
+    ]
+    probe = tmp_path / "probe.html"
+    probe.write_text(f"<!doctype html>{PROBE}{''.join(frames)}")
+    command = [CHROMIUM, *FLAGS, f"--user-data-dir={tmp_path / 'profile'}"]
+    command += ["--allow-file-access-from-files", "--dump-dom", probe.as_uri()]
+    dom = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
+    pages = json.loads(html.unescape(re.search("<body>(.*)</body>", dom, re.S)[1]))
+    assert len(pages) == len(frames)
+    for page in pages:
+        name = page["name"]
+        assert (page["overflow"], page["scripts"]) == (0, 0), name
+        assert page["links"] == page["requests"] == [], name
+        assert len(page["pictures"]) >= 3 and all(page["pictures"]), name
+        assert MARKUP in page["text"], name
+        assert not name.startswith("multi") or "$x^{$ {{ 7*7 }}" in page["text"], name
+        assert Path(name.split()[0]).stat().st_size < 500_000
