@@ -134,13 +134,14 @@ def test_mistakes_get_advice():
     make_case(["fine", "rude"])
     rude = "--positive-label", "rude"
     assert "Pass --positive-label with one of 'fine', 'rude'" in refusal(*MALE)
+    assert "Pass --identity-column" in refusal(*rude)
     assert "no label 'x'" in refusal(*MALE, "--positive-label", "x")
     assert "no column named 'x'. Its columns are" in refusal(*rude, "--identity-column", "x")
     assert "taken for the label" in refusal(*rude, "--identity-column", "label")
     write(text=["kabat", "loden"], label=["fine", "rude"], male=["1", "man"])
     assert "'man' at line 3" in refusal(*MALE, *rude)
     write(text=["kabat", "loden"], label=["fine", "rude"], male=["1", "0"])
-    assert "no bias score" in run("evaluate", "m.tblend", "in.csv", *MALE, *rude).stderr
+    assert "no Jigsaw score" in run("evaluate", "m.tblend", "in.csv", *MALE, *rude).stderr
     make_case(["label"], "score")
     assert "scores from 0 to 1" in refusal(*MALE)
     assert "Leave out --positive-label" in refusal(*MALE, *rude)

@@ -26,6 +26,8 @@ onload = () => {
     return {
       name: `${frame.name} at ${frame.width}`,
       overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+      cut: [...page.querySelectorAll(".listing")].map(table => table.parentElement)
+        .filter(card => card.scrollWidth > card.clientWidth).length,
       pictures: [...page.images].map(image => image.naturalWidth > 0),
       scripts: page.scripts.length + attributes.filter(a => a.name.startsWith("on")).length,
       links: attributes.filter(a => /^(src|href)$/.test(a.name) && !/^(data:|#)/.test(a.value))
@@ -76,7 +78,7 @@ def test_pages_fit_the_screen_keep_markup_as_text_and_fetch_nothing(tmp_path):
     assert len(pages) == len(frames)
     for page in pages:
         name = page["name"]
-        assert (page["overflow"], page["scripts"]) == (0, 0), name
+        assert (page["overflow"], page["cut"], page["scripts"]) == (0, 0, 0), name
         assert page["links"] == page["requests"] == [], name
         assert len(page["pictures"]) >= 3 and all(page["pictures"]), name
         assert MARKUP in page["text"], name

@@ -23,7 +23,6 @@ from textblend.report.excerpts import excerpt
 from textblend.report.figures import headlines, number
 from textblend.report.intervals import headline_intervals, proportion
 from textblend.report.sampling import Sample, Top
-from textblend.report.watching import watched
 from textblend.runtime.abstention import NEVER, Abstention
 
 LABELS = ["billing", "delivery", "other"]
@@ -41,7 +40,7 @@ def gather(model):
     known = tuple(map(str, model.labels))
     _, records = stream_records(["in.csv"], ReadOptions(task=model.task, known_labels=known))
     found = Evidence(model)
-    return found, metrics.evaluate(model, watched(model, records, [found]))
+    return found, metrics.evaluate_watched(model, records, [found])
 
 
 @pytest.mark.parametrize(("labels", "task"), TASKS)
@@ -66,6 +65,8 @@ def test_tables_and_mistakes_match_the_predictions():
     assert sorted(row[:5] for row in page.rows["labels"][1:]) == [
         [label, str(n), *(f"{share:.1%}" for share in shares)] for label, *shares, n in expected
     ]
+    f1s = [float(row[4].strip().removesuffix("%")) for row in page.rows["labels"][1:]]
+    assert f1s == sorted(f1s)
     pairs = Counter(zip(truths, ours, strict=True))
     (_, *columns), *matrix = page.rows["confusions"][:4]
     for truth, *cells in matrix:
@@ -81,6 +82,25 @@ def test_tables_and_mistakes_match_the_predictions():
     assert first.startswith(f"{truths[worst]} Model {ours[worst]}")
     assert f"line {worst + 2} {texts[worst]}" in first
     assert model.explain(texts[worst]).supporting(1)[0].text in page.marks
+
+
+def test_a_model_agrees_with_itself():
+    make_case(LABELS, n_rows=5)
+    against = report("--against", "m.tblend")[1].text["against"]
+    assert "agree on every row" in against and "sign test" not in against
+
+
+def test_each_text_is_scored_once(monkeypatch):
+    model, texts, _ = make_case(["no", "yes"])
+    scored, batches = [], textblend.Model._output_batches
+
+    def counting(self, batch, threads):
+        scored.extend(batch)
+        return batches(self, batch, threads)
+
+    monkeypatch.setattr(type(model), "_output_batches", counting)
+    report("--identity-column", "male")
+    assert scored == texts
 
 
 @pytest.mark.parametrize(("labels", "task"), TASKS)
@@ -128,7 +148,7 @@ def test_an_excerpt_is_a_short_run_of_the_text_around_its_strongest_phrase():
         text = "é. " * before + "kabat loden rosol" + " <x" * after
         pieces = excerpt(Case(text, len(text), None, None, None, "other", 1.0), model)
         shown = "".join(piece.text for piece in pieces).removeprefix("… ").removesuffix(" …")
-        assert shown in text and len(shown) <= 600
+        assert f"{shown} " in f"{text} " and len(shown) <= 600
         strongest = max(model.explain(text, "other").phrases, key=lambda p: abs(p.contribution))
         assert (strongest.text, strongest.contribution, 3) in pieces
 
@@ -192,4 +212,4 @@ def test_the_bias_figures_need_no_package_of_the_train_extra():
         "from textblend.cli import main; main()"
     )
     arguments = "evaluate", "m.tblend", "in.csv", "--identity-column", "male"
-    assert b"Bias score" in subprocess.check_output([sys.executable, "-c", script, *arguments])
+    assert b"Jigsaw score" in subprocess.check_output([sys.executable, "-c", script, *arguments])

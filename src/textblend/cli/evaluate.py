@@ -1,6 +1,6 @@
 """textblend evaluate"""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
@@ -24,13 +24,12 @@ from textblend.cli.options import (
 )
 from textblend.cli.output import counted, notice, print_json, report_reading
 from textblend.cli.report import start_evidence, write_report
-from textblend.data.examples import Example
 from textblend.data.options import ReadOptions
 from textblend.data.reader import Reading, stream_labelled, stream_records
 from textblend.errors import ConfigError
 from textblend.evaluation import metrics
 from textblend.evaluation.bias import BiasTally, choose_positive, with_rated_targets
-from textblend.report.watching import Watcher, watched
+from textblend.report.evidence import Evidence
 from textblend.runtime.model import Model
 
 _MAX_NAMED = 5
@@ -91,16 +90,12 @@ def evaluate(
     )
     evidence = start_evidence(report, model, [model_path, against], data)
     identities = list(dict.fromkeys(identity_column or ()))
-    positive = None
-    if identities or positive_label is not None:
-        positive = choose_positive(model, positive_label)
-    bias = BiasTally(model, positive, identities) if positive is not None and identities else None
+    if positive_label is not None and not identities:
+        raise ConfigError("--positive-label is for the bias figures. Pass --identity-column too.")
+    positive = choose_positive(model, positive_label) if identities else None
 
-    watchers = [watcher for watcher in (evidence, bias) if watcher]
-    reading, rows = _open(data, options, model, watchers, identities, positive)
-    figures = {**metrics.evaluate(model, rows), "skipped": reading.n_skipped}
-    if bias:
-        figures["bias"] = bias.figures()
+    reading, figures = _measure(model, data, options, evidence, positive, identities)
+    figures["skipped"] = reading.n_skipped
     report_reading(reading)
     caveats = list(_caveats(model, reading, figures))
     for caveat in caveats:
@@ -113,20 +108,25 @@ def evaluate(
         print_figures(figures)
 
 
-def _open(
+def _measure(
+    model: Model,
     data: list[str],
     options: ReadOptions,
-    model: Model,
-    watchers: Sequence[Watcher],
-    identities: Sequence[str],
+    evidence: Evidence | None,
     positive: str | None,
-) -> tuple[Reading, Iterator[Example]]:
-    if not watchers and positive is None:
-        return stream_labelled(data, options)
+    identities: list[str],
+) -> tuple[Reading, dict[str, Any]]:
+    watchers: list[metrics.Watcher] = [evidence] if evidence else []
+    if not watchers and positive is None:  # bare rows are quicker to make than records
+        reading, rows = stream_labelled(data, options)
+        return reading, metrics.evaluate(model, rows)
     reading, records = stream_records(data, options, identities)
-    if positive is not None:
-        records = with_rated_targets(reading, records, model, positive)
-    return reading, watched(model, records, watchers)
+    if positive is None:
+        return reading, metrics.evaluate_watched(model, records, watchers)
+    bias = BiasTally(model, positive, identities)
+    records = with_rated_targets(reading, records, model, positive)
+    figures = metrics.evaluate_watched(model, records, [*watchers, bias])
+    return reading, figures | {"bias": bias.figures()}
 
 
 def _caveats(model: Model, reading: Reading, figures: Mapping[str, Any]) -> Iterator[str]:
@@ -146,7 +146,7 @@ def _caveats(model: Model, reading: Reading, figures: Mapping[str, Any]) -> Iter
             yield "The bias figures are estimated, since there are too many rows to rank in memory."
         if lacking := [name for name, row in bias["identities"].items() if None in row.values()]:
             yield (
-                "There is no bias score, since it needs positive and negative rows both with and "
+                "There is no Jigsaw score, since it needs positive and negative rows both with and "
                 f"without each identity. These lack some: {_some(lacking)}."
             )
 

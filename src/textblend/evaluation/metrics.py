@@ -1,9 +1,11 @@
 """Scoring a model on labelled rows, in one pass and bounded memory."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import itemgetter
+from typing import Any, Protocol, TypeVar
 
 from textblend.data.examples import Example, Target
+from textblend.data.reader import Record
 from textblend.errors import DataError
 from textblend.evaluation.labels import MultiLabelTally, SingleLabelTally
 from textblend.evaluation.scores import ScoreTally
@@ -11,6 +13,9 @@ from textblend.runtime.model import Label, Model, batch_rows
 from textblend.runtime.student import Float32
 
 _BATCH_CHARACTERS = 1 << 22
+
+Row = TypeVar("Row")
+Tally = ScoreTally | MultiLabelTally | SingleLabelTally
 
 
 class Classifier(Protocol):
@@ -26,39 +31,70 @@ class Classifier(Protocol):
     def predict_proba(self, texts: list[str], /) -> Float32: ...
 
 
+class Watcher(Protocol):
+    def add(self, records: Sequence[Record], outputs: Float32) -> None: ...
+
+
 def evaluate(model: Classifier, rows: Iterable[Example]) -> dict[str, Any]:
     """The figures that docs/evaluation.md defines for the model's task, ready for JSON.
 
     Every row counts once, whatever its weight. A figure that is undefined is None.
     """
-    tally: ScoreTally | MultiLabelTally | SingleLabelTally
+    tally = new_tally(model)
+    predict: Any = model.predict if model.task == "score" else model.predict_proba
+    for batch in _batches(model, rows, itemgetter(0)):
+        tally.add(predict([row[0] for row in batch]), [row[1] for row in batch])
+    return _figures(tally)
+
+
+def evaluate_watched(
+    model: Model, records: Iterable[Record], watchers: Sequence[Watcher]
+) -> dict[str, Any]:
+    """`evaluate`, showing each batch to `watchers` too, so that a row is read and scored once."""
+    tally = new_tally(model)
+    for batch in _batches(model, records, lambda record: record.example[0]):
+        outputs = model.outputs([record.example[0] for record in batch])
+        add_outputs(tally, outputs, [record.example[1] for record in batch])
+        for watcher in watchers:
+            watcher.add(batch, outputs)
+    return _figures(tally)
+
+
+def new_tally(model: Classifier) -> Tally:
     rule, usual = None, None
     if isinstance(model, Model) and model.abstention:
         rule, usual = model.abstention, model.abstaining().thresholds
     if model.task == "score":
-        tally = ScoreTally()
-    elif model.task == "multi":
-        tally = MultiLabelTally(model.labels, model.thresholds or (), usual)
+        return ScoreTally()
+    if model.task == "multi":
+        return MultiLabelTally(model.labels, model.thresholds or (), usual)
+    return SingleLabelTally(model.labels, rule.threshold if rule else None)
+
+
+def add_outputs(tally: Tally, outputs: Float32, targets: list[Target]) -> None:
+    """outputs: (n_rows, n_labels), as `Model.outputs` gives them."""
+    if isinstance(tally, ScoreTally):
+        tally.add(outputs[:, 0].tolist(), targets)
     else:
-        tally = SingleLabelTally(model.labels, rule.threshold if rule else None)
-    predict: Any = model.predict if model.task == "score" else model.predict_proba
-    for texts, targets in _batches(rows, batch_rows(len(model.labels))):
-        tally.add(predict(texts), targets)
+        tally.add(outputs, targets)
+
+
+def _figures(tally: Tally) -> dict[str, Any]:
     if not tally.n:
         raise DataError("There are no labelled rows to evaluate on.")
     return tally.figures()
 
 
-def _batches(rows: Iterable[Example], size: int) -> Iterator[tuple[list[str], list[Target]]]:
-    texts: list[str] = []
-    targets: list[Target] = []
-    n_characters = 0
-    for text, target, _ in rows:
-        texts.append(text)
-        targets.append(target)
-        n_characters += len(text)
-        if len(texts) == size or n_characters >= _BATCH_CHARACTERS:
-            yield texts, targets
-            texts, targets, n_characters = [], [], 0
-    if texts:
-        yield texts, targets
+def _batches(
+    model: Classifier, rows: Iterable[Row], text_of: Callable[[Row], str]
+) -> Iterator[list[Row]]:
+    size = batch_rows(len(model.labels))
+    batch, n_characters = [], 0
+    for row in rows:
+        batch.append(row)
+        n_characters += len(text_of(row))
+        if len(batch) == size or n_characters >= _BATCH_CHARACTERS:
+            yield batch
+            batch, n_characters = [], 0
+    if batch:
+        yield batch

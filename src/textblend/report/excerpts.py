@@ -29,6 +29,8 @@ def excerpt(case: Case, model: Model | None = None) -> list[Piece]:
         start = max(0, min(spans[0][0] - _SHOWN_CHARACTERS // 2, case.length - _SHOWN_CHARACTERS))
         start = max(start, case.text.find(" ", start, min(start + 30, spans[0][0])) + 1)
     end = min(start + _SHOWN_CHARACTERS, len(case.text))
+    if end < case.length and (space := case.text.rfind(" ", end - 30, end + 1)) > start:
+        end = space if not spans or space >= spans[0][1] else end
     pieces = _cut(case.text, start, end, spans)
     return [Piece("… ")] * (start > 0) + pieces + [Piece(" …")] * (end < case.length)
 

@@ -28,7 +28,7 @@ LABEL_FIGURES = {
     "roc_auc": ("ROC-AUC", ".4f"),
 }
 BIAS_FIGURES = {
-    "score": ("Bias score", ".4f"),
+    "score": ("Jigsaw score", ".4f"),
     "overall_auc": ("Overall AUC", ".4f"),
     "subgroup_auc": ("Subgroup AUC", ".4f"),
     "bpsn_auc": ("BPSN AUC", ".4f"),
@@ -50,4 +50,4 @@ def headlines(figures: Mapping[str, Any]) -> dict[str, tuple[str, str]]:
 
 
 def number(value: float | None, spec: str) -> str:
-    return "n/a" if value is None else format(value, spec)
+    return "n/a" if value is None else format(value, spec).removesuffix(".")

@@ -6,11 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
-from textblend.evaluation.labels import MultiLabelTally, SingleLabelTally
-from textblend.evaluation.scores import ScoreTally
+from textblend.evaluation.metrics import add_outputs, new_tally
 from textblend.report.evidence import Evidence
 from textblend.report.sampling import Array
-from textblend.runtime.model import Model
 
 _Z = float(stats.norm.ppf(0.975))
 _MIN_ROWS = 10  # to resample, and for each label where only a sample is at hand
@@ -69,13 +67,13 @@ def _bootstrap(evidence: Evidence, figures: Mapping[str, Any]) -> dict[str, Esti
         return {}
     size, rng = min(n_rows, _MAX_ROWS), np.random.default_rng(0)
     work = size * (1 + n_labels / 10) + 10 * n_labels
-    model = evidence.model
-    usual = model.abstaining().thresholds if model.abstention else None
     keys = [key for key in _RANGES if figures.get(key) is not None]
     draws: dict[str, list[float]] = {key: [] for key in keys}
     for _ in range(int(np.clip(_WORK // work, *_RESAMPLES))):
         rows = rng.integers(n_rows, size=size)
-        drawn = _figures(model, cells["outputs"][rows], cells["targets"][rows].tolist(), usual)
+        tally = new_tally(evidence.model)
+        add_outputs(tally, cells["outputs"][rows], cells["targets"][rows].tolist())
+        drawn = tally.figures()
         for key in keys:
             draws[key] += [] if drawn.get(key) is None else [drawn[key]]
     found = {}
@@ -85,19 +83,3 @@ def _bootstrap(evidence: Evidence, figures: Mapping[str, Any]) -> dict[str, Esti
             ends = np.clip([figures[key] - margin, figures[key] + margin], *_RANGES[key])
             found[key] = Estimate(figures[key], *ends.tolist())
     return found
-
-
-def _figures(
-    model: Model, outputs: Array, targets: list[Any], usual: list[float] | None
-) -> dict[str, Any]:
-    tally: ScoreTally | MultiLabelTally | SingleLabelTally
-    if model.task == "score":
-        tally = ScoreTally()
-        tally.add(outputs[:, 0].tolist(), targets)
-        return tally.figures()
-    if model.task == "multi":
-        tally = MultiLabelTally(model.labels, model.thresholds or (), usual)
-    else:
-        tally = SingleLabelTally(model.labels)
-    tally.add(outputs, targets)
-    return tally.figures()

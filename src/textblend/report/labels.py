@@ -40,10 +40,11 @@ def truth_mask(evidence: Evidence) -> Array:
 
 
 def label_table(evidence: Evidence, figures: Mapping[str, Any]) -> tuple[list[dict[str, Any]], int]:
-    """The commonest labels' figures, and how many labels there are to list."""
+    """The commonest labels' figures, weakest first, and how many labels there are to list."""
     is_multi = evidence.model.task == "multi"
     every = figures["labels"] if is_multi else _single_figures(evidence)
     names = sorted(every, key=lambda name: -every[name]["n"])[:MAX_LISTED]
+    names.sort(key=lambda name: every[name]["f1"] if every[name]["n"] else 2)
     columns = {str(label): column for column, label in enumerate(evidence.model.labels)}
     table = [{"label": name, "unseen": name not in columns, **every[name]} for name in names]
     if not is_multi:

@@ -1,5 +1,6 @@
 """Puts the sections together as one file, which needs no script and no network."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from textblend.report.scores import score_plots
 from textblend.text.escaping import printable
 
 _MAX_NAME = 80
+_WORD_END = re.compile(r"(?<=[_/:])(?=\w)|(?<=[a-z])(?=[A-Z])")  # where a label may wrap
 
 
 def write_page(
@@ -43,7 +45,7 @@ def write_page(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": number, "short": _short}
+    environment.filters |= {"number": number, "short": _short, "words": _WORD_END.split}
     page = environment.get_template("page.html").render(
         _sections(evidence, figures, names),
         names=names,

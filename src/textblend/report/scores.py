@@ -42,7 +42,7 @@ def _gains(truths: Array, scores: Array) -> Plot:
         ):
             _, groups, sizes = np.unique(-order, return_inverse=True, return_counts=True)
             if order is truths:  # a perfect order may cut among equals
-                groups, sizes = np.argsort(np.argsort(-truths)), np.ones(len(truths))
+                groups, sizes = np.argsort(np.argsort(-truths)), np.ones(len(truths), int)
             kept = sizes.cumsum()
             line(axes, kept / len(truths), np.bincount(groups, truths).cumsum() / kept, colour)
             plot.legend.append((colour, name, ""))
