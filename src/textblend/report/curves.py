@@ -16,7 +16,7 @@ def ranking_plots(evidence: Evidence) -> list[Plot]:
     series = _series(evidence)
     if not series:
         return []
-    roc = Plot("ROC", "Each label against the rest, with the area under its curve.")
+    roc = Plot("ROC", "Each label against the rest, with its ROC-AUC.")
     with drawing(roc, "False positive rate", "True positive rate") as axes:
         diagonal(axes)
         for colour, name, truths, values in series:
