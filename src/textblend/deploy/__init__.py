@@ -1,0 +1,1 @@
+"""A model where users work: other libraries, ONNX, a server and Ray."""
