@@ -5,14 +5,33 @@ from typing import Annotated, Any
 
 import typer
 
+from textblend.cli.output import notice
 from textblend.data.formats import FORMATS
+from textblend.errors import TextBlendError
+from textblend.inference.hub import local_path
 
 
 def option(name: str, metavar: str, help: str) -> Any:
     return typer.Option(name, metavar=metavar, help=help, show_default=False)
 
 
-ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A .tblend model file.")]
+def model_file(given: str) -> Path:
+    """Fetches a reference to the Hub while it is still text: a `Path` would lose its `//`."""
+    try:
+        return Path(local_path(given))
+    except TextBlendError as error:
+        notice(f"Error: {error}")
+        raise typer.Exit(1) from None
+
+
+ModelPath = Annotated[
+    Path,
+    typer.Argument(
+        metavar="MODEL",
+        parser=model_file,
+        help="A .tblend model file, or hf://owner/repo/file.tblend.",
+    ),
+]
 TextColumn = Annotated[
     list[str] | None,
     typer.Option(

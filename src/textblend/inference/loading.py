@@ -3,6 +3,7 @@
 import os
 
 from textblend.inference.ensemble import EnsembleModel
+from textblend.inference.hub import local_path
 from textblend.inference.kinds import lone_model
 from textblend.runtime import container
 from textblend.runtime.container import Metadata, Tensors
@@ -11,14 +12,15 @@ from textblend.runtime.model import Model
 
 
 def load(path: str | os.PathLike[str], *, kernel: str | None = None) -> Model:
-    """Read a model file.
+    """Read a model file, or one on the Hugging Face Hub: "hf://owner/repo[@revision]/file.tblend".
 
     `kernel` runs table models: "numpy", "baseline", "avx2" or "avx512". The default is the one that
     the environment variable TEXTBLEND_KERNEL names, or else the fastest that runs here. Other
     networks run on torch, on the CPU.
     """
+    file = local_path(path)
     with container.loading(path):
-        return from_contents(*container.read(path), kernel=kernel)
+        return from_contents(*container.read(file), kernel=kernel)
 
 
 def is_language_model(path: str | os.PathLike[str]) -> bool:
