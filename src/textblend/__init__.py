@@ -1,8 +1,32 @@
 """Blend an accurate teacher into a tiny text classifier that predicts in microseconds."""
 
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
 from textblend.errors import TextBlendError
 from textblend.inference.loading import load
 from textblend.runtime.model import Model
 
 __version__ = "0.1.0"
 __all__ = ["Model", "TextBlendError", "__version__", "load"]
+
+if TYPE_CHECKING:
+    from textblend import fasttext
+    from textblend.deploy.estimator import TextBlendClassifier
+
+    __all__ += ["TextBlendClassifier", "fasttext"]  # at run time, `import *` must need no extra
+else:
+
+    def __getattr__(name: str) -> object:
+        """Imports an adapter when it is first asked for: scikit-learn takes a second to load."""
+        if name == "fasttext":
+            return import_module("textblend.fasttext")
+        if name != "TextBlendClassifier":
+            raise AttributeError(f"module 'textblend' has no attribute {name!r}")
+        if find_spec("sklearn") is None:
+            raise TextBlendError(
+                "TextBlendClassifier needs scikit-learn, which comes with the train extra. "
+                'In textblend\'s folder, run: pip install ".[train]"'
+            )
+        return import_module("textblend.deploy.estimator").TextBlendClassifier
