@@ -1,0 +1,158 @@
+"""A datatrove step that keeps or drops documents by a model's labels or score."""
+
+import math
+import os
+from collections.abc import Iterable, Sequence
+from importlib.util import find_spec
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textblend.data.names import listed
+from textblend.errors import ConfigError, TextBlendError
+from textblend.inference.loading import load
+from textblend.runtime.batching import check_count
+from textblend.runtime.model import Label, Model
+from textblend.runtime.student import Float32
+
+if find_spec("datatrove") is None:
+    raise TextBlendError("textblend.datatrove needs datatrove. Run: pip install datatrove")
+
+from datatrove.data import Document
+from datatrove.pipeline.filters.base_filter import BaseFilter
+from datatrove.pipeline.writers.disk_base import DiskWriter
+
+__all__ = ["TextBlendFilter"]
+
+Rule = Label | tuple[Label, float]  # a label that is given, or that reaches this probability
+
+
+class TextBlendFilter(BaseFilter):  # type: ignore[misc]
+    """Keeps a document that meets any of `keep_labels` and none of `remove_labels`.
+
+    With a score model, keeps one from `min_score` to `max_score`. With no rule, keeps them all.
+    The model's answer goes in the metadata, under names that start with `metadata_prefix`.
+    A `model` that is a path or a reference to the Hub is opened by each task, when first needed.
+    """
+
+    name = "textblend"
+
+    def __init__(
+        self,
+        model: Model | str | os.PathLike[str],
+        *,
+        keep_labels: Rule | Sequence[Rule] | None = None,
+        remove_labels: Rule | Sequence[Rule] | None = None,
+        min_score: float | None = None,
+        max_score: float | None = None,
+        metadata_prefix: str | None = "textblend_",
+        exclusion_writer: DiskWriter | None = None,
+        batch_size: int = 256,
+    ) -> None:
+        check_count("batch_size", batch_size)
+        super().__init__(exclusion_writer, batch_size)
+        self.model, self.metadata_prefix = model, metadata_prefix
+        self.keep_labels = _rules("keep_labels", keep_labels)
+        self.remove_labels = _rules("remove_labels", remove_labels)
+        self.min_score = -math.inf if min_score is None else _number("min_score", min_score)
+        self.max_score = math.inf if max_score is None else _number("max_score", max_score)
+        if self.min_score > self.max_score:
+            raise ConfigError("min_score is above max_score, so no document would be kept.")
+        self._loaded: Model | None = None
+
+    def filter(self, doc: Document) -> bool | tuple[bool, str]:
+        return self.filter_batch([doc])[0]
+
+    def filter_batch(self, batch: list[Document]) -> list[bool | tuple[bool, str]]:
+        model = self._loaded = self._loaded or self._open()
+        outputs = model.outputs([doc.text for doc in batch])
+        if self.metadata_prefix is not None:
+            for field, column in _fields(model, outputs).items():
+                for doc, value in zip(batch, column, strict=True):
+                    doc.metadata[self.metadata_prefix + field] = value
+        return [(False, reason) if reason else True for reason in self._reasons(model, outputs)]
+
+    def _open(self) -> Model:
+        model = self.model if isinstance(self.model, Model) else load(self.model)
+        named = [label for label, _ in self.keep_labels + self.remove_labels]
+        labels = list(map(str, model.labels))
+        if model.task == "score" and named:
+            raise ConfigError("This model gives a score. Filter with min_score or max_score.")
+        if model.task != "score" and (self.min_score, self.max_score) != (-math.inf, math.inf):
+            raise ConfigError("This model gives labels. Filter with keep_labels or remove_labels.")
+        if unknown := [label for label in named if label not in labels]:
+            raise ConfigError(f"The model has no label {unknown[0]!r}. It has {listed(labels)}.")
+        return model
+
+    def _reasons(self, model: Model, outputs: Float32) -> list[str]:
+        """For each document, the argument that drops it, or an empty string."""
+        if model.task == "score":
+            scores = outputs[:, 0].astype(np.float64)
+            drops = {"min_score": scores < self.min_score, "max_score": scores > self.max_score}
+        else:
+            drops = {"remove_labels": _meets(self.remove_labels, model, outputs)}
+            if self.keep_labels:
+                drops["keep_labels"] = ~_meets(self.keep_labels, model, outputs)
+        return list(np.select(list(drops.values()), list(drops), "").tolist())
+
+
+def _fields(model: Model, outputs: Float32) -> dict[str, list[Any]]:
+    """Never None or an empty list: a Parquet writer takes its types from the first document."""
+    if model.task == "score":
+        return {"score": model.decide(outputs)}
+    if model.task == "multi":
+        names = list(map(str, model.labels))
+        return {"probabilities": [dict(zip(names, row, strict=True)) for row in outputs.tolist()]}
+    fields = {
+        "label": list(map(model.labels.__getitem__, outputs.argmax(axis=1).tolist())),
+        "confidence": outputs.max(axis=1).tolist(),
+    }
+    if model.abstention:
+        fields["abstains"] = [label is None for label in model.decide(outputs)]
+    return fields
+
+
+def _number(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or math.isnan(value):
+        raise ConfigError(f"{name} must be a number, not {value!r:.40}.")
+    return float(value)
+
+
+def _rules(name: str, given: Any) -> list[tuple[str, float | None]]:
+    if given is None:
+        return []
+    is_one = isinstance(given, str | dict) or not isinstance(given, Iterable) or _is_pair(given)
+    rules: list[tuple[str, float | None]] = []
+    for rule in [given] if is_one else given:
+        label, least = rule if _is_pair(rule) else (rule, None)
+        if not isinstance(label, str | Integral) or not (least is None or 0 <= least <= 1):
+            raise ConfigError(
+                f"{name} takes labels, or pairs of a label and a probability, not {rule!r:.60}."
+            )
+        rules.append((str(label), least))
+    if name == "keep_labels" and not rules:
+        raise ConfigError("keep_labels is empty, so no document would be kept.")
+    return rules
+
+
+def _is_pair(rule: Any) -> bool:
+    """Two integers are two labels."""
+    if not (isinstance(rule, tuple | list) and len(rule) == 2 and isinstance(rule[1], Real)):
+        return False
+    return isinstance(rule[0], str) or not isinstance(rule[1], Integral)
+
+
+def _meets(
+    rules: list[tuple[str, float | None]], model: Model, outputs: Float32
+) -> NDArray[np.bool_]:
+    met, labels = np.zeros(len(outputs), bool), model.labels
+    names = list(map(str, labels))
+    for name, least in rules:
+        if least is not None:
+            met |= outputs[:, names.index(name)].astype(np.float64) >= least
+    if bare := {labels[names.index(name)] for name, least in rules if least is None}:
+        given = (one if model.task == "multi" else [one] for one in model.decide(outputs))
+        met |= np.array([not bare.isdisjoint(row) for row in given], bool)
+    return met
