@@ -35,6 +35,7 @@ from textblend.errors import ConfigError
 from textblend.runtime.abstention import for_precision, why_unsupported
 from textblend.runtime.model import Label, Model
 from textblend.runtime.quantise import dequantise
+from textblend.training import team
 from textblend.training.clock import Clock, Reporter
 from textblend.training.device import best_device, gpu_memory
 
@@ -90,6 +91,11 @@ def train(
 
 
 def _check(config: TrainConfig, start: Model | None, teacher_output: Path | None) -> None:
+    if config.max_latency and team.size() > 1:
+        raise ConfigError(
+            "--max-latency times students, which the other processes would disturb. "
+            "Run it without torchrun, perhaps on a teacher from --save-teacher."
+        )
     if start and config.teacher != "none":
         raise ConfigError("A model is trained further on the labels alone, with no teacher.")
     if start and (config.has_limits or config.vectors):
@@ -188,7 +194,7 @@ def teach(
     ngrams = None if has_own_tokens else students.ngrams(plan.settled())
     export = bool(teacher_output or plan.ensemble)
     taught = train_teacher(teacher, corpus, ngrams, run, export=export)
-    if teacher_output and taught.model:
+    if teacher_output and taught.model and team.is_leader():
         save_teacher(teacher_output, taught.model, corpus, teacher)
         run.clock.reporter.notice(f"Wrote the teacher to {teacher_output}.")
     students.blending_vectors = students.blending_vectors or teacher_vectors(teacher, corpus, run)
@@ -242,6 +248,7 @@ def _recorded(
             "n_unlabelled": len(corpus.unlabelled),
             "device": run.device.type,
             "n_threads": torch.get_num_threads(),
+            **team.record(),
             "seconds": run.clock.elapsed(),
             "metric": corpus.task.metric,
             "weighted": bool(np.ptp(corpus.valid.weights) > 0),

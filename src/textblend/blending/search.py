@@ -8,6 +8,7 @@ from textblend.blending.results import Candidate, microseconds
 from textblend.blending.run import Run
 from textblend.blending.shapes import Point, Shape, Shapes
 from textblend.blending.student import Students
+from textblend.training import team
 from textblend.units import show_size
 
 _SHARE = 0.5  # of the time left
@@ -121,7 +122,7 @@ class Search:
                 f"{title}: {name}. {show_size(result['bytes'])}, {result['microseconds']:.1f} µs, "
                 f"validation loss {-trial.merit[1] / len(trial.outputs):.3f}."
             )
-        return self._trials[name].merit[1]
+        return team.agreed(self._trials[name].merit[1])
 
 
 def _plain(shape: Shape) -> dict[str, object]:

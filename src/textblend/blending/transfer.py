@@ -12,6 +12,7 @@ from torch import Tensor
 from textblend.blending.augment import Augmenter
 from textblend.blending.corpus import Corpus
 from textblend.blending.teacher import Teacher
+from textblend.training import team
 from textblend.training.batches import draw_rows
 from textblend.training.checkpoints import State
 from textblend.training.clock import Stage
@@ -91,7 +92,7 @@ def build_transfer_set(
         if len(rows) <= len(earlier):  # the seed gives the same texts as before the interruption
             stage.catch_up()
             continue
-        logits.append(teacher.logits([text for _, text in chunk]))
+        logits.append(team.shared_out(teacher.logits, [text for _, text in chunk]))
         stage.report(len(rows), most, timed=n_scored is None)
         is_enough = stage.elapsed() >= stage.seconds or n_characters >= _MAX_CHARACTERS
         if n_scored is None and is_enough:

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from textblend.text.tokeniser import UNK_ID
+from textblend.training import team
 from textblend.training.clock import Stage
 
 _CHUNK = 1024
@@ -57,7 +58,7 @@ def read_vectors(
     wanted = vocabulary[:n_words]
     chunks = []
     for start in range(0, len(wanted), _CHUNK):
-        chunks.append(source(wanted[start : start + _CHUNK]))
+        chunks.append(team.shared_out(source, wanted[start : start + _CHUNK]))
         stage.report(start + len(chunks[-1]), len(wanted), timed=n_words is None)
         if n_words is None and stage.elapsed() >= stage.seconds:
             break

@@ -1,22 +1,34 @@
-"""What the commands that train need besides their data."""
+"""What the commands need besides their data, and checks on how it is read."""
 
 import dataclasses
 from importlib.util import find_spec
 
 from textblend.cli.output import notice, report_reading
+from textblend.cli.torchrun import n_processes
 from textblend.data.examples import Examples
 from textblend.data.options import ReadOptions
-from textblend.data.reader import read_labelled, read_texts
-from textblend.errors import DataError, TextBlendError
+from textblend.data.reader import Reading, read_labelled, read_texts
+from textblend.errors import ConfigError, DataError, TextBlendError
 
 _TRAIN_EXTRA = ("torch", "transformers", "sklearn", "scipy")
 
 
-def require_train_extra(*others: str) -> None:
+def require_train_extra(*others: str, is_shared: bool = False) -> None:
+    """A command that `is_shared` divides its work among the processes that torchrun starts."""
+    if n_processes() > 1 and not is_shared:
+        raise ConfigError("Only train and lm train run under torchrun. Run this one without it.")
     if missing := [name for name in (*_TRAIN_EXTRA, *others) if find_spec(name) is None]:
         raise TextBlendError(
             f"Training needs {missing[0]}, which comes with the train extra. "
             'In textblend\'s folder, run: pip install ".[train]"'
+        )
+
+
+def check_text_column(reading: Reading, how: ReadOptions) -> None:
+    if how.text_columns and reading.format == "lines":
+        raise ConfigError(
+            f"{reading.source} is read as plain lines, which have no columns. "
+            "Drop --text-column, or give another --format."
         )
 
 

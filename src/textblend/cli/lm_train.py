@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from textblend.cli import options
+from textblend.cli import options, torchrun
 from textblend.cli.inputs import corpus_texts, require_train_extra
 from textblend.cli.lm_evaluate import print_fluency
 from textblend.cli.options import option
@@ -18,6 +18,7 @@ from textblend.data.options import ReadOptions
 from textblend.data.reader import expand
 
 
+@torchrun.teamwork()
 def train(
     corpus: options.Corpus,
     output: Annotated[
@@ -60,9 +61,11 @@ def train(
         seed=seed,
     )
     is_settings = config and config.suffix.lower() in CONFIG_PARSERS
-    inputs = {"corpus": expand(corpus), "validation": valid and expand(valid)}
-    check_output(output, {**inputs, "config": config if is_settings else None})
-    require_train_extra()
+    inputs = {"corpus": expand(corpus), "validation": expand(valid) if valid else []}
+    torchrun.refuse_pipes(name for names in inputs.values() for name in names)
+    if torchrun.is_leader():
+        check_output(output, {**inputs, "config": config if is_settings else None})
+    require_train_extra(is_shared=True)
     how = ReadOptions(
         format=format, encoding=encoding, text_columns=tuple(text_column or ()), no_header=no_header
     )
@@ -81,7 +84,8 @@ def train(
                 reporter=reporter,
                 spent=time.perf_counter() - began,
             )
-        trained.save(output)
+        if torchrun.is_leader():
+            trained.save(output)
     record = trained.training
     print_fluency(record["validation"], "Validation tokens")
     notice(f"Wrote {output} after {record['seconds']:.0f} s and {record['epochs']:g} epochs.")

@@ -10,6 +10,7 @@ from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextC
 
 from textblend.cli.output import notice, stderr
 from textblend.errors import ModelFileError
+from textblend.training import team
 from textblend.training.checkpoints import checkpoint_folder, remove_checkpoints
 from textblend.training.clock import Reporter
 
@@ -51,14 +52,14 @@ def _clock(seconds: float) -> str:
 @contextmanager
 def resumable(output: Path) -> Iterator[Path | None]:
     """The folder for checkpoints, which goes once the block has saved the model."""
-    folder = checkpoint_folder(output)
+    folder = team.agreed(checkpoint_folder(output))
     try:
         yield folder
     except (KeyboardInterrupt, ModelFileError, OSError):
         if folder and folder.is_dir():
             notice(f"Stopped. The same command will resume from {folder}.")
         raise
-    if folder:
+    if folder and team.is_leader():
         remove_checkpoints(folder)
 
 

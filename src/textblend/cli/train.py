@@ -9,7 +9,7 @@ import typer
 
 import textblend
 from textblend.architectures import ARCHITECTURES
-from textblend.cli import options
+from textblend.cli import options, torchrun
 from textblend.cli.answers import MinPrecision, describe_abstention
 from textblend.cli.inputs import require_train_extra, unlabelled_texts, validation_rows
 from textblend.cli.options import option
@@ -31,6 +31,7 @@ _TEACHERS = (
 )
 
 
+@torchrun.teamwork()
 def train(
     data: Annotated[list[str], typer.Argument(metavar="DATA...", help="Texts and their labels.")],
     output: Annotated[
@@ -112,10 +113,12 @@ def train(
     )
     sources = {"data": data, "validation": valid, "unlabelled": unlabelled}
     inputs: dict[str, Any] = {role: expand(paths) for role, paths in sources.items() if paths}
+    torchrun.refuse_pipes(name for names in inputs.values() for name in names)
     inputs |= {"teacher": settings.teacher, "vectors": settings.vectors}
     inputs["backward teacher"] = settings.backward_teacher
-    _check_outputs(output, save_teacher, inputs, config, start_path)
-    require_train_extra()
+    if torchrun.is_leader():
+        _check_outputs(output, save_teacher, inputs, config, start_path)
+    require_train_extra(is_shared=True)
 
     start = textblend.load(start_path) if start_path else None
     how = ReadOptions(
@@ -159,7 +162,8 @@ def train(
                 reporter=reporter,
                 spent=time.perf_counter() - began,
             )
-        trained.save(output)
+        if torchrun.is_leader():
+            trained.save(output)
     record = trained.info()["training"]
     stdout.print(results_table(record))
     stdout.print(verdict(record))

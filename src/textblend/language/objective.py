@@ -12,6 +12,7 @@ from textblend.language.windows import Window
 from textblend.lm_config import LmConfig
 from textblend.models import awd_lstm
 from textblend.models.language import LanguageNetwork
+from textblend.training import team
 from textblend.training.checkpoints import State
 from textblend.training.objective import Objective
 
@@ -31,6 +32,8 @@ class NextToken(Objective[Window]):
         self.max_gradient_norm = config.max_gradient_norm
         self._config, self._averaging = config, averaging
         self._carried: awd_lstm.State = []
+        if team.size() > 1:  # it must know beforehand, and as the decoder the table can be dense
+            network.embedding.sparse = False
         self._sampling = None
         if 0 < 2 * config.n_sampled < len(network.bias):
             counts = stream.bincount(minlength=len(network.bias)).to(self.device)
@@ -75,10 +78,11 @@ class NextToken(Objective[Window]):
         return bool(self._averaging and self._averaging.has_converged(score))
 
     def state(self) -> State:
-        carried = [[part.clone() for part in layer] for layer in self._carried]
+        carried = team.gathered([[part.clone() for part in layer] for layer in self._carried])
         return {"carried": carried, "averaging": self._averaging and self._averaging.state()}
 
     def load(self, state: State) -> None:
-        self._carried = [(h.to(self.device), c.to(self.device)) for h, c in state["carried"]]
+        carried = team.own(state["carried"])
+        self._carried = [(h.to(self.device), c.to(self.device)) for h, c in carried]
         if self._averaging:
             self._averaging.load(state["averaging"])

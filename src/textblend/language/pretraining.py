@@ -22,6 +22,7 @@ from textblend.models.language import LanguageNetwork
 from textblend.text.tokeniser import Tokeniser
 from textblend.text.vocabulary import build_vocabulary
 from textblend.text.words import UNKNOWN, Words, build_words
+from textblend.training import team
 from textblend.training.clock import Clock, Reporter, Stage
 from textblend.training.device import best_device, gpu_memory
 from textblend.training.loop import minimise
@@ -70,6 +71,7 @@ def pretrain(
         "epochs": round(((plan.steps or 0) + (plan.restart_steps or 0)) / windows.per_epoch, 2),
         "device": device.type,
         "n_threads": torch.get_num_threads(),
+        **team.record(),
         "seconds": clock.elapsed(),
         "validation": validation,
     }

@@ -15,6 +15,12 @@ class Window:
     token_ids: Tensor  # (batch, time + 1). Each row goes on from that of the window before
     epochs: float  # that came before it. A whole number means that the rows start afresh
 
+    def __len__(self) -> int:
+        return len(self.token_ids)
+
+    def __getitem__(self, rows: slice) -> "Window":
+        return Window(self.token_ids[rows], self.epochs)
+
     @property
     def length(self) -> int:
         return self.token_ids.shape[1] - 1

@@ -23,6 +23,12 @@ class Batch:
     token_ids: Tensor  # (batch, time), int64, padded at the end
     mask: Tensor  # (batch, time), true on real tokens
 
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, part: slice) -> "Batch":
+        return Batch(self.rows[part], self.token_ids[part], self.mask[part])
+
     def to(self, device: torch.device) -> "Batch":
         return Batch(self.rows, self.token_ids.to(device), self.mask.to(device))
 

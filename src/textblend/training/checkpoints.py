@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from textblend.files import replacing
+from textblend.training import team
 
 State = dict[str, Any]  # tensors, numbers and strings, in any nesting of lists and dicts
 
@@ -20,12 +21,12 @@ class Checkpoints:
     """The files of one run in `folder`. `key` tells them from those of any other run.
 
     A stage's state rests on the stages before it. So from the first stage that has work left, the
-    files of later ones are void.
+    files of later ones are void. In a team, only the leader touches them.
     """
 
     def __init__(self, folder: Path, key: str) -> None:
-        self.folder, self._key = folder, key
-        self._unread = set(folder.glob(f"{key}-*{_SUFFIX}"))
+        self.folder, self._key = folder, key if team.size() == 1 else f"{key}x{team.size()}"
+        self._unread = set(folder.glob(f"{self._key}-*{_SUFFIX}") if team.is_leader() else ())
         self.is_resumed = bool(self._unread)
 
     def load(self, stage: str) -> State | None:
@@ -37,9 +38,11 @@ class Checkpoints:
         if record is None or not record["finished"]:
             while self._unread:
                 self._unread.pop().unlink(missing_ok=True)
-        return record
+        return team.agreed(record)
 
     def save(self, stage: str, record: State) -> None:
+        if not team.is_leader():
+            return
         buffer = io.BytesIO()  # writing a file itself, torch would hide why that failed
         torch.save(record, buffer)
         self.folder.mkdir(exist_ok=True)

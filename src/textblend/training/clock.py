@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
+from textblend.errors import ConfigError
+from textblend.training import team
 from textblend.training.checkpoints import Checkpoints, State
 
 _MIN_CHECKPOINT_SECONDS = 10.0
@@ -40,6 +42,11 @@ class Clock:
 
     def keep_checkpoints(self, folder: Path, key: str) -> None:
         """`key` tells this run's checkpoints from those of any other."""
+        if not team.is_true_of_all(key == team.agreed(key)):
+            raise ConfigError(
+                "The processes differ in their data, settings, versions or teacher's files. "
+                "Give each the same, and copy files with their modification times."
+            )
         self.checkpoints = Checkpoints(folder, key)
         if self.checkpoints.is_resumed:
             self.reporter.notice(f"Resuming from the checkpoint in {folder}.")
@@ -47,7 +54,7 @@ class Clock:
             self.reporter.notice(f"{folder} is for other data or settings. Starting afresh.")
 
     def elapsed(self) -> float:
-        return self._now() - self._start
+        return team.agreed(float(self._now() - self._start))
 
     def remaining(self) -> float:
         return max(self.budget - self.elapsed(), 0.0)
@@ -136,6 +143,6 @@ class Stage:
 
     def remember(self, compute: Callable[[], State]) -> State:
         """For work that has no checkpoints on the way: its result, now or from before."""
-        state = self.restore() or compute()
+        state = self.restore() or team.agreed(compute())
         self.save(lambda: state, finished=True)
         return state

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import torch
 
 from textblend.errors import TextBlendError
+from textblend.training import team
 
 _BFLOAT16_MIN_GAIN = 1.3  # below this, casting costs more than the quicker products save
 
@@ -21,7 +22,7 @@ def best_precision(device: torch.device) -> str:
         quicker = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
         quicker = _product_time(torch.float32) > _BFLOAT16_MIN_GAIN * _product_time(torch.bfloat16)
-    return "bfloat16" if quicker else "float32"
+    return "bfloat16" if team.agreed(quicker) else "float32"
 
 
 def autocast(device: torch.device, precision: str) -> torch.autocast:

@@ -11,9 +11,11 @@ from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer, SparseAdam
 
 from textblend.errors import TextBlendError
+from textblend.training import team
 from textblend.training.batches import Batch, Rows, TokenIds, scoring_batches
 from textblend.training.objective import Classifying, Objective
 from textblend.training.progress import Progress
+from textblend.training.replicas import Replicas
 from textblend.training.schedule import Schedule
 
 _Batch = TypeVar("_Batch")
@@ -32,10 +34,11 @@ def minimise(
 
     With `validate`, the network ends with the weights that scored highest, the latest on a tie.
     If the schedule's stage has a checkpoint, training goes on from there as if it had not stopped.
+    In a team, every process must pass the same batches, and they all end with the same weights.
     """
     network, stage = objective.network, schedule.stage
     peak_rates = [group["lr"] for optimiser in optimisers for group in optimiser.param_groups]
-    progress = Progress(objective, optimisers, schedule)
+    progress, replicas = Progress(objective, optimisers, schedule), Replicas(objective)
     if saved := stage.restore():
         progress.load(saved)
         deque(islice(batches, 0 if stage.was_finished else progress.step), maxlen=0)
@@ -47,8 +50,8 @@ def minimise(
         factor *= objective.before_step(progress.step, batch)
         for group, peak in zip(groups, peak_rates, strict=True):
             group["lr"] = peak * factor
-        value = objective.loss(batch)
-        if not value.isfinite():
+        value = replicas.loss(batch)
+        if not team.is_true_of_all(bool(value.isfinite())):
             raise TextBlendError(f"Training diverged. {objective.remedy}")
         torch.autograd.backward(value)
         objective.after_backward()
@@ -63,11 +66,12 @@ def minimise(
         if validate and (is_last or progress.step % validate_every == 0):
             network.eval()
             with objective.finished_weights():
-                progress.keep_if_best(score := validate())
+                progress.keep_if_best(score := team.agreed(validate()))
             if objective.has_converged(score):
                 schedule.end_at(progress.step)
         stage.save(progress.state)
     progress.finish()
+    replicas.align()
     stage.save(progress.state, finished=True)
     network.eval()
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from textblend.training import team
 from textblend.training.checkpoints import State
 from textblend.training.objective import Objective
 from textblend.training.schedule import Schedule
@@ -36,6 +37,7 @@ class Progress:
 
     def state(self) -> State:
         schedule = self._schedule
+        generator = torch.cuda.get_rng_state() if self._on_gpu else torch.get_rng_state()
         return {
             "step": self.step,
             "schedule": [schedule.n_steps, schedule.is_open, schedule.half_time],
@@ -43,7 +45,7 @@ class Progress:
             "best": [self._best_score, self._best_weights],
             "optimisers": [optimiser.state_dict() for optimiser in self._optimisers],
             "objective": self._objective.state(),
-            "generator": torch.cuda.get_rng_state() if self._on_gpu else torch.get_rng_state(),
+            "generator": team.gathered(generator),
         }
 
     def load(self, state: State) -> None:
@@ -54,7 +56,8 @@ class Progress:
         self._objective.load(state["objective"])
         for optimiser, saved in zip(self._optimisers, state["optimisers"], strict=False):
             optimiser.load_state_dict(saved)
-        (torch.cuda.set_rng_state if self._on_gpu else torch.set_rng_state)(state["generator"])
+        generator = team.own(state["generator"])
+        (torch.cuda.set_rng_state if self._on_gpu else torch.set_rng_state)(generator)
 
     def _weights(self) -> dict[str, Tensor]:
         """Those frozen from the start are left out: they can be most of a multilingual encoder."""

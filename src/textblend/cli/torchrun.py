@@ -1,0 +1,44 @@
+"""What changes for a command that torchrun has started in several processes."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from textblend.cli.output import notice, stderr, stdout
+from textblend.data.source import STANDARD_INPUT
+from textblend.errors import ConfigError
+
+
+def n_processes() -> int:
+    return int(os.environ["WORLD_SIZE"]) if "TORCHELASTIC_RUN_ID" in os.environ else 1
+
+
+def is_leader() -> bool:
+    """Whether this is the one process that writes files and reports."""
+    return n_processes() == 1 or os.environ["RANK"] == "0"
+
+
+def refuse_pipes(names: Iterable[str]) -> None:
+    for name in names if n_processes() > 1 else ():
+        if name == STANDARD_INPUT or not Path(name).is_file():
+            raise ConfigError(
+                f"Under torchrun every process reads the data, so {name} must be a file."
+            )
+
+
+@contextmanager
+def teamwork() -> Iterator[None]:
+    """Within this, the processes train as one and only the leader speaks."""
+    if n_processes() == 1:
+        yield
+        return
+    from textblend.training import team
+
+    stdout.quiet = stderr.quiet = not is_leader()
+    try:
+        with team.joined():
+            notice(f"Training in {team.size()} processes.")
+            yield
+    finally:
+        stdout.quiet = stderr.quiet = False  # an error may be this process's alone

@@ -1,0 +1,62 @@
+"""Sharing each step among a team, with PyTorch's distributed data parallel."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from textblend.training import team
+from textblend.training.objective import Objective
+
+
+class _Loss(nn.Module):
+    """An objective may use its network's weights outside `forward`, so the whole is wrapped."""
+
+    def __init__(self, objective: Objective[Any]) -> None:
+        super().__init__()
+        self.network, self._objective = objective.network, objective
+
+    def forward(self, batch: Any, rows: slice) -> Tensor:
+        return self._objective.loss(batch[rows])
+
+
+class Replicas:
+    """Each process takes some of a batch's rows, and `backward` gives all the whole's gradient.
+
+    So a step means the same with any number of processes, and so do a plan and a learning rate.
+    """
+
+    def __init__(self, objective: Objective[Any]) -> None:
+        self._objective = objective
+        self._parallel: DistributedDataParallel | None = None
+        self._trainable: list[bool] = []
+        if team.size() > 1:  # or every process would draw the same dropout masks
+            torch.manual_seed(int(torch.randint(2**62, ())) + team.rank())
+
+    def loss(self, batch: Any) -> Tensor:
+        if team.size() == 1:
+            return self._objective.loss(batch)
+        rows = team.part(len(batch))
+        n_rows = rows.stop - rows.start
+        # A process with no row must still take part, so it borrows one that counts for nothing.
+        loss: Tensor = self._wrapped()(batch, rows if n_rows else slice(1))
+        weight: float = n_rows * team.size() / len(batch)
+        return loss * weight
+
+    def align(self) -> None:
+        """Give every process the leader's running statistics, which no gradient keeps equal."""
+        if team.size() > 1:
+            for buffer in self._objective.network.buffers():
+                distributed.broadcast(buffer, 0)
+
+    def _wrapped(self) -> DistributedDataParallel:
+        """The wrapper knows only the weights that were trainable when it was made."""
+        trainable = [weight.requires_grad for weight in self._objective.network.parameters()]
+        if self._parallel is None or trainable != self._trainable:
+            self._parallel, self._trainable = None, trainable  # which takes its hooks off
+            # Some weights never get a gradient, such as those of an encoder's pooler.
+            self._parallel = DistributedDataParallel(
+                _Loss(self._objective), find_unused_parameters=True
+            )
+        return self._parallel
