@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import Annotated
 
 from textblend.cli.options import option
-from textblend.cli.output import notice
+from textblend.cli.output import counted, notice
 from textblend.data.options import ReadOptions
 from textblend.data.reader import stream_texts
 from textblend.data.source import STANDARD_INPUT
+from textblend.data.writers.answers import Answers
 from textblend.errors import ConfigError
 from textblend.runtime.model import Model
+from textblend.runtime.student import Float32
 from textblend.units import parse_share
 
 MinPrecision = Annotated[
@@ -44,13 +46,25 @@ def top_cut(
         notice(f"A pipe is read only once, so the cut is that of the validation rows: {cut:.7g}.")
         return cut
     rows = texts or (text for text, _ in stream_texts(inputs, how)[1] if text is not None)
-    scores = model.outputs(rows)[:, 0]
+    return cut_among(model.outputs(rows)[:, 0], share)
+
+
+def cut_among(scores: Float32, share: float) -> float:
+    """The least of the best `share` of the scores, which are left in another order."""
     n_kept = math.ceil(round(share * len(scores), 6))
     if not n_kept:
         return math.inf
     scores.partition(-n_kept)
     notice(f"The cut is at a score of {scores[-n_kept]:.7g}.")
     return float(scores[-n_kept])
+
+
+def report_passed(answers: Answers, n_passed: int, n_rows: int) -> None:
+    if (answers.cut is not None or answers.model.abstention) and n_rows:
+        notice(
+            f"{'Labelled' if answers.cut is None else 'Marked to keep'} {n_passed:,} of "
+            f"{counted(n_rows, 'row')} ({n_passed / n_rows:.1%})."
+        )
 
 
 def describe_abstention(model: Model) -> str | None:

@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 import textblend
-from textblend.cli.answers import MinPrecision, top_cut, with_answers
+from textblend.cli.answers import MinPrecision, report_passed, top_cut, with_answers
+from textblend.cli.inputs import check_text_column
 from textblend.cli.options import Encoding, Format, ModelPath, NoHeader, TextColumn, option
 from textblend.cli.output import counted, notice, report_columns
 from textblend.cli.paths import check_output
@@ -63,6 +64,14 @@ def predict(
     keep_top: Annotated[
         str | None, option("--keep-top", "SHARE", "Such as 10%: mark the best scores to keep.")
     ] = None,
+    engine: Annotated[
+        str,
+        option("--engine", "NAME", "local (default), or ray: -o is a folder, with a file a shard."),
+    ] = "local",
+    ray_address: Annotated[
+        str | None,
+        option("--ray-address", "HOST:PORT", "The Ray cluster to join. Default: start one here."),
+    ] = None,
     text_column: TextColumn = None,
     no_header: NoHeader = False,
     format: Format = None,
@@ -71,14 +80,16 @@ def predict(
     """Label or score texts. Writes one row for each input row, in order."""
     if text and files:
         raise ConfigError("Give either a file or --text, not both.")
+    if output == Path("-"):
+        output = None
+    _check_engine(engine, ray_address, files, output)
     if not text and not files:
         if sys.stdin.isatty():
             raise ConfigError('Give a file, --text "...", or - to type one text on each line.')
         files = [STANDARD_INPUT]
-    if output == Path("-"):
-        output = None
     inputs = expand(files) if files else []
-    check_output(output, {"model": model_path, "input": inputs})
+    if engine == "local":
+        check_output(output, {"model": model_path, "input": inputs})
     destination = choose_destination(output, output_format)
     model = textblend.load(model_path)
     options = ReadOptions(
@@ -90,24 +101,33 @@ def predict(
         answers = Answers(with_answers(model, min_precision, threshold), top_k)
     elif top_k or min_precision is not None:
         raise ConfigError(f"{model_path} gives a score. Cut it with --keep-top or --threshold.")
-    elif keep_top is None:
+    elif keep_top is None or threshold is None:
         answers = Answers(model, cut=threshold)
-    elif threshold is None:
-        answers = Answers(model, cut=top_cut(model, parse_share(keep_top), text, inputs, options))
     else:
         raise ConfigError("Give either --keep-top or --threshold, not both.")
+    top_share = None if keep_top is None else parse_share(keep_top)
 
+    if engine == "ray":
+        from textblend.cli.predict_ray import predict_on_ray
+
+        return predict_on_ray(
+            answers,
+            files or [],
+            options,
+            destination,
+            keep_columns=keep_columns,
+            top_share=top_share,
+            address=ray_address,
+        )
+    if top_share is not None:
+        answers = Answers(model, cut=top_cut(model, top_share, text, inputs, options))
     batcher = Batcher(answers)
     rows: Iterable[Row]
     if files:
         reading, rows = stream_texts(
             files, options, keep_columns=keep_columns, before_wait=batcher.flush
         )
-        if text_column and reading.format == "lines":
-            raise ConfigError(
-                f"{reading.source} is read as plain lines, which have no columns. "
-                "Drop --text-column, or give another --format."
-            )
+        check_text_column(reading, options)
         report_columns(reading)
     else:
         reading = Reading(source="--text", format="lines", columns=("text",))
@@ -119,12 +139,19 @@ def predict(
 
     for phrase in reading.describe_skipped():
         notice(f"{reading.source}: no prediction for {phrase}.")
-    for name, new_name in layout.kept.renamed.items() if layout.kept else ():
-        notice(f"The input's column {name!r} is kept as {new_name!r}.")
-    if (answers.cut is not None or answers.model.abstention) and batcher.n_written:
-        notice(
-            f"{'Labelled' if answers.cut is None else 'Marked to keep'} {batcher.n_passed:,} of "
-            f"{counted(batcher.n_written, 'row')} ({batcher.n_passed / batcher.n_written:.1%})."
-        )
+    for sentence in layout.kept.describe_renamed() if layout.kept else ():
+        notice(sentence)
+    report_passed(answers, batcher.n_passed, batcher.n_written)
     if output is not None:
         notice(f"Wrote {counted(batcher.n_written, 'result')} to {output}.")
+
+
+def _check_engine(
+    engine: str, address: str | None, files: list[str] | None, output: Path | None
+) -> None:
+    if engine not in ("local", "ray"):
+        raise ConfigError(f"Unknown --engine {engine!r}. Choose from local, ray.")
+    if engine == "local" and address is not None:
+        raise ConfigError("--ray-address goes with --engine ray.")
+    if engine == "ray" and not (files and output):
+        raise ConfigError("--engine ray needs files to read, and -o with a folder for the results.")

@@ -46,6 +46,10 @@ class KeptColumns:
             return {self.names[name]: value for name, value in cells.items()}
         return cells
 
+    def describe_renamed(self) -> list[str]:
+        pairs = self.renamed.items()
+        return [f"The input's column {name!r} is kept as {new!r}." for name, new in pairs]
+
     def _add(self, names: Iterable[str]) -> None:
         if len(self.names) > MAX_COLUMNS and not self._is_table:  # keys that are data, such as ids
             self.names = dict(self.renamed)

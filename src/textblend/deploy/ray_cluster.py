@@ -1,0 +1,102 @@
+"""Joining a Ray cluster, or starting one that stays on this machine."""
+
+import logging
+import os
+import re
+import secrets
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from importlib.util import find_spec
+from typing import Any
+from unittest.mock import patch
+
+from textblend.errors import ConfigError, TextBlendError
+
+_ADDRESS = re.compile(r"(?:\[([0-9a-fA-F:]+)\]|([\w.-]+)):(\d{1,5})", re.ASCII)
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_CONNECT_SECONDS = 10
+_OBJECT_STORE_BYTES = 1 << 29  # it holds the model and shards' names, never rows
+
+# Ray reads most of its settings when it is imported, and its processes inherit them.
+_ALWAYS = {"RAY_USAGE_STATS_ENABLED": "0"}
+# Despite its name this holds on Linux too. Without it, Ray swaps a loopback address for the one
+# that has a route to a public DNS server, and listens on every interface.
+_ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+_LOCAL = {
+    "RAY_AUTH_MODE": "token",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_enable_metrics_collection": "0",
+}
+# No option leaves these out. Even with the dashboard and usage statistics off, the API server asks
+# the clouds' metadata addresses where it is. The others serve autoscaling and forward logs.
+_NOT_STARTED = ("start_api_server", "start_monitor", "start_log_monitor")
+
+
+def check_cluster(address: str | None) -> None:
+    """Refuse now what Ray would take minutes to give up on."""
+    if find_spec("ray") is None:
+        raise TextBlendError(
+            '--engine ray needs the ray extra. In textblend\'s folder, run: pip install ".[ray]"'
+        )
+    if address is not None:
+        host_and_port = _parse(address)
+        try:
+            socket.create_connection(host_and_port, _CONNECT_SECONDS).close()
+        except (OSError, UnicodeError) as error:
+            raise ConfigError(f"Cannot reach a Ray cluster at {address}: {error}.") from None
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[None]:
+    """Within this, Ray runs on the cluster at `address`, or with none on one of its own."""
+    on_loopback = address is None or _parse(address)[0] in _LOOPBACK
+    settings = _ALWAYS | (_ON_LOOPBACK if on_loopback else {})
+    # At any lower level, Ray Data's every start brings a false alarm about restarting actors.
+    settings["RAY_BACKEND_LOG_LEVEL"] = os.getenv("RAY_BACKEND_LOG_LEVEL", "fatal")
+    if address is None:  # the token keeps this machine's other users out, and is never stored
+        settings |= _LOCAL | {"RAY_AUTH_TOKEN": os.getenv("RAY_AUTH_TOKEN") or secrets.token_hex()}
+    with ExitStack() as stack:
+        stack.enter_context(patch.dict(os.environ, settings))
+        stack.enter_context(redirect_stdout(sys.stderr))  # where Ray tells of a worker's death
+        import ray
+
+        if on_loopback:  # in case it was imported before
+            stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+        for name in _NOT_STARTED:
+            stack.enter_context(patch(f"ray._private.node.Node.{name}"))
+        stack.callback(ray.shutdown)
+        options = _local_options() if address is None else {"address": address}
+        try:
+            ray.init(**options, logging_level=logging.ERROR, log_to_driver=False)
+        except Exception as error:  # Ray has many types for this, plain Exception among them
+            aim = "start Ray" if address is None else f"join the Ray cluster at {address}"
+            raise TextBlendError(f"Cannot {aim}: {error}") from None
+        yield
+
+
+def _parse(address: str) -> tuple[str, int]:
+    match = _ADDRESS.fullmatch(address)
+    if not match or not 0 < int(match[3]) < 2**16:
+        raise ConfigError(
+            f"--ray-address takes the head node's HOST:PORT, such as 10.0.0.5:6379, not "
+            f"{address!r:.60}. Leave it out to start Ray on this machine."
+        )
+    return match[1] or match[2], int(match[3])
+
+
+def _local_options() -> dict[str, Any]:
+    from ray._private.utils import get_num_cpus
+
+    n_cpus = get_num_cpus()  # which knows a container's quota, but not which cores are allowed
+    if hasattr(os, "sched_getaffinity"):
+        n_cpus = min(n_cpus, len(os.sched_getaffinity(0)))
+    return {
+        "address": "local",
+        "num_cpus": n_cpus,
+        "num_gpus": 0,
+        "resources": {"TPU": 0},  # or, having found one, Ray asks a metadata address about it
+        "include_dashboard": False,
+        "object_store_memory": _OBJECT_STORE_BYTES,
+    }

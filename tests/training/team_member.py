@@ -1,0 +1,166 @@
+"""What each process of test_torchrun.py does. It leaves what it saw in a file for that to judge."""
+
+import contextlib
+import hashlib
+import io
+import itertools
+import math
+import os
+import runpy
+import sys
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import torch
+from cluster_docs import examples
+from language import tiny_lm
+from torch import distributed
+
+from textblend.architectures import Sizes
+from textblend.blending.network_teacher import NetworkTeacher
+from textblend.errors import TextBlendError
+from textblend.language.objective import NextToken
+from textblend.language.pretraining import pretrain
+from textblend.models.cnn import Cnn
+from textblend.training import clock, loop, team
+from textblend.training.batches import pad
+from textblend.training.objective import Classifying
+from textblend.training.progress import Progress
+from textblend.training.schedule import Schedule
+
+TRAIN = "--teacher bilstm --save-teacher teacher.tblend --config small.toml --time-budget 12s"
+LM = "--set embedding_size=16 --set hidden_sizes=8,16 --set batch_size=5 --set bptt=10"
+ULMFIT = "train tickets.csv -o ulmfit.tblend --teacher lm.tblend --config ulmfit.toml"
+
+
+def digest(network):
+    weights = (weight.numpy().tobytes() for weight in network.state_dict().values())
+    return hashlib.sha256(b"".join(weights)).hexdigest()
+
+
+def step_with_uneven_batches():
+    """Plain descent, in which a gradient's scale shows. One weight is never used."""
+    torch.manual_seed(0)
+    network = Cnn(Sizes(embedding_size=4, widths=(2,), n_filters=4), [""] * 10, n_classes=2)
+    network.dropout.p, network.idle = 0.0, torch.nn.Parameter(torch.ones(1))
+    batches = [pad(np.arange(n), [[row + 1] * (row + 1) for row in range(n)]) for n in (5, 1, 8)]
+
+    def loss(logits, rows):
+        return 0.1 * torch.nn.functional.cross_entropy(logits, torch.from_numpy(rows % 2))
+
+    with clock.Clock(math.inf, clock.Reporter()).stage("test") as stage:
+        optimiser = torch.optim.SGD(network.parameters(), lr=1.0)
+        loop.fit(network, iter(batches), loss, [optimiser], Schedule(stage, max_steps=3, steps=3))
+    return network.state_dict()
+
+
+def spy(kind, name, note):
+    real = getattr(kind, name)
+
+    def method(self, *arguments):
+        note(self, *arguments)
+        return real(self, *arguments)
+
+    return patch.object(kind, name, method)
+
+
+def run_command(*arguments):
+    """As `python -m textblend` would."""
+    seen = {"rows": [], "labelled": [], "written": []}
+    networks, output = [], io.StringIO()
+    WRITTEN.clear()
+    with (
+        spy(Classifying, "loss", lambda _, batch: seen["rows"].append(batch.rows.tolist())),
+        spy(NextToken, "loss", lambda _, batch: seen["rows"].append(len(batch))),
+        spy(NetworkTeacher, "logits", lambda _, texts: seen["labelled"].append(list(texts))),
+        spy(Progress, "finish", lambda progress: networks.append(progress._network)),
+        patch.object(sys, "argv", ["textblend", *arguments]),
+        contextlib.redirect_stdout(output),
+        contextlib.redirect_stderr(output),
+    ):
+        try:
+            runpy.run_module("textblend", run_name="__main__")
+        except SystemExit as stop:
+            seen["exit_code"] = stop.code
+    weights = list(map(digest, networks))
+    return seen | {"weights": weights, "output": output.getvalue(), "written": list(WRITTEN)}
+
+
+class Stop(clock.Reporter):
+    def __init__(self, step):
+        self.step, self.steps = step, []
+
+    def progress(self, stage, done, total):
+        if stage == "Training" and total > 1:
+            self.steps.append(done)
+            if done == self.step:
+                raise KeyboardInterrupt
+
+
+def resume():
+    texts, config = tiny_lm.sentences(200), tiny_lm.config(steps=7, dropout_ramp=0)
+    whole, folder, later = pretrain(texts, config), Path("stopped"), Stop(None)
+    with patch.multiple(clock, _MIN_CHECKPOINT_SECONDS=0, _CHECKPOINT_SHARE=math.inf):
+        with contextlib.suppress(KeyboardInterrupt):
+            pretrain(texts, config, checkpoints=folder, reporter=Stop(3))
+        resumed = pretrain(texts, config, checkpoints=folder, reporter=later)
+    return {"weights": [digest(whole.network), digest(resumed.network)], "steps": later.steps}
+
+
+def error_of(work):
+    try:
+        work()
+    except TextBlendError as error:
+        return str(error)
+
+
+def diverge_in_one_process():
+    factor = math.nan if team.rank() else 1.0
+    real = NextToken.loss
+    with patch.object(NextToken, "loss", lambda *given: factor * real(*given)):
+        tiny_lm.trained()
+
+
+def note_writing(event, arguments):
+    is_opened = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+    is_opened = is_opened and not isinstance(arguments[0], int)
+    if is_opened or event in ("os.mkdir", "os.remove", "os.rename"):
+        path = Path(str(arguments[0])).absolute()
+        if path.is_relative_to(Path.cwd()):
+            WRITTEN.append(path.name)
+
+
+def main():
+    rank, seen = int(os.environ["RANK"]), {}
+    sys.addaudithook(note_writing)
+    # Time passes with each reading, and far more quickly for the second process.
+    clock.Clock.__init__.__kwdefaults__["now"] = itertools.count(0, 0.05 + rank).__next__
+    train, lm_train = (example[4:] for example in examples("torchrun"))
+    seen["train"] = run_command(*train, *TRAIN.split())
+
+    # torchrun's store is for one meeting, so each later one takes a part of it.
+    store = distributed.TCPStore("127.0.0.1", int(os.environ["MASTER_PORT"]))
+    join, meetings = distributed.init_process_group, itertools.count()
+    distributed.init_process_group = lambda backend: join(
+        backend, store=distributed.PrefixStore(f"m{next(meetings)}", store), rank=rank, world_size=2
+    )
+    seen["lm"] = run_command(*lm_train, *LM.split(), "--time-budget", "4s")
+    seen["ulmfit"] = run_command(*ULMFIT.split())
+    seen["latency"] = run_command(*train, "--max-latency", "5us")
+    seen["pipe"] = run_command("train", "-", "-o", "piped.tblend")
+    seen["other"] = run_command("lm", "evaluate", "lm.tblend", "corpus.txt")
+    with team.joined():
+        seen["interface"] = os.environ["GLOO_SOCKET_IFNAME"]
+        seen["uneven"] = step_with_uneven_batches()
+        seen["resumed"] = resume()
+        seen["diverged"] = error_of(diverge_in_one_process)
+        texts, config = tiny_lm.sentences(200, seed=rank), tiny_lm.config()
+        seen["unlike"] = error_of(lambda: pretrain(texts, config, checkpoints=Path("unlike")))
+    torch.save(seen, f"seen{rank}.pt")
+
+
+WRITTEN = []
+
+if __name__ == "__main__":
+    main()
