@@ -39,11 +39,22 @@ def digest(network):
     return hashlib.sha256(b"".join(weights)).hexdigest()
 
 
+class WithIdleWeight(torch.nn.Module):
+    """Like a pretrained encoder."""
+
+    def __init__(self):
+        super().__init__()
+        self.cnn = Cnn(Sizes(embedding_size=4, widths=(2,), n_filters=4), [""] * 10, n_classes=2)
+        self.cnn.dropout.p, self.idle = 0.0, torch.nn.Parameter(torch.ones(1))
+
+    def forward(self, token_ids, mask):
+        return self.cnn(token_ids, mask)
+
+
 def step_with_uneven_batches():
-    """Plain descent, in which a gradient's scale shows. One weight is never used."""
+    """Plain descent, in which a gradient's scale shows."""
     torch.manual_seed(0)
-    network = Cnn(Sizes(embedding_size=4, widths=(2,), n_filters=4), [""] * 10, n_classes=2)
-    network.dropout.p, network.idle = 0.0, torch.nn.Parameter(torch.ones(1))
+    network = WithIdleWeight()
     batches = [pad(np.arange(n), [[row + 1] * (row + 1) for row in range(n)]) for n in (5, 1, 8)]
 
     def loss(logits, rows):

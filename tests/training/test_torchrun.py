@@ -30,6 +30,8 @@ store = TCPStore(
 )
 run.main(["--master-addr", "127.0.0.1", "--master-port", str(port), *sys.argv[1:]])
 """
+# The last keeps torch from asking a DNS server for the name of the loopback address.
+SETTINGS = {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "", "RES_OPTIONS": "attempts:0"}
 SMALL = "embedding_size = 16\nn_filters = 8\nbatch_size = 15\nn_scored = 400\n"
 
 
@@ -48,7 +50,7 @@ def folder(tmp_path_factory):
     done = subprocess.run(
         [sys.executable, "-c", TORCHRUN, *launch[:2], HERE / "team_member.py"],
         cwd=folder,
-        env=os.environ | {"PYTHONPATH": paths, "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""},
+        env=os.environ | SETTINGS | {"PYTHONPATH": paths},
         capture_output=True,
         text=True,
         timeout=500,

@@ -53,8 +53,6 @@ def connected(address: str | None) -> Iterator[None]:
     """Within this, Ray runs on the cluster at `address`, or with none on one of its own."""
     on_loopback = address is None or _parse(address)[0] in _LOOPBACK
     settings = _ALWAYS | (_ON_LOOPBACK if on_loopback else {})
-    # At any lower level, Ray Data's every start brings a false alarm about restarting actors.
-    settings["RAY_BACKEND_LOG_LEVEL"] = os.getenv("RAY_BACKEND_LOG_LEVEL", "fatal")
     if address is None:  # the token keeps this machine's other users out, and is never stored
         settings |= _LOCAL | {"RAY_AUTH_TOKEN": os.getenv("RAY_AUTH_TOKEN") or secrets.token_hex()}
     with ExitStack() as stack:

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from textblend.models.language import LanguageNetwork
+from textblend.models.network import Network
 from textblend.training import team
 from textblend.training.objective import Objective
 
@@ -55,8 +57,9 @@ class Replicas:
         trainable = [weight.requires_grad for weight in self._objective.network.parameters()]
         if self._parallel is None or trainable != self._trainable:
             self._parallel, self._trainable = None, trainable  # which takes its hooks off
-            # Some weights never get a gradient, such as those of an encoder's pooler.
+            # A pretrained encoder can have weights that get no gradient, such as its pooler's.
+            is_ours = isinstance(self._objective.network, Network | LanguageNetwork)
             self._parallel = DistributedDataParallel(
-                _Loss(self._objective), find_unused_parameters=True
+                _Loss(self._objective), find_unused_parameters=not is_ours
             )
         return self._parallel

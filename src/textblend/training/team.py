@@ -40,7 +40,7 @@ def joined() -> Iterator[None]:
     except RuntimeError as error:
         if "gloo" not in str(error).lower():  # it has no error type of its own
             raise
-        raise TextBlendError(f"Lost touch with another training process: {error}") from None
+        raise TextBlendError("Another training process has stopped or is out of reach.") from error
     finally:
         _rank, _size = 0, 1
         distributed.destroy_process_group()
