@@ -20,7 +20,8 @@ LAYERS = [
         "config",
         "lm_config",
     ),
-    *("models", "training", "inference", "language", "blending", "comparison", "cli"),
+    *("models", "training", "inference", "language", "blending", "comparison"),
+    *("deploy", "fasttext", "datatrove", "cli"),
 ]
 HEAVY = {"torch", "transformers", "tokenizers", "sklearn", "scipy"}
 

@@ -89,33 +89,47 @@ class Tokeniser:
 
     def to_json(self) -> str:
         """The text of a standard tokenizer.json that gives the same ids."""
-        spec: dict[str, object] = {
-            "version": "1.0",
-            "truncation": None,
-            "padding": {
-                "strategy": "BatchLongest",
-                "direction": "Right",
-                "pad_to_multiple_of": None,
-                "pad_id": PAD_ID,
-                "pad_type_id": 0,
-                "pad_token": PAD,
-            },
-            "added_tokens": [],  # so that "[PAD]" in a text is ordinary text
-            "normalizer": {"type": "Sequence", "normalizers": folding_tables().normalisers},
-            "pre_tokenizer": {
-                "type": "Split",
-                "pattern": {"Regex": word_pattern(self.joiners)},
-                "behavior": "Removed",
-                "invert": True,
-            },
-            "post_processor": None,
-            "decoder": {"type": "WordPiece", "prefix": CONTINUATION, "cleanup": False},
-            "model": {
-                "type": "WordPiece",
-                "unk_token": UNK,
-                "continuing_subword_prefix": CONTINUATION,
-                "max_input_chars_per_word": MAX_WORD_LENGTH,
-                "vocab": self._ids,
-            },
-        }
-        return json.dumps(spec, ensure_ascii=False)
+        return _standard_json(self.vocabulary, word_pattern(self.joiners))
+
+
+def alphabet_json(vocabulary: Sequence[str]) -> str:
+    """The tokenizer.json of an `Alphabet`: a token a character, and one space between words."""
+    steps = [
+        {"type": "Replace", "pattern": {"Regex": spaces}, "content": content}
+        for spaces, content in ((" +", " "), ("^ | $", ""))
+    ]
+    return _standard_json(vocabulary, "[^ ]| ", steps)
+
+
+def _standard_json(vocabulary: Sequence[str], pattern: str, steps: Sequence[object] = ()) -> str:
+    """Folding, any further `steps`, and then WordPiece on each match of `pattern`."""
+    spec: dict[str, object] = {
+        "version": "1.0",
+        "truncation": None,
+        "padding": {
+            "strategy": "BatchLongest",
+            "direction": "Right",
+            "pad_to_multiple_of": None,
+            "pad_id": PAD_ID,
+            "pad_type_id": 0,
+            "pad_token": PAD,
+        },
+        "added_tokens": [],  # so that "[PAD]" in a text is ordinary text
+        "normalizer": {"type": "Sequence", "normalizers": [*folding_tables().normalisers, *steps]},
+        "pre_tokenizer": {
+            "type": "Split",
+            "pattern": {"Regex": pattern},
+            "behavior": "Removed",
+            "invert": True,
+        },
+        "post_processor": None,
+        "decoder": {"type": "WordPiece", "prefix": CONTINUATION, "cleanup": False},
+        "model": {
+            "type": "WordPiece",
+            "unk_token": UNK,
+            "continuing_subword_prefix": CONTINUATION,
+            "max_input_chars_per_word": MAX_WORD_LENGTH,
+            "vocab": {piece: index for index, piece in enumerate(vocabulary)},
+        },
+    }
+    return json.dumps(spec, ensure_ascii=False)

@@ -1,0 +1,67 @@
+"""Print the size of the default student's ONNX export, and how often it agrees with the model."""
+
+import tempfile
+from collections.abc import Sequence
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+import textblend
+from benchmarks.cells import MODEL_FILE, Cell
+from benchmarks.confidence import SETS, _train
+from benchmarks.options import make_parser, require_data
+from benchmarks.report import minutes, print_table
+from benchmarks.sets import TEST_FILE, TRAIN_FILE, read_rows
+from textblend import Model
+from textblend.deploy.export import GRAPH, TOKENISER, export_model
+from textblend.deploy.export_check import ExportRunner
+from textblend.units import parse_duration, show_size
+
+HEADER = ["Set", "Texts", "Same label, %", "Largest difference", "Model file", "Export"]
+_BATCH_TEXTS = 16
+
+
+def compare(model: Model, texts: Sequence[str]) -> list[str]:
+    """A row of the table, but for its name."""
+    texts = sorted(texts, key=len)
+    with tempfile.TemporaryDirectory() as name:
+        export_model(model, folder := Path(name))
+        n_bytes = sum(path.stat().st_size for path in folder.iterdir())
+        runner = ExportRunner(folder / GRAPH, folder / TOKENISER)
+    starts = range(0, len(texts), _BATCH_TEXTS)
+    found = np.vstack([runner.outputs(texts[start : start + _BATCH_TEXTS]) for start in starts])
+    expected = model.outputs(texts)
+    return [
+        f"{len(texts):,}",
+        f"{100 * np.mean(found.argmax(axis=1) == expected.argmax(axis=1)):.3f}",
+        f"{np.abs(found - expected).max():.0e}",
+        *map(show_size, (model.n_bytes, n_bytes)),
+    ]
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = make_parser("export", __doc__)
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
+    parser.add_argument("--time-budget", type=parse_duration, default="10m", help="for each set")
+    options = parser.parse_args(arguments)
+    require_data(options.data / s / file for s in options.sets for file in (TRAIN_FILE, TEST_FILE))
+    rows = []
+    for name in options.sets:
+        # The confidence benchmark's students, so that they are trained only once.
+        cell = Cell(options.work / name / f"confidence-{options.time_budget:g}s")
+        cell.fill(partial(_train, options, name))
+        texts = read_rows(options.data / name / TEST_FILE).texts
+        rows.append([name, *compare(textblend.load(cell.folder / MODEL_FILE), texts)])
+    print_table(
+        HEADER,
+        rows,
+        f"On the test split, with {minutes(options.time_budget)} to train. The difference is in any "
+        f"probability, and the export is all its files. ONNX Runtime {version('onnxruntime')}, "
+        f"tokenizers {version('tokenizers')}.",
+    )
+
+
+if __name__ == "__main__":
+    main()

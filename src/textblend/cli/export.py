@@ -1,0 +1,46 @@
+"""textblend export"""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import textblend
+from textblend.cli.answers import MinPrecision, Threshold, with_answers
+from textblend.cli.options import ModelPath
+from textblend.cli.output import notice
+from textblend.cli.paths import check_output
+from textblend.errors import ConfigError, TextBlendError
+from textblend.units import show_size
+
+_ONNX_EXTRA = ("onnx", "onnxruntime", "tokenizers")
+
+
+def export(
+    model_path: ModelPath,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write into.")
+    ],
+    min_precision: MinPrecision = None,
+    threshold: Threshold = None,
+) -> None:
+    """Write a model as ONNX, with its tokeniser and labels, for a browser or a phone."""
+    if missing := [name for name in _ONNX_EXTRA if find_spec(name) is None]:
+        raise TextBlendError(
+            f"Exporting needs {missing[0]}, which comes with the onnx extra. "
+            'In textblend\'s folder, run: pip install ".[onnx]"'
+        )
+
+    from textblend.deploy.export import FILES, export_model
+
+    if output.is_dir():
+        for name in FILES:
+            check_output(output / name, {"model": model_path})
+    elif output.exists():
+        raise ConfigError(f"{output} is not a folder. An export is several files.")
+    model = with_answers(textblend.load(model_path), min_precision, threshold)
+    difference = export_model(model, output)
+    size = sum((output / name).stat().st_size for name in FILES)
+    notice(f"Wrote {', '.join(FILES)} to {output}: {show_size(size)}.")
+    notice(f"On ONNX Runtime, its outputs were within {difference:.1g} of the model's.")

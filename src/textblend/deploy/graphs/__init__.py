@@ -1,0 +1,1 @@
+"""Each kind of model as an ONNX graph, built from the arrays of its file."""

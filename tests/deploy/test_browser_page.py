@@ -1,0 +1,115 @@
+"""examples/browser in headless Chromium, against Python's answers."""
+
+import os
+import random
+import shutil
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+from exporting import CHECKOUT, FRAGMENTS, TEXTS, network, student
+
+from textblend.deploy.export import export_model
+
+EXAMPLE = CHECKOUT / "examples" / "browser"
+LABELS = ["<img src=x>", "退款", "other"]
+SHORT_TEXTS = TEXTS[3:9]  # none is plain ASCII
+CLASSIFY = """async ([folder, texts]) => {
+    const classify = await (await import("./classifier.js")).loadClassifier(folder);
+    const results = [];
+    for (const text of texts) results.push(await classify(text));
+    return results;
+}"""
+MODELS = {
+    "single": lambda: abstaining_on_half(student(labels=[10, 2, 1])),
+    "multi": lambda: student("multi", thresholds=[0.5, 0.3, 0.6]),
+    "score": lambda: student("score"),
+    "bilstm": lambda: network("bilstm"),
+    "on-lstm": lambda: network("on-lstm", direction="backward"),
+    "vdcnn": lambda: network("vdcnn"),
+}
+
+
+def abstaining_on_half(model):
+    return model.abstaining(threshold=np.median(model.predict_proba(SHORT_TEXTS).max(axis=1)))
+
+
+class QuietHandler(SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    if not (shutil.which("chromium") and (EXAMPLE / "node_modules").is_dir()):
+        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        stop("needs chromium, and `npm ci` in examples/browser")
+    folder = tmp_path_factory.mktemp("site")
+    for name in ("index.html", "page.js", "classifier.js", "node_modules"):
+        (folder / name).symlink_to(EXAMPLE / name)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def page(site):
+    """The page, opened before there is a model. It may ask nothing of any other site."""
+    from playwright.sync_api import sync_playwright
+
+    handler, requests = partial(QuietHandler, directory=site), []
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server, sync_playwright() as driver:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}/"
+        browser = driver.chromium.launch(
+            executable_path=shutil.which("chromium"),
+            args=["--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+        )
+        page = browser.new_page(viewport={"width": 360, "height": 640})
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(address)
+        yield page
+        browser.close()
+        server.shutdown()
+    assert all(url.startswith(address) for url in requests)
+
+
+def wait_for_answer(page, answer):
+    from playwright.sync_api import expect
+
+    expect(page.locator("#answer")).to_contain_text(answer, timeout=60_000)
+
+
+def test_it_asks_for_a_model_and_then_classifies_as_one_types(page, site):
+    wait_for_answer(page, "textblend export MODEL")
+    model = abstaining_on_half(student(labels=LABELS))
+    export_model(model, site / "model")
+    page.reload()
+    wait_for_answer(page, "Type a text.")
+    by_answer = {model.predict(text): text for text in SHORT_TEXTS}
+    assert None in by_answer and len(by_answer) > 1
+    for label, text in by_answer.items():
+        page.fill("#text", "")
+        wait_for_answer(page, "Type a text.")
+        page.locator("#text").press_sequentially(text)
+        wait_for_answer(page, label or "No label")
+        names, values = zip(*model.abstaining().predict_top(text, 3), strict=True)
+        assert page.locator("li bdi").all_text_contents() == list(names)
+        shown = page.locator("progress").evaluate_all("bars => bars.map(bar => bar.value)")
+        assert shown == pytest.approx(values, abs=1e-5)
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_the_browser_gives_pythons_answers(kind, page, site):
+    model, rng = MODELS[kind](), random.Random(0)
+    texts = [*TEXTS, *("".join(rng.choices(FRAGMENTS, k=rng.randrange(30))) for _ in range(40))]
+    export_model(model, site / kind)
+    results = page.evaluate(CLASSIFY, [kind, texts])
+    values = [{row["label"]: row["value"] for row in result["ranked"]} for result in results]
+    found = [[row[label] for label in model.labels] for row in values]
+    np.testing.assert_allclose(found, model.outputs(texts), atol=2e-5)
+    if model.task != "score":
+        given = [[row["label"] for row in result["given"]] for result in results]
+        k = 1 if model.task == "single" else len(model.labels)
+        assert given == [[label for label, _ in row] for row in model.predict_top(texts, k)]

@@ -1,0 +1,87 @@
+"""The C core, cross-compiled for 64-bit Arm and emulated, against the NumPy reference."""
+
+import os
+import shutil
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from students import TEXTS, make_model, random_weights
+from test_kernels import SHAPES, awkward_texts
+
+from textblend.runtime.kernels import make_predictor, tokeniser_arrays
+from textblend.runtime.metadata import TASKS
+
+HERE = Path(__file__).parent
+CORE = HERE.parents[1] / "src/textblend/runtime/core"
+COMPILER, EMULATOR = "aarch64-linux-gnu-gcc", "qemu-aarch64"
+
+
+@pytest.fixture(scope="module")
+def driver(tmp_path_factory):
+    if not (shutil.which(COMPILER) and shutil.which(EMULATOR)):
+        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        stop(f"needs {COMPILER} and {EMULATOR}")
+    program = tmp_path_factory.mktemp("aarch64") / "driver"
+    sources = [HERE / "core_driver.c", *(c for c in CORE.glob("*.c") if c.name != "binding.c")]
+    flags = ["-std=c11", "-O3", "-static", "-Wall", "-Wextra", "-Werror"]
+    subprocess.run([COMPILER, *flags, "-I", CORE, *sources, "-lm", "-o", program], check=True)
+    return program
+
+
+def assert_matches_numpy(driver, model, texts, folder):
+    tokeniser, tables = model._student.tokeniser, model._tables
+    encoded = [text.encode(errors="surrogatepass") for text in texts]
+    names = ("rows", "block_widths", "biases", "ngram_rows", "head", "head_bias")
+    arrays = {
+        **{name: getattr(tables, name) for name in names},
+        **dict(
+            zip(("pieces", "characters", "expansions"), tokeniser_arrays(tokeniser), strict=True)
+        ),
+        "texts": b"".join(encoded),
+        "lengths": np.uint32(list(map(len, encoded))),
+    }
+    for name, array in arrays.items():
+        (folder / name).write_bytes(array)
+    orders = sum(1 << (order - 1) for order in tables.ngram_orders)
+    settings = map(str, (tables.ngram_dim, tables.ngram_bits, orders, TASKS.index(model.task)))
+    written = subprocess.check_output([EMULATOR, driver, *settings], cwd=folder)
+    found = np.frombuffer(written, [("n_tokens", "<u8"), ("outputs", "<f4", (len(model.labels),))])
+
+    expected = np.empty((len(texts), len(model.labels)), np.float32)
+    make_predictor(tokeniser, tables, model.task, "numpy").fill(texts, expected)
+    assert found["n_tokens"].tolist() == [len(tokeniser.encode(text)) for text in texts]
+    np.testing.assert_allclose(
+        found["outputs"], expected, 1e-4, 1e-5 if model.task == "score" else 1e-7
+    )
+
+
+@pytest.mark.parametrize(
+    ("task", "shape"),
+    [*(("single", shape) for shape in SHAPES), ("multi", {}), ("score", {"n_labels": 1})],
+    ids=str,
+)
+def test_every_shape_and_task(driver, task, shape, tmp_path):
+    model = make_model(random_weights(**shape), task=task)
+    assert_matches_numpy(driver, model, TEXTS + awkward_texts(20), tmp_path)
+
+
+def test_awkward_texts_at_every_offset(driver, tmp_path):
+    texts = [*awkward_texts(300), "a" + "\u0301\u0323\u0345" * 2000]
+    texts += [" " * n + "Refund" + end for n in range(330) for end in ("", "é")]
+    assert_matches_numpy(driver, make_model(random_weights(widths=(2,))), texts, tmp_path)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_largest_values_do_not_overflow(driver, sign, tmp_path):
+    weights = random_weights(widths=(8,), dim=1)
+    weights = replace(
+        weights,
+        embeddings=np.ones_like(weights.embeddings),
+        filters=[np.full_like(weights.filters[0], sign * 0.127)],
+        biases=[np.full_like(weights.biases[0], sign * 1.024)],
+        ngram_table=np.full_like(weights.ngram_table, sign * 0.01),
+    )
+    assert_matches_numpy(driver, make_model(weights), ["!" * 5000 + " refund" * 5000], tmp_path)
