@@ -15,10 +15,12 @@ from textblend.cli.compare import compare
 from textblend.cli.ensemble import ensemble
 from textblend.cli.evaluate import evaluate
 from textblend.cli.explain import explain
+from textblend.cli.export import export
 from textblend.cli.info import info
 from textblend.cli.inspect import inspect
 from textblend.cli.output import notice
 from textblend.cli.predict import predict
+from textblend.cli.serve import serve
 from textblend.cli.train import train
 from textblend.errors import TextBlendError
 
@@ -77,7 +79,7 @@ def _drop_unwritable_output() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-for _command in (train, predict, evaluate, explain, compare, ensemble, inspect, info):
+for _command in (train, predict, evaluate, explain, compare, ensemble, export, serve, inspect, info):
     app.command()(_reporting_errors(_command))
 
 _lm = typer.Typer(no_args_is_help=True, help="Pretrain and use language models, which can teach.")

@@ -1,0 +1,56 @@
+"""The peers of `textblend serve`: python -m benchmarks.peers.served [FASTTEXT_MODEL]
+
+Both have uvicorn's quickest parser and loop and no access log. They predict on the event loop, and
+have no limits and no metrics. With no model, the route only checks the body and gives a constant.
+"""
+
+import socket
+import sys
+from collections.abc import Callable
+
+import uvicorn
+from fastapi import FastAPI
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+
+from benchmarks.peers.ngram_vectors import tokenise
+
+Predict = Callable[[list[str]], list[tuple[float, str]]]
+
+
+class Texts(BaseModel):
+    texts: list[str]
+
+
+def _fasttext(path: str) -> Predict:
+    import fasttext
+
+    predict = fasttext.load_model(path).f.predict  # the binding: its wrapper is slower
+    return lambda texts: [predict(f"{line}\n", 1, 0.0, "strict")[0] for line in tokenise(texts)]
+
+
+def main(arguments: list[str]) -> None:
+    predict: Predict = _fasttext(*arguments) if arguments else lambda texts: [(1, "")] * len(texts)
+    app = FastAPI()
+
+    @app.post("/predict")
+    async def answer(body: Texts) -> JSONResponse:
+        rows = [{"label": label, "confidence": value} for value, label in predict(body.texts)]
+        return JSONResponse({"predictions": rows})
+
+    config = uvicorn.Config(
+        app,
+        http="httptools",
+        loop="uvloop",
+        proxy_headers=False,
+        server_header=False,
+        access_log=False,
+        log_level="error",
+    )
+    listener = socket.create_server(("127.0.0.1", 0))
+    print(f"Serving at http://127.0.0.1:{listener.getsockname()[1]}", file=sys.stderr, flush=True)
+    uvicorn.Server(config).run([listener])
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,1 @@
+"""A model behind HTTP. Only `settings` imports without the serve extra."""

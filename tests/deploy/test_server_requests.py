@@ -1,0 +1,217 @@
+"""What the server refuses, counts and keeps doing while it is busy."""
+
+import json
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from prometheus_client.parser import text_string_to_metric_families
+from serving import JSON, PATIENCE, finish, serving, toy_model
+
+from textblend.data.writers.answers import Answers
+from textblend.deploy.server.bodies import StringCounter
+from textblend.inference.ensemble import ensemble_model
+
+CHUNKED = "Transfer-Encoding: chunked"
+
+
+@pytest.fixture(scope="module")
+def client():
+    with serving(max_body=20_000, max_batch=3, max_explained=50) as client:
+        yield client
+
+
+def chunks(*pieces):
+    return b"".join(b"%x\r\n%s\r\n" % (len(piece), piece) for piece in pieces)
+
+
+def metrics(client):
+    return {
+        (sample.name, *sample.labels.values()): sample.value
+        for family in text_string_to_metric_families(client.ask("GET", "/metrics")[1])
+        for sample in family.samples
+    }
+
+
+def wait_for(client, key, value):
+    deadline = time.monotonic() + PATIENCE
+    while metrics(client).get(key) != value:
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "status", "words"),
+    [
+        ("/predict", b"", 400, "not JSON"),
+        ("/predict", b'{"texts": ["a"', 400, "column 15"),
+        ("/predict", b'{"texts": ["caf\xe9"]}', 400, "not UTF-8, at byte 15"),
+        ("/predict", b"[" * 19_000, 400, "nested too deeply"),
+        ("/predict", b"9" * 5000, 400, "number that is too long"),
+        ("/predict", b'["a"]', 422, "must be an object"),
+        ("/predict", b'{"text": "a"}', 422, "texts: Field required. text: Extra"),
+        ("/predict", b'{"texts": "a"}', 422, "texts: Input should be a valid list"),
+        ("/predict", b'{"texts": ["a", null]}', 422, "texts[1]: Input should be a valid string"),
+        ("/predict", b'{"texts": [NaN]}', 422, "texts[0]"),
+        ("/predict", b'{"texts": [], "\\ud800": 1}', 422, "A key"),
+        ("/predict", b'{"texts": [], "%s": 1}' % (b"k" * 9000), 422, "kkk: Extra"),
+        ("/predict", b'{"texts": ["a", "b", "c", "d"]}', 413, "at most 3 texts"),
+        ("/explain", b'{"texts": ["a", "b", "c", "d"]}', 413, "at most 3 texts"),
+        ("/explain", b'{"texts": ["%s", "b"]}' % (b"a" * 50), 413, "50 characters in all"),
+        ("/explain", b'{"texts": [], "top": 0}', 422, "top: Input should be greater"),
+        ("/explain", b'{"texts": [], "label": true}', 422, "label: Input should be"),
+        ("/explain", b'{"texts": [], "label": "\\ud800"}', 404, "It has 'other', 'billing'"),
+        ("/health", b"{}", 405, "only GET"),
+        ("/classify", b"{}", 404, "POST to /predict"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_bad_request_is_told_what_is_wrong(client, path, body, status, words):
+    found, answer = client.ask("POST", path, body)
+    assert found == status and words in answer["detail"] and len(answer["detail"]) < 300
+
+
+def test_only_plain_json_is_read(client):
+    body = '\ufeff{"texts": []}'.encode()
+    for headers in ({}, {"Content-Type": "text/plain"}, JSON | {"Content-Encoding": "gzip"}):
+        assert client.ask("POST", "/predict", body, headers)[0] == 415
+    headers = {"Content-Type": "Application/JSON; charset=utf-8"}
+    headers |= {"Connection": "Upgrade", "Upgrade": "h2c"}  # as Java's client sends
+    assert client.ask("POST", "/predict", body, headers) == (200, {"predictions": []})
+
+
+def test_a_request_at_the_limits_is_answered(client):
+    fields = {"texts": ['"a", "b\\', '\\"' * 10, ""], "label": "other", "top": 1.0}
+    body = json.dumps(fields).encode().ljust(20_000)
+    for sent in (body, iter([body[:15], body[15:]])):
+        status, answer = client.ask("POST", "/explain", sent)
+        assert status == 200 and [row["text"] for row in answer["explanations"]] == fields["texts"]
+    assert client.ask("POST", "/explain", iter([body, b" "]))[0] == 413
+
+
+@pytest.mark.parametrize(
+    ("header", "start", "flag"),
+    [
+        ("Content-Length: 20001", b"", "--max-body"),
+        (CHUNKED, chunks(b'{"texts": ["', *[b"a" * 1000] * 20), "--max-body"),
+        ("Content-Length: 9000", b'{"texts": [' + b'"a", ' * 7, "--max-batch"),
+        (CHUNKED, chunks(b'{"texts": [', *[b'"a", '] * 7), "--max-batch"),
+    ],
+    ids=["size", "chunked size", "batch", "chunked batch"],
+)
+def test_limits_refuse_a_body_that_has_not_ended(client, header, start, flag):
+    status, answer = finish(client.begin(header, body=start))
+    assert status == 413 and flag in answer["detail"]
+
+
+def test_a_client_that_sends_everything_first_still_gets_its_refusal(client):
+    assert client.post("/predict", texts=["a" * 10_000_000])[0] == 413
+
+
+def test_headers_that_do_not_end_are_refused(client):
+    connection = client.connect()
+    connection.sendall(b"GET /health HTTP/1.1\r\nLong: ".ljust(65_537, b"a"))
+    assert finish(connection)[0] == 400
+
+
+@settings(max_examples=100, derandomize=True, database=None, deadline=None)
+@given(st.lists(st.text('"\\a,é')), st.lists(st.integers(0, 60)))
+def test_strings_are_counted_wherever_the_body_is_cut(texts, cuts):
+    body, counter = json.dumps(texts, ensure_ascii=False).encode(), StringCounter()
+    counts = [counter.add(body[start:end]) for start, end in pairwise([0, *sorted(cuts), None])]
+    assert max(counts) == counts[-1] == len(texts)
+
+
+def test_the_token_guards_the_model_and_the_metrics():
+    guarded = [("POST", "/predict"), ("POST", "/explain"), ("GET", "/metrics")]
+    with serving(token="s3cret") as client:
+        for sent in (
+            "",
+            "Bearer",
+            "Bearer s3cre",
+            "Bearer s3crét",
+            "Basic s3cret",
+            "bearer s3cret",
+        ):
+            headers = JSON | {"Authorization": sent}
+            found = {client.ask(*route, '{"texts": []}', headers)[0] for route in guarded}
+            assert found == {200 if sent == "bearer s3cret" else 401}
+        assert finish(client.begin("Content-Length: 100"))[0] == 401
+        for path in ("/", "/docs", "/openapi.json", "/health"):
+            status, answer = client.ask("GET", path)
+            assert status == 200 and "billing" not in str(answer) and "s3cret" not in str(answer)
+
+
+def test_metrics_count_requests_under_a_few_names():
+    with serving(toy_model().abstaining(threshold=0.9)) as client:
+        client.post("/predict", texts=["card", "hello", "parcel"])
+        client.post("/predict", texts=1)
+        client.post("/explain", texts=["card"])
+        for n in range(3):
+            client.ask(f"VERB{n}", f"/path{n}?query={n}")
+            client.ask("GET", f"/static-offline-docs/{n}")
+        found = metrics(client)
+    requests = {key[1:]: n for key, n in found.items() if key[0] == "textblend_requests_total"}
+    assert requests == {
+        ("/predict", "200"): 1,
+        ("/predict", "422"): 1,
+        ("/explain", "200"): 1,
+        ("other", "404"): 3,
+        ("/static-offline-docs", "404"): 3,
+    }
+    assert found["textblend_request_seconds_count", "/predict"] == 2
+    assert found["textblend_texts_total", "/predict"] == 3
+    assert found["textblend_unlabelled_texts_total",] == 1
+
+
+def test_a_stalled_body_gives_up_its_place():
+    with serving(max_open=1, body_seconds=0.2) as client:
+        assert finish(client.admitted(100))[0] == 408
+        assert client.post("/predict", texts=[])[0] == 200
+
+
+@pytest.mark.parametrize("is_student", [True, False])
+def test_a_busy_model_leaves_health_checks_alone_and_sheds_load(is_student, monkeypatch):
+    model = toy_model() if is_student else ensemble_model([toy_model()] * 2, [0.5, 0.5])
+    text = "card " * (3000 if is_student else 1)
+    gate, columns, seen = threading.Event(), Answers.columns, []
+
+    def slow(self, texts):
+        seen.append(texts)
+        assert gate.wait(PATIENCE)
+        return columns(self, texts)
+
+    monkeypatch.setattr(Answers, "columns", slow)
+    with serving(model, max_open=3) as client, ThreadPoolExecutor() as pool:
+        try:
+            waiting = [pool.submit(client.post, "/predict", texts=[text]) for _ in range(2)]
+            wait_for(client, ("textblend_open_requests",), 2)
+            body = json.dumps({"texts": [text]}).encode()
+            with client.admitted(len(body)) as leaving:
+                leaving.sendall(body)
+                assert client.post("/predict", texts=[text])[0] == 503
+            assert client.ask("GET", "/health") == (200, {"status": "ok"})
+            assert not any(future.done() for future in waiting)
+        finally:
+            gate.set()
+        assert {future.result()[1]["predictions"][0]["label"] for future in waiting} == {"billing"}
+        wait_for(client, ("textblend_requests_total", "/predict", "499"), 1)
+        assert len(seen) == 2
+
+
+def test_a_model_that_cannot_explain_says_so():
+    with serving(ensemble_model([toy_model()] * 2, [0.5, 0.5])) as client:
+        status, answer = client.post("/explain", texts=["card"])
+        assert status == 404 and "architecture is ensemble" in answer["detail"]
+        assert "/explain" not in client.ask("GET", "/openapi.json")[1]["paths"]
+
+
+def test_a_failure_is_counted_and_keeps_its_cause_private(client, monkeypatch):
+    monkeypatch.setattr(Answers, "columns", lambda *_: 1 / 0)
+    status, answer = client.post("/predict", texts=["card"])
+    assert (status, answer) == (500, {"detail": "The server failed. Its log says why."})
+    assert metrics(client)["textblend_requests_total", "/predict", "500"] == 1
