@@ -20,7 +20,8 @@ LAYERS = [
         "config",
         "lm_config",
     ),
-    *("models", "training", "inference", "language", "blending", "comparison", "report", "cli"),
+    *("models", "training", "inference", "language", "blending", "comparison"),
+    *("report", "deploy", "fasttext", "datatrove", "cli"),
 ]
 HEAVY = {"torch", "transformers", "tokenizers", "sklearn", "scipy"}
 
