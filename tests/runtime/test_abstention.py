@@ -46,6 +46,13 @@ def test_the_promised_precision_holds_in_95_runs_of_100_and_is_not_timid():
     assert 0.86 < np.median(thresholds) < 0.91
 
 
+@pytest.mark.parametrize("n_sure", [500, 2000])
+def test_a_precision_that_only_the_surest_few_answers_reach_is_found(n_sure):
+    ranks = np.arange(25_000)
+    cuts = _cuts(1 - ranks / 50_000, (ranks < n_sure) | (ranks % 2 == 0))
+    assert for_precision(cuts, 0.98).coverage == pytest.approx(n_sure / 25_000, abs=1e-3)
+
+
 def test_a_precision_that_cannot_be_shown_says_why_and_what_can():
     few = _cuts(np.linspace(0.5, 1, 40), np.ones(40, bool))
     assert for_precision(few, 0.98).threshold == NEVER

@@ -12,7 +12,8 @@ from textblend.errors import ConfigError
 
 NEVER = 2.0  # a threshold that no probability reaches
 RISK = 0.05  # of choosing a threshold whose true precision is below the wanted one
-_N_STARTS = 5
+_STARTS = (0, 10, 30, 60, 90)  # per cent of the way down the cuts
+_RISK_A_START = RISK / len(_STARTS)
 
 Cut = Sequence[Any]  # a threshold, the validation answers that reach it, and the wrong among them
 
@@ -41,8 +42,8 @@ def for_precision(cuts: Sequence[Cut], precision: float) -> Abstention:
     the risk, so trying many cuts does not add to it.
     """
     best = -1
-    for start in range(_N_STARTS):
-        place = len(cuts) * (2 * start + 1) // (2 * _N_STARTS)
+    for start in _STARTS:
+        place = len(cuts) * start // 100
         while place < len(cuts) and _is_shown(cuts[place], precision):
             best, place = max(best, place), place + 1
     if best < 0:
@@ -53,7 +54,7 @@ def for_precision(cuts: Sequence[Cut], precision: float) -> Abstention:
 def why_unsupported(cuts: Sequence[Cut], precision: float) -> str:
     """For a `precision` that `for_precision` found no threshold for."""
     n_answers = cuts[-1][1] if cuts else 0
-    n_needed = math.ceil(math.log(RISK / _N_STARTS) / math.log(precision) / (1 - 0.5 / _N_STARTS))
+    n_needed = math.ceil(math.log(_RISK_A_START) / math.log(precision) * 100 / _STARTS[-1])
     if n_answers < n_needed:
         reason = (
             f"Validation is too small to show a precision of {precision:g}: it has {n_answers:,} "
@@ -79,4 +80,4 @@ def _is_shown(cut: Cut, precision: float) -> bool:
     counts = np.arange(n_wrong)
     ratios = np.log((n - counts) / (counts + 1)) + math.log((1 - precision) / precision)
     log_chances = n * math.log(precision) + np.append(0.0, ratios.cumsum())
-    return bool(np.logaddexp.reduce(log_chances) <= math.log(RISK / _N_STARTS))
+    return bool(np.logaddexp.reduce(log_chances) <= math.log(_RISK_A_START))
