@@ -63,9 +63,7 @@ def train_with_fastai_2(folder, sizes, extra_words):
     data = text.DataLoaders(loader, loader, path=folder)
     data.vocab = vocabulary
     config = text.awd_lstm_lm_config | sizes
-    learner = text.language_model_learner(
-        data, text.AWD_LSTM, config, pretrained=False
-    )
+    learner = text.language_model_learner(data, text.AWD_LSTM, config, pretrained=False)
     learner.fit_one_cycle(3, 0.1 if sizes["n_hid"] < 100 else 0.003)
     (folder / "itos.pkl").write_bytes(pickle.dumps(vocabulary))
     return learner, tokens, [row.tolist() for row in ids]

@@ -1,3 +1,5 @@
+import random
+
 import numpy as np
 import pytest
 import torch
@@ -7,7 +9,9 @@ from textblend.architectures import ARCHITECTURES
 from textblend.blending.mix import fit_mix
 from textblend.blending.networks import inputs_for, new_network
 from textblend.blending.ngrams import fit_ngrams
+from textblend.blending.nonsense import nonsense
 from textblend.blending.results import finish_student
+from textblend.training.inputs import tokenise
 
 
 def fitted(n_labels, n_rows=None):
@@ -42,6 +46,19 @@ def test_the_linear_model_serves_other_tasks(task, rows):
     with toy.stage() as stage:
         ngrams, _ = fit_ngrams(corpus, stage, None)
     assert with_a_blind_network(corpus, ngrams)[corpus.task.metric] > 0.9
+
+
+def test_nonsense_moves_the_linear_model_less_once_it_has_seen_some():
+    cues = {"rare": ["? ! ?", ". , ."], "other": ["invoice"], "third": ["parcel"]}
+    corpus = toy.corpus(toy.examples(300, cues=cues), toy.examples(100, 1, cues))
+    tokens = tokenise(corpus.tokeniser, nonsense(20_000, corpus.train.texts, random.Random(7)))
+    spreads = []
+    for with_nonsense in (False, True):
+        with toy.stage() as stage:
+            ngrams, _ = fit_ngrams(corpus, stage, None, with_nonsense=with_nonsense)
+        assert corpus.score(ngrams.logits(corpus.valid.tokens)) >= 0.95
+        spreads.append(np.quantile(np.ptp(ngrams.logits(tokens), axis=1), 0.95))
+    assert spreads[1] < 0.6 * spreads[0]
 
 
 def test_too_many_labels_get_no_table():

@@ -5,6 +5,7 @@ On long texts such a model rivals a small transformer and makes other mistakes (
 having to learn it.
 """
 
+import random
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,11 +18,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC, LinearSVR
 
 from textblend.blending.corpus import Corpus, Split
+from textblend.blending.nonsense import nonsense
 from textblend.blending.tasks import Floats
 from textblend.runtime.ngrams import ngram_buckets
 from textblend.training.checkpoints import State
 from textblend.training.clock import Stage
-from textblend.training.inputs import Tokens
+from textblend.training.inputs import Tokens, tokenise
 
 _ORDERS = (1, 2, 3)
 _MAX_COLUMNS = 16  # the runtime's limit, which serves up to 17 labels that exclude each other
@@ -32,6 +34,7 @@ _MAX_TOKENS = 15_000_000  # bounds memory, whatever the budget
 _PROBE_TOKENS = 200_000
 _CHUNK_TEXTS = 10_000
 _COST, _SCORE_COST = 1.0, 0.3
+_NONSENSE_TIMES = 5  # what a network gets: an n-gram learns only from the texts that have it
 
 
 @dataclass(frozen=True)
@@ -51,12 +54,17 @@ class NgramModel:
 
 
 def fit_ngrams(
-    corpus: Corpus, stage: Stage, n_rows: int | None, max_bits: int | None = None
+    corpus: Corpus,
+    stage: Stage,
+    n_rows: int | None,
+    max_bits: int | None = None,
+    *,
+    with_nonsense: bool = False,
 ) -> tuple[NgramModel | None, int]:
     """The model of the first `n_rows` training rows, or of as many as fit the stage."""
     if n_rows == 0 or _n_columns(corpus) > _MAX_COLUMNS:
         return None, 0
-    fit = partial(_fit, corpus, max_bits or _MAX_BUCKET_BITS)
+    fit = partial(_fit, corpus, max_bits or _MAX_BUCKET_BITS, with_nonsense)
 
     def compute() -> State:
         model, n_fitted = (fit(n_rows), n_rows) if n_rows else _fit_in_time(fit, corpus, stage)
@@ -111,8 +119,11 @@ def _features(tokens: Tokens, bits: int, orders: tuple[int, ...] = _ORDERS) -> s
     return features
 
 
-def _fit(corpus: Corpus, max_bits: int, n_rows: int) -> NgramModel:
-    """One SVM per output, on features scaled by their naive Bayes log-count ratios."""
+def _fit(corpus: Corpus, max_bits: int, with_nonsense: bool, n_rows: int) -> NgramModel:
+    """One SVM per output, on features scaled by their naive Bayes log-count ratios.
+
+    Each nonsense text comes twice, inside and outside the label, weighted by the label's chance.
+    """
     split, task, n_classes = corpus.train.first(n_rows), corpus.task.name, corpus.n_classes
     bits, n_columns = _shape(corpus, len(split.tokens.ids), max_bits)
     features = _features(split.tokens, bits)
@@ -124,6 +135,12 @@ def _fit(corpus: Corpus, max_bits: int, n_rows: int) -> NgramModel:
     else:
         is_inside = targets >= (0 if task == "score" else 0.5)
 
+    texts = nonsense(_NONSENSE_TIMES * len(split), split.texts, random.Random(0))
+    texts = texts if with_nonsense and task != "score" else []
+    meaningless = _features(tokenise(corpus.tokeniser, texts), bits)
+    stacked = sparse.vstack([features, meaningless, meaningless], format="csr")
+    chances = corpus.task.activate(corpus.neutral_logits()[None])[0].tolist()
+
     weights = np.zeros((2**bits, n_classes), dtype=np.float32)
     bias = np.full(n_classes, -1.0, dtype=np.float32)
     for label, is_label in enumerate(is_inside.T):
@@ -133,7 +150,7 @@ def _fit(corpus: Corpus, max_bits: int, n_rows: int) -> NgramModel:
             inside = np.bincount(features[is_label].indices, minlength=2**bits) + 1.0
             outside = everywhere - inside + 2.0
             ratios = np.abs(np.log(inside / inside.sum() * outside.sum() / outside))
-            scaled = features.copy()
+            scaled = stacked.copy()
             scaled.data *= ratios[scaled.indices]
             rough = {"dual": True, "tol": 0.1, "max_iter": 30, "random_state": 0}
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
@@ -141,7 +158,10 @@ def _fit(corpus: Corpus, max_bits: int, n_rows: int) -> NgramModel:
                     svm = LinearSVR(C=_SCORE_COST, loss="squared_epsilon_insensitive", **rough)
                     svm.fit(scaled, targets[:, 0], row_weights)
                 else:
-                    svm = LinearSVC(C=_COST, **rough).fit(scaled, is_label, row_weights)
+                    sides = np.repeat([True, False], len(texts))
+                    shares = np.where(sides, chances[label], 1 - chances[label])
+                    svm = LinearSVC(C=_COST, **rough)
+                    svm.fit(scaled, np.append(is_label, sides), np.append(row_weights, shares))
             weights[:, label], bias[label] = svm.coef_.ravel() * ratios, svm.intercept_[0]
 
     head = np.eye(n_classes, n_columns, dtype=np.float32)

@@ -78,8 +78,10 @@ class Students:
             share = _NGRAM_SHARE_IN_SEARCH if plan.has_limits else share
             name = "Fitting n-grams" + (" again" if self._ngrams else "")
             with run.clock.stage(name, share, key=str(key)) as stage:
-                n_rows = run.plan.ngram_rows
-                self._ngrams[key], n_rows = fit_ngrams(self._corpus(plan), stage, n_rows, key[1])
+                corpus, n_rows = self._corpus(plan), run.plan.ngram_rows
+                self._ngrams[key], n_rows = fit_ngrams(
+                    corpus, stage, n_rows, plan.ngram_bits, with_nonsense=plan.augment
+                )
             run.decide(ngram_rows=n_rows)
         return self._ngrams[key]
 
