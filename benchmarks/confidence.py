@@ -4,16 +4,16 @@ import argparse
 import random
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 import textblend
-from benchmarks.cells import MODEL_FILE, Cell, Result
-from benchmarks.commands import measure
+from benchmarks import sets
+from benchmarks.accuracy import train_textblend
+from benchmarks.cells import MODEL_FILE, Result, textblend_cell
 from benchmarks.options import make_parser, require_data
 from benchmarks.report import MISSING, minutes, percent, print_table
-from benchmarks.sets import TEST_FILE, TRAIN_FILE, Rows, read_rows
+from benchmarks.sets import TEST_FILE, TRAIN_FILE, BenchmarkSet, Rows, read_rows
 from textblend import Model
 from textblend.errors import ConfigError
 from textblend.evaluation.metrics import evaluate
@@ -67,9 +67,13 @@ def _abstention(model: Model, test: Rows, precision: float) -> str:
     return f"{percent(figures['precision'])} on {percent(figures['coverage'])}"
 
 
-def _train(options: argparse.Namespace, name: str, folder: Path) -> Result:
-    arguments = ["-o", folder / MODEL_FILE, "--time-budget", f"{options.time_budget}s"]
-    return measure("train", options.data / name / TRAIN_FILE, *arguments, folder=folder)
+def _trained(options: argparse.Namespace, name: str) -> tuple[Model, Result]:
+    """The cell that the accuracy benchmark has for the same budget."""
+    budget = options.time_budget
+    entry = sets.SETS.get(name, BenchmarkSet(name=name, budget_seconds=budget))
+    cell = textblend_cell(options.work, name, budget, 0)
+    result = cell.fill(partial(train_textblend, options.data, entry, budget, 0))
+    return textblend.load(cell.folder / MODEL_FILE), result
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -80,12 +84,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     require_data(options.data / s / file for s in options.sets for file in (TRAIN_FILE, TEST_FILE))
     calibration, abstention, explanation, machines = [], [], [], set()
     for name in options.sets:
-        cell = Cell(options.work / name / f"confidence-{options.time_budget:g}s")
-        machines.add(cell.fill(partial(_train, options, name))["hardware"])
-        model, test = (
-            textblend.load(cell.folder / MODEL_FILE),
-            read_rows(options.data / name / TEST_FILE),
-        )
+        (model, result), test = _trained(options, name), read_rows(options.data / name / TEST_FILE)
+        machines.add(result["hardware"])
         figures, (empty, *others) = (
             _figures(model, test),
             model.predict_proba(["", *NONSENSE]).max(1),
