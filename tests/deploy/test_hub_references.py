@@ -125,13 +125,28 @@ def test_a_missing_client_is_named(hub, monkeypatch):
         textblend.load("hf://acme/support@v2/tickets.tblend")
 
 
-def test_commands_take_a_reference(hub):
-    def run(*arguments):
-        return CliRunner().invoke(app, arguments, catch_exceptions=False)
+def run(line):
+    return CliRunner().invoke(app, line.split(), catch_exceptions=False)
 
+
+def test_commands_take_a_reference(hub):
     reference = "hf://acme/support/en/small.tblend"
-    assert json.loads(run("predict", reference, "--text", "card").stdout)["label"] == "billing"
-    assert json.loads(run("info", reference, "--json").stdout)["task"] == "single"
-    failed = run("info", "hf://acme/support/m.tblend")
+    assert json.loads(run(f"predict {reference} --text card").stdout)["label"] == "billing"
+    assert json.loads(run(f"info {reference} --json").stdout)["task"] == "single"
+    assert run(f"ensemble {reference} tickets.tblend -o both.tblend").exit_code == 0
+    assert textblend.load("both.tblend").predict("card") == "billing"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "info {}",
+        "ensemble tickets.tblend {} -o out.tblend",
+        "train rows.csv --from {} -o out.tblend",
+        "evaluate tickets.tblend rows.csv --report out.html --against {}",
+    ],
+)
+def test_a_command_asks_the_hub_and_reports_its_answer(hub, line):
+    failed = run(line.format("hf://acme/support/m.tblend"))
     assert (failed.exit_code, failed.stdout) == (1, "")
     assert "Error: Cannot load hf://acme/support/m.tblend: the repository has no" in failed.stderr

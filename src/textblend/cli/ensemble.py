@@ -19,6 +19,7 @@ from textblend.cli.options import (
     Soft,
     TextColumn,
     WeightColumn,
+    model_file,
 )
 from textblend.cli.output import counted, notice, report_reading, stdout
 from textblend.cli.paths import check_output
@@ -42,7 +43,9 @@ def ensemble(
     model_paths: Annotated[
         list[Path],
         typer.Argument(
-            metavar="MODEL...", help="Two or more models with the same task and labels."
+            metavar="MODEL...",
+            parser=model_file,
+            help="Two or more models with the same task and labels.",
         ),
     ],
     output: Annotated[

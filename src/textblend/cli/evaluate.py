@@ -20,6 +20,7 @@ from textblend.cli.options import (
     NoHeader,
     Soft,
     TextColumn,
+    model_option,
     option,
 )
 from textblend.cli.output import counted, notice, print_json, report_reading
@@ -49,7 +50,7 @@ def evaluate(
         Path | None, option("--report", "FILE", "Also write a self-contained HTML page.")
     ] = None,
     against: Annotated[
-        Path | None, option("--against", "MODEL", "Another model to compare with in the report.")
+        Path | None, model_option("--against", "Another model to compare with in the report.")
     ] = None,
     identity_column: Annotated[
         list[str] | None,

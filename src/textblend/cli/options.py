@@ -24,6 +24,10 @@ def model_file(given: str) -> Path:
         raise typer.Exit(1) from None
 
 
+def model_option(name: str, help: str) -> Any:
+    return typer.Option(name, metavar="MODEL", parser=model_file, help=help, show_default=False)
+
+
 ModelPath = Annotated[
     Path,
     typer.Argument(

@@ -60,7 +60,7 @@ def train(
         Path | None, option("--save-teacher", "FILE", "Keep the teacher, for another student.")
     ] = None,
     start_path: Annotated[
-        Path | None, option("--from", "MODEL", "Train this model further on DATA.")
+        Path | None, options.model_option("--from", "Train this model further on DATA.")
     ] = None,
     unlabelled: options.Unlabelled = None,
     valid: options.Valid = None,
