@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from benchmarks.sets import SETS, TEST_FILE, TRAIN_FILE, read_rows
 
 N_CONNECTIONS = 64
 N_BODIES = 1000
+PACKAGES = ("fastapi", "fasttext", "httptools", "uvicorn")
 OURS, FASTTEXT, BARE = "textblend serve", "fastText behind FastAPI", "FastAPI with no model"
 HEADER = (
     *("Texts a request", "Server", "Requests/s", "Against fastText", "Against no model"),
@@ -115,6 +117,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = parser.parse_args(arguments)
     if sys.platform != "linux" or not shutil.which("wrk"):
         raise SystemExit("This needs Linux and wrk: apt-get install wrk")
+    if missing := [name for name in PACKAGES if find_spec(name) is None]:
+        raise SystemExit(f'This needs {", ".join(missing)}: pip install ".[serve,bench]"')
     data = options.data / options.set
     require_data([data / TRAIN_FILE, data / TEST_FILE])
     if (model := options.model) is None:

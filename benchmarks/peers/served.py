@@ -1,10 +1,10 @@
 """The peers of `textblend serve`: python -m benchmarks.peers.served [FASTTEXT_MODEL]
 
-Both have uvicorn's quickest parser and loop and no access log. They predict on the event loop, and
-have no limits and no metrics. With no model, the route only checks the body and gives a constant.
+Both have uvicorn's quickest parser, the same event loop as ours and no access log. They predict on
+that loop, and have no limits and no metrics. With no model, the route only checks the body and
+gives a constant.
 """
 
-import socket
 import sys
 from collections.abc import Callable
 
@@ -14,6 +14,7 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 
 from benchmarks.peers.ngram_vectors import tokenise
+from textblend.deploy.server.process import listen, url_of
 
 Predict = Callable[[list[str]], list[tuple[float, str]]]
 
@@ -41,14 +42,14 @@ def main(arguments: list[str]) -> None:
     config = uvicorn.Config(
         app,
         http="httptools",
-        loop="uvloop",
+        loop="asyncio",
         proxy_headers=False,
         server_header=False,
         access_log=False,
         log_level="error",
     )
-    listener = socket.create_server(("127.0.0.1", 0))
-    print(f"Serving at http://127.0.0.1:{listener.getsockname()[1]}", file=sys.stderr, flush=True)
+    listener = listen("127.0.0.1", 0)
+    print(f"Serving at {url_of(listener)}", file=sys.stderr, flush=True)
     uvicorn.Server(config).run([listener])
 
 

@@ -1,5 +1,6 @@
 """The server's pages, in a real browser."""
 
+import os
 import shutil
 
 import pytest
@@ -12,7 +13,8 @@ expect.set_options(timeout=PATIENCE * 1000)
 
 @pytest.fixture(scope="module")
 def page():
-    chromium = shutil.which("chromium") or pytest.skip("needs chromium on the PATH")
+    stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+    chromium = shutil.which("chromium") or stop("needs chromium on the PATH")
     only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(

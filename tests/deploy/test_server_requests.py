@@ -160,8 +160,7 @@ def test_metrics_count_requests_under_a_few_names():
         ("/predict", "200"): 1,
         ("/predict", "422"): 1,
         ("/explain", "200"): 1,
-        ("other", "404"): 3,
-        ("/static-offline-docs", "404"): 3,
+        ("other", "404"): 6,
     }
     assert found["textblend_request_seconds_count", "/predict"] == 2
     assert found["textblend_texts_total", "/predict"] == 3
@@ -195,6 +194,9 @@ def test_a_busy_model_leaves_health_checks_alone_and_sheds_load(is_student, monk
                 leaving.sendall(body)
                 assert client.post("/predict", texts=[text])[0] == 503
             assert client.ask("GET", "/health") == (200, {"status": "ok"})
+            with client.connect() as probe:
+                probe.sendall(b"HEAD /health HTTP/1.1\r\nHost: localhost\r\n\r\n")
+                assert probe.recv(100).startswith(b"HTTP/1.1 200")
             assert not any(future.done() for future in waiting)
         finally:
             gate.set()

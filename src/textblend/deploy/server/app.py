@@ -66,6 +66,7 @@ def create_app(answers: Answers, describe: Describe, settings: ServerSettings) -
         include_in_schema=isinstance(answers.model, TableModel),
     )(service.explain)
 
+    @app.head("/health", include_in_schema=False)  # as uptime monitors and wget --spider ask
     @app.get("/health")
     async def health() -> shapes.Health:
         """Answers whenever the model is loaded, however busy it is."""

@@ -37,10 +37,12 @@ def url_of(listener: socket.socket) -> str:
 
 def make_server(app: FastAPI, settings: ServerSettings) -> uvicorn.Server:
     # httptools is quicker than h11, but it keeps headers of any size in memory, and loses the body
-    # of a request that offers an upgrade to HTTP/2, as Java's client does by default.
+    # of a request that offers an upgrade to HTTP/2, as Java's client does by default. uvloop, which
+    # uvicorn takes if it is installed, leaves new connections waiting for seconds under load.
     config = uvicorn.Config(
         app,
         http="h11",
+        loop="asyncio",
         ws="none",
         lifespan="off",
         proxy_headers=False,
