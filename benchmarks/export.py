@@ -1,5 +1,6 @@
 """Print the size of the default student's ONNX export, and how often it agrees with the model."""
 
+import argparse
 import tempfile
 from collections.abc import Sequence
 from functools import partial
@@ -41,23 +42,32 @@ def compare(model: Model, texts: Sequence[str]) -> list[str]:
     ]
 
 
+def _trained(options: argparse.Namespace, name: str) -> Path:
+    """The confidence benchmark's student, so that it is trained only once."""
+    cell = Cell(options.work / name / f"confidence-{options.time_budget:g}s")
+    cell.fill(partial(_train, options, name))
+    return cell.folder / MODEL_FILE
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = make_parser("export", __doc__)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     parser.add_argument("--time-budget", type=parse_duration, default="10m", help="for each set")
+    parser.add_argument("--model", type=Path, help="one that is already trained on the one set")
     options = parser.parse_args(arguments)
+    if options.model and len(options.sets) != 1:
+        parser.error("--model needs --sets with the one set that it was trained on")
     require_data(options.data / s / file for s in options.sets for file in (TRAIN_FILE, TEST_FILE))
     rows = []
     for name in options.sets:
-        # The confidence benchmark's students, so that they are trained only once.
-        cell = Cell(options.work / name / f"confidence-{options.time_budget:g}s")
-        cell.fill(partial(_train, options, name))
+        model = textblend.load(options.model or _trained(options, name))
         texts = read_rows(options.data / name / TEST_FILE).texts
-        rows.append([name, *compare(textblend.load(cell.folder / MODEL_FILE), texts)])
+        rows.append([name, *compare(model, texts)])
+    budget = "" if options.model else f", with {minutes(options.time_budget)} to train"
     print_table(
         HEADER,
         rows,
-        f"On the test split, with {minutes(options.time_budget)} to train. The difference is in any "
+        f"On the test split{budget}. The difference is in any "
         f"probability, and the export is all its files. ONNX Runtime {version('onnxruntime')}, "
         f"tokenizers {version('tokenizers')}.",
     )

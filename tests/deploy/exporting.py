@@ -2,6 +2,7 @@
 
 import dataclasses
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -48,7 +49,14 @@ def network(name, task="single", *, direction="", labels=("zebra", "apple", "man
             layer.weight.data.uniform_(0.5, 1.5)
     inputs = Inputs(architecture, tiny_sizes(name, **changes), tokeniser)
     inputs = dataclasses.replace(inputs, direction=direction)
-    return network_model(module, inputs, labels=labels, task=task, scale=1.7, shift=0.3)
+    built = partial(network_model, module, inputs, labels=labels, task=task, scale=1.7, shift=0.3)
+    if name in ("vdcnn", "dense-cnn"):  # they start out so sure that the softmax hides any mistake
+        model, logits = built(), []
+        with model.network.head.register_forward_hook(lambda *call: logits.append(call[2])):
+            model.outputs(TEXTS[:9])
+        for parameter in module.head.parameters():
+            parameter.data /= max(1, torch.cat(logits).abs().max().item() / 2)
+    return built()
 
 
 def exported(model, folder):

@@ -2,15 +2,17 @@
 
 import os
 import random
+import re
 import shutil
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from exporting import CHECKOUT, FRAGMENTS, TEXTS, network, student
+from typer.testing import CliRunner
 
+from textblend.cli.app import app
 from textblend.deploy.export import export_model
 
 EXAMPLE = CHECKOUT / "examples" / "browser"
@@ -36,9 +38,10 @@ def abstaining_on_half(model):
     return model.abstaining(threshold=np.median(model.predict_proba(SHORT_TEXTS).max(axis=1)))
 
 
-class QuietHandler(SimpleHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
+def documented(program):
+    """Its arguments, in the docs' steps for the page."""
+    steps = (CHECKOUT / "docs/export.md").read_text(encoding="utf-8").split("## In a browser")[1]
+    return re.search(rf"^    {program} (.*)", steps, re.MULTILINE)[1].split()
 
 
 @pytest.fixture(scope="module")
@@ -46,31 +49,42 @@ def site(tmp_path_factory):
     if not (shutil.which("chromium") and (EXAMPLE / "node_modules").is_dir()):
         stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         stop("needs chromium, and `npm ci` in examples/browser")
-    folder = tmp_path_factory.mktemp("site")
+    folder = tmp_path_factory.mktemp("checkout") / EXAMPLE.relative_to(CHECKOUT)
+    folder.mkdir(parents=True)
     for name in ("index.html", "page.js", "classifier.js", "node_modules"):
         (folder / name).symlink_to(EXAMPLE / name)
     return folder
 
 
 @pytest.fixture(scope="module")
-def page(site):
+def address(site):
+    """The documented web server, on a free port."""
+    command = [sys.executable, "-u", *documented("python"), "0"]
+    with subprocess.Popen(
+        command, cwd=site, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    ) as server:
+        try:
+            yield re.search(r"http://127\.0\.0\.1:\d+/", server.stdout.readline())[0]
+        finally:
+            server.kill()
+
+
+@pytest.fixture(scope="module")
+def page(address):
     """The page, opened before there is a model. It may ask nothing of any other site."""
     from playwright.sync_api import sync_playwright
 
-    handler, requests = partial(QuietHandler, directory=site), []
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server, sync_playwright() as driver:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        address = f"http://127.0.0.1:{server.server_port}/"
+    requests, only_loopback = [], "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    with sync_playwright() as driver:
         browser = driver.chromium.launch(
             executable_path=shutil.which("chromium"),
-            args=["--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+            args=["--disable-gpu", "--no-proxy-server", only_loopback],
         )
         page = browser.new_page(viewport={"width": 360, "height": 640})
         page.on("request", lambda request: requests.append(request.url))
         page.goto(address)
         yield page
         browser.close()
-        server.shutdown()
     assert all(url.startswith(address) for url in requests)
 
 
@@ -80,10 +94,12 @@ def wait_for_answer(page, answer):
     expect(page.locator("#answer")).to_contain_text(answer, timeout=60_000)
 
 
-def test_it_asks_for_a_model_and_then_classifies_as_one_types(page, site):
+def test_it_asks_for_a_model_and_then_classifies_as_one_types(page, site, monkeypatch):
     wait_for_answer(page, "textblend export MODEL")
     model = abstaining_on_half(student(labels=LABELS))
-    export_model(model, site / "model")
+    model.save(site.parents[1] / "tickets.tblend")
+    monkeypatch.chdir(site)
+    assert CliRunner().invoke(app, documented("textblend"), catch_exceptions=False).exit_code == 0
     page.reload()
     wait_for_answer(page, "Type a text.")
     by_answer = {model.predict(text): text for text in SHORT_TEXTS}
