@@ -115,3 +115,10 @@ def test_each_labels_strongest_phrases_come_from_the_vocabulary_or_from_texts():
         "card",
         "(+5)",
     ]
+
+
+def test_a_label_that_is_never_the_likeliest_still_has_its_phrases():
+    save_multi_model()
+    Path("in.txt").write_text("card parcel\n")
+    found = json.loads(run("explain", "m.tblend", "in.txt", "--json").stdout)["labels"]
+    assert [found[label][0]["text"] for label in ("billing", "delivery")] == ["card", "parcel"]

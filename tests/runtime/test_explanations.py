@@ -72,6 +72,15 @@ def test_offsets_are_into_the_text_as_it_was_typed():
     assert spans == ["İADE", "Stra\u00adße", "😀\ufe0f", "½", "½", "½", "!"]
 
 
+def test_a_phrase_never_ends_inside_a_letter_or_an_emoji():
+    drawn = ["e\u0302\u0300", "👨\u200d👩\u200d👧", "👍🏽", "🇬🇧", "🇫🇷", "1\ufe0f\u20e3"]
+    drawn += ["मे", "र्स", "\u1112\u116a\u11ab", "\uff76\uff9e", "語", "½"]
+    text = "".join(drawn)
+    words = list(Tokeniser(VOCABULARY[:2]).words(text))  # each character is a word by itself
+    phrases = group_phrases(text, words, [0.0] * len(words))
+    assert [phrase.text for phrase in phrases] == drawn
+
+
 def test_the_words_that_decide_get_the_credit():
     embeddings = np.zeros((len(VOCABULARY), 3), np.float32)
     embeddings[[VOCABULARY.index(word) for word in ("my", "parcel", "card")]] = np.eye(3)

@@ -1,18 +1,20 @@
 """The phrases that speak most strongly for each of a table student's labels."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from textblend.runtime.explanation import Explanation
 from textblend.runtime.model import Label, batch_rows, logits_of
 from textblend.runtime.table_model import TableModel
 
 Ranking = dict[Label, list[tuple[str, float]]]
 
 _DOUBT = 3  # empty occurrences added to each phrase, so that one sighting ranks low
+_MAX_LABELS = 10  # explained for one text
 
 
 def strongest_words(model: TableModel, n: int) -> Ranking:
@@ -33,10 +35,10 @@ def strongest_words(model: TableModel, n: int) -> Ranking:
 
 
 def strongest_phrases(model: TableModel, texts: Iterable[str], n: int) -> Ranking:
-    """Each text is explained for its likeliest label. Gives each phrase's mean contribution."""
+    """Each label's phrases in the texts that get it, with their mean contributions."""
     totals: defaultdict[Label, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
     counts: Counter[tuple[Label, str]] = Counter()
-    for explanation in map(model.explain, texts):
+    for explanation in _explanations(model, texts):
         for phrase in explanation.phrases:
             spelling = " ".join(phrase.text.lower().split())
             totals[explanation.label][spelling] += phrase.contribution
@@ -48,6 +50,13 @@ def strongest_phrases(model: TableModel, texts: Iterable[str], n: int) -> Rankin
         return [(phrase, total / count) for phrase, total, count in found[:n]]
 
     return {label: ranked(label) for label in model.labels}
+
+
+def _explanations(model: TableModel, texts: Iterable[str]) -> Iterator[Explanation]:
+    """For each label that a multi-label model gives a text, or else for its likeliest."""
+    for text in texts:
+        given = model.predict(text)[:_MAX_LABELS] if model.task == "multi" else []
+        yield from (model.explain(text, label) for label in given or [None])
 
 
 def _logits(model: TableModel, texts: list[str]) -> NDArray[Any]:

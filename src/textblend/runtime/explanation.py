@@ -1,5 +1,7 @@
 """The phrases of a text that speak for and against a label."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -11,6 +13,12 @@ from textblend.text.tokeniser import Tokeniser, Word
 MAX_CHARACTERS, MAX_TOKENS = 500_000, 100_000
 _MAX_PHRASE_WORDS = 3
 _LIKENESS = 0.35  # of a phrase's strongest word, for a neighbour to join it
+_VIRAMA = 9  # its combining class
+# A joiner, a Hangul vowel or final, a skin tone, a halfwidth voicing mark or an emoji tag.
+_FOLLOWER = re.compile(
+    r"[\u200c\u200d\u1160-\u11ff\U0001f3fb-\U0001f3ff\uff9e\uff9f\U000e0020-\U000e007f]"
+)
+_FLAG = re.compile(r"[\U0001f1e6-\U0001f1ff]{2}")
 
 
 class Phrase(NamedTuple):
@@ -57,7 +65,7 @@ def read_words(tokeniser: Tokeniser, text: str) -> list[Word]:
 
 def group_phrases(text: str, words: list[Word], shares: Iterable[float]) -> tuple[Phrase, ...]:
     """The strongest word takes the neighbours that pull its way about as hard, then the next."""
-    units = list(_units(words, iter(shares)))
+    units = list(_units(text, words, iter(shares)))
     is_taken, phrases = [False] * len(units), []
     for centre in sorted(range(len(units)), key=lambda index: -abs(units[index][2])):
         if is_taken[centre]:
@@ -75,14 +83,30 @@ def group_phrases(text: str, words: list[Word], shares: Iterable[float]) -> tupl
     return tuple(sorted(phrases, key=lambda phrase: phrase.start))
 
 
-def _units(words: list[Word], shares: Iterator[float]) -> Iterator[tuple[int, int, float]]:
-    """The words' spans and contributions. Words that come of one character, as in ½, are one."""
+def _units(
+    text: str, words: list[Word], shares: Iterator[float]
+) -> Iterator[tuple[int, int, float]]:
+    """The words' spans and contributions. Words that share a character, as in ½, are one."""
     start, end, total = 0, 0, 0.0
     for word in words:
-        if word.start >= end:
+        if word.start > end or (word.start == end and not _is_drawn_as_one(text, start, end)):
             if end:
                 yield start, end, total
             start, total = word.start, 0.0
         end, total = word.end, total + sum(islice(shares, len(word.ids)))
     if end:
         yield start, end, total
+
+
+def _is_drawn_as_one(text: str, start: int, end: int) -> bool:
+    """Whether `text[end]` belongs to the last letter or emoji of `text[start:end]`.
+
+    This is near enough to Unicode's grapheme clusters, which the standard library lacks.
+    """
+    return end > start and bool(
+        unicodedata.category(text[end]).startswith("M")
+        or _FOLLOWER.match(text, end)
+        or text[end - 1] == "\u200d"
+        or (unicodedata.combining(text[end - 1]) == _VIRAMA and text[end].isalpha())
+        or _FLAG.fullmatch(text, start, end + 1)
+    )
