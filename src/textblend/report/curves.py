@@ -64,7 +64,7 @@ def calibration_plot(evidence: Evidence) -> Plot:
     shares = np.array([proportion(int(n_hits[at]), int(sizes[at])) for at in used])
     plot = Plot(
         "Calibration",
-        f"Under the diagonal is overconfident. Grey shows where {what} fall.",
+        f"Under the diagonal, {names[0].lower()} is too high. Grey shows where {what} fall.",
     )
     with drawing(plot, *names) as axes:
         diagonal(axes)
@@ -106,6 +106,6 @@ def coverage_plot(evidence: Evidence, chosen: tuple[float, float] | None) -> Plo
             )
         if abstention and chosen:
             axes.plot(*chosen, "o", color=COLOURS[1], markersize=9, markeredgecolor="white")
-            plot.legend.append((COLOURS[1], "The model's threshold", f"{abstention.threshold:.4g}"))
+            plot.legend.append((COLOURS[1], "The model's threshold", f"{abstention.threshold:.6g}"))
         axes.set_xlim(-0.02, 1.02)
     return plot
