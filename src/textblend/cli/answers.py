@@ -79,5 +79,5 @@ def describe_abstention(model: Model) -> str | None:
     whole = "its labels on validation" if model.task == "multi" else "the validation rows"
     return (
         f"For a precision of {rule.min_precision:g}, labels need a probability of "
-        f"{rule.threshold:.4g}. That covers {rule.coverage:.0%} of {whole}."
+        f"{rule.threshold:.6g}. That covers {rule.coverage:.0%} of {whole}."
     )
