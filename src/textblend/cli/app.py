@@ -79,7 +79,8 @@ def _drop_unwritable_output() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-for _command in (train, predict, evaluate, explain, compare, ensemble, export, serve, inspect, info):
+_COMMANDS = train, predict, evaluate, explain, compare, ensemble, export, serve, inspect, info
+for _command in _COMMANDS:
     app.command()(_reporting_errors(_command))
 
 _lm = typer.Typer(no_args_is_help=True, help="Pretrain and use language models, which can teach.")
