@@ -67,7 +67,7 @@ def _abstention(model: Model, test: Rows, precision: float) -> str:
     return f"{percent(figures['precision'])} on {percent(figures['coverage'])}"
 
 
-def _trained(options: argparse.Namespace, name: str) -> tuple[Model, Result]:
+def trained_student(options: argparse.Namespace, name: str) -> tuple[Model, Result]:
     """The cell that the accuracy benchmark has for the same budget."""
     budget = options.time_budget
     entry = sets.SETS.get(name, BenchmarkSet(name=name, budget_seconds=budget))
@@ -84,7 +84,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     require_data(options.data / s / file for s in options.sets for file in (TRAIN_FILE, TEST_FILE))
     calibration, abstention, explanation, machines = [], [], [], set()
     for name in options.sets:
-        (model, result), test = _trained(options, name), read_rows(options.data / name / TEST_FILE)
+        (model, result), test = (
+            trained_student(options, name),
+            read_rows(options.data / name / TEST_FILE),
+        )
         machines.add(result["hardware"])
         figures, (empty, *others) = (
             _figures(model, test),

@@ -1,17 +1,13 @@
 """Print the size of the default student's ONNX export, and how often it agrees with the model."""
 
-import argparse
 import tempfile
 from collections.abc import Sequence
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 
-import textblend
-from benchmarks.cells import MODEL_FILE, Cell
-from benchmarks.confidence import SETS, _train
+from benchmarks.confidence import SETS, trained_student
 from benchmarks.options import make_parser, require_data
 from benchmarks.report import minutes, print_table
 from benchmarks.sets import TEST_FILE, TRAIN_FILE, read_rows
@@ -42,34 +38,23 @@ def compare(model: Model, texts: Sequence[str]) -> list[str]:
     ]
 
 
-def _trained(options: argparse.Namespace, name: str) -> Path:
-    """The confidence benchmark's student, so that it is trained only once."""
-    cell = Cell(options.work / name / f"confidence-{options.time_budget:g}s")
-    cell.fill(partial(_train, options, name))
-    return cell.folder / MODEL_FILE
-
-
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = make_parser("export", __doc__)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     parser.add_argument("--time-budget", type=parse_duration, default="10m", help="for each set")
-    parser.add_argument("--model", type=Path, help="one that is already trained on the one set")
     options = parser.parse_args(arguments)
-    if options.model and len(options.sets) != 1:
-        parser.error("--model needs --sets with the one set that it was trained on")
     require_data(options.data / s / file for s in options.sets for file in (TRAIN_FILE, TEST_FILE))
     rows = []
     for name in options.sets:
-        model = textblend.load(options.model or _trained(options, name))
+        model = trained_student(options, name)[0]
         texts = read_rows(options.data / name / TEST_FILE).texts
         rows.append([name, *compare(model, texts)])
-    budget = "" if options.model else f", with {minutes(options.time_budget)} to train"
     print_table(
         HEADER,
         rows,
-        f"On the test split{budget}. The difference is in any "
-        f"probability, and the export is all its files. ONNX Runtime {version('onnxruntime')}, "
-        f"tokenizers {version('tokenizers')}.",
+        f"On the test split, with {minutes(options.time_budget)} to train. The difference is in "
+        "any probability, and the export is all its files. "
+        f"ONNX Runtime {version('onnxruntime')}, tokenizers {version('tokenizers')}.",
     )
 
 
