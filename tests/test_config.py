@@ -52,6 +52,7 @@ def test_a_plan_survives_json():
         ("augment", "no"),
         ("precision", ["float32"]),
         ("student_steps", 0),
+        ("n_frozen_layers", -1),
     ],
 )
 def test_a_bad_setting_is_named(name, value):

@@ -52,6 +52,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "max_latency": (0.001, 1e9),
     "vocabulary_size": (500, 500_000),
     "teacher_max_tokens": (8, 8192),
+    "n_frozen_layers": (0, math.inf),
     "n_valid": (1, math.inf),
     "ngram_rows": (0, math.inf),
     "ngram_bits": (8, 21),
@@ -83,7 +84,8 @@ _CHOSEN = (
 _STEPS = ("alone_steps", "lm_steps", "teacher_steps", "student_steps", "n_scored")
 PLAN_KEYS = (
     *_STEPS,
-    *("precision", "teacher_max_tokens", "n_valid", "ngram_rows", "n_word_vectors", "chosen"),
+    *("precision", "teacher_max_tokens", "n_frozen_layers"),
+    *("n_valid", "ngram_rows", "n_word_vectors", "chosen"),
 )
 
 
@@ -132,6 +134,7 @@ class TrainConfig:
 
     precision: str | None = None
     teacher_max_tokens: int | None = None
+    n_frozen_layers: int | None = None
     n_valid: int | None = None
     ngram_rows: int | None = None
     alone_steps: int | None = None

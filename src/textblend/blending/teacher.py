@@ -1,7 +1,7 @@
 """What the pipeline needs of a teacher."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from torch import Tensor
 
@@ -44,3 +44,11 @@ class Teacher(Protocol):
 
     def n_bytes(self) -> int:
         """The size of its weights."""
+
+
+@runtime_checkable
+class Layered(Protocol):
+    """A pretrained teacher whose lowest layers can be left out of training."""
+
+    n_layers: int
+    n_frozen_layers: int

@@ -43,6 +43,8 @@ class TransformerTeacher:
         self._pretrained = Encoder(model, tokeniser)
         self._encoder, self.max_tokens = self._pretrained.body, self._pretrained.max_tokens
         self._precision = "float32"
+        self._layers = _layers_of(self._encoder)
+        self.n_layers, self.n_frozen_layers = len(self._layers), 0
         # Word vectors need no head, so any will do until `prepare`.
         self._network = TransformerClassifier(self._encoder, n_classes=1).to(device).eval()
 
@@ -86,6 +88,7 @@ class TransformerTeacher:
         max_steps = max(_EPOCHS * epoch, min(_MAX_EPOCHS * epoch, _WANTED_STEPS))
         schedule = Schedule(stage, max_steps=max_steps, steps=steps)
 
+        self._freeze_lower_layers()
         shape = self._encoder.config
         rate = _RATE * min(384 / shape.hidden_size * (6 / shape.num_hidden_layers) ** 0.5, 2.0)
         groups = [
@@ -143,6 +146,21 @@ class TransformerTeacher:
     def n_bytes(self) -> int:
         return 4 * sum(parameter.numel() for parameter in self._network.parameters())
 
+    def _freeze_lower_layers(self) -> None:
+        """With the weights that come before them, or gradients would still have to pass through."""
+        lower = {id(p) for p in self._layers[: self.n_frozen_layers].parameters()}
+        for parameter in self._encoder.parameters():
+            if not lower:
+                break
+            lower.discard(id(parameter.requires_grad_(False)))
+
     def _apply(self, forward: Callable[[Tensor, Tensor], Tensor], texts: Sequence[str]) -> Tensor:
         with autocast(self._device, self._precision):
             return apply(forward, self._pretrained.encode(texts, self.max_tokens), self._device)
+
+
+def _layers_of(encoder: PreTrainedModel) -> nn.ModuleList:
+    """Lowest first. Layers that share their weights, as ALBERT's do, are in no such list."""
+    n_layers = getattr(encoder.config, "num_hidden_layers", None)
+    stacks = (m for m in encoder.modules() if isinstance(m, nn.ModuleList) and len(m) == n_layers)
+    return next(stacks, nn.ModuleList())
