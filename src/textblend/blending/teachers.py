@@ -58,7 +58,7 @@ def open_teacher(run: Run, texts: Sequence[str]) -> Teacher | None:
 
 
 def size_up(teacher: Teacher, corpus: Corpus, run: Run) -> int:
-    """Prepares and times the teacher, and sets how much of a text it reads and of it is trained.
+    """Prepares and times the teacher, and sets how much of a text it reads and which layers learn.
 
     Returns how many validation rows there is time for.
     """
