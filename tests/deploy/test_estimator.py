@@ -27,7 +27,7 @@ ABOUT_NUMERIC_ARRAYS = (
     *("check_complex_data", "check_dtype_object", "check_estimators_dtypes", "check_fit1d"),
     *("check_estimators_nan_inf", "check_estimators_empty_data_messages", "check_n_features_in"),
     *("check_fit2d_predict1d", "check_fit2d_1feature", "check_f_contiguous", "check_array_api"),
-    "check_positive_only",
+    *("check_positive_only", "check_readonly_memmap_input"),
 )
 
 
@@ -60,7 +60,7 @@ class OnNumbers(TextBlendClassifier):
 @parametrize_with_checks([OnNumbers(teacher="none", settings=QUICK)])
 def test_the_checks_of_scikit_learn(estimator, check):
     name = check.func.__name__
-    if name.startswith(ABOUT_NUMERIC_ARRAYS):
+    if name.startswith(ABOUT_NUMERIC_ARRAYS) or check.keywords.get("readonly_memmap"):
         pytest.skip("it would test only how OnNumbers reads its input")
     if name.startswith("check_sample_weight_equivalence"):
         pytest.skip("copies of a row change the batches and the validation split")
