@@ -9,6 +9,7 @@ SOURCE = Path(__file__).parent.parent / "src" / "textblend"
 LAYERS = [
     *(
         "errors",
+        "extras",
         "limits",
         "files",
         "units",

@@ -1,10 +1,10 @@
 """Blend an accurate teacher into a tiny text classifier that predicts in microseconds."""
 
 from importlib import import_module
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from textblend.errors import TextBlendError
+from textblend.extras import require_extra
 from textblend.inference.loading import load
 from textblend.runtime.model import Model
 
@@ -24,9 +24,5 @@ else:
             return import_module("textblend.fasttext")
         if name != "TextBlendClassifier":
             raise AttributeError(f"module 'textblend' has no attribute {name!r}")
-        if find_spec("sklearn") is None:
-            raise TextBlendError(
-                "TextBlendClassifier needs scikit-learn, which comes with the train extra. "
-                'In textblend\'s folder, run: pip install ".[train]"'
-            )
+        require_extra("train", "TextBlendClassifier", "sklearn")
         return import_module("textblend.deploy.estimator").TextBlendClassifier

@@ -9,7 +9,6 @@ import toy
 from typer.testing import CliRunner
 
 import textblend
-from textblend.cli import inputs
 from textblend.cli.app import app
 from textblend.cli.results import verdict
 from textblend.cli.settings import merge_settings
@@ -168,7 +167,7 @@ def test_a_saved_model_keeps_its_shape_and_tells_of_its_seed(run):
 
 
 def test_a_missing_extra_is_named(run, monkeypatch):
-    monkeypatch.setattr(inputs, "find_spec", lambda name: None)
+    monkeypatch.setattr("textblend.extras.find_spec", lambda name: None)
     assert 'pip install ".[train]"' in run("train data.csv -o m.tblend").stderr
 
 

@@ -27,7 +27,7 @@ def test_a_missing_package_is_named(tmp_path, monkeypatch):
     for name in "sklearn", "torch", "datatrove":
         monkeypatch.setitem(sys.modules, name, None)
     monkeypatch.delitem(sys.modules, "textblend.datatrove", raising=False)
-    with pytest.raises(textblend.TextBlendError, match=r"needs scikit-learn.*\[train\]"):
+    with pytest.raises(textblend.TextBlendError, match=r"needs sklearn.*\[train\]"):
         textblend.TextBlendClassifier()
     with pytest.raises(textblend.TextBlendError, match=r"needs torch.*\[train\]"):
         textblend.fasttext.train_supervised(tmp_path / "rows")

@@ -16,7 +16,6 @@ import pytest
 from serving import JSON, PATIENCE, Client, finish, in_thread, toy_model
 from typer.testing import CliRunner
 
-from textblend.cli import serve
 from textblend.cli.app import app
 from textblend.deploy.server import process
 
@@ -136,7 +135,7 @@ def test_a_port_in_use_and_a_missing_extra_get_messages(monkeypatch):
     with process.listen("127.0.0.1", 0) as taken:
         done = run("serve", "m.tblend", "--port", str(taken.getsockname()[1]))
     assert done.exit_code == 1 and "Give another --port" in done.stderr
-    monkeypatch.setattr(serve, "find_spec", lambda name: None)
+    monkeypatch.setattr("textblend.extras.find_spec", lambda name: None)
     assert 'pip install ".[serve]"' in run("serve", "m.tblend").stderr
 
 

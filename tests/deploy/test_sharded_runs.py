@@ -10,7 +10,6 @@ import pytest
 from runtime.students import make_model, random_weights
 from shard_files import command, local_rows, results, rows_in, write_shard
 
-from textblend.deploy import ray_cluster
 from textblend.deploy.ray_engine import RayEngine, Worker
 from textblend.deploy.shards import Predicting
 
@@ -225,5 +224,5 @@ def test_an_address_with_no_cluster_is_refused_at_once():
 
 
 def test_the_extra_is_named(monkeypatch):
-    monkeypatch.setattr(ray_cluster, "find_spec", lambda name: None)
+    monkeypatch.setattr("textblend.extras.find_spec", lambda name: None)
     assert 'pip install ".[ray]"' in on_ray(*USUAL, exit_code=1)

@@ -12,7 +12,6 @@ from reporting import evaluate, make_case, make_model, refusal, report, write
 from sklearn.metrics import precision_recall_fscore_support
 
 import textblend
-from textblend.cli import report as report_command
 from textblend.data.options import ReadOptions
 from textblend.data.reader import stream_records
 from textblend.evaluation import metrics
@@ -200,7 +199,7 @@ def test_refusals_leave_every_file_as_it_was(monkeypatch):
     assert "same task" in refusal(*out, "--against", "score.tblend")
     assert "no label in common" in refusal(*out, "--against", "ab.tblend")
     assert "no row with both" in refusal(*out, data="empty.csv")
-    monkeypatch.setattr(report_command, "find_spec", lambda name: None)
+    monkeypatch.setattr("textblend.extras.find_spec", lambda name: None)
     assert 'pip install ".[train]"' in refusal(*out)
     assert before == {path: path.read_bytes() for path in Path().iterdir()}
 

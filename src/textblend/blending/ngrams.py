@@ -140,6 +140,7 @@ def _fit(corpus: Corpus, max_bits: int, with_nonsense: bool, n_rows: int) -> Ngr
     meaningless = _features(tokenise(corpus.tokeniser, texts), bits)
     stacked = sparse.vstack([features, meaningless, meaningless], format="csr")
     chances = corpus.task.activate(corpus.neutral_logits()[None])[0].tolist()
+    lightest = np.min(row_weights, where=row_weights > 0, initial=1)  # no real row is outweighed
 
     weights = np.zeros((2**bits, n_classes), dtype=np.float32)
     bias = np.full(n_classes, -1.0, dtype=np.float32)
@@ -159,7 +160,7 @@ def _fit(corpus: Corpus, max_bits: int, with_nonsense: bool, n_rows: int) -> Ngr
                     svm.fit(scaled, targets[:, 0], row_weights)
                 else:
                     sides = np.repeat([True, False], len(texts))
-                    shares = np.where(sides, chances[label], 1 - chances[label])
+                    shares = lightest * np.where(sides, chances[label], 1 - chances[label])
                     svm = LinearSVC(C=_COST, **rough)
                     svm.fit(scaled, np.append(is_label, sides), np.append(row_weights, shares))
             weights[:, label], bias[label] = svm.coef_.ravel() * ratios, svm.intercept_[0]

@@ -78,7 +78,7 @@ def compare(
     lineup = line_up(settings, _names(models), _names(teachers))
     sources = {"data": data, "test": test, "validation": valid, "unlabelled": unlabelled}
     inputs = {role: expand(paths) for role, paths in sources.items() if paths}
-    require_train_extra("matplotlib")
+    require_train_extra()
 
     how = ReadOptions(
         format=format,

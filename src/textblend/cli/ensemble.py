@@ -1,7 +1,6 @@
 """textblend ensemble"""
 
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -25,13 +24,13 @@ from textblend.cli.output import counted, notice, report_reading, stdout
 from textblend.cli.paths import check_output
 from textblend.data.options import ReadOptions
 from textblend.data.reader import expand, read_labelled
-from textblend.errors import ConfigError, TextBlendError
+from textblend.errors import ConfigError
+from textblend.extras import require_extra
 from textblend.inference.ensemble import check_compatible, ensemble_model, normalised
 from textblend.runtime.digests import count_seen
 from textblend.runtime.model import Model
 from textblend.text.escaping import printable
 
-_TUNING_NEEDS = ("torch", "sklearn", "scipy")
 _METRICS = {
     "accuracy": ("accuracy", ".1%"),
     "roc_auc": ("ROC-AUC", ".3f"),
@@ -81,11 +80,8 @@ def ensemble(
         raise ConfigError("Give either --weights or --valid, not both.")
     shares = _parse_weights(weights, len(model_paths))
     check_output(output, {"model": model_paths, "validation": expand(valid) if valid else None})
-    if valid and (missing := [name for name in _TUNING_NEEDS if find_spec(name) is None]):
-        raise TextBlendError(
-            f"--valid needs {missing[0]}, which comes with the train extra. "
-            'In textblend\'s folder, run: pip install ".[train]"'
-        )
+    if valid:
+        require_extra("train", "--valid", "torch", "sklearn", "scipy")
     names, models = list(map(str, model_paths)), list(map(textblend.load, model_paths))
     check_compatible(models, names)
     first = models[0]

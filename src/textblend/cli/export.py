@@ -1,6 +1,5 @@
 """textblend export"""
 
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -11,10 +10,9 @@ from textblend.cli.answers import MinPrecision, Threshold, with_answers
 from textblend.cli.options import ModelPath
 from textblend.cli.output import notice
 from textblend.cli.paths import check_output
-from textblend.errors import ConfigError, TextBlendError
+from textblend.errors import ConfigError
+from textblend.extras import require_extra
 from textblend.units import show_size
-
-_ONNX_EXTRA = ("onnx", "onnxruntime", "tokenizers")
 
 
 def export(
@@ -26,11 +24,7 @@ def export(
     threshold: Threshold = None,
 ) -> None:
     """Write a model as ONNX, with its tokeniser and labels, for a browser or a phone."""
-    if missing := [name for name in _ONNX_EXTRA if find_spec(name) is None]:
-        raise TextBlendError(
-            f"Exporting needs {missing[0]}, which comes with the onnx extra. "
-            'In textblend\'s folder, run: pip install ".[onnx]"'
-        )
+    require_extra("onnx", "Exporting")
 
     from textblend.deploy.export import FILES, export_model
 

@@ -1,27 +1,21 @@
 """What the commands need besides their data, and checks on how it is read."""
 
 import dataclasses
-from importlib.util import find_spec
 
 from textblend.cli.output import notice, report_reading
 from textblend.cli.torchrun import n_processes
 from textblend.data.examples import Examples
 from textblend.data.options import ReadOptions
 from textblend.data.reader import Reading, read_labelled, read_texts
-from textblend.errors import ConfigError, DataError, TextBlendError
+from textblend.errors import ConfigError, DataError
+from textblend.extras import require_extra
 
-_TRAIN_EXTRA = ("torch", "transformers", "sklearn", "scipy")
 
-
-def require_train_extra(*others: str, is_shared: bool = False) -> None:
+def require_train_extra(*, is_shared: bool = False) -> None:
     """A command that `is_shared` divides its work among the processes that torchrun starts."""
     if n_processes() > 1 and not is_shared:
         raise ConfigError("Only train and lm train run under torchrun. Run this one without it.")
-    if missing := [name for name in (*_TRAIN_EXTRA, *others) if find_spec(name) is None]:
-        raise TextBlendError(
-            f"Training needs {missing[0]}, which comes with the train extra. "
-            'In textblend\'s folder, run: pip install ".[train]"'
-        )
+    require_extra("train", "This command")
 
 
 def check_text_column(reading: Reading, how: ReadOptions) -> None:

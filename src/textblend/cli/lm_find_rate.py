@@ -48,7 +48,7 @@ def find_rate(
         raise ConfigError(f"Give --plot a name that ends in {', '.join(_PICTURES)}.")
     if plot:
         check_output(plot, {"data": expand(data), "teacher": teacher})
-    require_train_extra("matplotlib")
+    require_train_extra()
     how = ReadOptions(
         format=format,
         encoding=encoding,

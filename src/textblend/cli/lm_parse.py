@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,8 +16,9 @@ from textblend.data.names import listed
 from textblend.data.options import ReadOptions
 from textblend.data.reader import expand
 from textblend.data.trees import GoldTree, read_trees
-from textblend.errors import ConfigError, DataError, TextBlendError
+from textblend.errors import ConfigError, DataError
 from textblend.evaluation.trees import BUILDERS, SHORT_WORDS, Tree, baselines, score_trees
+from textblend.extras import require_extra
 from textblend.files import replacing
 from textblend.language.drawing import bracketed, draw
 from textblend.text.tokeniser import UNK_ID
@@ -103,11 +103,7 @@ def _read_gold(paths: Sequence[str], encoding: str) -> list[GoldTree]:
 
 
 def _load(path: Path, layer: int | None) -> tuple["LanguageModel", int]:
-    if find_spec("torch") is None:
-        raise TextBlendError(
-            "Parsing needs torch, which comes with the train extra. "
-            'In textblend\'s folder, run: pip install ".[train]"'
-        )
+    require_extra("train", "Parsing", "torch")
     from textblend.language.model import load_language_model
     from textblend.language.parsing import check_parser
 

@@ -1,7 +1,6 @@
 """What `evaluate --report` does before and after the rows are read."""
 
 from collections.abc import Mapping, Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +8,10 @@ import textblend
 from textblend.cli.output import notice
 from textblend.cli.paths import check_output
 from textblend.data.reader import Reading, expand
-from textblend.errors import ConfigError, TextBlendError
+from textblend.errors import ConfigError
+from textblend.extras import require_extra
 from textblend.report.evidence import Evidence
 from textblend.runtime.model import Model
-
-_PACKAGES = ("jinja2", "matplotlib", "scipy", "sklearn")
 
 ModelPaths = Sequence[Path | None]  # of the model, and of any to compare it with
 
@@ -30,11 +28,7 @@ def start_evidence(
     if str(report) == "-":
         raise ConfigError("--report takes a file name, such as report.html.")
     check_output(report, {"model": model_path, "other model": against, "input": expand(data)})
-    if missing := [name for name in _PACKAGES if find_spec(name) is None]:
-        raise TextBlendError(
-            f"A report needs {missing[0]}, which comes with the train extra. "
-            'In textblend\'s folder, run: pip install ".[train]"'
-        )
+    require_extra("train", "A report", "jinja2", "matplotlib", "scipy", "sklearn")
     rival = textblend.load(against) if against else None
     if rival and rival.task != model.task:
         raise ConfigError(

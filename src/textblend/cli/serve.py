@@ -1,7 +1,6 @@
 """textblend serve"""
 
 import os
-from importlib.util import find_spec
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated
@@ -15,11 +14,11 @@ from textblend.cli.options import ModelPath, option
 from textblend.cli.output import notice
 from textblend.data.writers.answers import Answers
 from textblend.deploy.server.settings import MAX_TOKEN_CHARACTERS, ServerSettings
-from textblend.errors import ConfigError, TextBlendError
+from textblend.errors import ConfigError
+from textblend.extras import require_extra
 from textblend.units import parse_share, parse_size
 
 _TOKEN_VARIABLE = "TEXTBLEND_TOKEN"
-_SERVE_EXTRA = ("fastapi", "fastapi_offline", "prometheus_client", "uvicorn")
 
 
 def serve(
@@ -60,11 +59,7 @@ def serve(
     settings = ServerSettings(
         token=_token(token_file), max_body=parse_size(max_body), max_batch=max_batch
     )
-    if missing := [name for name in _SERVE_EXTRA if find_spec(name) is None]:
-        raise TextBlendError(
-            f"Serving needs {missing[0]}, which comes with the serve extra. "
-            'In textblend\'s folder, run: pip install ".[serve]"'
-        )
+    require_extra("serve", "Serving")
     answers = _answers(model_path, min_precision, threshold, top_k, keep_top)
 
     from textblend.deploy.server.app import create_app

@@ -2,17 +2,14 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 from textblend.config import TrainConfig
 from textblend.data.examples import Examples
-from textblend.errors import TextBlendError
+from textblend.extras import require_extra
 from textblend.runtime.model import Model
-
-_TRAIN_EXTRA = ("torch", "transformers", "sklearn", "scipy")
 
 
 def config_from(settings: Mapping[str, Any]) -> TrainConfig:
@@ -39,11 +36,7 @@ def fit(
     unlabelled: Sequence[str] = (),
 ) -> Model:
     """`tell` is given each notice, and a line as each stage starts."""
-    if missing := [name for name in _TRAIN_EXTRA if find_spec(name) is None]:
-        raise TextBlendError(
-            f"Training needs {missing[0]}, which comes with the train extra. "
-            'In textblend\'s folder, run: pip install ".[train]"'
-        )
+    require_extra("train", "Training")
     from textblend.blending import pipeline
     from textblend.training.clock import Reporter
 

@@ -8,11 +8,11 @@ import socket
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
-from importlib.util import find_spec
 from typing import Any
 from unittest.mock import patch
 
 from textblend.errors import ConfigError, TextBlendError
+from textblend.extras import require_extra
 
 _ADDRESS = re.compile(r"(?:\[([0-9a-fA-F:]+)\]|([\w.-]+)):(\d{1,5})", re.ASCII)
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -36,10 +36,7 @@ _NOT_STARTED = ("start_api_server", "start_monitor", "start_log_monitor")
 
 def check_cluster(address: str | None) -> None:
     """Refuse now what Ray would take minutes to give up on."""
-    if find_spec("ray") is None:
-        raise TextBlendError(
-            '--engine ray needs the ray extra. In textblend\'s folder, run: pip install ".[ray]"'
-        )
+    require_extra("ray", "--engine ray")
     if address is not None:
         host_and_port = _parse(address)
         try:

@@ -3,6 +3,7 @@
 from importlib.util import find_spec
 
 from textblend.architectures import ARCHITECTURES
+from textblend.extras import where_to_get
 from textblend.runtime.checks import require
 from textblend.runtime.container import Metadata, Tensors
 from textblend.runtime.metadata import ENSEMBLE, TRANSFORMER, check_metadata
@@ -30,7 +31,5 @@ def lone_model(metadata: Metadata, tensors: Tensors, *, kernel: str | None = Non
 def _require_packages(architecture: str, *packages: str) -> None:
     for package in packages:
         require(
-            find_spec(package),
-            f"{architecture} models need {package}, which comes with the train extra; "
-            'run `pip install ".[train]"` in textblend\'s folder',
+            find_spec(package), f"{architecture} models need {package}, {where_to_get('train')}"
         )

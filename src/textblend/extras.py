@@ -1,0 +1,24 @@
+"""The optional parts of the install, and what a user is told when one is missing."""
+
+from importlib.util import find_spec
+
+from textblend.errors import TextBlendError
+
+_PACKAGES = {
+    "train": ("torch", "transformers", "sklearn", "scipy", "matplotlib"),
+    "onnx": ("onnx", "onnxruntime", "tokenizers"),
+    "serve": ("fastapi", "fastapi_offline", "prometheus_client", "uvicorn"),
+    "ray": ("ray",),
+}
+
+
+def require_extra(extra: str, purpose: str, *packages: str) -> None:
+    """Refuses unless the whole extra is installed, or just these `packages` of it."""
+    for package in packages or _PACKAGES[extra]:
+        if find_spec(package) is None:
+            raise TextBlendError(f"{purpose} needs {package}, {where_to_get(extra)}")
+
+
+def where_to_get(extra: str) -> str:
+    command = f'pip install ".[{extra}]"'
+    return f"which comes with the {extra} extra. In textblend's folder, run: {command}"
