@@ -111,8 +111,8 @@ class TrainConfig:
     teacher_weight: float | str = TUNE  # γ of Pahwa (2018)
     batch_size: int | None = None
     weight_decay: float = 0.01
-    lm_rate: float = 4e-3  # this and the next are for a language model as the teacher
-    teacher_rate: float = 1e-2
+    lm_rate: float | None = None  # this and the next are for a language model as the teacher
+    teacher_rate: float | None = None
     class_weight: str | Mapping[str, float] = dataclasses.field(default_factory=dict)
     balanced_sampling: bool = False
 

@@ -61,13 +61,22 @@ def test_each_group_learns_more_slowly_than_the_one_above(corpus):
         return [found[weight] for weight in weights]
 
     layers = [layer.weight_hh_l0 for layer in network.encoder.layers[::-1]]
-    exercise = learner.language_exercise()
+    exercise = learner.language_exercise(5000)
     tied = exercise.objective.network.embedding.weight
     assert rates(exercise, tied, *layers) == pytest.approx([0.004 / 2.6**i for i in range(3)])
     found = rates(
-        learner.classifier_exercise(), network.head.weight, *layers, network.embedding.weight
+        learner.classifier_exercise(5000), network.head.weight, *layers, network.embedding.weight
     )
     assert found == pytest.approx([0.01 / 2.6**i for i in range(4)])
+
+
+@pytest.mark.parametrize(
+    ("given", "steps", "rate"), [(None, 1000, 0.02), (None, 9, 0.03), (0.005, 9, 0.005)]
+)
+def test_a_short_run_learns_faster_unless_its_rate_is_given(corpus, given, steps, rate):
+    learner = Ulmfit(language_model(), corpus, TrainConfig(teacher_rate=given), CPU)
+    head = learner.classifier_exercise(steps).optimisers[0].param_groups[0]
+    assert head["lr"] == pytest.approx(rate)
 
 
 def test_groups_are_unfrozen_from_the_top_an_epoch_apart(corpus):

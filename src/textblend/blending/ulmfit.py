@@ -34,12 +34,18 @@ from textblend.training.trials import Exercise
 
 _LM_EPOCHS, _EPOCHS, _MIN_STEPS = 8, 15, 300
 _BATCH_SIZE = 32
+_LM_RATE, _RATE, _LONG_RUN, _MAX_HASTE = 4e-3, 1e-2, 4000, 3.0
 _DROPOUT_STRENGTH = 0.5  # of the classifier, as fastai has it
 _FROZEN_SHARE = 0.25  # of the steps, at most
 _N_LM_VALIDATIONS, _N_VALIDATIONS = 4, 5
 _MAX_VALID_TOKENS = 5000
 # These keep validation under about a tenth of either stage's time.
 _VALID_TOKENS_A_STEP, _STEPS_A_VALID_BATCH = 12, 3
+
+
+def _haste(steps: int) -> float:
+    """What the paper's rates are multiplied by. They leave a short run far from converged."""
+    return min(max(math.sqrt(_LONG_RUN / max(steps, 1)), 1.0), _MAX_HASTE)
 
 
 class Unfreezing(Classifying):
@@ -91,12 +97,12 @@ class Ulmfit:
         n_windows = fine_tuning_windows(self._stream).per_epoch
         return _LM_EPOCHS * n_windows, max(_EPOCHS * self._per_epoch, _MIN_STEPS)
 
-    def language_exercise(self) -> Exercise:
+    def language_exercise(self, steps: int = 0) -> Exercise:
         config = self._config
         return fine_tuning(
             self._language.network,
             self._stream,
-            rate=config.lm_rate,
+            rate=config.lm_rate or _LM_RATE * _haste(steps),
             weight_decay=config.weight_decay,
             seed=config.seed,
         )
@@ -111,13 +117,12 @@ class Ulmfit:
             list(network.embedding.parameters()),
         ]
         period = min(self._per_epoch, int(_FROZEN_SHARE * steps / (len(groups) - 1)))
+        rate = config.teacher_rate or _RATE * _haste(steps)
         lessons = Lessons.build(self._corpus, self.inputs, [])
         return Exercise(
             Unfreezing(network, lessons.loss, groups, period),
             lessons.batches(batch_size=self._batch_size, seed=config.seed),
-            discriminative_adam(
-                groups, config.teacher_rate, config.weight_decay, is_last_sparse=True
-            ),
+            discriminative_adam(groups, rate, config.weight_decay, is_last_sparse=True),
         )
 
     def fine_tune(self, stage: Stage, steps: int) -> None:
@@ -126,7 +131,7 @@ class Ulmfit:
         valid = self._language.stream(self._corpus.valid.texts)[:n_valid]
         per_epoch = fine_tuning_windows(self._stream).per_epoch
         minimise(
-            *self.language_exercise(),
+            *self.language_exercise(steps),
             SlantedTriangle(stage, steps),
             validate=lambda: -measure(self._language.network, valid).perplexity,
             validate_every=max(math.ceil(steps / _N_LM_VALIDATIONS), per_epoch),
