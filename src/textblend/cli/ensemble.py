@@ -48,7 +48,7 @@ def ensemble(
         ),
     ],
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write the ensemble.")
+        Path, typer.Option("--output", "-o", metavar="MODEL", help="Where to write the ensemble.")
     ],
     weights: Annotated[
         str | None,

@@ -42,7 +42,7 @@ def evaluate(
         list[str],
         typer.Argument(
             metavar="DATA...",
-            help="Labelled texts: files, folders, globs, or - for standard input.",
+            help="Labelled texts: files, folders, patterns, or - for standard input.",
         ),
     ],
     as_json: AsJson = False,

@@ -18,7 +18,7 @@ from textblend.units import show_size
 def export(
     model_path: ModelPath,
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write into.")
+        Path, typer.Option("--output", "-o", metavar="FOLDER", help="The folder to write into.")
     ],
     min_precision: MinPrecision = None,
     threshold: Threshold = None,

@@ -19,7 +19,7 @@ def import_checkpoint(
         ),
     ],
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write the model.")
+        Path, typer.Option("--output", "-o", metavar="LM", help="Where to write the model.")
     ],
     vocabulary: Annotated[
         Path | None,
