@@ -83,6 +83,13 @@ def test_three_rows_with_no_time_still_train(teacher, texts):
     assert plan["teacher_steps"] == plan["student_steps"] == 2
 
 
+@pytest.mark.parametrize("changes", [{}, {"student_vocabulary_size": 200}])
+def test_a_student_is_calibrated_on_more_rows_than_it_is_compared_on(changes):
+    valid = toy.table(toy.examples(90, seed=3))
+    info = pipeline.train(ROWS, ALONE.changed({"n_valid": 7, **changes}), valid=valid).info()
+    assert (info["calibration"]["n"], info["training"]["plan"]["n_valid"]) == (90, 7)
+
+
 def test_given_validation_rows_are_checked():
     notices = toy.Notices()
     valid = toy.table([("courier is so late", "apple"), *toy.examples(1), ("hello", "pear")])

@@ -61,6 +61,7 @@ class Corpus:
     tokeniser: Tokeniser
     train: Split
     valid: Split
+    wider_valid: Split | None = None  # starts with `valid`, and is for calibrating table students
     draws: Floats | None  # how often each training row comes in an epoch, if not once
     unlabelled: list[str]
 
@@ -86,11 +87,17 @@ class Corpus:
     def with_tokeniser(self, tokeniser: Tokeniser) -> "Corpus":
         if tokeniser is self.tokeniser:
             return self
-        train, valid = (
+        train, wider = (
             dataclasses.replace(split, tokens=tokenise(tokeniser, split.texts))
-            for split in (self.train, self.valid)
+            for split in (self.train, self.widened().valid)
         )
-        return dataclasses.replace(self, tokeniser=tokeniser, train=train, valid=valid)
+        valid = wider.first(len(self.valid))
+        return dataclasses.replace(
+            self, tokeniser=tokeniser, train=train, valid=valid, wider_valid=wider
+        )
+
+    def widened(self) -> "Corpus":
+        return dataclasses.replace(self, valid=self.wider_valid or self.valid)
 
     def neutral_logits(self) -> Tensor:
         means = np.asarray(self.train.targets.mean(axis=0), np.float32).ravel()

@@ -73,7 +73,12 @@ def finish_student(
     earlier: Mapping[int, float] | None = None,
     fixed: Mapping[int, float] | None = None,
 ) -> Candidate:
-    """`ngrams` is mixed in as far as it helps, unless it is a mix already."""
+    """`ngrams` is mixed in as far as it helps, unless it is a mix already.
+
+    A table student is quick enough to be calibrated on more rows than it is compared on.
+    """
+    compared, n_compared = corpus, len(corpus.valid)
+    corpus = corpus.widened() if inputs.architecture.has_tables else corpus
     valid, task = corpus.valid, corpus.task
     logits = network_logits(network, inputs, corpus.tokens(valid, inputs)).numpy()
     if not isinstance(ngrams, Mix):
@@ -86,15 +91,16 @@ def finish_student(
     model, outputs = export_network(network, inputs, corpus, mix), activated(logits, corpus)
     result: dict[str, Any] = {"name": name, "with_ngrams": mix.ngrams is not None}
     if inputs.architecture.has_tables:
-        result[f"float_{task.metric}"] = corpus.score(logits)
+        result[f"float_{task.metric}"] = compared.score(logits[:n_compared])
         outputs = (model.outputs(valid.texts) - corpus.outputs.mean) / corpus.outputs.scale
         if task.name == "single":
             result["int8_agreement"] = float(np.mean(logits.argmax(1) == outputs.argmax(1)))
     given = corpus.outputs.export(outputs)
     model = settled(model, given, corpus.truth, mix.network_weight, earlier, fixed)
-    result[task.metric] = score = corpus.score(outputs)
+    logits, outputs = logits[:n_compared], outputs[:n_compared]
+    result[task.metric] = score = compared.score(outputs)
     result |= {"bytes": model.n_bytes, "microseconds": microseconds(model, valid.texts)}
-    return Candidate(model, result, (score, -corpus.truth.loss(logits)), outputs)
+    return Candidate(model, result, (score, -compared.truth.loss(logits)), outputs)
 
 
 def activated(logits: Floats, corpus: Corpus) -> Floats:

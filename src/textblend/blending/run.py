@@ -34,9 +34,11 @@ class Run:
         self.plan = dataclasses.replace(self.plan, **fields)
 
     def limit_validation(self, corpus: Corpus, affordable: int = MAX_VALID) -> Corpus:
-        most = min(max(affordable, MIN_VALID), MAX_VALID, _MAX_VALID_LOGITS // corpus.n_classes)
-        n_valid = min(self.plan.n_valid or most, len(corpus.valid))
+        most = min(MAX_VALID, _MAX_VALID_LOGITS // corpus.n_classes)
+        n_valid = self.plan.n_valid or min(max(affordable, MIN_VALID), most)
+        n_valid = min(n_valid, len(corpus.valid))
         if n_valid < len(corpus.valid):
             self.clock.reporter.notice(f"Scoring on {n_valid:,} of the validation rows.")
         self.decide(n_valid=n_valid)
-        return dataclasses.replace(corpus, valid=corpus.valid.first(n_valid))
+        wider = corpus.valid.first(min(max(most, n_valid), len(corpus.valid)))
+        return dataclasses.replace(corpus, valid=wider.first(n_valid), wider_valid=wider)
