@@ -78,7 +78,7 @@ def save_plot(curves: Mapping[str, NDArray[Any]], path: Path) -> None:
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color="#e2e8f0")
-    axes.legend(frameon=False)
+    figure.legend(frameon=False, loc="outside upper center", ncols=4)
     figure.savefig(path)
 
 

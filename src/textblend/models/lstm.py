@@ -9,6 +9,8 @@ from textblend.architectures import Sizes
 from textblend.models.layers import last_state, mirror, word_table
 from textblend.models.network import Network
 
+_FORGET_BIAS = 2.0
+
 
 class Lstm(Network):
     """Stacked LSTMs, the top layer's last state or its maximum over time, and a linear head."""
@@ -28,6 +30,9 @@ class Lstm(Network):
             for layer, hidden_size in enumerate(sizes.hidden_sizes)
             for _ in range(self.n_directions)
         )
+        for name, bias in self.directions.named_parameters():
+            if "bias_ih" in name:  # forget gates start open (Jozefowicz et al. 2015)
+                bias.data.chunk(4)[1].add_(_FORGET_BIAS)
         self.dropout = nn.Dropout(0.4)
         self.head = nn.Linear(widths[-1], n_classes)
 
