@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from textblend.runtime.student import Float32
@@ -16,8 +17,8 @@ class BatchPredictor(ABC):
     def best(self, text: str, /) -> int:
         return int(self.outputs([text]).argmax())
 
-    def fill_one(self, text: str, out: Float32, /) -> None:
-        out[:] = self.outputs([text])[0]
+    def one(self, text: str, /) -> Float32:
+        return self.outputs([text])[0].astype(np.float32)
 
     def fill(self, texts: list[str], out: Float32, /) -> None:
         if not all(isinstance(text, str) for text in texts):

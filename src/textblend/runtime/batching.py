@@ -1,17 +1,51 @@
 """Taking a caller's texts a batch at a time, and naming what is wrong with them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import starmap
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 from textblend.errors import ConfigError, DataError
 
 _BATCH_CHARACTERS = 1 << 22
+_PARTS = 4  # of each thread's batch, as texts differ in length
+
+_Result = TypeVar("_Result")
 
 
 def check_count(name: str, value: Any) -> None:
     if not isinstance(value, (int, Integral)) or value < 1:
         raise ConfigError(f"{name} must be a whole number, 1 or more, not {value!r}.")
+
+
+def map_batches(
+    work: Callable[[list[str], int], _Result], texts: Iterable[str], size: int, threads: int
+) -> Iterator[_Result]:
+    """`work(batch, its first text's position)`, in order, with `size` texts a thread under way."""
+    parts = _parts(in_batches(texts, size, threads), 1 if threads == 1 else _PARTS * threads)
+    if threads == 1:
+        yield from starmap(work, parts)
+        return
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    waiting: deque[Future[_Result]] = deque()
+    with ThreadPoolExecutor(threads) as pool:  # none is kept, so forking stays safe
+        for part in parts:
+            waiting.append(pool.submit(work, *part))
+            if len(waiting) == _PARTS * threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+
+def _parts(batches: Iterable[list[str]], n_parts: int) -> Iterator[tuple[list[str], int]]:
+    position = 0
+    for batch in batches:
+        step = -(-len(batch) // n_parts)
+        for start in range(0, len(batch), step):
+            yield batch if n_parts == 1 else batch[start : start + step], position + start
+        position += len(batch)
 
 
 def in_batches(texts: Iterable[str], size: int, threads: int) -> Iterator[list[str]]:

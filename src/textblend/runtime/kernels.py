@@ -1,7 +1,7 @@
 """Choosing a kernel, and handing checked tables to the C core."""
 
 import os
-from functools import cache
+from functools import cache, partial
 from typing import Protocol
 from weakref import WeakKeyDictionary
 
@@ -35,8 +35,8 @@ class Predictor(Protocol):
     def best(self, text: str, /) -> int:
         """The column of the most probable label."""
 
-    def fill_one(self, text: str, out: Float32, /) -> None:
-        """Write the outputs to `out`: (n_labels,)."""
+    def one(self, text: str, /) -> Float32:
+        """The outputs: (n_labels,)."""
 
     def fill(self, texts: list[str], out: Float32, /) -> None:
         """Write the outputs to `out`: (n_texts, n_labels)."""
@@ -76,6 +76,7 @@ def make_predictor(tokeniser: Tokeniser, tables: Tables, task: str, kernel: str)
         tables.ngram_bits,
         sum(1 << (order - 1) for order in tables.ngram_orders),
         TASKS.index(task),
+        partial(np.zeros, dtype=np.float32),
     )
 
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from textblend.errors import ConfigError
 from textblend.runtime import container
 from textblend.runtime.abstention import Abstention, checked_share, for_precision, why_unsupported
-from textblend.runtime.batching import check_count, check_texts, in_batches
+from textblend.runtime.batching import check_count, check_texts, map_batches
 from textblend.runtime.checks import TensorReader
 from textblend.runtime.container import Metadata, Tensors
 from textblend.runtime.digests import Digests
@@ -112,8 +112,7 @@ class Model(ABC):
             if self._abstention is None:
                 return self._labels[self._predictor.best(texts)]
             return self.predict([texts])[0]
-        out = np.empty(self._n_labels, _FLOAT32)
-        self._predictor.fill_one(texts, out)
+        out = self._predictor.one(texts)
         if self._task == "score":
             return out.item()
         columns = (out >= self._thresholds).nonzero()[0].tolist()
@@ -124,9 +123,7 @@ class Model(ABC):
         if self._task == "score":
             raise ConfigError("This model gives a score, not probabilities. Use predict.")
         if isinstance(texts, str):
-            out = np.empty(self._n_labels, _FLOAT32)
-            self._predictor.fill_one(texts, out)
-            return out
+            return self._predictor.one(texts)
         return self.outputs(texts, threads=threads)
 
     @overload
@@ -196,7 +193,7 @@ class Model(ABC):
     def outputs(self, texts: Iterable[str], *, threads: int = 1) -> Float32:
         """Probabilities or scores, whichever the task has: (n_texts, n_labels)."""
         batches = self._output_batches(texts, threads)
-        if type(texts) is list and 0 < len(texts) <= self._batch_rows:
+        if threads == 1 and type(texts) is list and 0 < len(texts) <= self._batch_rows:
             [out] = batches
             return out
         filled = bytearray()  # grows in place, where joining the batches would hold them twice
@@ -314,29 +311,16 @@ class Model(ABC):
 
     def _output_batches(self, texts: Iterable[str], threads: int) -> Iterator[Float32]:
         check_count("threads", threads)
-        position = 0
-        for batch in in_batches(texts, self._batch_rows, threads):
-            out = np.empty((len(batch), self._n_labels), _FLOAT32)
-            try:
-                if threads == 1:
-                    self._predictor.fill(batch, out)
-                else:
-                    self._fill_in_threads(batch, out, threads)
-            except TypeError:
-                check_texts(batch, position)
-                raise
-            position += len(batch)
-            yield out
+        return map_batches(self._fill, texts, self._batch_rows, threads)
 
-    def _fill_in_threads(self, texts: list[str], out: Float32, threads: int) -> None:
-        from concurrent.futures import ThreadPoolExecutor
-
-        def fill(start: int) -> None:
-            self._predictor.fill(texts[start : start + step], out[start : start + step])
-
-        step = -(-len(texts) // (4 * threads))  # several parts each, as texts differ in length
-        with ThreadPoolExecutor(threads) as pool:  # none is kept, so forking stays safe
-            list(pool.map(fill, range(0, len(texts), step)))
+    def _fill(self, texts: list[str], position: int) -> Float32:
+        out = np.empty((len(texts), self._n_labels), _FLOAT32)
+        try:
+            self._predictor.fill(texts, out)
+        except TypeError:
+            check_texts(texts, position)
+            raise
+        return out
 
 
 def logits_of(outputs: Float32, task: str) -> NDArray[np.float64]:

@@ -23,18 +23,15 @@ class ReferencePredictor:
         self._widths: list[int] = tables.block_widths.tolist()
 
     def best(self, text: str) -> int:
-        return int(self._outputs(text).argmax())
-
-    def fill_one(self, text: str, out: Float32) -> None:
-        out[:] = self._outputs(text)
+        return int(self.one(text).argmax())
 
     def fill(self, texts: list[str], out: Float32) -> None:
         for row, text in enumerate(texts):
             if not isinstance(text, str):
                 raise TypeError("a text must be a str")
-            out[row] = self._outputs(text)
+            out[row] = self.one(text)
 
-    def _outputs(self, text: str) -> Float32:
+    def one(self, text: str) -> Float32:
         outputs: Float32 = self._tables.head @ self._features(text) + self._tables.head_bias
         if self._task == "single":
             outputs = np.exp(outputs - outputs.max())

@@ -10,6 +10,7 @@
 enum {
     GIL_BYTES = 4096, /* less text than this is done in microseconds, so the GIL is kept */
     STACK_LABELS = 256,
+    BLOCK_OUTPUTS = 256,
 };
 
 enum { PIECES, CHARACTERS, EXPANSIONS, N_TOKENISER_ARRAYS };
@@ -26,6 +27,11 @@ typedef struct {
     PyObject *tokeniser;
     Py_buffer arrays[N_MODEL_ARRAYS];
     tb_model model;
+    /* These save a short call its allocations. They change only under the GIL. */
+    tb_reading *idle;    /* scratch that no call is using */
+    PyObject *new_block; /* numpy.empty, or the like */
+    Py_buffer block;     /* (n, n_labels): `one` hands out its rows, each once */
+    Py_ssize_t n_unused; /* of those rows */
 } Predictor;
 
 /* The UTF-8 of a str, which stays valid without the GIL while `owner` is held. */
@@ -201,15 +207,16 @@ static PyObject *predictor_new(PyTypeObject *type, PyObject *args, PyObject *Py_
     if (!self) return NULL;
     Py_buffer *a = self->arrays;
     tb_model *model = &self->model;
-    PyObject *tokeniser;
+    PyObject *tokeniser, *new_block;
     const char *name;
-    if (!PyArg_ParseTuple(args, "O!sy*y*y*y*y*y*IIII", tokeniser_type, &tokeniser, &name, &a[ROWS],
+    if (!PyArg_ParseTuple(args, "O!sy*y*y*y*y*y*IIIIO", tokeniser_type, &tokeniser, &name, &a[ROWS],
                           &a[BLOCK_WIDTHS], &a[BIASES], &a[NGRAM_ROWS], &a[HEAD], &a[HEAD_BIAS],
                           &model->ngram_dim, &model->ngram_bits, &model->ngram_order_mask,
-                          &model->task) ||
+                          &model->task, &new_block) ||
         !(model->kernel = find_kernel(name)))
         return constructed((PyObject *)self, TB_INVALID);
     self->tokeniser = Py_NewRef(tokeniser);
+    self->new_block = Py_NewRef(new_block);
     model->tokeniser = &((Tokeniser *)tokeniser)->tokeniser;
     model->rows = a[ROWS].buf;
     model->block_widths = a[BLOCK_WIDTHS].buf;
@@ -224,14 +231,20 @@ static PyObject *predictor_new(PyTypeObject *type, PyObject *args, PyObject *Py_
                                         (size_t)a[NGRAM_ROWS].len, (size_t)a[HEAD].len));
 }
 
-static void predictor_dealloc(PyObject *self) {
-    Py_XDECREF(((Predictor *)self)->tokeniser);
-    destroy(self, ((Predictor *)self)->arrays, N_MODEL_ARRAYS);
+static void predictor_dealloc(PyObject *object) {
+    Predictor *self = (Predictor *)object;
+    Py_XDECREF(self->tokeniser);
+    Py_XDECREF(self->new_block);
+    PyBuffer_Release(&self->block);
+    free(self->idle);
+    destroy(object, self->arrays, N_MODEL_ARRAYS);
 }
 
-static bool predict_batch(const tb_model *model, const Batch *batch, float *out) {
-    tb_reading *reading = tb_reading_new(model);
+static bool predict_batch(Predictor *self, const Batch *batch, float *out) {
+    const tb_model *model = &self->model;
+    tb_reading *reading = self->idle ? self->idle : tb_reading_new(model);
     if (!reading) return no_memory();
+    self->idle = NULL;
     PyThreadState *state = release_gil(batch->size);
     for (size_t i = 0; i < batch->n; i++) {
         const Text *text = &batch->texts[i];
@@ -241,14 +254,15 @@ static bool predict_batch(const tb_model *model, const Batch *batch, float *out)
         tb_predict(reading, text->bytes, text->size, out + i * model->n_labels);
     }
     restore_gil(state);
-    free(reading);
+    free(self->idle); /* another thread's */
+    self->idle = reading;
     return true;
 }
 
-static bool predict_one(const tb_model *model, PyObject *string, float *out) {
+static bool predict_one(Predictor *self, PyObject *string, float *out) {
     Text text;
     if (!text_open(&text, string)) return false;
-    bool done = predict_batch(model, &(Batch){&text, 1, text.size}, out);
+    bool done = predict_batch(self, &(Batch){&text, 1, text.size}, out);
     Py_DECREF(text.owner);
     return done;
 }
@@ -259,7 +273,7 @@ static PyObject *predictor_best(PyObject *self, PyObject *string) {
     float *out = model->n_labels <= STACK_LABELS ? few : malloc(model->n_labels * sizeof *out);
     if (!out) return PyErr_NoMemory();
     PyObject *result = NULL;
-    if (predict_one(model, string, out)) {
+    if (predict_one((Predictor *)self, string, out)) {
         size_t best = 0;
         for (size_t label = 1; label < model->n_labels; label++)
             best = out[label] > out[best] ? label : best;
@@ -269,15 +283,36 @@ static PyObject *predictor_best(PyObject *self, PyObject *string) {
     return result;
 }
 
-static PyObject *predictor_fill_one(PyObject *self, PyObject *const *args, Py_ssize_t n_args) {
-    const tb_model *model = &((Predictor *)self)->model;
-    Py_buffer out;
-    if (n_args != 2) return PyErr_Format(PyExc_TypeError, "expected a text and an output");
-    if (PyObject_GetBuffer(args[1], &out, PyBUF_WRITABLE)) return NULL;
-    bool done = has_size(&out, model->n_labels * sizeof(float)) &&
-                predict_one(model, args[0], out.buf);
-    PyBuffer_Release(&out);
-    return done ? Py_NewRef(Py_None) : NULL;
+static bool renew_block(Predictor *self) {
+    const size_t n_labels = self->model.n_labels, n_rows = 1 + BLOCK_OUTPUTS / n_labels;
+    PyObject *array = PyObject_CallFunction(self->new_block, "((nn))", (Py_ssize_t)n_rows,
+                                            (Py_ssize_t)n_labels);
+    Py_buffer block = {0};
+    bool done = array && !PyObject_GetBuffer(array, &block, PyBUF_WRITABLE) &&
+                has_size(&block, n_rows * n_labels * sizeof(float));
+    Py_XDECREF(array);
+    if (done) {
+        Py_buffer used = self->block;
+        self->block = block;
+        self->n_unused = (Py_ssize_t)n_rows;
+        block = used;
+    }
+    PyBuffer_Release(&block);
+    return done;
+}
+
+/* A new array and its buffer take as long as a short text does; a row of an old one far less. */
+static PyObject *predictor_one(PyObject *object, PyObject *string) {
+    Predictor *self = (Predictor *)object;
+    while (!self->n_unused)
+        if (!renew_block(self)) return NULL;
+    /* The row is claimed before anything that could let another thread in. */
+    const Py_ssize_t index = --self->n_unused;
+    float *out = (float *)self->block.buf + (size_t)index * self->model.n_labels;
+    PyObject *block = Py_NewRef(self->block.obj);
+    PyObject *row = predict_one(self, string, out) ? PySequence_GetItem(block, index) : NULL;
+    Py_DECREF(block);
+    return row;
 }
 
 static PyObject *predictor_fill(PyObject *self, PyObject *args) {
@@ -287,7 +322,7 @@ static PyObject *predictor_fill(PyObject *self, PyObject *args) {
     Batch batch;
     if (!PyArg_ParseTuple(args, "O!w*", &PyList_Type, &list, &out)) return NULL;
     bool done = batch_open(&batch, list, &out, model->n_labels * sizeof(float)) &&
-                predict_batch(model, &batch, out.buf);
+                predict_batch((Predictor *)self, &batch, out.buf);
     batch_close(&batch);
     PyBuffer_Release(&out);
     return done ? Py_NewRef(Py_None) : NULL;
@@ -310,7 +345,7 @@ static PyMethodDef module_methods[] = {{"kernels", kernels, METH_NOARGS, NULL}, 
 static PyMethodDef tokeniser_methods[] = {{"encode", tokeniser_encode, METH_VARARGS, NULL}, {0}};
 static PyMethodDef predictor_methods[] = {
     {"best", predictor_best, METH_O, NULL},
-    {"fill_one", (PyCFunction)(void (*)(void))predictor_fill_one, METH_FASTCALL, NULL},
+    {"one", predictor_one, METH_O, NULL},
     {"fill", predictor_fill, METH_VARARGS, NULL},
     {0},
 };

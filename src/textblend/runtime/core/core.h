@@ -30,6 +30,7 @@ enum {
     TB_STRETCH = 320, /* bytes of ASCII looked up at once, and so the most ids added at once */
     TB_CHUNK = 40,    /* ids that a sink collects: few, so that their rows stay in the cache */
     TB_TEXT_AHEAD = 512, /* bytes of a text that are fetched before they are read */
+    TB_USUAL_ROW = 6 * TB_LANES, /* bytes: the default student has blocks of widths 1, 2 and 3 */
     TB_SINK_IDS = TB_CHUNK + TB_STRETCH + TB_MAX_WIDTH,
 };
 
@@ -54,6 +55,7 @@ typedef struct {
 
 typedef struct {
     tb_slot *slots;
+    uint8_t *filter; /* a byte a slot: a bit for each piece whose home that is */
     size_t mask;
     unsigned shift;
     size_t longest; /* bytes */
@@ -104,6 +106,8 @@ typedef struct {
     uint64_t n_tokens;
     uint32_t row_starts[TB_MAX_WIDTH + TB_SINK_IDS]; /* max_width - 1 earlier, then the chunk's */
     uint32_t earlier_ids[TB_MAX_ORDER - 1];
+    size_t n_ngrams; /* of the last chunk: their rows are on the way, and are summed later */
+    uint32_t ngram_starts[(TB_MAX_ORDER + 1) * TB_SINK_IDS];
     double ngram_sums[TB_NGRAM_LANES];
     double *sums;    /* (n_blocks, TB_LANES): whole numbers, so exact at any length */
     float *features; /* (n_features,) */

@@ -29,22 +29,25 @@ TB_INLINE void copy_window(uint8_t *window, const uint8_t *text, size_t size) {
     }
 }
 
-/* Sums the first `n_lanes` bytes, 8 or 16, of `n` rows. */
-TB_INLINE void sum_rows(const int8_t *rows, const uint32_t *starts, size_t n, size_t n_lanes,
+/* Adds `n` rows of `size` bytes, at most 8. It reads no further, as that could be a line that
+ * nothing has fetched. */
+TB_INLINE void sum_rows(const int8_t *rows, const uint32_t *starts, size_t n, size_t size,
                         int16_t *totals) {
-    for (size_t lane = 0; lane < n_lanes; lane += 8) {
 #ifdef TB_X86
+    if (size > 1) {
         __m128i total = _mm_setzero_si128();
         for (size_t t = 0; t < n; t++) {
-            __m128i row = _mm_loadl_epi64((const __m128i *)(rows + starts[t] + lane));
+            int64_t bytes = 0;
+            memcpy(&bytes, rows + starts[t], size);
+            __m128i row = _mm_cvtsi64_si128(bytes);
             total = _mm_add_epi16(total, _mm_srai_epi16(_mm_unpacklo_epi8(row, row), 8));
         }
-        _mm_storeu_si128((__m128i *)(totals + lane), total);
-#else
-        for (size_t t = 0; t < n; t++)
-            for (size_t i = lane; i < lane + 8; i++) totals[i] += rows[starts[t] + i];
-#endif
+        _mm_storeu_si128((__m128i *)totals, total);
+        return;
     }
+#endif
+    for (size_t t = 0; t < n; t++)
+        for (size_t i = 0; i < size; i++) totals[i] += rows[starts[t] + i];
 }
 
 #endif

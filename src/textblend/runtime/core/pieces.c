@@ -16,10 +16,18 @@ TB_INLINE tb_slot any_key(const uint8_t *word, size_t size) {
     return key;
 }
 
+/* Most of what WordPiece tries is no piece, and the filter, far smaller than the slots, says so. */
+TB_INLINE unsigned filter_bits(const tb_piece_table *table, tb_slot key) {
+    uint64_t hash = hash_of(key) >> (table->shift - 6);
+    return 1u << (hash & 7) | 1u << (hash >> 3 & 7);
+}
+
 TB_INLINE uint32_t find(const tb_tokeniser *tokeniser, const tb_piece_table *table,
-                        const uint8_t *word, size_t size) {
+                        const uint8_t *word, size_t size, bool is_likely) {
     tb_slot key = any_key(word, size);
-    for (size_t at = home_slot(table, key);; at = (at + 1) & table->mask) {
+    size_t at = home_slot(table, key);
+    if (!is_likely && filter_bits(table, key) & ~table->filter[at]) return 0;
+    for (;; at = (at + 1) & table->mask) {
         tb_slot slot = table->slots[at];
         if (!slot.id) return 0;
         if (same_key(slot, key) &&
@@ -37,7 +45,7 @@ size_t tb_spell(const tb_tokeniser *tokeniser, const uint8_t *word, size_t size,
         uint32_t id = 0;
         for (; end; end--) {
             if (end < size && (word[end] & 0xC0) == 0x80) continue; /* inside a character */
-            if ((id = find(tokeniser, table, word, end))) break;
+            if ((id = find(tokeniser, table, word, end, !n && end == size))) break;
         }
         ids[n++] = id ? id : TB_UNK;
         if (!id) break;
@@ -54,7 +62,8 @@ static bool allocate(tb_piece_table *table, size_t n_pieces) {
     table->mask = ((size_t)1 << bits) - 1;
     table->shift = 64 - bits;
     table->slots = calloc(table->mask + 1, sizeof *table->slots);
-    return table->slots != NULL;
+    table->filter = calloc(table->mask + 1, sizeof *table->filter);
+    return table->slots && table->filter;
 }
 
 static void insert(tb_piece_table *table, const uint8_t *piece, size_t size, uint32_t id) {
@@ -64,6 +73,7 @@ static void insert(tb_piece_table *table, const uint8_t *piece, size_t size, uin
     tb_slot slot = any_key(padded, size);
     slot.id = id;
     size_t at = home_slot(table, slot);
+    table->filter[at] |= (uint8_t)filter_bits(table, slot);
     while (table->slots[at].id) at = (at + 1) & table->mask;
     table->slots[at] = slot;
     if (size > table->longest) table->longest = size;
@@ -132,5 +142,7 @@ tb_status tb_tokeniser_init(tb_tokeniser *tokeniser, const uint8_t *pieces, size
 void tb_tokeniser_free(tb_tokeniser *tokeniser) {
     free(tokeniser->piece_starts);
     free(tokeniser->initials.slots);
+    free(tokeniser->initials.filter);
     free(tokeniser->continuations.slots);
+    free(tokeniser->continuations.filter);
 }

@@ -8,6 +8,7 @@ static bool ngrams_are_valid(const tb_model *model, size_t size) {
     if (!model->ngram_order_mask) return true;
     return model->ngram_order_mask < 1u << TB_MAX_ORDER && model->ngram_bits >= 1 &&
            model->ngram_bits <= 26 && model->ngram_dim <= TB_NGRAM_LANES &&
+           !(model->ngram_dim & (model->ngram_dim - 1)) &&
            size == ((size_t)model->ngram_dim << model->ngram_bits) + TB_NGRAM_LANES;
 }
 

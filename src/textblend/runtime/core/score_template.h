@@ -24,7 +24,7 @@ TARGET TB_INLINE void pool_pair(const int8_t *taps, const uint32_t *starts, size
     const shorts floor0 = shorts_load(negated), floor1 = shorts_load(negated + SHORT_LANES);
     shorts peak0 = floor0, peak1 = floor1, total0 = shorts_fill(0), total1 = total0;
     for (size_t t = 0; t < n; t++) {
-        TB_PREFETCH(wanted.rows + wanted.starts[t]);
+        TB_PREFETCH_L2(wanted.rows + wanted.starts[t]);
         const int8_t *tap = taps + starts[t];
         shorts x0 = shorts_widen(tap), x1 = shorts_widen(tap + SHORT_LANES);
         for (size_t j = 1; j < width; j++) {
@@ -101,14 +101,22 @@ TARGET TB_INLINE size_t hash_ngrams(tb_reading *reading, const uint32_t *ids, si
     return count;
 }
 
-/* Lanes past ngram_dim sum the rows that follow, and the head has zeros for them. */
-TARGET TB_INLINE void sum_ngrams(tb_reading *reading, const uint32_t *starts, size_t n,
-                                 size_t n_lanes) {
-    const int8_t *rows = reading->model->ngram_rows;
-    for (size_t done = 0; done < n; done += 256) { /* 256 int8 sum within int16 */
-        size_t stop = n - done < 256 ? n : done + 256;
+/* Adds the last chunk's n-grams. Lanes past ngram_dim sum the rows that follow, and the head has
+ * zeros for them. */
+TARGET TB_INLINE void sum_ngrams(tb_reading *reading) {
+    const tb_model *model = reading->model;
+    for (size_t done = 0; done < reading->n_ngrams; done += 256) { /* 256 int8 sum within int16 */
+        size_t n = reading->n_ngrams - done < 256 ? reading->n_ngrams - done : 256;
+        const uint32_t *starts = reading->ngram_starts + done;
+        const int8_t *rows = model->ngram_rows;
         int16_t totals[TB_NGRAM_LANES] = {0};
-        sum_rows(rows, starts + done, stop - done, n_lanes, totals);
+        switch (model->ngram_dim) {
+            case 1: sum_rows(rows, starts, n, 1, totals); break;
+            case 2: sum_rows(rows, starts, n, 2, totals); break;
+            case 4: sum_rows(rows, starts, n, 4, totals); break;
+            case 16: sum_rows(rows + 8, starts, n, 8, totals + 8); /* fall through */
+            default: sum_rows(rows, starts, n, 8, totals);
+        }
         for (size_t i = 0; i < TB_NGRAM_LANES; i++) reading->ngram_sums[i] += totals[i];
     }
 }
@@ -125,18 +133,15 @@ TARGET static void read_chunk(tb_reading *reading, size_t n_outside) {
     const uint32_t zero_row = model->tokeniser->n_pieces * row_bytes;
     for (size_t t = 0; t < TB_MAX_WIDTH; t++) starts[n + t] = zero_row;
 
-    uint32_t ngram_starts[(TB_MAX_ORDER + 1) * TB_SINK_IDS];
-    size_t n_ngrams = model->ngram_order_mask ? hash_ngrams(reading, ids, n, ngram_starts) : 0;
+    sum_ngrams(reading);
+    uint32_t *ngram_starts = reading->ngram_starts;
+    size_t n_ngrams = reading->n_ngrams = hash_ngrams(reading, ids, n, ngram_starts);
     memset(ngram_starts + n_ngrams, 0, n_positions * sizeof *starts); /* `pool` reads ahead */
     for (size_t done = 0; done < n_positions; done += model->span) {
         size_t left = n_positions - done;
         pool(reading, reading->row_starts + done, left < model->span ? left : model->span,
              ngram_starts, done ? 0 : n_ngrams);
     }
-    if (model->ngram_dim <= 8)
-        sum_ngrams(reading, ngram_starts, n_ngrams, 8);
-    else
-        sum_ngrams(reading, ngram_starts, n_ngrams, TB_NGRAM_LANES);
 
     memmove(reading->row_starts, reading->row_starts + n, TB_MAX_WIDTH * sizeof *starts);
     reading->n_tokens += n;
@@ -176,7 +181,7 @@ TARGET static void score(tb_reading *reading, const uint8_t *text, size_t size, 
     reading->sink.rows = model->rows;
     reading->sink.row_bytes = model->row_bytes;
     reading->sink.n = 0;
-    reading->n_tokens = 0;
+    reading->n_tokens = reading->n_ngrams = 0;
     for (size_t t = 0; t < TB_MAX_WIDTH; t++)
         reading->row_starts[t] = (uint32_t)(model->tokeniser->n_pieces * model->row_bytes);
     memset(reading->earlier_ids, 0, sizeof reading->earlier_ids);
@@ -186,6 +191,7 @@ TARGET static void score(tb_reading *reading, const uint8_t *text, size_t size, 
 
     tb_tokenise(model->tokeniser, model->kernel, text, size, &reading->sink);
     read_chunk(reading, n_outside);
+    sum_ngrams(reading);
 
     uint64_t n_tokens = reading->n_tokens, n_positions = n_tokens + n_outside;
     double mean_scale = n_positions ? 1 / (double)n_positions : 1;
