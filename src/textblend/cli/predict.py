@@ -14,8 +14,9 @@ from textblend.cli.options import Encoding, Format, ModelPath, NoHeader, TextCol
 from textblend.cli.output import counted, notice, report_columns
 from textblend.cli.paths import check_output
 from textblend.data.options import ReadOptions
-from textblend.data.reader import Reading, expand, stream_texts
+from textblend.data.reader import Reading, expand, stream_runs
 from textblend.data.source import STANDARD_INPUT
+from textblend.data.table import Run
 from textblend.data.writers.answers import Answers
 from textblend.data.writers.destination import WRITERS, choose_destination, open_writer
 from textblend.data.writers.layout import plan_layout
@@ -122,9 +123,9 @@ def predict(
     if top_share is not None:
         answers = Answers(model, cut=top_cut(model, top_share, text, inputs, options))
     batcher = Batcher(answers)
-    rows: Iterable[Row]
+    rows: Iterable[Row | Run]
     if files:
-        reading, rows = stream_texts(
+        reading, rows = stream_runs(
             files, options, keep_columns=keep_columns, before_wait=batcher.flush
         )
         check_text_column(reading, options)

@@ -7,12 +7,13 @@ from textblend.data.names import Wanted
 from textblend.data.options import ReadOptions
 from textblend.data.reader import TextRow, _open, _texts
 from textblend.data.reading import Reading
+from textblend.data.table import Run
 
 
 def stream_following(
     first: str, path: str, options: ReadOptions, *, keep_columns: bool
-) -> tuple[Reading, Iterator[TextRow]]:
-    """The rows of `path` in `stream_texts([first, path])`, with none of the notes on `first`."""
+) -> tuple[Reading, Iterator[TextRow | Run]]:
+    """The rows of `path` in `stream_runs([first, path])`, with none of the notes on `first`."""
     wanted = Wanted(options=options, labelled=False, keep_columns=keep_columns)
     reading, files = _open(list(dict.fromkeys([first, path])), wanted)
     if path != first:

@@ -1,14 +1,16 @@
 """JSON Lines, and JSON documents that hold rows."""
 
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
+from operator import itemgetter
 from typing import Any
 
 from textblend.data.names import Wanted, fold, listed
 from textblend.data.source import Source, too_long
-from textblend.data.table import SAMPLE_ROWS, ObjectTable, Row, Table
+from textblend.data.table import SAMPLE_ROWS, ObjectTable, Row, Run, Table
 from textblend.errors import DataError
 from textblend.limits import MAX_TEXT_CHARACTERS
 
@@ -24,19 +26,48 @@ def read_json_lines(source: Source, wanted: Wanted) -> Table:
     first = next((line.strip() for line in source.head if not line.isspace()), "")
     if first == "{" or first.startswith("["):
         return _read_document(source, wanted)
-    decode = _decoder(wanted).decode
+    decoder = _decoder(wanted)
+    table: Table | None = None
 
     def rows() -> Iterator[Row]:
-        for number, line in enumerate(source.lines(), 1):
-            if line.isspace():
-                continue
-            try:
-                value = decode(line.strip(_AROUND_LINE))
-            except (ValueError, RecursionError):
-                value = None
-            yield (number, value, None) if isinstance(value, dict) else (number, {}, _NOT_OBJECT)
+        start = 1
+        for lines in source.blocks():
+            if table and table.run_column and (run := _as_run(lines, table.run_column, decoder)):
+                yield start, run, None
+            else:
+                yield from _line_rows(lines, start, decoder)
+            start += len(lines)
 
-    return _table(rows(), source, wanted, unit="line")
+    table = _table(rows(), source, wanted, unit="line")
+    return table
+
+
+def _line_rows(lines: list[str], start: int, decoder: json.JSONDecoder) -> Iterator[Row]:
+    for number, line in enumerate(lines, start):
+        if not line or line.isspace():
+            continue
+        try:
+            value = decoder.decode(line.strip(_AROUND_LINE))
+        except (ValueError, RecursionError):
+            value = None
+        yield (number, value, None) if isinstance(value, dict) else (number, {}, _NOT_OBJECT)
+
+
+def _as_run(lines: list[str], key: str, decoder: json.JSONDecoder) -> Run | None:
+    """The texts, if each line is an object with a string at `key`. No loop runs in Python.
+
+    The lines are decoded as one array. A mark between them, which no file can know, shows that
+    each was exactly one value.
+    """
+    mark = os.urandom(8).hex()
+    try:
+        values = decoder.decode("[" + f',"{mark}",'.join(lines) + "]")
+        if len(values) != 2 * len(lines) - 1 or values[1::2].count(mark) != len(lines) - 1:
+            return None
+        run = Run(map(itemgetter(key), values[::2]))
+    except (ValueError, RecursionError, KeyError, TypeError):
+        return None
+    return run if set(map(type, run)) == {str} else None
 
 
 def read_json(source: Source, wanted: Wanted) -> Table:

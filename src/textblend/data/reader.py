@@ -1,9 +1,9 @@
 """The one reader behind every command. It streams, and accounts for every row."""
 
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from textblend.data.names import Wanted, distinct, fold, listed, named
 from textblend.data.options import ReadOptions
 from textblend.data.reading import Place, Reading
 from textblend.data.source import Source, too_long
-from textblend.data.table import Table
+from textblend.data.table import Run, Table
 from textblend.data.targets import Parser, make_parser
 from textblend.errors import DataError
 from textblend.limits import MAX_TEXT_CHARACTERS
@@ -31,6 +31,7 @@ __all__ = [
     "read_texts",
     "stream_labelled",
     "stream_records",
+    "stream_runs",
     "stream_texts",
 ]
 
@@ -98,26 +99,39 @@ def read_labelled(paths: Paths, options: ReadOptions) -> tuple[Reading, Examples
 
 
 def stream_texts(
+    paths: Paths, options: ReadOptions, *, keep_columns: bool = False
+) -> tuple[Reading, Iterator[TextRow]]:
+    """Give each row's text, or None if it cannot be read, and its cells if `keep_columns`."""
+    reading, rows = stream_runs(paths, options, keep_columns=keep_columns)
+    return reading, singly(rows)
+
+
+def stream_runs(
     paths: Paths,
     options: ReadOptions,
     *,
     keep_columns: bool = False,
     before_wait: Callable[[], None] | None = None,
-) -> tuple[Reading, Iterator[TextRow]]:
-    """Give each row's text, or None if it cannot be read, and its cells if `keep_columns`.
-
-    `Source` explains `before_wait`.
-    """
+) -> tuple[Reading, Iterator[TextRow | Run]]:
+    """The rows of `stream_texts`, many of them in runs. `Source` explains `before_wait`."""
     wanted = Wanted(options=options, labelled=False, keep_columns=keep_columns)
     reading, files = _open(paths, wanted, before_wait)
     return reading, chain.from_iterable(_texts(file, reading, keep_columns) for file in files)
+
+
+def singly(rows: Iterable[TextRow | Run]) -> Iterator[TextRow]:
+    for row in rows:
+        if isinstance(row, Run):
+            yield from zip(row, repeat(None))
+        else:
+            yield row
 
 
 def read_texts(paths: Paths, options: ReadOptions) -> tuple[Reading, list[str]]:
     """The texts of unlabelled files. Rows with none are skipped and counted."""
     reading, files = _open(paths, Wanted(options=options, labelled=False, any_sole_column=True))
     rows = (row for file in files for row in _texts(file, reading, False, skip_empty=True))
-    return reading, [text for text, _ in rows if text]
+    return reading, [text for text, _ in singly(rows) if text]
 
 
 def _open(
@@ -196,9 +210,11 @@ def _joined(file: _File, position: int | str, cells: list[Any]) -> str:
 
 def _texts(
     file: _File, reading: Reading, keep: bool, *, skip_empty: bool = False
-) -> Iterator[TextRow]:
+) -> Iterator[TextRow | Run]:
     keys, rows = file.table.select(file.columns.text, keep)
     key, is_joined = keys[0], len(keys) > 1
+    if not (is_joined or keep or skip_empty):
+        file.table.run_column = file.columns.text[0]
     # A later file's columns go by the first one's spellings.
     spelt = {fold(name): name for name in reading.columns}
     own = distinct(file.table.names)
@@ -206,6 +222,9 @@ def _texts(
     renamed = {old: new for old, new in zip(own, names, strict=True) if old != new}
     kept: dict[Any, Any] | None = None
     for position, cells, problem in rows:
+        if type(cells) is Run:
+            yield cells
+            continue
         text = cells[key]
         if problem is None:
             try:

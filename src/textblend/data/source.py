@@ -87,21 +87,34 @@ class Source(ExitStack):
 
     def lines(self) -> Iterator[str]:
         """Each line with its line end."""
-        head = list(self.head)
-        read = partial(self._text.readline, MAX_TEXT_CHARACTERS + 1)
         with self._explained():
-            if self._is_cut and (rest := read()):
-                if head[-1].endswith("\r") and rest != "\n":
-                    head.append(rest)
-                else:
-                    head[-1] += rest
             number = 0
-            for lines in head, iter(read, ""):
+            for lines in self._whole_head(), iter(self._read_line, ""):
                 for line in lines:
                     number += 1
                     if len(line) > MAX_TEXT_CHARACTERS:
                         raise too_long(f"{self.name}, line {number:,}")
                     yield line
+
+    def blocks(self) -> Iterator[list[str]]:
+        """The same lines without their ends, many at a time unless that could mean waiting."""
+        if self.is_live:
+            yield from ([line.rstrip("\r\n")] for line in self.lines())
+            return
+        with self._explained():
+            n_lines, block = 0, "".join(self._whole_head())
+            while block:
+                if "\r" in block:
+                    block = block.replace("\r\n", "\n").replace("\r", "\n")
+                lines = block.split("\n")
+                is_ended = not lines[-1]
+                if is_ended:
+                    lines.pop()
+                n_lines += len(lines)
+                if len(lines[-1]) + is_ended > MAX_TEXT_CHARACTERS:  # no other can be so long
+                    raise too_long(f"{self.name}, line {n_lines:,}")
+                yield lines
+                block = self._text.read(_PIECE_CHARACTERS) + self._read_line()
 
     def pieces(self) -> Iterator[str]:
         """The text in pieces of no particular length."""
@@ -134,6 +147,18 @@ class Source(ExitStack):
             window = zstd.DecompressionParameter.window_log_max  # large dumps use `zstd --long`
             stream = self.enter_context(zstd.ZstdFile(stream, options={window: window.bounds()[1]}))
         return stream
+
+    def _read_line(self) -> str:
+        return self._text.readline(MAX_TEXT_CHARACTERS + 1)
+
+    def _whole_head(self) -> list[str]:
+        head = list(self.head)
+        if self._is_cut and (rest := self._read_line()):
+            if head[-1].endswith("\r") and rest != "\n":
+                head.append(rest)
+            else:
+                head[-1] += rest
+        return head
 
     @cached_property
     def _text(self) -> io.TextIOWrapper:

@@ -13,6 +13,11 @@ from textblend.data.names import fold
 # This is a plain tuple because one is made for every row.
 Row = tuple[int | str, Any, str | None]
 
+
+class Run(list[str]):
+    """The texts of consecutive rows that need no more work. It stands for all their cells."""
+
+
 SAMPLE_ROWS = 1000
 _SAMPLE_CHARACTERS = 10_000_000
 
@@ -27,6 +32,7 @@ class Table:
     has_header: bool = False  # the names were a row, which might have been data
     is_fixed: bool = False  # the format has no columns but "text" and perhaps "label"
     notes: list[str] = field(default_factory=list)
+    run_column: str | None = None  # once set, a format may give this column alone, in a `Run`
 
     @cached_property
     def sample(self) -> dict[str, Contents]:
@@ -58,7 +64,7 @@ class ObjectTable(Table):
         def rows() -> Iterator[Row]:
             for row in self.rows:
                 record = row[1]
-                for name in names:
+                for name in () if type(record) is Run else names:
                     if name not in record:
                         others = (key for key in record if key not in names)
                         spelling = next((key for key in others if fold(key) == fold(name)), name)

@@ -12,8 +12,9 @@ import textblend
 from textblend.data.following import stream_following
 from textblend.data.formats import Paths, inputs
 from textblend.data.options import ReadOptions
-from textblend.data.reader import Reading, TextRow, stream_texts
+from textblend.data.reader import Reading, TextRow, singly, stream_texts
 from textblend.data.source import STANDARD_INPUT
+from textblend.data.table import Run
 from textblend.data.writers.answers import Answers
 from textblend.data.writers.destination import Destination, open_writer
 from textblend.data.writers.layout import plan_layout
@@ -49,7 +50,7 @@ class Inputs:
     first: str
     reading: Reading  # of that one
 
-    def stream(self, path: str, keep_columns: bool) -> tuple[Reading, Iterator[TextRow]]:
+    def stream(self, path: str, keep_columns: bool) -> tuple[Reading, Iterator[TextRow | Run]]:
         return stream_following(self.first, path, self.options, keep_columns=keep_columns)
 
 
@@ -145,7 +146,7 @@ class Scoring(Job):
 
     def write(self, path: str, target: Path) -> Receipt:
         rows = self.inputs.stream(path, keep_columns=False)[1]
-        scores = self.model.outputs(text for text, _ in rows if text is not None)
+        scores = self.model.outputs(text for text, _ in singly(rows) if text is not None)
         with replacing(target) as draft:
             draft.write_bytes(scores.astype("<f4").tobytes())
         return Receipt(n_bytes=scores.nbytes, n_rows=len(scores))

@@ -33,7 +33,8 @@ class Answers:
             shown = [float(f"{score:.7g}") for score in scores]
             return [shown] if self.cut is None else [shown, [s >= self.cut for s in scores]]
         if model.task == "single":
-            confidences = outputs.max(axis=1).astype(np.float64).round(6)
+            best = outputs.argmax(axis=1)[:, None]  # several times quicker than max on short rows
+            confidences = np.take_along_axis(outputs, best, 1)[:, 0].astype(np.float64).round(6)
             columns += [model.decide(outputs), confidences.tolist()]
         if model.task == "multi" or self.top_k:
             ranked = model.rank(outputs, self.top_k)

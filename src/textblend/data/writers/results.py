@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
+from textblend.data.table import Run
 from textblend.data.writers.answers import Answers
 from textblend.data.writers.layout import Batch, Cells, Layout
 from textblend.errors import DataError
@@ -17,36 +18,49 @@ class Batcher:
 
     def __init__(self, answers: Answers) -> None:
         self._answers = answers
-        self._pending: list[Row] = []
+        self._texts: list[str] = []
+        self._cells: list[Cells | None] = []  # of use only if they are kept, when there are no runs
+        self._unreadable: list[int] = []
         self._n_characters = 0
         self.n_written = self.n_passed = 0  # the latter have a label, or are kept
 
-    def run(self, rows: Iterable[Row], layout: Layout, write: Callable[[Batch], None]) -> None:
+    def run(
+        self, rows: Iterable[Row | Run], layout: Layout, write: Callable[[Batch], None]
+    ) -> None:
         self._layout, self._write = layout, write
         for row in rows:
-            self._pending.append(row)
-            self._n_characters += len(row[0] or "")
-            if len(self._pending) == _BATCH_ROWS or self._n_characters >= _BATCH_CHARACTERS:
+            if isinstance(row, Run):
+                self._texts += row
+                self._n_characters += sum(map(len, row))
+            else:
+                text, cells = row
+                if text is None:
+                    text = ""
+                    self._unreadable.append(len(self._texts))
+                self._texts.append(text)
+                self._cells.append(cells)
+                self._n_characters += len(text)
+            if len(self._texts) >= _BATCH_ROWS or self._n_characters >= _BATCH_CHARACTERS:
                 self.flush()
         self.flush()
 
     def flush(self) -> None:
-        if not self._pending:
+        if not self._texts:
             return
-        rows, self._pending, self._n_characters = self._pending, [], 0
-        results = self._answers.columns([text or "" for text, _ in rows])
-        unreadable = [index for index, (text, _) in enumerate(rows) if text is None]
+        texts, given, unreadable = self._texts, self._cells, self._unreadable
+        self._texts, self._cells, self._unreadable, self._n_characters = [], [], [], 0
+        results = self._answers.columns(texts)
         for index in unreadable:
             for column in results:
                 column[index] = None
         kept = self._layout.kept
-        cells = None if kept is None else [kept.rename(cells or {}) for _, cells in rows]
+        cells = None if kept is None else [kept.rename(cells or {}) for cells in given]
         try:
             self._write(Batch(results, cells, unreadable))
         except RecursionError:
             raise DataError(
-                f"A value in rows {self.n_written + 1:,} to {self.n_written + len(rows):,} is "
+                f"A value in rows {self.n_written + 1:,} to {self.n_written + len(texts):,} is "
                 "nested too deeply to be written. Drop --keep-columns."
             ) from None
-        self.n_written += len(rows)
+        self.n_written += len(texts)
         self.n_passed += self._answers.count_passed(results)

@@ -1,0 +1,58 @@
+"""JSON Lines are read many at a time where that can change nothing."""
+
+import json
+import random
+
+import pytest
+
+from textblend.data import source, table
+from textblend.data.options import ReadOptions
+from textblend.data.reader import singly, stream_runs, stream_texts
+from textblend.data.source import Source
+from textblend.errors import DataError
+
+ODD_LINES = [
+    *["", "  ", "null", '"text"', '["text"]', "{", "{}", '{"text": "cut', '"}', "[" * 5000],
+    *['{"Text": "other case"}', '{"text": null}', '{"text": 1.25}', '{"text": true}'],
+    *['{"text": ["a"]}', '{"text": NaN}', '{"text": "a", "text": "b"}', '{"text": "\\ud800\t"}'],
+    *['\ufeff{"text": "joined"}', ' {"text": "spaces"} ', '{"text": "comma"},', '{"text": "a"}]'],
+    '{"text": "a"}, {"text": "b"}',
+    '{"text": "\u2028\x0b\x85"}',
+    # As many values as lines, but not one on each.
+    '{"text": "a"}, "x", {"text": "b"}\n{"text": "c", "list": [1\n2]}',
+    '{"text": "one\nof two"}',
+]
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(source, "_PIECE_CHARACTERS", 100)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_runs_give_what_single_rows_do(write, end):
+    rng = random.Random(0)
+    lines = [json.dumps({"n": n, "text": "é " * rng.randrange(9)}) for n in range(3000)]
+    lines[1100::20] = rng.sample(ODD_LINES * 4, len(lines[1100::20]))
+    path = write(end.join(lines), "a.jsonl")
+    reading, rows = stream_runs([path], ReadOptions())
+    found = list(rows)
+    plain_reading, plain = stream_texts([path], ReadOptions(), keep_columns=True)  # has no runs
+    assert sum(isinstance(row, table.Run) for row in found) > 100
+    assert [text for text, _ in singly(found)] == [text for text, _ in plain]
+    assert reading.skipped == plain_reading.skipped
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_blocks_hold_the_same_lines(write, seed):
+    parts = ["\n", "\r", "\r\n", "é", "\u2028", "a" * 98, "b"]
+    path = str(write("".join(random.Random(seed).choices(parts, k=400)), "a.txt"))
+    with Source(path, "utf-8") as one, Source(path, "utf-8") as other:
+        found = [line for block in one.blocks() for line in block]
+        assert found == [line.rstrip("\r\n") for line in other.lines()]
+
+
+def test_a_late_long_line_is_named(texts, monkeypatch):
+    monkeypatch.setattr(source, "MAX_TEXT_CHARACTERS", 500)
+    with pytest.raises(DataError, match="line 1,201: the row is longer"):
+        texts('{"text": "a"}\n' * 1200 + json.dumps({"text": "a" * 500}) + "\n", "a.jsonl")
