@@ -1,7 +1,7 @@
 """The ways of asking each contender for predictions, ready to be timed."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,20 +14,21 @@ from textblend.runtime.kernels import available_kernels
 BATCH_SIZE = 1000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Route:
     """One way of predicting every text. A contender is credited with its fastest."""
 
     contender: str
     batched: bool
-    run: Callable[[], object]
+    run: Callable[[Iterable[Any]], object]  # takes the texts, or batches of them
+    texts: Sequence[str] = ()
 
 
-def _batches(texts: Sequence[str]) -> list[list[str]]:
+def batches(texts: Sequence[str]) -> list[list[str]]:
     return [list(texts[i : i + BATCH_SIZE]) for i in range(0, len(texts), BATCH_SIZE)]
 
 
-def _call_on_each(predict: Callable[..., object], inputs: Sequence[object]) -> None:
+def call_on_each(predict: Callable[..., object], inputs: Iterable[object]) -> None:
     for one in inputs:
         predict(one)
 
@@ -38,11 +39,11 @@ def textblend_routes(path: Path, texts: list[str]) -> Iterator[Route]:
         if kernel == "numpy":
             continue
         predict = textblend.load(path, kernel=kernel).predict_proba
-        yield Route(f"textblend {kernel}", True, partial(_call_on_each, predict, _batches(texts)))
-        yield Route(f"textblend {kernel}", False, partial(_call_on_each, predict, texts))
+        for batched in True, False:
+            yield Route(f"textblend {kernel}", batched, partial(call_on_each, predict), texts)
 
 
-def fasttext_routes(folder: Path, texts: list[str]) -> Iterator[Route]:
+def fasttext_routes(title: str, folder: Path, texts: list[str]) -> Iterator[Route]:
     """The C++ binding itself, on text tokenised beforehand, for the top label only.
 
     That skips the Python wrapper, which is slower and, under NumPy 2, fails on a single string.
@@ -51,40 +52,41 @@ def fasttext_routes(folder: Path, texts: list[str]) -> Iterator[Route]:
 
     binding = fasttext.load_model(os.fspath(folder / ngram_vectors.MODEL_FILE)).f
     lines = [line + "\n" for line in ngram_vectors.tokenise(texts)]
-    batches = _batches(lines)
 
-    def batched() -> None:
-        for batch in batches:
+    def batched(inputs: Iterable[list[str]]) -> None:
+        for batch in inputs:
             binding.multilinePredict(batch, 1, 0.0, "strict")
 
-    def singly() -> None:
+    def singly(inputs: Iterable[str]) -> None:
         predict = binding.predict
-        for line in lines:
+        for line in inputs:
             predict(line, 1, 0.0, "strict")
 
-    yield Route("fastText", True, batched)
-    yield Route("fastText", False, singly)
+    yield Route(title, True, batched, lines)
+    yield Route(title, False, singly, lines)
 
 
-def model2vec_routes(folder: Path, texts: list[str]) -> Iterator[Route]:
+def model2vec_routes(
+    folder: Path, texts: list[str], change_tokenizer: Callable[[str], str] = str
+) -> Iterator[Route]:
     """The Rust encoder and the NumPy head, on raw strings, with float32 and int8 vectors."""
     import model2vec_rs
     from model2vec.inference import StaticModelPipeline
     from model2vec.model import quantize_model
 
     pipeline = StaticModelPipeline.from_pretrained(folder / static_vectors.MODEL_FOLDER)
-    head, batches = pipeline.head.predict_proba, _batches(texts)
+    head = pipeline.head.predict_proba
 
-    def predict_all(encode: Callable[..., Any], inputs: Sequence[object]) -> None:
+    def predict_all(encode: Callable[..., Any], inputs: Iterable[object]) -> None:
         for one in inputs:
             head(encode(one))
 
     for vectors in (pipeline.model, quantize_model(pipeline.model, quantize_to="int8")):
         encode = model2vec_rs.StaticModel.from_arrays(
-            vectors.tokenizer.to_str(),
+            change_tokenizer(vectors.tokenizer.to_str()),
             vectors.embedding,
             normalize=vectors.normalize,
             max_length=vectors.max_length,
         ).encode
-        yield Route("model2vec", True, partial(predict_all, encode, batches))
-        yield Route("model2vec", False, partial(predict_all, encode, texts))
+        for batched in True, False:
+            yield Route("model2vec", batched, partial(predict_all, encode), texts)

@@ -24,7 +24,9 @@ def tokenise(texts: Iterable[str]) -> list[str]:
     return [" ".join(_TOKEN.findall(text.lower())) for text in texts]
 
 
-def train(splits: Splits, folder: Path) -> Result:
+def train(
+    splits: Splits, folder: Path, grid: Iterable[Result] = GRID, word_ngrams: int = 2
+) -> Result:
     import fasttext
 
     labels = sorted(set(splits.train.labels))
@@ -42,9 +44,9 @@ def train(splits: Splits, folder: Path) -> Result:
         pairs = zip(training.labels, training.texts, strict=True)
         path.write_text("".join(f"{tag} {text}\n" for tag, text in pairs), encoding="utf-8")
         model, record = tune(
-            GRID,
+            grid,
             lambda **settings: fasttext.train_supervised(
-                str(path), dim=10, wordNgrams=2, thread=N_THREADS, verbose=0, **settings
+                str(path), dim=10, wordNgrams=word_ngrams, thread=N_THREADS, verbose=0, **settings
             ),
             lambda model: score(model, valid),
         )

@@ -48,16 +48,19 @@ def test_speed_up_is_over_the_fastest_route_of_either_peer():
     timings = {
         Route("textblend avx2", True, list): 1.0,
         Route("textblend avx2", False, list): 2.0,
+        Route("fastText, no bigrams", False, list): 4.0,
         Route("fastText", True, list): 9.0,
         Route("fastText", False, list): 8.0,
         Route("model2vec", True, list): 6.0,
         Route("model2vec", True, dict): 5.0,
         Route("model2vec", False, list): 20.0,
     }
-    assert list(speed.table_rows("imdb", timings)) == [
-        ["imdb", "textblend avx2", "1.00", "5.0×", "2.00", "4.0×"],
-        ["imdb", "fastText", "8.00", "0.6×", "8.00", "1.0×"],
-        ["imdb", "model2vec", "5.00", "1.0×", "20.00", "0.4×"],
+    tails = {route: 3 * value for route, value in timings.items() if not route.batched}
+    assert list(speed.table_rows("imdb", timings, tails)) == [
+        ["imdb", "textblend avx2", "1.00", "5.0×", "2.00", "4.0×", "6.0"],
+        ["imdb", "fastText, no bigrams", "4.00", "1.2×", "4.00", "2.0×", "12.0"],
+        ["imdb", "fastText", "8.00", "0.6×", "8.00", "1.0×", "24.0"],
+        ["imdb", "model2vec", "5.00", "1.0×", "20.00", "0.4×", "60.0"],
     ]
 
 
