@@ -237,6 +237,7 @@ static void predictor_dealloc(PyObject *object) {
     Py_XDECREF(self->new_block);
     PyBuffer_Release(&self->block);
     free(self->idle);
+    tb_model_free(&self->model);
     destroy(object, self->arrays, N_MODEL_ARRAYS);
 }
 

@@ -27,7 +27,7 @@ enum {
     TB_UNK = 1,
     TB_N_CHARACTERS = 0x110000,
     TB_WINDOW = 64,   /* bytes of ASCII classified at once */
-    TB_STRETCH = 320, /* bytes of ASCII looked up at once, and so the most ids added at once */
+    TB_STRETCH = 1472, /* bytes of ASCII looked up at once, and so the most ids added at once */
     TB_CHUNK = 40,    /* ids that a sink collects: few, so that their rows stay in the cache */
     TB_TEXT_AHEAD = 512, /* bytes of a text that are fetched before they are read */
     TB_USUAL_ROW = 6 * TB_LANES, /* bytes: the default student has blocks of widths 1, 2 and 3 */
@@ -40,6 +40,9 @@ enum {
 #define TB_MAPPED(entry) ((entry) & 0x200u)
 #define TB_LENGTH(entry) ((entry) >> 10 & 0x1Fu)
 #define TB_START(entry) ((entry) >> 15)
+
+/* The n-gram hash's factors for a token's id + 1, that of the token before, and so on. */
+static const uint32_t TB_NGRAM_FACTORS[TB_MAX_ORDER] = {0x9E3779B1u, 0x85EBCA77u, 0xC2B2AE3Du};
 
 typedef enum { TB_OK, TB_INVALID, TB_NO_MEMORY } tb_status;
 
@@ -96,6 +99,7 @@ typedef struct {
     unsigned ngram_dim, ngram_bits, ngram_order_mask, task;
     /* Set by tb_model_prepare: */
     size_t row_bytes, n_features, max_width;
+    int8_t *unigram_rows; /* (n_pieces, ngram_dim): by id, the common ones share cache lines */
     size_t span; /* positions whose activations are sure to sum within 16 bits */
 } tb_model;
 
@@ -106,8 +110,8 @@ typedef struct {
     uint64_t n_tokens;
     uint32_t row_starts[TB_MAX_WIDTH + TB_SINK_IDS]; /* max_width - 1 earlier, then the chunk's */
     uint32_t earlier_ids[TB_MAX_ORDER - 1];
-    size_t n_ngrams; /* of the last chunk: their rows are on the way, and are summed later */
-    uint32_t ngram_starts[(TB_MAX_ORDER + 1) * TB_SINK_IDS];
+    size_t n_hashed; /* tokens whose n-grams' rows are on the way, and are summed later */
+    uint32_t ngram_starts[TB_MAX_ORDER][TB_SINK_IDS];
     double ngram_sums[TB_NGRAM_LANES];
     double *sums;    /* (n_blocks, TB_LANES): whole numbers, so exact at any length */
     float *features; /* (n_features,) */
@@ -138,9 +142,11 @@ void tb_tokeniser_free(tb_tokeniser *);
 void tb_tokenise(const tb_tokeniser *, const tb_kernel *, const uint8_t *text, size_t size,
                  tb_sink *);
 
-/* Checks the model against the sizes, in bytes, of its arrays, and sets its derived fields. */
+/* Checks the model against the sizes, in bytes, of its arrays, and sets its derived fields.
+ * Call tb_model_free whatever the result. */
 tb_status tb_model_prepare(tb_model *, size_t rows_size, size_t biases_size, size_t ngram_size,
                            size_t head_size);
+void tb_model_free(tb_model *);
 
 /* Scratch for one thread's calls to tb_predict; NULL if memory is short. Release it by free(). */
 tb_reading *tb_reading_new(const tb_model *);

@@ -35,7 +35,7 @@ TB_INLINE void sum_rows(const int8_t *rows, const uint32_t *starts, size_t n, si
                         int16_t *totals) {
 #ifdef TB_X86
     if (size > 1) {
-        __m128i total = _mm_setzero_si128();
+        __m128i total = _mm_loadu_si128((const __m128i *)totals);
         for (size_t t = 0; t < n; t++) {
             int64_t bytes = 0;
             memcpy(&bytes, rows + starts[t], size);

@@ -1,15 +1,26 @@
 /* Checking a model, and predicting with it. */
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "core.h"
 
 static bool ngrams_are_valid(const tb_model *model, size_t size) {
     if (!model->ngram_order_mask) return true;
     return model->ngram_order_mask < 1u << TB_MAX_ORDER && model->ngram_bits >= 1 &&
-           model->ngram_bits <= 26 && model->ngram_dim <= TB_NGRAM_LANES &&
-           !(model->ngram_dim & (model->ngram_dim - 1)) &&
+           model->ngram_bits <= 26 && model->ngram_dim >= 1 &&
+           model->ngram_dim <= TB_NGRAM_LANES && !(model->ngram_dim & (model->ngram_dim - 1)) &&
            size == ((size_t)model->ngram_dim << model->ngram_bits) + TB_NGRAM_LANES;
+}
+
+static tb_status gather_unigrams(tb_model *model) {
+    const size_t n_pieces = model->tokeniser->n_pieces, dim = model->ngram_dim;
+    if (!(model->unigram_rows = malloc(n_pieces * dim))) return TB_NO_MEMORY;
+    for (uint32_t id = 0; id < n_pieces; id++) {
+        uint32_t bucket = TB_NGRAM_FACTORS[0] * (id + 1) >> (32 - model->ngram_bits);
+        memcpy(model->unigram_rows + id * dim, model->ngram_rows + bucket * dim, dim);
+    }
+    return TB_OK;
 }
 
 tb_status tb_model_prepare(tb_model *model, size_t rows_size, size_t biases_size,
@@ -38,8 +49,11 @@ tb_status tb_model_prepare(tb_model *model, size_t rows_size, size_t biases_size
     model->span = (size_t)(UINT16_MAX / largest_activation);
     /* Ids come only from the tokeniser, so this bounds every lookup. */
     uint64_t wanted = ((uint64_t)model->tokeniser->n_pieces + 1) * model->row_bytes;
-    return rows_size == wanted && wanted <= INT32_MAX ? TB_OK : TB_INVALID;
+    if (rows_size != wanted || wanted > INT32_MAX) return TB_INVALID;
+    return model->ngram_order_mask & 1 ? gather_unigrams(model) : TB_OK;
 }
+
+void tb_model_free(tb_model *model) { free(model->unigram_rows); }
 
 tb_reading *tb_reading_new(const tb_model *model) {
     size_t n_filters = model->n_blocks * TB_LANES;

@@ -4,14 +4,16 @@
  *   byte_classes classify(const uint8_t *text, size_t size, uint8_t *lowered)
  * which reads `size` bytes, at most TB_WINDOW, as if zeros followed, and writes TB_WINDOW. */
 
+enum { MAX_WORDS = 448 };
+
 /* The words of a stretch, found but not yet looked up. */
 typedef struct {
     _Alignas(64) uint8_t lowered[TB_STRETCH + KEY_BYTES];
-    uint64_t lows[TB_STRETCH]; /* this and the next are their keys */
-    uint32_t highs[TB_STRETCH];
-    const tb_slot *homes[TB_STRETCH];
-    const uint8_t *firsts[TB_STRETCH];
-    uint8_t sizes[TB_STRETCH];
+    uint64_t lows[MAX_WORDS]; /* this and the next are their keys */
+    uint32_t highs[MAX_WORDS];
+    const tb_slot *homes[MAX_WORDS];
+    const uint8_t *firsts[MAX_WORDS];
+    uint8_t sizes[MAX_WORDS];
 } stretch;
 
 /* Finds the words of up to TB_STRETCH bytes, starts fetching their slots and counts them. Moves
@@ -19,7 +21,7 @@ typedef struct {
 TARGET TB_INLINE size_t find_words(const tb_piece_table *table, const uint8_t **text,
                                    const uint8_t *end, stretch *words, bool *stuck) {
     size_t n = 0, at = 0, size = (size_t)(end - *text);
-    while (at < size && at + TB_WINDOW <= TB_STRETCH && !*stuck) {
+    while (at < size && at + TB_WINDOW <= TB_STRETCH && n + TB_WINDOW <= MAX_WORDS && !*stuck) {
         size_t left = size - at, used = left < TB_WINDOW ? left : TB_WINDOW;
         /* Among so many scattered reads, the processor does not see that the text is a stream. */
         TB_PREFETCH(*text + at + (left > TB_TEXT_AHEAD ? TB_TEXT_AHEAD : 0));

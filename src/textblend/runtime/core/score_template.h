@@ -46,18 +46,21 @@ TARGET TB_INLINE void pool_pair(const int8_t *taps, const uint32_t *starts, size
     for (size_t i = 0; i < PAIR; i++) sums[i] += (uint16_t)(totals[i] + biases[i] * (int16_t)n);
 }
 
-TARGET static void pool(tb_reading *reading, const uint32_t *row_starts, size_t n,
-                        const uint32_t *ngram_starts, size_t n_ngrams) {
+/* Pools `n` positions of the chunk, from position `first`. */
+TARGET static void pool(tb_reading *reading, size_t first, size_t n) {
     const tb_model *model = reading->model;
+    const uint32_t *row_starts = reading->row_starts + first;
     const int8_t *block_taps = model->rows;
+    size_t n_passes = model->n_blocks * (TB_LANES / PAIR);
     for (size_t block = 0; block < model->n_blocks; block++) {
         size_t width = (size_t)model->block_widths[block];
         const uint32_t *starts = row_starts + model->max_width - width;
         for (size_t lane = 0; lane < TB_LANES; lane += PAIR) {
-            size_t filter = block * TB_LANES + lane, n_fetched = filter / PAIR * n;
+            /* The last passes, whose filters are widest, fetch the trigrams and the bigrams. */
+            size_t filter = block * TB_LANES + lane, order = n_passes--;
             wanted_rows wanted = {model->rows, starts}; /* nothing new */
-            if (n_fetched < n_ngrams)
-                wanted = (wanted_rows){model->ngram_rows, ngram_starts + n_fetched};
+            if (order < TB_MAX_ORDER && model->ngram_order_mask >> order & 1)
+                wanted = (wanted_rows){model->ngram_rows, reading->ngram_starts[order] + first};
 #define POOL(width)                                                        \
     pool_pair(block_taps + lane, starts, n, width, model->biases + filter, \
               reading->peaks + filter, reading->sums + filter, wanted)
@@ -75,47 +78,46 @@ TARGET static void pool(tb_reading *reading, const uint32_t *row_starts, size_t 
     }
 }
 
-/* Writes where the rows of the n-grams that end at `ids` start; returns how many there are. */
-TARGET TB_INLINE size_t hash_ngrams(tb_reading *reading, const uint32_t *ids, size_t n,
-                                    uint32_t *starts) {
-    static const uint32_t multipliers[TB_MAX_ORDER] = {0x9E3779B1u, 0x85EBCA77u, 0xC2B2AE3Du};
+/* Finds where the rows of the n-grams that end at the sink's ids start. */
+TARGET TB_INLINE void hash_ngrams(tb_reading *reading) {
     const tb_model *model = reading->model;
+    const size_t n = reading->n_hashed = reading->sink.n;
     const uint32_t shift = 32 - model->ngram_bits, dim = model->ngram_dim;
     uint32_t window[2 + TB_SINK_IDS];
     memcpy(window, reading->earlier_ids, sizeof reading->earlier_ids);
-    for (size_t t = 0; t < n; t++) window[2 + t] = ids[t];
+    for (size_t t = 0; t < n; t++) window[2 + t] = reading->sink.ids[t];
     memcpy(reading->earlier_ids, window + n, sizeof reading->earlier_ids);
 
-    size_t count = 0;
-    uint32_t weights[TB_MAX_ORDER] = {0};
-    for (size_t order = 0; order < TB_MAX_ORDER; order++) {
-        weights[order] = multipliers[order];
-        if (!(model->ngram_order_mask >> order & 1)) continue;
-        for (size_t t = 0; t < n; t++) {
-            uint32_t hash = weights[0] * (window[t + 2] + 1) + weights[1] * (window[t + 1] + 1) +
-                            weights[2] * (window[t] + 1);
-            starts[count + t] = (hash >> shift) * dim;
-        }
-        count += n;
+    for (size_t t = 0; t < n; t++) {
+        uint32_t two =
+            TB_NGRAM_FACTORS[0] * (window[t + 2] + 1) + TB_NGRAM_FACTORS[1] * (window[t + 1] + 1);
+        uint32_t three = two + TB_NGRAM_FACTORS[2] * (window[t] + 1);
+        reading->ngram_starts[0][t] = window[t + 2] * dim;
+        reading->ngram_starts[1][t] = (two >> shift) * dim;
+        reading->ngram_starts[2][t] = (three >> shift) * dim;
     }
-    return count;
+    for (size_t order = 1; order < TB_MAX_ORDER; order++) /* `pool` goes past the text's end */
+        memset(reading->ngram_starts[order] + n, 0, TB_MAX_WIDTH * sizeof(uint32_t));
 }
 
-/* Adds the last chunk's n-grams. Lanes past ngram_dim sum the rows that follow, and the head has
- * zeros for them. */
-TARGET TB_INLINE void sum_ngrams(tb_reading *reading) {
+/* Adds the rows of the n-grams that were last hashed. */
+TARGET static void sum_ngrams(tb_reading *reading) {
+    enum { MOST = 256 / TB_MAX_ORDER }; /* 256 int8 sum within int16 */
     const tb_model *model = reading->model;
-    for (size_t done = 0; done < reading->n_ngrams; done += 256) { /* 256 int8 sum within int16 */
-        size_t n = reading->n_ngrams - done < 256 ? reading->n_ngrams - done : 256;
-        const uint32_t *starts = reading->ngram_starts + done;
-        const int8_t *rows = model->ngram_rows;
+    for (size_t done = 0; done < reading->n_hashed; done += MOST) {
+        size_t n = reading->n_hashed - done < MOST ? reading->n_hashed - done : MOST;
         int16_t totals[TB_NGRAM_LANES] = {0};
-        switch (model->ngram_dim) {
-            case 1: sum_rows(rows, starts, n, 1, totals); break;
-            case 2: sum_rows(rows, starts, n, 2, totals); break;
-            case 4: sum_rows(rows, starts, n, 4, totals); break;
-            case 16: sum_rows(rows + 8, starts, n, 8, totals + 8); /* fall through */
-            default: sum_rows(rows, starts, n, 8, totals);
+        for (size_t order = 0; order < TB_MAX_ORDER; order++) {
+            if (!(model->ngram_order_mask >> order & 1)) continue;
+            const uint32_t *starts = reading->ngram_starts[order] + done;
+            const int8_t *rows = order ? model->ngram_rows : model->unigram_rows;
+            switch (model->ngram_dim) {
+                case 1: sum_rows(rows, starts, n, 1, totals); break;
+                case 2: sum_rows(rows, starts, n, 2, totals); break;
+                case 4: sum_rows(rows, starts, n, 4, totals); break;
+                case 16: sum_rows(rows + 8, starts, n, 8, totals + 8); /* fall through */
+                default: sum_rows(rows, starts, n, 8, totals);
+            }
         }
         for (size_t i = 0; i < TB_NGRAM_LANES; i++) reading->ngram_sums[i] += totals[i];
     }
@@ -134,13 +136,10 @@ TARGET static void read_chunk(tb_reading *reading, size_t n_outside) {
     for (size_t t = 0; t < TB_MAX_WIDTH; t++) starts[n + t] = zero_row;
 
     sum_ngrams(reading);
-    uint32_t *ngram_starts = reading->ngram_starts;
-    size_t n_ngrams = reading->n_ngrams = hash_ngrams(reading, ids, n, ngram_starts);
-    memset(ngram_starts + n_ngrams, 0, n_positions * sizeof *starts); /* `pool` reads ahead */
+    if (model->ngram_order_mask) hash_ngrams(reading);
     for (size_t done = 0; done < n_positions; done += model->span) {
         size_t left = n_positions - done;
-        pool(reading, reading->row_starts + done, left < model->span ? left : model->span,
-             ngram_starts, done ? 0 : n_ngrams);
+        pool(reading, done, left < model->span ? left : model->span);
     }
 
     memmove(reading->row_starts, reading->row_starts + n, TB_MAX_WIDTH * sizeof *starts);
@@ -181,7 +180,7 @@ TARGET static void score(tb_reading *reading, const uint8_t *text, size_t size, 
     reading->sink.rows = model->rows;
     reading->sink.row_bytes = model->row_bytes;
     reading->sink.n = 0;
-    reading->n_tokens = reading->n_ngrams = 0;
+    reading->n_tokens = reading->n_hashed = 0;
     for (size_t t = 0; t < TB_MAX_WIDTH; t++)
         reading->row_starts[t] = (uint32_t)(model->tokeniser->n_pieces * model->row_bytes);
     memset(reading->earlier_ids, 0, sizeof reading->earlier_ids);
