@@ -4,6 +4,7 @@ test_sanitisers.py runs this file again on an instrumented build.
 """
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -141,6 +142,8 @@ def test_kernel_tokenises_as_python_does(kernel):
     tokeniser = Tokeniser(VOCABULARY)
     texts = [*awkward_texts(300), "a" + "\u0301\u0323\u0345" * 2000]
     texts += [" " * n + "Refund" + end for n in range(330) for end in ("", "é")]
+    texts += [" " * n + "Refund" for n in range(1400, 1480)]
+    texts += [unit * (3000 // len(unit)) for unit in ("!", "qzx", "о ", "о", "พั", "包", "οδοσ ")]
     found = encode_texts(tokeniser, texts, kernel=kernel)
     for array, expected in zip(found, encode_texts(tokeniser, texts, kernel="numpy"), strict=True):
         np.testing.assert_array_equal(array, expected)
@@ -156,6 +159,19 @@ def test_the_core_refuses_arrays_that_do_not_fit(kernel, name):
     with pytest.raises(ValueError, match="do not fit"):
         shortened = replace(tables, **{name: getattr(tables, name)[:-1]})
         make_predictor(student.tokeniser, shortened, "single", kernel)
+
+
+@pytest.mark.parametrize("kernel", NATIVE)
+@pytest.mark.parametrize("n_labels", [2, 300])
+def test_each_single_result_has_memory_of_its_own(kernel, n_labels, tmp_path):
+    model = reload(make_model(random_weights(n_labels=n_labels)), kernel, tmp_path)
+    texts = TEXTS * 15  # some long enough to let another thread in
+    expected = model.predict_proba(texts)
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(model.predict_proba, texts))
+    found[0][:] = expected[0] = 7
+    del model, pool
+    np.testing.assert_array_equal(found, expected, strict=True)
 
 
 @pytest.mark.parametrize("kernel", available_kernels())

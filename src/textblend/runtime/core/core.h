@@ -26,12 +26,13 @@ enum {
     TB_MAX_WORD = 32, /* characters */
     TB_UNK = 1,
     TB_N_CHARACTERS = 0x110000,
-    TB_WINDOW = 64,   /* bytes of ASCII classified at once */
-    TB_STRETCH = 1472, /* bytes of ASCII looked up at once, and so the most ids added at once */
-    TB_CHUNK = 40,    /* ids that a sink collects: few, so that their rows stay in the cache */
-    TB_TEXT_AHEAD = 512, /* bytes of a text that are fetched before they are read */
+    TB_WINDOW = 64,    /* bytes of ASCII classified at once */
+    TB_STRETCH = 1472, /* bytes of text looked up at once, and so the most ids added at once */
+    TB_CHUNK = 40,     /* ids that a sink collects before it is emptied */
+    TB_GROUP = 16,     /* ids that are hashed at once */
+    TB_TEXT_AHEAD = 512,         /* bytes of a text that are fetched before they are read */
     TB_USUAL_ROW = 6 * TB_LANES, /* bytes: the default student has blocks of widths 1, 2 and 3 */
-    TB_SINK_IDS = TB_CHUNK + TB_STRETCH + TB_MAX_WIDTH,
+    TB_SINK_IDS = TB_CHUNK + TB_STRETCH + TB_MAX_WIDTH + TB_GROUP,
 };
 
 /* A character's entry: its combining class, two flags, and where its folded form is. */
@@ -58,7 +59,7 @@ typedef struct {
 
 typedef struct {
     tb_slot *slots;
-    uint8_t *filter; /* a byte a slot: a bit for each piece whose home that is */
+    uint8_t *filter; /* a byte a slot, with two bits set by each piece whose home it is */
     size_t mask;
     unsigned shift;
     size_t longest; /* bytes */
@@ -100,6 +101,8 @@ typedef struct {
     /* Set by tb_model_prepare: */
     size_t row_bytes, n_features, max_width;
     int8_t *unigram_rows; /* (n_pieces, ngram_dim): by id, the common ones share cache lines */
+    const int8_t *order_rows[TB_MAX_ORDER]; /* each n-gram order's table and its rows' size; */
+    uint32_t order_steps[TB_MAX_ORDER];     /* for an order that is not used, zeros and 0 */
     size_t span; /* positions whose activations are sure to sum within 16 bits */
 } tb_model;
 
@@ -110,7 +113,7 @@ typedef struct {
     uint64_t n_tokens;
     uint32_t row_starts[TB_MAX_WIDTH + TB_SINK_IDS]; /* max_width - 1 earlier, then the chunk's */
     uint32_t earlier_ids[TB_MAX_ORDER - 1];
-    size_t n_hashed; /* tokens whose n-grams' rows are on the way, and are summed later */
+    size_t n_pending; /* tokens whose n-grams' rows are on the way, to be summed later */
     uint32_t ngram_starts[TB_MAX_ORDER][TB_SINK_IDS];
     double ngram_sums[TB_NGRAM_LANES];
     double *sums;    /* (n_blocks, TB_LANES): whole numbers, so exact at any length */
@@ -137,8 +140,7 @@ tb_status tb_tokeniser_init(tb_tokeniser *, const uint8_t *pieces, size_t pieces
                             size_t n_expansions);
 void tb_tokeniser_free(tb_tokeniser *);
 
-/* `text` is UTF-8, in which surrogates are allowed. The last ids are left in the sink, with room
- * for TB_MAX_WIDTH more. */
+/* `text` is UTF-8, in which surrogates are allowed. The last ids are left in the sink. */
 void tb_tokenise(const tb_tokeniser *, const tb_kernel *, const uint8_t *text, size_t size,
                  tb_sink *);
 

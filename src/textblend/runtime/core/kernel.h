@@ -29,25 +29,29 @@ TB_INLINE void copy_window(uint8_t *window, const uint8_t *text, size_t size) {
     }
 }
 
-/* Adds `n` rows of `size` bytes, at most 8. It reads no further, as that could be a line that
- * nothing has fetched. */
-TB_INLINE void sum_rows(const int8_t *rows, const uint32_t *starts, size_t n, size_t size,
-                        int16_t *totals) {
+/* Sums `size` bytes, at most 8, from `first` in the rows of each order's n-grams `from` to `to`. It
+ * reads no further, as that could be a line that nothing has fetched. */
+TB_INLINE void sum_rows(const tb_reading *reading, size_t from, size_t to, size_t first,
+                        size_t size, int16_t *totals) {
+    const int8_t *const *rows = reading->model->order_rows;
 #ifdef TB_X86
     if (size > 1) {
-        __m128i total = _mm_loadu_si128((const __m128i *)totals);
-        for (size_t t = 0; t < n; t++) {
-            int64_t bytes = 0;
-            memcpy(&bytes, rows + starts[t], size);
-            __m128i row = _mm_cvtsi64_si128(bytes);
-            total = _mm_add_epi16(total, _mm_srai_epi16(_mm_unpacklo_epi8(row, row), 8));
-        }
-        _mm_storeu_si128((__m128i *)totals, total);
+        __m128i total = _mm_setzero_si128();
+        for (size_t t = from; t < to; t++)
+            for (size_t order = 0; order < TB_MAX_ORDER; order++) {
+                int64_t bytes = 0;
+                memcpy(&bytes, rows[order] + reading->ngram_starts[order][t] + first, size);
+                __m128i row = _mm_cvtsi64_si128(bytes);
+                total = _mm_add_epi16(total, _mm_srai_epi16(_mm_unpacklo_epi8(row, row), 8));
+            }
+        _mm_storeu_si128((__m128i *)(totals + first), total);
         return;
     }
 #endif
-    for (size_t t = 0; t < n; t++)
-        for (size_t i = 0; i < size; i++) totals[i] += rows[starts[t] + i];
+    for (size_t t = from; t < to; t++)
+        for (size_t order = 0; order < TB_MAX_ORDER; order++)
+            for (size_t i = first; i < first + size; i++)
+                totals[i] += rows[order][reading->ngram_starts[order][t] + i];
 }
 
 #endif

@@ -56,6 +56,18 @@ size_t tb_spell(const tb_tokeniser *tokeniser, const uint8_t *word, size_t size,
     return n;
 }
 
+void tb_add_words(const tb_tokeniser *tokeniser, const uint8_t *words, const uint8_t *sizes,
+                  size_t n, tb_sink *sink) {
+    const tb_piece_table *table = &tokeniser->initials;
+    for (size_t i = 0, at = 0; i < n; at += sizes[i++])
+        TB_PREFETCH(table->slots + home_slot(table, any_key(words + at, sizes[i])));
+    if (sink->n >= TB_CHUNK) sink->empty(sink);
+    uint32_t *ids = sink->ids + sink->n;
+    for (size_t i = 0; i < n; words += sizes[i++])
+        ids = add_spelt(tokeniser, words, sizes[i], sink, ids);
+    sink->n = (size_t)(ids - sink->ids);
+}
+
 static bool allocate(tb_piece_table *table, size_t n_pieces) {
     unsigned bits = 4;
     while (((size_t)1 << bits) < SLOTS_PER_PIECE * n_pieces) bits++;

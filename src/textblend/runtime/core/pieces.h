@@ -44,4 +44,8 @@ TB_INLINE uint32_t *add_spelt(const tb_tokeniser *tokeniser, const uint8_t *word
     return ids;
 }
 
+/* Adds `n` words, which lie end to end in at most TB_STRETCH bytes, to the sink. */
+void tb_add_words(const tb_tokeniser *, const uint8_t *words, const uint8_t *sizes, size_t n,
+                  tb_sink *);
+
 #endif

@@ -13,13 +13,21 @@ static bool ngrams_are_valid(const tb_model *model, size_t size) {
            size == ((size_t)model->ngram_dim << model->ngram_bits) + TB_NGRAM_LANES;
 }
 
-static tb_status gather_unigrams(tb_model *model) {
+static tb_status prepare_ngrams(tb_model *model) {
+    static const int8_t zeros[TB_NGRAM_LANES] = {0};
     const size_t n_pieces = model->tokeniser->n_pieces, dim = model->ngram_dim;
+    for (size_t order = 0; order < TB_MAX_ORDER; order++) {
+        bool is_used = model->ngram_order_mask >> order & 1;
+        model->order_rows[order] = is_used ? model->ngram_rows : zeros;
+        model->order_steps[order] = is_used ? model->ngram_dim : 0;
+    }
+    if (!model->order_steps[0]) return TB_OK;
     if (!(model->unigram_rows = malloc(n_pieces * dim))) return TB_NO_MEMORY;
     for (uint32_t id = 0; id < n_pieces; id++) {
         uint32_t bucket = TB_NGRAM_FACTORS[0] * (id + 1) >> (32 - model->ngram_bits);
         memcpy(model->unigram_rows + id * dim, model->ngram_rows + bucket * dim, dim);
     }
+    model->order_rows[0] = model->unigram_rows;
     return TB_OK;
 }
 
@@ -49,8 +57,7 @@ tb_status tb_model_prepare(tb_model *model, size_t rows_size, size_t biases_size
     model->span = (size_t)(UINT16_MAX / largest_activation);
     /* Ids come only from the tokeniser, so this bounds every lookup. */
     uint64_t wanted = ((uint64_t)model->tokeniser->n_pieces + 1) * model->row_bytes;
-    if (rows_size != wanted || wanted > INT32_MAX) return TB_INVALID;
-    return model->ngram_order_mask & 1 ? gather_unigrams(model) : TB_OK;
+    return rows_size == wanted && wanted <= INT32_MAX ? prepare_ngrams(model) : TB_INVALID;
 }
 
 void tb_model_free(tb_model *model) { free(model->unigram_rows); }
@@ -59,7 +66,7 @@ tb_reading *tb_reading_new(const tb_model *model) {
     size_t n_filters = model->n_blocks * TB_LANES;
     size_t arrays_size =
         n_filters * (sizeof(double) + sizeof(int16_t)) + model->n_features * sizeof(float);
-    tb_reading *reading = malloc(sizeof *reading + 64 + arrays_size);
+    tb_reading *reading = calloc(1, sizeof *reading + 64 + arrays_size);
     if (!reading) return NULL;
     char *after = (char *)(reading + 1);
     reading->model = model;

@@ -4,7 +4,10 @@
  * _load, _store, _fill, _add (which wraps) and _max; and `floats`, a vector of FLOAT_LANES with
  * floats_zero, _add, _add_products and _total. */
 
-enum { PAIR = 2 * SHORT_LANES }; /* filters pooled in one pass, their totals in registers */
+enum {
+    PAIR = 2 * SHORT_LANES, /* filters pooled in one pass, their totals in registers */
+    HEAD_LABELS = 2,        /* labels scored in one pass */
+};
 
 /* Rows to fetch into the cache while pooling, one per position. Most n-grams' rows are far from
  * the processor, and asking for them at a steady pace hides more of the wait than a burst does. */
@@ -57,10 +60,12 @@ TARGET static void pool(tb_reading *reading, size_t first, size_t n) {
         const uint32_t *starts = row_starts + model->max_width - width;
         for (size_t lane = 0; lane < TB_LANES; lane += PAIR) {
             /* The last passes, whose filters are widest, fetch the trigrams and the bigrams. */
-            size_t filter = block * TB_LANES + lane, order = n_passes--;
+            size_t filter = block * TB_LANES + lane, order = n_passes--; /* counting from 0 */
             wanted_rows wanted = {model->rows, starts}; /* nothing new */
-            if (order < TB_MAX_ORDER && model->ngram_order_mask >> order & 1)
-                wanted = (wanted_rows){model->ngram_rows, reading->ngram_starts[order] + first};
+            if (order < TB_MAX_ORDER) {
+                wanted.rows = model->order_rows[order];
+                wanted.starts = reading->ngram_starts[order] + first;
+            }
 #define POOL(width)                                                        \
     pool_pair(block_taps + lane, starts, n, width, model->biases + filter, \
               reading->peaks + filter, reading->sums + filter, wanted)
@@ -78,46 +83,45 @@ TARGET static void pool(tb_reading *reading, size_t first, size_t n) {
     }
 }
 
-/* Finds where the rows of the n-grams that end at the sink's ids start. */
-TARGET TB_INLINE void hash_ngrams(tb_reading *reading) {
+/* Finds where the rows of the sink's tokens, and of the n-grams that end at them, start.
+ *
+ * It works in whole groups, which compilers vectorise with no remainder. What follows the ids in
+ * the sink is older ids or zeros, so the surplus starts are harmless to fetch. */
+TARGET TB_INLINE void place_rows(tb_reading *reading, size_t n_positions, uint32_t *starts) {
     const tb_model *model = reading->model;
-    const size_t n = reading->n_hashed = reading->sink.n;
-    const uint32_t shift = 32 - model->ngram_bits, dim = model->ngram_dim;
-    uint32_t window[2 + TB_SINK_IDS];
+    const uint32_t shift = (32 - model->ngram_bits) % 32, row_bytes = (uint32_t)model->row_bytes;
+    const uint32_t zero_row = model->tokeniser->n_pieces, n = (uint32_t)reading->sink.n;
+    uint32_t steps[TB_MAX_ORDER], window[2 + TB_SINK_IDS];
+    memcpy(steps, model->order_steps, sizeof steps);
     memcpy(window, reading->earlier_ids, sizeof reading->earlier_ids);
-    for (size_t t = 0; t < n; t++) window[2 + t] = reading->sink.ids[t];
+    for (size_t t = 0; t < n_positions; t += TB_GROUP)
+        memcpy(window + 2 + t, reading->sink.ids + t, TB_GROUP * sizeof *window);
     memcpy(reading->earlier_ids, window + n, sizeof reading->earlier_ids);
 
-    for (size_t t = 0; t < n; t++) {
-        uint32_t two =
-            TB_NGRAM_FACTORS[0] * (window[t + 2] + 1) + TB_NGRAM_FACTORS[1] * (window[t + 1] + 1);
+    const size_t n_placed = (n_positions + TB_GROUP - 1) / TB_GROUP * TB_GROUP;
+    for (size_t t = 0; t < n_placed; t++) {
+        uint32_t id = window[t + 2];
+        uint32_t two = TB_NGRAM_FACTORS[0] * (id + 1) + TB_NGRAM_FACTORS[1] * (window[t + 1] + 1);
         uint32_t three = two + TB_NGRAM_FACTORS[2] * (window[t] + 1);
-        reading->ngram_starts[0][t] = window[t + 2] * dim;
-        reading->ngram_starts[1][t] = (two >> shift) * dim;
-        reading->ngram_starts[2][t] = (three >> shift) * dim;
+        starts[t] = ((uint32_t)t < n ? id : zero_row) * row_bytes;
+        reading->ngram_starts[0][t] = id * steps[0];
+        reading->ngram_starts[1][t] = (two >> shift) * steps[1];
+        reading->ngram_starts[2][t] = (three >> shift) * steps[2];
     }
-    for (size_t order = 1; order < TB_MAX_ORDER; order++) /* `pool` goes past the text's end */
-        memset(reading->ngram_starts[order] + n, 0, TB_MAX_WIDTH * sizeof(uint32_t));
 }
 
-/* Adds the rows of the n-grams that were last hashed. */
+/* Adds the rows of the n-grams that were last placed. */
 TARGET static void sum_ngrams(tb_reading *reading) {
     enum { MOST = 256 / TB_MAX_ORDER }; /* 256 int8 sum within int16 */
-    const tb_model *model = reading->model;
-    for (size_t done = 0; done < reading->n_hashed; done += MOST) {
-        size_t n = reading->n_hashed - done < MOST ? reading->n_hashed - done : MOST;
+    for (size_t from = 0; from < reading->n_pending; from += MOST) {
+        size_t to = from + MOST < reading->n_pending ? from + MOST : reading->n_pending;
         int16_t totals[TB_NGRAM_LANES] = {0};
-        for (size_t order = 0; order < TB_MAX_ORDER; order++) {
-            if (!(model->ngram_order_mask >> order & 1)) continue;
-            const uint32_t *starts = reading->ngram_starts[order] + done;
-            const int8_t *rows = order ? model->ngram_rows : model->unigram_rows;
-            switch (model->ngram_dim) {
-                case 1: sum_rows(rows, starts, n, 1, totals); break;
-                case 2: sum_rows(rows, starts, n, 2, totals); break;
-                case 4: sum_rows(rows, starts, n, 4, totals); break;
-                case 16: sum_rows(rows + 8, starts, n, 8, totals + 8); /* fall through */
-                default: sum_rows(rows, starts, n, 8, totals);
-            }
+        switch (reading->model->ngram_dim) {
+            case 1: sum_rows(reading, from, to, 0, 1, totals); break;
+            case 2: sum_rows(reading, from, to, 0, 2, totals); break;
+            case 4: sum_rows(reading, from, to, 0, 4, totals); break;
+            case 16: sum_rows(reading, from, to, 8, 8, totals); /* fall through */
+            default: sum_rows(reading, from, to, 0, 8, totals);
         }
         for (size_t i = 0; i < TB_NGRAM_LANES; i++) reading->ngram_sums[i] += totals[i];
     }
@@ -126,46 +130,41 @@ TARGET static void sum_ngrams(tb_reading *reading) {
 /* Reads the ids in the sink, and then `n_outside` positions past the end of the text. */
 TARGET static void read_chunk(tb_reading *reading, size_t n_outside) {
     const tb_model *model = reading->model;
-    const uint32_t *ids = reading->sink.ids;
     const size_t n = reading->sink.n, n_positions = n + n_outside;
-    const uint32_t row_bytes = (uint32_t)model->row_bytes;
-
-    uint32_t *starts = reading->row_starts + model->max_width - 1;
-    for (size_t t = 0; t < n; t++) starts[t] = ids[t] * row_bytes;
-    const uint32_t zero_row = model->tokeniser->n_pieces * row_bytes;
-    for (size_t t = 0; t < TB_MAX_WIDTH; t++) starts[n + t] = zero_row;
-
-    sum_ngrams(reading);
-    if (model->ngram_order_mask) hash_ngrams(reading);
+    if (reading->n_pending) sum_ngrams(reading);
+    place_rows(reading, n_positions, reading->row_starts + model->max_width - 1);
+    reading->n_pending = model->ngram_order_mask ? n : 0;
     for (size_t done = 0; done < n_positions; done += model->span) {
         size_t left = n_positions - done;
         pool(reading, done, left < model->span ? left : model->span);
     }
 
-    memmove(reading->row_starts, reading->row_starts + n, TB_MAX_WIDTH * sizeof *starts);
+    memmove(reading->row_starts, reading->row_starts + n, TB_MAX_WIDTH * sizeof(uint32_t));
     reading->n_tokens += n;
     reading->sink.n = 0;
 }
 
 TARGET static void empty_sink(tb_sink *sink) { read_chunk((tb_reading *)sink, 0); }
 
-TARGET static void apply_head(const tb_model *model, const float *features, float *logits) {
-    const size_t n_pooled = model->n_features - TB_NGRAM_LANES;
-    for (size_t label = 0; label < model->n_labels; label++) {
-        const float *weights = model->head + label * model->n_features;
-        floats a = floats_zero(), b = a, c = a, d = a;
-        size_t i = 0;
-        for (; i < n_pooled; i += 4 * FLOAT_LANES) {
-            const float *w = weights + i, *x = features + i;
-            a = floats_add_products(a, w, x);
-            b = floats_add_products(b, w + FLOAT_LANES, x + FLOAT_LANES);
-            c = floats_add_products(c, w + 2 * FLOAT_LANES, x + 2 * FLOAT_LANES);
-            d = floats_add_products(d, w + 3 * FLOAT_LANES, x + 3 * FLOAT_LANES);
-        }
-        for (; i < model->n_features; i += FLOAT_LANES)
-            a = floats_add_products(a, weights + i, features + i);
-        floats all = floats_add(floats_add(a, b), floats_add(c, d));
-        logits[label] = floats_total(all) + model->head_bias[label];
+/* The logits of `n` labels, at most HEAD_LABELS, which share each load of the features. */
+TARGET TB_INLINE void apply_head(const tb_model *model, const float *features, size_t first,
+                                 size_t n, float *logits) {
+    const size_t n_features = model->n_features, n_pooled = n_features - TB_NGRAM_LANES;
+    const float *weights = model->head + first * n_features;
+    floats sums[HEAD_LABELS][4];
+    for (size_t label = 0; label < n; label++)
+        for (size_t k = 0; k < 4; k++) sums[label][k] = floats_zero();
+    for (size_t i = 0; i < n_pooled; i += 4 * FLOAT_LANES)
+        for (size_t k = 0, at = i; k < 4; k++, at += FLOAT_LANES)
+            for (size_t label = 0; label < n; label++)
+                sums[label][k] = floats_add_products(
+                    sums[label][k], weights + label * n_features + at, features + at);
+    for (size_t label = 0; label < n; label++) {
+        floats *s = sums[label];
+        for (size_t i = n_pooled; i < n_features; i += FLOAT_LANES)
+            s[0] = floats_add_products(s[0], weights + label * n_features + i, features + i);
+        floats all = floats_add(floats_add(s[0], s[1]), floats_add(s[2], s[3]));
+        logits[first + label] = floats_total(all) + model->head_bias[first + label];
     }
 }
 
@@ -180,7 +179,7 @@ TARGET static void score(tb_reading *reading, const uint8_t *text, size_t size, 
     reading->sink.rows = model->rows;
     reading->sink.row_bytes = model->row_bytes;
     reading->sink.n = 0;
-    reading->n_tokens = reading->n_hashed = 0;
+    reading->n_tokens = reading->n_pending = 0;
     for (size_t t = 0; t < TB_MAX_WIDTH; t++)
         reading->row_starts[t] = (uint32_t)(model->tokeniser->n_pieces * model->row_bytes);
     memset(reading->earlier_ids, 0, sizeof reading->earlier_ids);
@@ -190,14 +189,17 @@ TARGET static void score(tb_reading *reading, const uint8_t *text, size_t size, 
 
     tb_tokenise(model->tokeniser, model->kernel, text, size, &reading->sink);
     read_chunk(reading, n_outside);
-    sum_ngrams(reading);
 
     uint64_t n_tokens = reading->n_tokens, n_positions = n_tokens + n_outside;
     double mean_scale = n_positions ? 1 / (double)n_positions : 1;
     double ngram_scale = n_tokens ? 1 / sqrt((double)n_tokens) : 1;
     for (size_t i = 0; i < n_filters; i++) features[i] = peaks[i];
     for (size_t i = 0; i < n_filters; i++) features[n_filters + i] = (float)(sums[i] * mean_scale);
+    sum_ngrams(reading); /* last, to give their rows the longest to arrive */
     for (size_t i = 0; i < TB_NGRAM_LANES; i++)
         features[2 * n_filters + i] = (float)(reading->ngram_sums[i] * ngram_scale);
-    apply_head(model, features, logits);
+    size_t label = 0;
+    for (; label + HEAD_LABELS <= model->n_labels; label += HEAD_LABELS)
+        apply_head(model, features, label, HEAD_LABELS, logits);
+    for (; label < model->n_labels; label++) apply_head(model, features, label, 1, logits);
 }

@@ -17,10 +17,12 @@ typedef struct {
     uint32_t n_pending;
 } cursor;
 
+/* The word being read, after some that have been read but not yet looked up. */
 typedef struct {
-    size_t size, n_characters;
+    uint8_t *bytes; /* TB_STRETCH, then KEY_BYTES to spare */
+    uint8_t *sizes;
+    size_t n_words, start, end, n_characters;
     uint32_t previous;
-    uint8_t *bytes; /* 4 * TB_MAX_WORD, then KEY_BYTES to spare */
 } word;
 
 TB_INLINE uint32_t decode(cursor *at) {
@@ -84,11 +86,14 @@ TB_INLINE uint32_t next(const tb_tokeniser *tokeniser, cursor *at) {
 }
 
 TB_INLINE void end_word(const tb_tokeniser *tokeniser, word *current, tb_sink *sink) {
-    if (!current->size) return;
-    if (sink->n >= TB_CHUNK) sink->empty(sink);
-    uint32_t *end = add_spelt(tokeniser, current->bytes, current->size, sink, sink->ids + sink->n);
-    sink->n = (size_t)(end - sink->ids);
-    current->size = current->n_characters = 0;
+    if (current->end == current->start) return;
+    current->sizes[current->n_words++] = (uint8_t)(current->end - current->start);
+    if (current->end + 4 * TB_MAX_WORD > TB_STRETCH) {
+        tb_add_words(tokeniser, current->bytes, current->sizes, current->n_words, sink);
+        current->n_words = current->end = 0;
+    }
+    current->start = current->end;
+    current->n_characters = 0;
 }
 
 TB_INLINE void add(const tb_tokeniser *tokeniser, uint32_t code, word *current, tb_sink *sink) {
@@ -96,7 +101,7 @@ TB_INLINE void add(const tb_tokeniser *tokeniser, uint32_t code, word *current, 
     current->previous = code;
     if (!joins) end_word(tokeniser, current, sink);
     if (code == ' ') return;
-    current->size += encode(code, current->bytes + current->size);
+    current->end += encode(code, current->bytes + current->end);
     if (!joins || ++current->n_characters == TB_MAX_WORD) end_word(tokeniser, current, sink);
 }
 
@@ -120,13 +125,28 @@ TB_INLINE cursor add_marks(const tb_tokeniser *tokeniser, cursor start, word *cu
     return after;
 }
 
+/* Adds letters that fold to themselves, as most do, but not the last that a word has room for. */
+TB_INLINE void add_plain(const uint32_t *characters, cursor *at, word *current) {
+    while (at->end - at->text >= 4 && current->n_characters < TB_MAX_WORD - 1) {
+        cursor after = *at;
+        uint32_t code = decode(&after), entry = characters[code];
+        if (!TB_JOINS(entry) || TB_MAPPED(entry) || TB_CLASS(entry)) return;
+        memcpy(current->bytes + current->end, at->text, 4);
+        current->end += (size_t)(after.text - at->text);
+        current->n_characters++;
+        current->previous = code;
+        at->text = after.text;
+    }
+}
+
 /* Tokenises up to the first space that ASCII follows; returns where it stopped. */
 static const uint8_t *scan_any(const tb_tokeniser *tokeniser, const uint8_t *text,
                                const uint8_t *end, tb_sink *sink) {
-    uint8_t bytes[4 * TB_MAX_WORD + KEY_BYTES] = {0};
-    word current = {.bytes = bytes};
+    uint8_t bytes[TB_STRETCH + KEY_BYTES], sizes[TB_STRETCH];
+    word current = {.bytes = bytes, .sizes = sizes};
     cursor at = {.text = text, .end = end};
     for (;;) {
+        if (!at.n_pending) add_plain(tokeniser->characters, &at, &current);
         cursor before = at;
         uint32_t code = next(tokeniser, &at);
         if (code == END) break;
@@ -138,6 +158,7 @@ static const uint8_t *scan_any(const tb_tokeniser *tokeniser, const uint8_t *tex
         if (code == ' ' && !at.n_pending && at.text < end && *at.text < 0x80) break;
     }
     end_word(tokeniser, &current, sink);
+    tb_add_words(tokeniser, bytes, sizes, current.n_words, sink);
     return at.text;
 }
 
