@@ -18,7 +18,7 @@ class BatchPredictor(ABC):
         return int(self.outputs([text]).argmax())
 
     def one(self, text: str, /) -> Float32:
-        return self.outputs([text])[0].astype(np.float32)
+        return np.array(self.outputs([text])[0], np.float32)
 
     def fill(self, texts: list[str], out: Float32, /) -> None:
         if not all(isinstance(text, str) for text in texts):

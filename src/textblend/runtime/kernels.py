@@ -1,7 +1,7 @@
 """Choosing a kernel, and handing checked tables to the C core."""
 
 import os
-from functools import cache, partial
+from functools import cache
 from typing import Protocol
 from weakref import WeakKeyDictionary
 
@@ -76,7 +76,7 @@ def make_predictor(tokeniser: Tokeniser, tables: Tables, task: str, kernel: str)
         tables.ngram_bits,
         sum(1 << (order - 1) for order in tables.ngram_orders),
         TASKS.index(task),
-        partial(np.zeros, dtype=np.float32),
+        lambda shape: np.zeros(shape, np.float32),
     )
 
 

@@ -29,7 +29,7 @@ typedef struct {
     tb_model model;
     /* These save a short call its allocations. They change only under the GIL. */
     tb_reading *idle;    /* scratch that no call is using */
-    PyObject *new_block; /* numpy.empty, or the like */
+    PyObject *new_block; /* makes a float32 array of a shape */
     Py_buffer block;     /* (n, n_labels): `one` hands out its rows, each once */
     Py_ssize_t n_unused; /* of those rows */
 } Predictor;
