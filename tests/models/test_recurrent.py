@@ -75,6 +75,16 @@ def test_weight_drop_trains_the_raw_weights_and_leaves_them_whole(name):
     assert torch.equal(run(twin, texts), run(fresh, texts))
 
 
+def test_a_new_lstm_still_feels_a_word_forty_tokens_later():
+    torch.manual_seed(0)
+    sizes = ARCHITECTURES["lstm"].sizes("small", {"pooling": "last"})
+    lstm = build_network("lstm", sizes, [""] * 9, 2).directions[0]
+    inputs = torch.zeros(2, 40, sizes.embedding_size)
+    inputs[1, 0] = torch.randn(sizes.embedding_size)
+    without, with_word = lstm(inputs)[0][:, -1]
+    assert (with_word - without).abs().max() > 1e-3  # with gates half shut, it is under 1e-6
+
+
 def test_threads_can_share_an_awd_lstm_in_evaluation():
     network, texts = tiny("awd-lstm"), random_texts(30, 9)
     run(network.train(), texts)
