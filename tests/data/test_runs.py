@@ -2,6 +2,7 @@
 
 import json
 import random
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,6 +10,7 @@ from textblend.data import source, table
 from textblend.data.options import ReadOptions
 from textblend.data.reader import singly, stream_runs, stream_texts
 from textblend.data.source import Source
+from textblend.data.writers.results import Batcher
 from textblend.errors import DataError
 
 ODD_LINES = [
@@ -56,3 +58,14 @@ def test_a_late_long_line_is_named(texts, monkeypatch):
     monkeypatch.setattr(source, "MAX_TEXT_CHARACTERS", 500)
     with pytest.raises(DataError, match="line 1,201: the row is longer"):
         texts('{"text": "a"}\n' * 1200 + json.dumps({"text": "a" * 500}) + "\n", "a.jsonl")
+
+
+def test_long_runs_do_not_make_batches_longer():
+    texts = [str(n) for n in range(5200)]
+    rows = [(None, None), table.Run(texts[:4095]), (None, None), table.Run(texts[4095:])]
+    echo = SimpleNamespace(columns=lambda texts: [list(texts)], count_passed=len)
+    batches = []
+    Batcher(echo).run(rows, SimpleNamespace(kept=None), batches.append)
+    assert [len(batch.results[0]) for batch in batches] == [1024] * 5 + [82]
+    found = [text for batch in batches for text in batch.results[0]]
+    assert found == [None, *texts[:4095], None, *texts[4095:]]

@@ -27,6 +27,8 @@ def read_json_lines(source: Source, wanted: Wanted) -> Table:
     if first == "{" or first.startswith("["):
         return _read_document(source, wanted)
     decoder = _decoder(wanted)
+    if source.is_live:
+        return _table(_line_rows(source.lines(), 1, decoder), source, wanted, unit="line")
     table: Table | None = None
 
     def rows() -> Iterator[Row]:
@@ -42,7 +44,7 @@ def read_json_lines(source: Source, wanted: Wanted) -> Table:
     return table
 
 
-def _line_rows(lines: list[str], start: int, decoder: json.JSONDecoder) -> Iterator[Row]:
+def _line_rows(lines: Iterable[str], start: int, decoder: json.JSONDecoder) -> Iterator[Row]:
     for number, line in enumerate(lines, start):
         if not line or line.isspace():
             continue

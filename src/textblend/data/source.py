@@ -97,10 +97,7 @@ class Source(ExitStack):
                     yield line
 
     def blocks(self) -> Iterator[list[str]]:
-        """The same lines without their ends, many at a time unless that could mean waiting."""
-        if self.is_live:
-            yield from ([line.rstrip("\r\n")] for line in self.lines())
-            return
+        """The same lines without their ends, many at a time. It reads ahead: see `is_live`."""
         with self._explained():
             n_lines, block = 0, "".join(self._whole_head())
             while block:

@@ -30,8 +30,7 @@ class Batcher:
         self._layout, self._write = layout, write
         for row in rows:
             if isinstance(row, Run):
-                self._texts += row
-                self._n_characters += sum(map(len, row))
+                self._add_run(row)
             else:
                 text, cells = row
                 if text is None:
@@ -43,6 +42,15 @@ class Batcher:
             if len(self._texts) >= _BATCH_ROWS or self._n_characters >= _BATCH_CHARACTERS:
                 self.flush()
         self.flush()
+
+    def _add_run(self, texts: list[str]) -> None:
+        """A run can be several batches long, and each row costs memory for every label."""
+        while len(texts) > (room := _BATCH_ROWS - len(self._texts)):
+            self._texts += texts[:room]
+            texts = texts[room:]
+            self.flush()
+        self._texts += texts
+        self._n_characters += sum(map(len, texts))
 
     def flush(self) -> None:
         if not self._texts:
