@@ -30,8 +30,10 @@ class Lstm(Network):
             for layer, hidden_size in enumerate(sizes.hidden_sizes)
             for _ in range(self.n_directions)
         )
+        # A lone last state must carry the first words too, so there the forget gates start open
+        # (Jozefowicz et al. 2015). With two directions that slows learning.
         for name, bias in self.directions.named_parameters():
-            if "bias_ih" in name:  # forget gates start open (Jozefowicz et al. 2015)
+            if "bias_ih" in name and self.pooling == "last" and self.n_directions == 1:
                 bias.data.chunk(4)[1].add_(_FORGET_BIAS)
         self.dropout = nn.Dropout(0.4)
         self.head = nn.Linear(widths[-1], n_classes)
