@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MultipleLocator, PercentFormatter
 from numpy.typing import NDArray
 from sklearn import metrics
 
@@ -75,6 +75,7 @@ def save_plot(curves: Mapping[str, NDArray[Any]], path: Path) -> None:
     for (title, curve), marker in zip(curves.items(), "os^vDPX", strict=False):
         axes.plot(names, curve, marker=marker, label=title)
     axes.set(xlabel="Words in the comment", ylabel="True-positive rate")
+    axes.yaxis.set_major_locator(MultipleLocator(0.05))
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color="#e2e8f0")
