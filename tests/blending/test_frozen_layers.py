@@ -12,7 +12,7 @@ from transformers import (
     T5Config,
 )
 
-from textblend.blending import pipeline, teachers
+from textblend.blending import pipeline
 from textblend.blending.transformer_teacher import TransformerTeacher
 from textblend.config import TrainConfig
 from textblend.training import clock
@@ -66,23 +66,14 @@ def test_only_the_upper_layers_learn(encoder_folder, corpus, config, frozen, lea
 @pytest.mark.parametrize(
     ("settings", "n_frozen"),
     [
-        ({}, 1),
-        ({"teacher_steps": 2}, 0),
-        ({"n_frozen_layers": 0}, 0),
+        ({}, 0),
+        ({"n_frozen_layers": 1}, 1),
         ({"n_frozen_layers": 9}, 2),
     ],
 )
-def test_with_no_time_the_lower_half_is_frozen_unless_the_plan_says(two_layers, settings, n_frozen):
+def test_layers_are_frozen_only_if_the_plan_says(two_layers, settings, n_frozen):
     model = trained(two_layers, spent=1e3, **settings)
     assert model.info()["training"]["plan"]["n_frozen_layers"] == n_frozen
-
-
-def test_a_teacher_with_time_for_its_epochs_or_for_many_tokens_is_not_short_of_it(corpus):
-    assert teachers.is_short_of_time(corpus, 30, 1000)
-    assert not teachers.is_short_of_time(corpus, 30, 10_000)
-    large = toy.corpus([("help " * 1000, "a"), ("today " * 1000, "b")] * 200, [("help", "a")])
-    assert teachers.is_short_of_time(large, 1000, 100_000)
-    assert not teachers.is_short_of_time(large, 1000, 3_000_000)
 
 
 @pytest.mark.parametrize(
@@ -90,7 +81,7 @@ def test_a_teacher_with_time_for_its_epochs_or_for_many_tokens_is_not_short_of_i
 )
 def test_a_rushed_plan_replays_with_time_to_spare(two_layers, rows, task, tmp_path):
     examples = toy.table(rows(90), task=task)
-    first = trained(two_layers, examples, spent=1e3)
+    first = trained(two_layers, examples, spent=1e3, n_frozen_layers=1)
     again = trained(two_layers, examples, **first.info()["training"]["plan"])
     assert toy.weights(again, tmp_path) == toy.weights(first, tmp_path)
 

@@ -24,7 +24,6 @@ _PROBE_TEXTS = 16
 _MIN_TOKENS = 64
 _MIN_TEXTS = 5000  # a teacher that cannot read this many once reads less of each
 _TRAINING_COST = 3.5  # of a training step, in forward passes
-_FEW_EPOCHS, _FEW_TOKENS = 3, 300_000  # of training; with time for more, every layer is trained
 _VALIDATION_SHARE, _TRAINING_SHARE = 0.06, 0.5  # of the time left
 
 
@@ -79,8 +78,7 @@ def size_up(teacher: Teacher, corpus: Corpus, run: Run) -> int:
             length = affordable_length(teacher, corpus, _TRAINING_SHARE * n_tokens)
         per_text = _n_tokens(corpus.valid.tokens.lengths, length) / len(corpus.valid)
         n_valid = min(int(_VALIDATION_SHARE * n_tokens / per_text), MAX_VALID)
-        is_rushed = is_short_of_time(corpus, length, _TRAINING_SHARE * n_tokens)
-        return {"precision": precision, "length": length, "n_valid": n_valid, "rushed": is_rushed}
+        return {"precision": precision, "length": length, "n_valid": n_valid}
 
     with clock.stage("Timing the teacher") as stage:
         found = stage.remember(measure)
@@ -89,10 +87,7 @@ def size_up(teacher: Teacher, corpus: Corpus, run: Run) -> int:
     teacher.max_tokens = max(found["length"], 8)
     run.decide(precision=found["precision"], teacher_max_tokens=min(teacher.max_tokens, 8192))
     if isinstance(teacher, Layered):
-        n_frozen = plan.n_frozen_layers
-        if n_frozen is None:  # fixed steps are not for the clock to change
-            n_frozen = teacher.n_layers // 2 if found["rushed"] and not plan.teacher_steps else 0
-        teacher.n_frozen_layers = min(n_frozen, teacher.n_layers)
+        teacher.n_frozen_layers = min(plan.n_frozen_layers or 0, teacher.n_layers)
         run.decide(n_frozen_layers=teacher.n_frozen_layers)
     return int(found["n_valid"])
 
@@ -113,12 +108,6 @@ def affordable_length(teacher: Teacher, corpus: Corpus, n_forward_tokens: float)
     ):
         length //= 2
     return length
-
-
-def is_short_of_time(corpus: Corpus, length: int, n_forward_tokens: float) -> bool:
-    """Whether training is cut so short that more steps are worth more than more layers."""
-    epoch = _n_tokens(corpus.train.tokens.lengths, length)
-    return n_forward_tokens / _TRAINING_COST < min(_FEW_EPOCHS * epoch, _FEW_TOKENS)
 
 
 def _n_tokens(lengths: np.ndarray[Any, Any], max_tokens: int) -> int:
