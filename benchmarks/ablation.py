@@ -46,7 +46,7 @@ TITLES = {
     WHOLE: "A teacher with every layer trained",
 }
 STUDENTS: dict[str, dict[str, Any]] = {
-    "alone": {"augment": False, "teacher_vectors": False, "n_scored": 0, "ngram_rows": 0},
+    "alone": {"augment": False, "teacher_vectors": False, "n_scored": 0, "n_ngram_texts": 0},
     "ngrams": {"augment": False, "teacher_vectors": False, "n_scored": 0},
     "vectors": {"augment": False, "n_scored": 0},
     "soft": {"augment": False},

@@ -174,7 +174,7 @@ def print_times(options: argparse.Namespace) -> None:
         return
     print_table(
         ["Model", "Time ÷ a-CNN", "Paper", "µs per text", "File, MB"],
-        map(_time_row, timing["rows"]),
+        map(_time_row, timing["models"]),
         f"{timing['n_timed']:,} {TIMED_SET} test texts, from raw text, {options.preset} "
         "preset. PyTorch in float32 on one thread, but for the rows marked (tables), which use "
         f"the table runtime. Hardware: {timing['hardware']}.",

@@ -54,7 +54,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "teacher_max_tokens": (8, 8192),
     "n_frozen_layers": (0, math.inf),
     "n_valid": (1, math.inf),
-    "ngram_rows": (0, math.inf),
+    "n_ngram_texts": (0, math.inf),
     "ngram_bits": (8, 21),
     "alone_steps": (1, math.inf),
     "lm_steps": (0, math.inf),
@@ -78,14 +78,14 @@ _CHOSEN = (
     *SIZE_KEYS,
     "student_vocabulary_size",
     "ngram_bits",
-    "ngram_rows",
+    "n_ngram_texts",
     "soft_weight",
 )
 _STEPS = ("alone_steps", "lm_steps", "teacher_steps", "student_steps", "n_scored")
 PLAN_KEYS = (
     *_STEPS,
     *("precision", "teacher_max_tokens", "n_frozen_layers"),
-    *("n_valid", "ngram_rows", "n_word_vectors", "chosen"),
+    *("n_valid", "n_ngram_texts", "n_word_vectors", "chosen"),
 )
 
 
@@ -136,7 +136,7 @@ class TrainConfig:
     teacher_max_tokens: int | None = None
     n_frozen_layers: int | None = None
     n_valid: int | None = None
-    ngram_rows: int | None = None
+    n_ngram_texts: int | None = None
     alone_steps: int | None = None
     lm_steps: int | None = None
     teacher_steps: int | None = None

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.parametrize("name", ARCHITECTURES)
 ROWS = toy.table(toy.examples(300))
 NEW_TEXTS, NEW_LABELS = map(list, zip(*toy.examples(60, seed=5), strict=True))
 SMALL = {"embedding_size": 16, "n_filters": 16, "hidden_sizes": [32], "n_buckets": 1000}
-PLAIN = {"augment": False, "ngram_rows": 0}
+PLAIN = {"augment": False, "n_ngram_texts": 0}
 
 
 def small(name):
@@ -48,7 +48,7 @@ def test_it_survives_a_file(name, tmp_path):
     trained(name).save(tmp_path / "m.tblend")
     loaded = textblend.load(tmp_path / "m.tblend")
     assert (loaded.predict_proba(NEW_TEXTS) == trained(name).predict_proba(NEW_TEXTS)).all()
-    assert loaded.info()["shapes"] == trained(name).info()["shapes"]
+    assert loaded.info()["sizes"] == trained(name).info()["sizes"]
 
 
 def test_a_text_is_scored_alike_whatever_is_beside_it(name):

@@ -18,7 +18,13 @@ from textblend.errors import ConfigError, DataError
 
 ALONE = TrainConfig(teacher="none", **toy.QUICK)
 # One step alone, no n-grams and no hard term: whatever the model knows came from the teacher.
-TAUGHT = {**toy.QUICK, "alone_steps": 1, "ngram_rows": 0, "soft_weight": 1.0, "teacher_steps": 120}
+TAUGHT = {
+    **toy.QUICK,
+    "alone_steps": 1,
+    "n_ngram_texts": 0,
+    "soft_weight": 1.0,
+    "teacher_steps": 120,
+}
 
 
 def taught(rows, teacher, **fields):

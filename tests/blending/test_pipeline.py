@@ -18,7 +18,13 @@ ALONE = TrainConfig(teacher="none", **toy.QUICK)
 
 def test_the_student_learns_from_the_teacher(teacher, tmp_path):
     # One step alone and no n-grams: whatever the kept model knows came by blending.
-    plan = {**toy.QUICK, "alone_steps": 1, "ngram_rows": 0, "soft_weight": 1.0, "teacher_steps": 80}
+    plan = {
+        **toy.QUICK,
+        "alone_steps": 1,
+        "n_ngram_texts": 0,
+        "soft_weight": 1.0,
+        "teacher_steps": 80,
+    }
     pipeline.train(ROWS, TrainConfig(teacher=teacher, **plan)).save(tmp_path / "m.tblend")
     model = textblend.load(tmp_path / "m.tblend")
     record = model.info()["training"]
@@ -34,7 +40,7 @@ def test_a_plan_cut_by_time_replays_to_the_same_weights(teacher, precision, tmp_
     config = TrainConfig(
         teacher=teacher, time_budget=1.5, precision=precision, embedding_size=16, alone_steps=1
     )
-    first = pipeline.train(ROWS, dataclasses.replace(config, ngram_rows=0), unlabelled=NEW_TEXTS)
+    first = pipeline.train(ROWS, dataclasses.replace(config, n_ngram_texts=0), unlabelled=NEW_TEXTS)
     plan = first.info()["training"]["plan"]
     unused = {"lm_steps", "chosen"} | ({"n_frozen_layers"} if teacher == "bilstm" else set())
     assert {name for name in PLAN_KEYS if plan[name] is None} == unused
@@ -55,7 +61,7 @@ def test_another_seed_gives_another_model_and_the_callers_generator_is_left_alon
 def test_a_bad_teacher_is_not_kept(monkeypatch):
     true_logits = NetworkTeacher.logits
     monkeypatch.setattr(NetworkTeacher, "logits", lambda self, texts: -true_logits(self, texts))
-    model = pipeline.train(ROWS, TrainConfig(teacher="bilstm", ngram_rows=0, **toy.QUICK))
+    model = pipeline.train(ROWS, TrainConfig(teacher="bilstm", n_ngram_texts=0, **toy.QUICK))
     assert model.info()["training"]["kept"] == "student alone"
     assert np.mean(np.array(model.predict(NEW_TEXTS)) == NEW_LABELS) >= 0.95
 

@@ -43,7 +43,7 @@ def eager(monkeypatch):
 
 
 def test_a_run_stopped_in_every_stage_ends_as_one_that_was_not(teacher, eager, tmp_path):
-    config = TrainConfig(teacher=teacher, precision="float32", ngram_rows=0, **SHORT)
+    config = TrainConfig(teacher=teacher, precision="float32", n_ngram_texts=0, **SHORT)
     config, whole = dataclasses.replace(config, alone_steps=5, student_steps=45), Interrupter()
     expected = pipeline.train(ROWS, config, reporter=whole)
     assert expected.info()["training"]["kept"] == "blended student"
@@ -90,7 +90,7 @@ def test_training_goes_on_without_room_for_checkpoints(monkeypatch, tmp_path):
 
 def test_but_for_its_temperature_a_saved_teacher_teaches_as_it_did(teacher, tmp_path, monkeypatch):
     monkeypatch.setattr(teaching, "calibrated", lambda model, outputs, _: (model, outputs))
-    path, config = tmp_path / "t.tblend", TrainConfig(teacher=teacher, ngram_rows=0, **SHORT)
+    path, config = tmp_path / "t.tblend", TrainConfig(teacher=teacher, n_ngram_texts=0, **SHORT)
     config = dataclasses.replace(config, baseline=False, precision="float32")
     first = pipeline.train(ROWS, config, teacher_output=path)
     reporter, config = Interrupter(), dataclasses.replace(config, teacher=str(path))
@@ -105,7 +105,13 @@ def test_but_for_its_temperature_a_saved_teacher_teaches_as_it_did(teacher, tmp_
 
 def test_a_saved_teacher_on_other_data(tmp_path):
     path = tmp_path / "t.tblend"
-    plan = {**toy.QUICK, "alone_steps": 1, "ngram_rows": 0, "soft_weight": 1.0, "teacher_steps": 80}
+    plan = {
+        **toy.QUICK,
+        "alone_steps": 1,
+        "n_ngram_texts": 0,
+        "soft_weight": 1.0,
+        "teacher_steps": 80,
+    }
     pipeline.train(ROWS, TrainConfig(teacher="bilstm", **plan), teacher_output=path)
     config, notices = TrainConfig(teacher=str(path), seed=1, **plan), toy.Notices()
     two = [(f"{text} hmm" * (i % 2) or text, x) for i, (text, x) in enumerate(toy.examples(300))]
@@ -150,7 +156,7 @@ def test_training_further_starts_where_the_model_was(task, rows):
     start = pipeline.train(
         toy.table(rows(300), task=task), dataclasses.replace(ALONE, alone_steps=9)
     )
-    assert start.info()["shapes"]["ngram_dim"]
+    assert start.info()["sizes"]["ngram_dim"]
     config, more = TrainConfig(teacher="none", alone_steps=1), toy.table(rows(40, 1), task=task)
     model = pipeline.train(more, config, start=start)
     if task == "score":

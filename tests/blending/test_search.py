@@ -52,7 +52,7 @@ def test_what_the_user_sets_is_not_varied():
 def test_tuning_ignores_a_teacher_that_misleads(monkeypatch):
     logits = NetworkTeacher.logits
     monkeypatch.setattr(NetworkTeacher, "logits", lambda self, texts: -logits(self, texts))
-    model = train(soft_weight="tune", augment=False, ngram_rows=0, temperature=1)
+    model = train(soft_weight="tune", augment=False, n_ngram_texts=0, temperature=1)
     assert model.info()["training"]["plan"]["chosen"] == {"soft_weight": 0.2}
 
 
@@ -61,7 +61,7 @@ def clock_of_filters(monkeypatch):
     """A student takes a microsecond for each filter, and a deep one far longer."""
 
     def microseconds(model, texts):
-        sizes = model.info()["shapes"]
+        sizes = model.info()["sizes"]
         return 1e4 if model.architecture == "deep-cnn" else sum(sizes["n_filters"])
 
     for module in ("search", "shapes", "results"):

@@ -32,14 +32,14 @@ def test_a_file_teaches_words_that_the_data_lacks(model, vector_file):
     config = TrainConfig(model=model, teacher="none", vectors=vector_file, alone_steps=80)
     trained = pipeline.train(ROWS, config, reporter=notices)
     assert trained.predict([f"please {word} now" for word in SYNONYMS]) == list(SYNONYMS.values())
-    assert trained.info()["shapes"]["embedding_size"] == 12
+    assert trained.info()["sizes"]["embedding_size"] == 12
     assert "cover 15 of the training texts' 16 distinct tokens" in notices.text
 
 
 def test_a_search_does_not_widen_a_files_vectors(vector_file):
     config = TrainConfig(teacher="none", vectors=vector_file, max_size=10**7, alone_steps=2)
     trained = pipeline.train(ROWS, config, spent=1e3)
-    assert trained.info()["shapes"]["embedding_size"] == 12
+    assert trained.info()["sizes"]["embedding_size"] == 12
 
 
 def test_vectors_are_derived_from_an_encoder(encoder_folder):

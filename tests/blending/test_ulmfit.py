@@ -120,7 +120,7 @@ def test_two_directions_teach_as_their_saved_ensemble_predicts(models, tmp_path)
     rows, valid = toy.table(toy.examples(120)), toy.table(toy.examples(60, seed=1))
     student = pipeline.train(rows, config, valid=valid, teacher_output=tmp_path / "t.tblend")
     teacher, record = textblend.load(tmp_path / "t.tblend"), student.info()["training"]
-    members = teacher.info()["shapes"]["members"]
+    members = teacher.info()["sizes"]["members"]
     assert [member["architecture"] for member in members] == ["awd-lstm", "on-lstm"]
     accuracy = np.mean(np.array(teacher.predict(valid.texts)) == valid.targets)
     assert accuracy == pytest.approx(record["results"][0]["network_accuracy"]) and accuracy > 0.9

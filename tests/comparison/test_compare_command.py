@@ -70,7 +70,7 @@ def test_the_tables_agree_with_the_saved_models(first_run):
     assert (OUT / "plot.png").read_bytes().startswith(b"\x89PNG")
     test = [json.loads(line) for line in Path("test.jsonl").read_text().splitlines()]
     texts, labels = [row["text"] for row in test], np.array([row["label"] for row in test])
-    rows = json.loads((OUT / "results.json").read_text())["rows"]
+    rows = json.loads((OUT / "results.json").read_text())["models"]
     assert len(rows) == 6 and rows[0]["relative_time"] == 1
     for row in rows:
         model = textblend.load(OUT / row["name"] / "model.tblend")
@@ -97,7 +97,7 @@ def test_finished_models_are_neither_trained_nor_tested_again(trained, monkeypat
 def test_new_test_rows_are_scored_without_training(trained):
     write_rows("test.jsonl", 20, 2, lambda label: "new")
     result = run(*PAPER, "--json")
-    assert {row["test"] for row in json.loads(result.stdout)["rows"]} == {0}
+    assert {row["test"] for row in json.loads(result.stdout)["models"]} == {0}
     assert "'new'" in result.stderr and trained == []
 
 
@@ -145,8 +145,8 @@ def test_other_tasks_get_their_own_metric_and_a_tuned_ensemble(target, metric):
     result = run("--models", "cnn", "--teachers", "fasttext", "--task", task, "--json")
     found = json.loads(result.stdout)
     assert found["metric"] == metric
-    assert 0 <= found["rows"][2]["teacher_weight"] <= 1
-    assert found["rows"][2]["validation"] > 0.7
+    assert 0 <= found["models"][2]["teacher_weight"] <= 1
+    assert found["models"][2]["validation"] > 0.7
 
 
 @pytest.mark.parametrize(

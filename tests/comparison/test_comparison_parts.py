@@ -116,7 +116,7 @@ def ranked(points):
         name: {"title": name, "test": score, "interval": [score - 0.02, score + 0.02]}
         for name, (score, _) in points.items()
     }
-    times = {(name, "pytorch"): microseconds for name, (_, microseconds) in points.items()}
+    times = {(name, "torch"): microseconds for name, (_, microseconds) in points.items()}
     return standings(results, times, next(iter(points)))
 
 
@@ -130,7 +130,7 @@ def test_the_front_is_what_nothing_beats():
 def test_names_in_the_plot_stay_text_and_never_overlap(n_crowded):
     points = {"$x^$ [b]": (0.6, 2)}
     points |= {f"Blended, model {i}": (0.99 + i % 3 / 1000, 50 + i % 4) for i in range(n_crowded)}
-    figure = draw({"metric": "accuracy", "n_test": 500, "rows": ranked(points)})
+    figure = draw({"metric": "accuracy", "n_test": 500, "models": ranked(points)})
     figure.canvas.draw()
     [axes] = figure.axes
     assert {text.get_text() for text in axes.texts} == set(points)

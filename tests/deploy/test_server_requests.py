@@ -164,7 +164,7 @@ def test_metrics_count_requests_under_a_few_names():
     }
     assert found["textblend_request_seconds_count", "/predict"] == 2
     assert found["textblend_texts_total", "/predict"] == 3
-    assert found["textblend_unlabelled_texts_total",] == 1
+    assert found["textblend_abstained_texts_total",] == 1
 
 
 def test_a_stalled_body_gives_up_its_place():

@@ -46,7 +46,7 @@ def run(*arguments, code=0):
 
 
 def saved_weights():
-    return [member["weight"] for member in textblend.load("out").info()["shapes"]["members"]]
+    return [member["weight"] for member in textblend.load("out").info()["sizes"]["members"]]
 
 
 @pytest.mark.parametrize("task", TASKS)

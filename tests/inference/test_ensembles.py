@@ -34,7 +34,7 @@ def test_an_ensemble_in_an_ensemble_gives_its_members(task, tmp_path):
     first, *others = three_models(task)
     ensemble_model([first, ensemble_model(others, [5, 3])], [0.2, 0.8]).save(tmp_path / "nested")
     nested, flat = textblend.load(tmp_path / "nested"), ensemble_model([first, *others], [2, 5, 3])
-    members = nested.info()["shapes"]["members"]
+    members = nested.info()["sizes"]["members"]
     assert [member["weight"] for member in members] == pytest.approx([0.2, 0.5, 0.3])
     np.testing.assert_allclose(nested.outputs(TEXTS), flat.outputs(TEXTS), rtol=1e-6)
 

@@ -17,7 +17,7 @@ from textblend.errors import TeacherError, TextBlendError
 from textblend.inference.ensemble import ensemble_model
 from textblend.training.clock import Reporter
 
-SHORT = {"embedding_size": 8, "n_filters": 8, "alone_steps": 1, "n_scored": 300, "ngram_rows": 0}
+SHORT = {"embedding_size": 8, "n_filters": 8, "alone_steps": 1, "n_scored": 300, "n_ngram_texts": 0}
 
 
 def examples(task="single", labels=LABELS[::-1]):

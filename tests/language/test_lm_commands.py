@@ -117,7 +117,7 @@ def test_the_range_test_suggests_each_rate_and_draws_it(run, monkeypatch, argume
 def test_a_comparison_takes_a_language_model_for_a_teacher(run):
     steps = " ".join(f"--set {name}_steps=4" for name in ("alone", "lm", "teacher", "student"))
     arguments = f"--models cnn --teachers lm.tblend --recipe paper {steps} --json"
-    rows = json.loads(run(f"compare data.csv --test data.csv {arguments}").stdout)["rows"]
+    rows = json.loads(run(f"compare data.csv --test data.csv {arguments}").stdout)["models"]
     assert {row["name"] for row in rows} == {"cnn", "ulmfit", "ensemble-ulmfit", "blended-ulmfit"}
     facts = json.loads(run("info comparison/ulmfit/model.tblend --json").stdout)
     assert facts["architecture"] == "on-lstm"

@@ -115,7 +115,11 @@ class Shapes:
             fixed["student_vocabulary_size"] = plan.student_vocabulary_size
         if plan.model and name != _DEEP:
             fixed["n_layers"] = 1
-        if name != DEFAULT_MODEL or plan.ngram_rows == 0 or not table_shape(self._students.corpus):
+        if (
+            name != DEFAULT_MODEL
+            or plan.n_ngram_texts == 0
+            or not table_shape(self._students.corpus)
+        ):
             fixed["ngram_share"] = 0
         elif plan.ngram_bits:
             fixed["ngram_share"] = 1
@@ -140,7 +144,7 @@ class Shapes:
         if not plan.ngram_bits:
             bits = min(bits, int(ngram_bytes / n_columns).bit_length() - 1)
         has_ngrams = bits >= 8 and ngram_bytes and "model" not in settings
-        settings |= {"ngram_bits": bits} if has_ngrams else {"ngram_rows": 0}
+        settings |= {"ngram_bits": bits} if has_ngrams else {"n_ngram_texts": 0}
 
         most = min(settings["student_vocabulary_size"], self._students.n_entries)
         sizes = [max(most, _VOCABULARIES[-1])]

@@ -70,7 +70,7 @@ class Students:
 
     def ngrams(self, plan: TrainConfig) -> NgramModel | None:
         """Only `cnn` has the n-gram term: the other architectures stay as they were published."""
-        if plan.architecture.name != DEFAULT_MODEL or plan.ngram_rows == 0:
+        if plan.architecture.name != DEFAULT_MODEL or plan.n_ngram_texts == 0:
             return None
         run, key = self._run, (plan.student_vocabulary_size, plan.ngram_bits)
         if key not in self._ngrams:
@@ -78,17 +78,17 @@ class Students:
             share = _NGRAM_SHARE_IN_SEARCH if plan.has_limits else share
             name = "Fitting n-grams" + (" again" if self._ngrams else "")
             with run.clock.stage(name, share, key=str(key)) as stage:
-                corpus, n_rows = self._corpus(plan), run.plan.ngram_rows
+                corpus, n_rows = self._corpus(plan), run.plan.n_ngram_texts
                 self._ngrams[key], n_rows = fit_ngrams(
                     corpus, stage, n_rows, plan.ngram_bits, with_nonsense=plan.augment
                 )
-            run.decide(ngram_rows=n_rows)
+            run.decide(n_ngram_texts=n_rows)
         return self._ngrams[key]
 
     def untrained(self, plan: TrainConfig) -> Model:
         """A model as large and as quick as the plan's will be."""
         corpus, mix = self.corpus, Mix()
-        if plan.ngram_rows != 0 and (shape := table_shape(corpus, plan.ngram_bits)):
+        if plan.n_ngram_texts != 0 and (shape := table_shape(corpus, plan.ngram_bits)):
             table = np.ones((2 ** shape[0], shape[1]), np.float32)
             head = np.ones((corpus.n_classes, shape[1]), np.float32)
             mix = Mix(ngram_weight=1.0, ngrams=NgramModel(table, head, head[:, 0]))

@@ -138,7 +138,7 @@ def _make_folder(output: Path, inputs: Mapping[str, Sequence[Any]]) -> None:
 
 
 def _print_report(report: Mapping[str, Any]) -> None:
-    metric, rows = report["metric"], report["rows"]
+    metric, rows = report["metric"], report["models"]
     spec = ".1%" if metric == "accuracy" else ".3f"
     scores = _table(f"Test {METRICS[metric]}", "95% interval", "Validation")
     times = _table(f"Time ÷ {report['reference']}", "µs per text", "Size")

@@ -35,11 +35,11 @@ def info(model_path: ModelPath, as_json: AsJson = False) -> None:
         facts["abstention"] = {name: value for name, value in rule.items() if value is not None}
     kernels = facts["kernel"].split("+")
     facts["kernel"] = ", ".join(name + _KERNELS.get(name, " (native code)") for name in kernels)
-    if members := facts["shapes"].get("members"):
-        del facts["shapes"], facts["vocabulary_size"]
+    if members := facts["sizes"].get("members"):
+        del facts["sizes"], facts["vocabulary_size"]
         for number, member in enumerate(members, start=1):
             about = f"{member['architecture']}, weight {member['weight']:.3g}"
-            facts[f"member_{number}"] = f"{about}, {_show(member['shapes'])}"
+            facts[f"member_{number}"] = f"{about}, {_show(member['sizes'])}"
     _print(facts)
     if not training:
         return

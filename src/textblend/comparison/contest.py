@@ -125,7 +125,10 @@ class Contest:
     def _average(self, entry: Entry, path: Path) -> None:
         start, weight = time.perf_counter(), self.lineup.config.teacher_weight
         members = [load(self._cell(name).model) for name in entry.sources]
-        rows, outputs = self._held_out, [self._outputs(name, "valid") for name in entry.sources]
+        rows, outputs = (
+            self._held_out,
+            [self._outputs(name, "validation") for name in entry.sources],
+        )
         truth = Truth(
             TASKS[rows.task],
             Outputs(members[0].labels).encode(rows).toarray(),
@@ -149,21 +152,21 @@ class Contest:
             teacher, student = (self._outputs(name, split) for name in entry.sources)
             return model.tempered(weight * teacher + (1 - weight) * student)
 
-        test, valid = outputs("test", self.test), outputs("valid", self._held_out)
+        test, valid = outputs("test", self.test), outputs("validation", self._held_out)
         with replacing(path) as draft, draft.open("wb") as file:
-            np.savez(file, test=test, valid=valid)
+            np.savez(file, test=test, validation=valid)
         reporter.progress("Testing", 1, 1)
 
     def _score(self, entry: Entry, path: Path) -> None:
         cell = self._cell(entry.name)
         model, outputs = load(cell.model), self._outputs(entry.name, "test")
-        record = model.info()["training"]
+        held_out, record = self._outputs(entry.name, "validation"), model.info()["training"]
         result = {
             "name": entry.name,
             "title": entry.title,
             "test": score(outputs, model.labels, self.test),
             "interval": interval(outputs, model.labels, self.test),
-            "validation": score(self._outputs(entry.name, "valid"), model.labels, self._held_out),
+            "validation": score(held_out, model.labels, self._held_out),
             "bytes": cell.model.stat().st_size,
             "seconds": record["seconds"],
             "teacher_weight": record["teacher_weight"] if entry.kind == "ensemble" else None,

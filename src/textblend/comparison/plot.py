@@ -25,7 +25,7 @@ def save_plot(report: Result, path: Path) -> None:
 
 
 def draw(report: Result) -> Figure:
-    rows, metric = report["rows"], report["metric"]
+    rows, metric = report["models"], report["metric"]
     figure = Figure(figsize=(10, 6.5), dpi=150)
     FigureCanvasAgg(figure)
     figure.subplots_adjust(left=0.09, right=0.98, bottom=0.15, top=0.94)

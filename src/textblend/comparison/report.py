@@ -31,7 +31,7 @@ def write_report(lineup: Lineup, test: Examples, folder: Path, reporter: Reporte
         "reference": lineup.reference,
         "n_test": len(test),
         "n_timed": n_timed,
-        "rows": standings(results, times, lineup.reference),
+        "models": standings(results, times, lineup.reference),
     }
     write_json(folder / RESULTS_FILE, report)
     save_plot(report, folder / PLOT_FILE)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from textblend.comparison.cells import Result
 
-PYTORCH, TABLES = "pytorch", "tables"
+PYTORCH, TABLES = "torch", "tables"
 METRICS = {"accuracy": "accuracy", "roc_auc": "mean ROC-AUC", "spearman": "Spearman correlation"}
 
 

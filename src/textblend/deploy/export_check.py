@@ -82,7 +82,7 @@ def _failure(reason: str) -> TextBlendError:
 
 def _longest_read(model: Model) -> int:
     """The length from which every network in it cuts a text, or 0."""
-    return max(int(m.model.info()["shapes"].get("max_length", 0)) for m in members_of(model))
+    return max(int(m.model.info()["sizes"].get("max_length", 0)) for m in members_of(model))
 
 
 def _batches(vocabulary: Sequence[str], longest_read: int) -> list[list[str]]:

@@ -81,8 +81,8 @@ class EnsembleModel(Model):
     def _sizes(self) -> tuple[int, dict[str, Any]]:
         sizes = [member.model._sizes() for member in self.members]
         members = [
-            {"architecture": m.model.architecture, "weight": m.weight, "shapes": shapes}
-            for m, (_, shapes) in zip(self.members, sizes, strict=True)
+            {"architecture": m.model.architecture, "weight": m.weight, "sizes": own}
+            for m, (_, own) in zip(self.members, sizes, strict=True)
         ]
         return max(n_tokens for n_tokens, _ in sizes), {"members": members}
 

@@ -57,6 +57,7 @@ class LanguageModel:
 
     def info(self) -> dict[str, Any]:
         return {
+            "format_version": container.FORMAT_VERSION,
             "architecture": LANGUAGE_MODEL,
             **self._settings(),
             "vocabulary_size": len(self.tokeniser.vocabulary),

@@ -175,13 +175,13 @@ class Model(ABC):
                 raise ConfigError(why_unsupported(cuts, wanted))
         return self.with_abstention(rule)
 
-    def cut(self, top: float) -> float:
-        """The score that the share `top` of a score model's validation texts reached."""
+    def cut(self, share: float) -> float:
+        """The score that this share of a score model's validation texts reached."""
         if self._task != "score":
             raise ConfigError("This model gives labels, not a score to cut at.")
         quantiles = self._calibration()["quantiles"]
         levels = np.linspace(0, 1, len(quantiles))
-        return float(np.interp(1 - checked_share("top", top), levels, quantiles))
+        return float(np.interp(1 - checked_share("share", share), levels, quantiles))
 
     def explain(self, text: str, label: Label | None = None) -> Explanation:
         """The phrases for and against `label`, which by default is the most probable one."""
@@ -207,7 +207,7 @@ class Model(ABC):
 
     def info(self) -> dict[str, Any]:
         """What the model is, how it was trained and which kernel runs it, ready for JSON."""
-        vocabulary_size, shapes = self._sizes()
+        vocabulary_size, sizes = self._sizes()
         return {
             "format_version": container.FORMAT_VERSION,
             "architecture": self.architecture,
@@ -217,7 +217,7 @@ class Model(ABC):
             "calibration": deepcopy(self._metadata.get("calibration")),
             "abstention": deepcopy(self._metadata.get("abstention")),
             "vocabulary_size": vocabulary_size,
-            "shapes": shapes,
+            "sizes": sizes,
             "kernel": self._kernel,
             "training": deepcopy(self._metadata["training"]),
         }

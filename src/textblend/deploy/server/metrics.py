@@ -24,8 +24,8 @@ class Metrics:
             registry=registry,
         )
         self.texts = Counter("textblend_texts", "Texts answered.", ["route"], registry=registry)
-        self.unlabelled = Counter(
-            "textblend_unlabelled_texts", "Texts that /predict gave no label.", registry=registry
+        self.abstained = Counter(
+            "textblend_abstained_texts", "Texts that /predict gave no label.", registry=registry
         )
         self.open = Gauge(
             "textblend_open_requests", "Open requests to /predict and /explain.", registry=registry

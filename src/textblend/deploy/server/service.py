@@ -77,7 +77,7 @@ class Service:
         fields, columns = self._answers.fields, self._answers.columns(texts)
         self._metrics.texts.labels("/predict").inc(len(texts))
         if self._model.task != "score":
-            self._metrics.unlabelled.inc(len(texts) - self._answers.count_passed(columns))
+            self._metrics.abstained.inc(len(texts) - self._answers.count_passed(columns))
         rows = [dict(zip(fields, row, strict=True)) for row in zip(*columns, strict=True)]
         return json_response({"predictions": rows})
 
