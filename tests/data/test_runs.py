@@ -23,6 +23,10 @@ ODD_LINES = [
     # As many values as lines, but not one on each.
     '{"text": "a"}, "x", {"text": "b"}\n{"text": "c", "list": [1\n2]}',
     '{"text": "one\nof two"}',
+    *['{"text": "a", "n": NaN}', '{"text": "a", "n": 01}', '{"text": "a", "n": "\\x"}'],
+    *['{"text": "a", "n": 1e999}', '{"text": "a", "n": ' + "9" * 4000 + "}", '{"text": "a",}'],
+    *['{"te\\u0078t": "escaped"}', '{"text": "\\ud83d\\ude00"}', '{"text": "\\udc00"}'],
+    *['{"text": "a", "n": ' + "[" * 5000 + "]" * 5000 + "}", '{"text": "a", "te\\u0078t": "b"}'],
 ]
 
 
@@ -35,7 +39,9 @@ def small_blocks(monkeypatch):
 def test_runs_give_what_single_rows_do(write, end):
     rng = random.Random(0)
     lines = [json.dumps({"n": n, "text": "é " * rng.randrange(9)}) for n in range(3000)]
-    lines[1100::20] = rng.sample(ODD_LINES * 4, len(lines[1100::20]))
+    lines[1100 : 1100 + 20 * 2 * len(ODD_LINES) : 20] = rng.sample(
+        ODD_LINES * 2, 2 * len(ODD_LINES)
+    )
     path = write(end.join(lines), "a.jsonl")
     reading, rows = stream_runs([path], ReadOptions())
     found = list(rows)
@@ -43,6 +49,13 @@ def test_runs_give_what_single_rows_do(write, end):
     assert sum(isinstance(row, table.Run) for row in found) > 100
     assert [text for text, _ in singly(found)] == [text for text, _ in plain]
     assert reading.skipped == plain_reading.skipped
+
+
+@pytest.mark.parametrize("key", ["té xt", 'a"b', "a\\b", "a\tb", "class"])
+def test_any_key_can_hold_the_text(write, key):
+    path = write("".join(json.dumps({key: str(n)}) + "\n" for n in range(1200)), "a.jsonl")
+    rows = stream_texts([path], ReadOptions(text_columns=(key,)))[1]
+    assert [text for text, _ in rows] == [str(n) for n in range(1200)]
 
 
 @pytest.mark.parametrize("seed", range(20))

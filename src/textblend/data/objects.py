@@ -1,12 +1,14 @@
 """JSON Lines, and JSON documents that hold rows."""
 
 import json
-import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from itertools import chain, islice
-from operator import itemgetter
+from operator import attrgetter
 from typing import Any
+
+import msgspec
 
 from textblend.data.names import Wanted, fold, listed
 from textblend.data.source import Source, too_long
@@ -34,7 +36,7 @@ def read_json_lines(source: Source, wanted: Wanted) -> Table:
     def rows() -> Iterator[Row]:
         start = 1
         for lines in source.blocks():
-            if table and table.run_column and (run := _as_run(lines, table.run_column, decoder)):
+            if table and table.run_column and (run := _as_run(lines, table.run_column)):
                 yield start, run, None
             else:
                 yield from _line_rows(lines, start, decoder)
@@ -55,21 +57,21 @@ def _line_rows(lines: Iterable[str], start: int, decoder: json.JSONDecoder) -> I
         yield (number, value, None) if isinstance(value, dict) else (number, {}, _NOT_OBJECT)
 
 
-def _as_run(lines: list[str], key: str, decoder: json.JSONDecoder) -> Run | None:
-    """The texts, if each line is an object with a string at `key`. No loop runs in Python.
+def _as_run(lines: list[str], key: str) -> Run | None:
+    """The texts, if each line is a strict JSON object with a string at `key`.
 
-    The lines are decoded as one array. A mark between them, which no file can know, shows that
-    each was exactly one value.
+    No loop runs in Python, and the other values are passed over without being built.
     """
-    mark = os.urandom(8).hex()
     try:
-        values = decoder.decode("[" + f',"{mark}",'.join(lines) + "]")
-        if len(values) != 2 * len(lines) - 1 or values[1::2].count(mark) != len(lines) - 1:
-            return None
-        run = Run(map(itemgetter(key), values[::2]))
-    except (ValueError, RecursionError, KeyError, TypeError):
+        return Run(map(attrgetter("text"), map(_text_decoder(key), lines)))
+    except (msgspec.DecodeError, ValueError, RecursionError):
         return None
-    return run if set(map(type, run)) == {str} else None
+
+
+@lru_cache(maxsize=8)
+def _text_decoder(key: str) -> Callable[[str], Any]:
+    row = msgspec.defstruct("Row", [("text", str)], rename={"text": key}, gc=False)
+    return msgspec.json.Decoder(row).decode
 
 
 def read_json(source: Source, wanted: Wanted) -> Table:
