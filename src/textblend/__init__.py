@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING
 from textblend.errors import TextBlendError
 from textblend.extras import require_extra
 from textblend.inference.loading import load
+from textblend.runtime.abstention import Abstention
+from textblend.runtime.explanation import Explanation, Phrase
 from textblend.runtime.model import Model
 
 __version__ = "0.1.0"
-__all__ = ["Model", "TextBlendError", "__version__", "load"]
+__all__ = ["Abstention", "Explanation", "Model", "Phrase", "TextBlendError", "__version__", "load"]
 
 if TYPE_CHECKING:
     from textblend import fasttext

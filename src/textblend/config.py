@@ -84,7 +84,7 @@ _CHOSEN = (
 _STEPS = ("alone_steps", "lm_steps", "teacher_steps", "student_steps", "n_scored")
 PLAN_KEYS = (
     *_STEPS,
-    *("precision", "teacher_max_tokens", "n_frozen_layers"),
+    *("precision", "teacher_max_tokens"),
     *("n_valid", "n_ngram_texts", "n_word_vectors", "chosen"),
 )
 
@@ -115,6 +115,7 @@ class TrainConfig:
     weight_decay: float = 0.01
     lm_rate: float | None = None  # this and the next are for a language model as the teacher
     teacher_rate: float | None = None
+    n_frozen_layers: int | None = None
     class_weight: str | Mapping[str, float] = dataclasses.field(default_factory=dict)
     balanced_sampling: bool = False
 
@@ -134,7 +135,6 @@ class TrainConfig:
 
     precision: str | None = None
     teacher_max_tokens: int | None = None
-    n_frozen_layers: int | None = None
     n_valid: int | None = None
     n_ngram_texts: int | None = None
     alone_steps: int | None = None

@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textblend.data.names import listed
-from textblend.errors import ConfigError, TextBlendError
+from textblend.errors import ConfigError, MissingExtraError
 from textblend.inference.loading import load
 from textblend.runtime.batching import check_count
 from textblend.runtime.model import Label, Model
 from textblend.runtime.student import Float32
 
 if find_spec("datatrove") is None:
-    raise TextBlendError("textblend.datatrove needs datatrove. Run: pip install datatrove")
+    raise MissingExtraError("textblend.datatrove needs datatrove. Run: pip install datatrove")
 
 from datatrove.data import Document
 from datatrove.pipeline.filters.base_filter import BaseFilter

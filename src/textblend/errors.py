@@ -17,5 +17,9 @@ class ModelFileError(TextBlendError, ValueError):
     """A model file is missing, damaged or of a newer format."""
 
 
-class TeacherError(TextBlendError):
+class TeacherError(TextBlendError, ValueError):
     """A teacher cannot be loaded or trained."""
+
+
+class MissingExtraError(TextBlendError, ImportError):
+    """An optional package is not installed."""

@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from textblend.errors import TextBlendError
+from textblend.errors import MissingExtraError
 
 _PACKAGES = {
     "train": ("torch", "transformers", "sklearn", "scipy", "matplotlib"),
@@ -16,7 +16,7 @@ def require_extra(extra: str, purpose: str, *packages: str) -> None:
     """Refuses unless the whole extra is installed, or just these `packages` of it."""
     for package in packages or _PACKAGES[extra]:
         if find_spec(package) is None:
-            raise TextBlendError(f"{purpose} needs {package}, {where_to_get(extra)}")
+            raise MissingExtraError(f"{purpose} needs {package}, {where_to_get(extra)}")
 
 
 def where_to_get(extra: str) -> str:

@@ -52,6 +52,7 @@ def test_train_shows_what_blending_bought_and_its_plan_replays(run):
         ("data.csv -o nowhere/m.tblend", "Cannot write"),
         ("data.csv -o .", "is a folder"),
         ("absent.csv -o m.tblend", "absent.csv"),
+        ("data.csv -o -", "standard output"),
         ("data.csv -o m.tblend --time-budget 10", "90s, 10m"),
         ("data.csv -o m.tblend --model rnn", "model must be 'cnn'"),
         ("data.csv -o m.tblend --set hidden_sizes=8", "cnn has no size 'hidden_sizes'"),
@@ -166,6 +167,18 @@ def test_a_saved_model_keeps_its_shape_and_tells_of_its_seed(run):
     assert "--seed" not in run(taught).stderr
 
 
+def test_training_further_keeps_a_threshold_and_ignores_no_setting_in_silence(run):
+    assert run("train data.csv -o m.tblend --config quick.json --teacher none").exit_code == 0
+    textblend.load("m.tblend").abstaining(threshold=0.75).save("m.tblend")
+    further = "train data.csv -o n.tblend --from m.tblend --set alone_steps=2"
+    assert "with no teacher" in run(f"{further} --set teacher=bilstm").stderr
+    done = run(f"{further} --set temperature=2 --set teacher_weight=0.5 --set lm_rate=0.1")
+    assert [line.split(",")[0] for line in done.stderr.splitlines() if "Ignoring" in line] == [
+        f"Ignoring {key}" for key in ("temperature", "teacher_weight", "lm_rate")
+    ]
+    assert textblend.load("n.tblend").abstention == textblend.Abstention(0.75)
+
+
 def test_a_missing_extra_is_named(run, monkeypatch):
     monkeypatch.setattr("textblend.extras.find_spec", lambda name: None)
     assert 'pip install ".[train]"' in run("train data.csv -o m.tblend").stderr
@@ -190,10 +203,12 @@ def test_the_verdict(blended, words):
 
 
 def test_a_new_budget_or_teacher_drops_a_models_plan_but_not_its_settings(run, tmp_path):
-    assert run("train data.csv -o m.tblend --config quick.json --teacher none").exit_code == 0
+    line = "train data.csv -o m.tblend --config quick.json --teacher none --set n_frozen_layers=2"
+    assert run(line).exit_code == 0
     path = tmp_path / "m.tblend"
     same = merge_settings(path, None, {}, teacher="none", seed=1)
     assert same.alone_steps == toy.QUICK["alone_steps"]
     for flags in ({"time_budget": 3600}, {"teacher": "bilstm"}):
         settings = merge_settings(path, None, {}, **flags)
         assert (settings.alone_steps, settings.n_filters) == (None, toy.QUICK["n_filters"])
+        assert settings.n_frozen_layers == 2

@@ -66,6 +66,11 @@ def test_the_top_share_of_a_file_is_exact_and_that_of_a_pipe_comes_from_validati
     assert kept("in.txt", "--keep-top", "0") == [False] * 10
     assert kept("--keep-top", "0.5", input="a\ncard\n") == [True, True]
     assert kept("--keep-top", "0.5", "--text", "a", "--text", "card") == [False, True]
+    Path("notes").mkdir()
+    for name, text in ("a", "card\na\na"), ("b", "a\na\na"):
+        Path(f"notes/{name}.txt").write_text(text)
+    assert kept("notes", "--keep-top", "50%") == [True, False]
+    assert kept("in.txt", "in.txt", "--keep-top", "30%") == ([False] * 7 + [True] * 3) * 2
     assert kept("--threshold", "3", input="a\ncard\n") == [False, True]
 
 
@@ -78,6 +83,7 @@ def test_the_top_share_of_a_file_is_exact_and_that_of_a_pipe_comes_from_validati
         (save_model, "predict --keep-top 10%", "is for scores"),
         (save_score_model, "predict --top-k 2", "gives a score"),
         (save_score_model, "predict --keep-top 10% --threshold 1", "not both"),
+        (save_score_model, "predict --threshold nan", "not nan"),
         (save_model, "explain --label nothing", "no label 'nothing'"),
     ],
 )

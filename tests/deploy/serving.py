@@ -8,7 +8,6 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from textblend.cli.explain import _result
 from textblend.data.writers.answers import Answers
 from textblend.deploy.server.app import create_app
 from textblend.deploy.server.process import listen, make_server
@@ -50,7 +49,7 @@ def in_thread(server, listener):
 
 def serving(model=None, **settings):
     settings = ServerSettings(shutdown_seconds=1, **settings)
-    app = create_app(Answers(model or toy_model()), _result, settings)
+    app = create_app(Answers(model or toy_model()), settings)
     return in_thread(make_server(app, settings), listen("127.0.0.1", 0))
 
 

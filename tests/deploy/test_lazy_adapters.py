@@ -31,6 +31,6 @@ def test_a_missing_package_is_named(tmp_path, monkeypatch):
         textblend.TextBlendClassifier()
     with pytest.raises(textblend.TextBlendError, match=r"needs torch.*\[train\]"):
         textblend.fasttext.train_supervised(tmp_path / "rows")
-    with pytest.raises(textblend.TextBlendError, match="pip install datatrove"):
+    with pytest.raises(ImportError, match="pip install datatrove"):
         __import__("textblend.datatrove")
     assert not hasattr(textblend, "TextblendClassifier")

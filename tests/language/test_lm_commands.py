@@ -58,6 +58,8 @@ def test_a_stored_model_still_gives_the_same_perplexity(run):
         ("lm train corpus.txt -o x.tblend --config lm.tblend --preset small", "its own model"),
         ("lm evaluate m.tblend corpus.txt", "not a language model"),
         ("lm evaluate lm.tblend empty.txt", "empty.txt has no text"),
+        ("lm find-rate data.csv --label-column label", "only with --teacher"),
+        ("lm evaluate lm.tblend corpus.txt --text-column body", "have no columns"),
         ("lm find-rate corpus.txt --plot rates.doc", "ends in .png"),
         ("lm find-rate data.csv --teacher lm.tblend --model on-lstm", "its own model"),
         ("predict lm.tblend --text hello", "as --teacher"),

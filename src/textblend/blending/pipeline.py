@@ -229,7 +229,8 @@ def _train_further(
             start, weights, corpus, run.plan, stage, run.device, unmarked
         )
     run.decide(alone_steps=steps)
-    return _recorded(run, kept.model, kept.result, [before, kept.result], corpus)
+    model = kept.model.with_abstention(start.abstention)  # one for a precision is chosen afresh
+    return _recorded(run, model, kept.result, [before, kept.result], corpus)
 
 
 def _recorded(

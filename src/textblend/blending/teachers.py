@@ -15,7 +15,7 @@ from textblend.blending.run import MAX_VALID, Run
 from textblend.blending.saved_teacher import SavedTeacher
 from textblend.blending.teacher import Layered, Teacher
 from textblend.blending.ulmfit_teacher import UlmfitTeacher
-from textblend.errors import TeacherError
+from textblend.errors import ConfigError, TeacherError
 from textblend.inference.loading import is_language_model
 from textblend.training.checkpoints import State
 from textblend.training.device import best_precision
@@ -31,7 +31,7 @@ def open_teacher(run: Run, texts: Sequence[str]) -> Teacher | None:
     name, clock = run.plan.teacher, run.clock
     is_file = name not in ("auto", "none", *ARCHITECTURES) and Path(name).is_file()
     if run.plan.backward_teacher and not (is_file and is_language_model(name)):
-        raise TeacherError("--backward-teacher goes with a language model as --teacher.")
+        raise ConfigError("--backward-teacher goes with a language model as --teacher.")
     if name == "none":
         return None
     if name in ARCHITECTURES:

@@ -4,10 +4,13 @@ import math
 from pathlib import Path
 from typing import Annotated
 
+import typer
+
+import textblend
 from textblend.cli.options import option
 from textblend.cli.output import counted, notice
 from textblend.data.options import ReadOptions
-from textblend.data.reader import stream_texts
+from textblend.data.reader import expand, stream_texts
 from textblend.data.source import STANDARD_INPUT
 from textblend.data.writers.answers import Answers
 from textblend.errors import ConfigError
@@ -22,6 +25,38 @@ MinPrecision = Annotated[
 Threshold = Annotated[
     float | None, option("--threshold", "NUMBER", "Give no label below this probability.")
 ]
+LabelOrScoreThreshold = Annotated[
+    float | None,
+    option("--threshold", "NUMBER", "The least probability of a label, or score to keep."),
+]
+TopK = Annotated[
+    int | None, typer.Option("--top-k", metavar="K", min=1, help="List the K most probable labels.")
+]
+KeepTop = Annotated[
+    str | None, option("--keep-top", "SHARE", "Such as 10%: mark the best scores to keep.")
+]
+
+
+def load_answers(
+    path: Path,
+    min_precision: str | None,
+    threshold: float | None,
+    top_k: int | None,
+    keep_top: str | None,
+) -> tuple[Answers, float | None]:
+    """What the flags ask of the model, and the share of --keep-top, which still needs its cut."""
+    model = textblend.load(path)
+    if model.task != "score":
+        if keep_top is not None:
+            raise ConfigError(f"--keep-top is for scores, and {path} gives labels.")
+        return Answers(with_answers(model, min_precision, threshold), top_k), None
+    if top_k or min_precision is not None:
+        raise ConfigError(f"{path} gives a score. Cut it with --keep-top or --threshold.")
+    if keep_top is not None and threshold is not None:
+        raise ConfigError("Give either --keep-top or --threshold, not both.")
+    if threshold is not None and math.isnan(threshold):
+        raise ConfigError("--threshold must be a number, not nan.")
+    return Answers(model, cut=threshold), None if keep_top is None else parse_share(keep_top)
 
 
 def with_answers(model: Model, min_precision: str | None, threshold: float | None) -> Model:
@@ -38,14 +73,15 @@ def with_answers(model: Model, min_precision: str | None, threshold: float | Non
 
 
 def top_cut(
-    model: Model, share: float, texts: list[str] | None, inputs: list[str], how: ReadOptions
+    model: Model, share: float, texts: list[str] | None, files: list[str], how: ReadOptions
 ) -> float:
     """The least score among the best `share` of the input, which is read for that if it can be."""
-    if not texts and not all(name != STANDARD_INPUT and Path(name).is_file() for name in inputs):
+    inputs = expand(files) if files else []
+    if not all(name != STANDARD_INPUT and Path(name).is_file() for name in inputs):
         cut = model.cut(share)
         notice(f"A pipe is read only once, so the cut is that of the validation rows: {cut:.7g}.")
         return cut
-    rows = texts or (text for text, _ in stream_texts(inputs, how)[1] if text is not None)
+    rows = texts or (text for text, _ in stream_texts(files, how)[1] if text is not None)
     return cut_among(model.outputs(rows)[:, 0], share)
 
 

@@ -12,13 +12,14 @@ from textblend.cli import options
 from textblend.cli.inputs import require_train_extra, unlabelled_texts, validation_rows
 from textblend.cli.options import option
 from textblend.cli.output import counted, notice, print_json, report_reading, stdout
-from textblend.cli.paths import check_output
+from textblend.cli.paths import check_output, refuse_standard_output
 from textblend.cli.settings import merge_settings
 from textblend.comparison.lineup import line_up
-from textblend.comparison.standings import METRICS, PYTORCH
+from textblend.comparison.standings import PYTORCH
 from textblend.data.options import ReadOptions
 from textblend.data.reader import expand, read_labelled
 from textblend.errors import ConfigError
+from textblend.evaluation.headlines import HEADLINES
 from textblend.units import show_size
 
 
@@ -129,6 +130,7 @@ def _names(lists: list[str] | None) -> list[str] | None:
 
 
 def _make_folder(output: Path, inputs: Mapping[str, Sequence[Any]]) -> None:
+    refuse_standard_output(output)
     if output.exists() and not output.is_dir():
         raise ConfigError(f"{output} is a file. Give -o a folder.")
     for role, paths in inputs.items():
@@ -138,9 +140,8 @@ def _make_folder(output: Path, inputs: Mapping[str, Sequence[Any]]) -> None:
 
 
 def _print_report(report: Mapping[str, Any]) -> None:
-    metric, rows = report["metric"], report["models"]
-    spec = ".1%" if metric == "accuracy" else ".3f"
-    scores = _table(f"Test {METRICS[metric]}", "95% interval", "Validation")
+    (title, spec), rows = HEADLINES[report["metric"]], report["models"]
+    scores = _table(f"Test {title}", "95% interval", "Validation")
     times = _table(f"Time ÷ {report['reference']}", "µs per text", "Size")
     for row in rows:
         (low, high), weight = row["interval"], row["teacher_weight"]

@@ -25,17 +25,12 @@ from textblend.cli.paths import check_output
 from textblend.data.options import ReadOptions
 from textblend.data.reader import expand, read_labelled
 from textblend.errors import ConfigError
+from textblend.evaluation.headlines import HEADLINES
 from textblend.extras import require_extra
 from textblend.inference.ensemble import check_compatible, ensemble_model, normalised
 from textblend.runtime.digests import count_seen
 from textblend.runtime.model import Model
 from textblend.text.escaping import printable
-
-_METRICS = {
-    "accuracy": ("accuracy", ".1%"),
-    "roc_auc": ("ROC-AUC", ".3f"),
-    "spearman": ("Spearman", ".3f"),
-}
 
 
 def ensemble(
@@ -78,6 +73,10 @@ def ensemble(
         raise ConfigError("An ensemble needs two or more models.")
     if weights is not None and valid:
         raise ConfigError("Give either --weights or --valid, not both.")
+    if not valid and any(
+        [text_column, label_column, weight_column, soft, no_header, keep_spellings, format]
+    ):
+        raise ConfigError("The flags that say how to read data go with --valid.")
     shares = _parse_weights(weights, len(model_paths))
     check_output(output, {"model": model_paths, "validation": expand(valid) if valid else None})
     if valid:
@@ -147,7 +146,7 @@ def _tune(
     from textblend.blending.ensemble_weights import tune_ensemble
 
     tuned = tune_ensemble(models, examples)
-    metric, spec = _METRICS[tuned.metric]
+    metric, spec = HEADLINES[tuned.metric]
     scores = [f"{score:{spec}}" for score in (*tuned.member_scores, tuned.score)]
     return tuned.model, tuned.weights, {f"Validation {metric}": scores}
 

@@ -10,14 +10,15 @@ from rich.text import Text
 
 import textblend
 from textblend.cli import options
+from textblend.cli.inputs import check_text_column
 from textblend.cli.options import option
 from textblend.cli.output import notice, print_facts, print_json, report_reading, stdout
 from textblend.data.options import ReadOptions
 from textblend.data.reader import stream_texts
+from textblend.data.writers.explanations import explained
 from textblend.errors import ConfigError, DataError
 from textblend.evaluation.phrases import Ranking, strongest_phrases, strongest_words
-from textblend.runtime.explanation import Explanation, Phrase
-from textblend.runtime.model import Model
+from textblend.runtime.explanation import DEFAULT_TOP, MAX_TOP
 from textblend.runtime.table_model import TableModel
 from textblend.text.escaping import printable
 
@@ -38,8 +39,8 @@ def explain(
         str | None, option("--label", "NAME", "Default: a text's likeliest, or every label.")
     ] = None,
     top: Annotated[
-        int, typer.Option("--top", metavar="N", min=1, max=1000, help="Phrases in each list.")
-    ] = 5,
+        int, typer.Option("--top", metavar="N", min=1, max=MAX_TOP, help="Phrases in each list.")
+    ] = DEFAULT_TOP,
     as_json: options.AsJson = False,
     text_column: options.TextColumn = None,
     no_header: options.NoHeader = False,
@@ -53,9 +54,7 @@ def explain(
     chosen = model.explain("", label).label  # refuses other models and unknown labels
     assert isinstance(model, TableModel)
     if text:
-        explanations = [model.explain(given, label) for given in text]
-        pairs = zip(text, explanations, strict=True)
-        results = [_result(model, given, explanation, top) for given, explanation in pairs]
+        results = [explained(model, given, label, top) for given in text]
         if as_json:
             print_json({"explanations": results})
         for result in () if as_json else results:
@@ -77,6 +76,7 @@ def explain(
 
 def _first_texts(files: list[str], how: ReadOptions) -> list[str]:
     reading, rows = stream_texts(files, how)
+    check_text_column(reading, how)
     texts = list(islice((text[:_MAX_CHARACTERS] for text, _ in rows if text), _MAX_TEXTS))
     report_reading(reading)
     if not texts:
@@ -84,23 +84,6 @@ def _first_texts(files: list[str], how: ReadOptions) -> list[str]:
     if len(texts) == _MAX_TEXTS:
         notice(f"Read the first {_MAX_TEXTS:,} texts.")
     return texts
-
-
-def _result(model: Model, text: str, explanation: Explanation, top: int) -> dict[str, Any]:
-    def listed(phrases: Any) -> list[dict[str, Any]]:
-        return list(map(Phrase._asdict, phrases))
-
-    output = model.outputs([text])[0, model.labels.index(explanation.label)]
-    return {
-        "text": text,
-        "label": explanation.label,
-        "score" if model.task == "score" else "probability": float(output),
-        "logit": explanation.logit,
-        "base": explanation.base,
-        "supporting": listed(explanation.supporting(top)),
-        "opposing": listed(explanation.opposing(top)),
-        "phrases": listed(explanation.phrases),
-    }
 
 
 def _print_result(result: dict[str, Any]) -> None:

@@ -9,7 +9,7 @@ import textblend
 from textblend.cli.answers import MinPrecision, Threshold, with_answers
 from textblend.cli.options import ModelPath
 from textblend.cli.output import notice
-from textblend.cli.paths import check_output
+from textblend.cli.paths import check_output, refuse_standard_output
 from textblend.errors import ConfigError
 from textblend.extras import require_extra
 from textblend.units import show_size
@@ -28,6 +28,7 @@ def export(
 
     from textblend.deploy.export import FILES, export_model
 
+    refuse_standard_output(output)
     if output.is_dir():
         for name in FILES:
             check_output(output / name, {"model": model_path})

@@ -11,11 +11,11 @@ from textblend.errors import ConfigError, DataError
 from textblend.extras import require_extra
 
 
-def require_train_extra(*, is_shared: bool = False) -> None:
+def require_train_extra(*packages: str, is_shared: bool = False) -> None:
     """A command that `is_shared` divides its work among the processes that torchrun starts."""
     if n_processes() > 1 and not is_shared:
         raise ConfigError("Only train and lm train run under torchrun. Run this one without it.")
-    require_extra("train", "This command")
+    require_extra("train", "This command", *packages)
 
 
 def check_text_column(reading: Reading, how: ReadOptions) -> None:
@@ -34,8 +34,11 @@ def validation_rows(paths: list[str], how: ReadOptions, examples: Examples) -> E
     return rows
 
 
-def corpus_texts(paths: list[str], how: ReadOptions) -> list[str]:
+def corpus_texts(paths: list[str], how: ReadOptions, *, is_main: bool = True) -> list[str]:
+    """--text-column is about the main corpus, so another may still be plain lines."""
     reading, texts = read_texts(paths, how)
+    if is_main:
+        check_text_column(reading, how)
     report_reading(reading)
     if not texts:
         raise DataError(f"{reading.source} has no text.")

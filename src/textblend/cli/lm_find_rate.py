@@ -31,23 +31,30 @@ def find_rate(
     model: options.LmModel = None,
     preset: options.LmPreset = None,
     tokens: options.LmTokens = None,
+    config: Annotated[
+        Path | None, option("--config", "FILE", "Settings in TOML or JSON, or a model's.")
+    ] = None,
     assignments: options.Assignments = None,
     seed: options.Seed = None,
     as_json: options.AsJson = False,
     task: options.TaskName = None,
     text_column: options.TextColumn = None,
     label_column: options.LabelColumn = None,
+    soft: options.Soft = False,
     no_header: options.NoHeader = False,
+    keep_spellings: options.KeepSpellings = False,
     encoding: options.Encoding = ReadOptions.encoding,
     format: options.Format = None,
 ) -> None:
     """Raise the learning rate over 100 steps, and suggest one to train with."""
     if teacher and (model or tokens):
         raise ConfigError("--teacher has its own model and tokens. Leave out --model and --tokens.")
+    if not teacher and (task or label_column or soft or keep_spellings):
+        raise ConfigError("Labels are read only with --teacher. Give one, or drop their flags.")
     if plot and plot.suffix.lower() not in _PICTURES:
         raise ConfigError(f"Give --plot a name that ends in {', '.join(_PICTURES)}.")
     if plot:
-        check_output(plot, {"data": expand(data), "teacher": teacher})
+        check_output(plot, {"data": expand(data), "teacher": teacher, "config": config})
     require_train_extra()
     how = ReadOptions(
         format=format,
@@ -55,7 +62,9 @@ def find_rate(
         text_columns=tuple(text_column or ()),
         label_columns=tuple(label_column or ()),
         task=task,
+        soft=soft,
         no_header=no_header,
+        merge_labels=not keep_spellings,
     )
 
     from textblend.blending.rates import pretraining_curves, ulmfit_curves
@@ -63,14 +72,14 @@ def find_rate(
     from textblend.training.rate_plot import save_plot
 
     if teacher:
-        config = merge_settings(None, assignments, {}, teacher=teacher, preset=preset, seed=seed)
+        plan = merge_settings(config, assignments, {}, teacher=teacher, preset=preset, seed=seed)
         reading, examples = read_labelled(data, how)
         report_reading(reading)
         with stage_bars() as reporter:
-            curves = ulmfit_curves(examples, config, reporter)
+            curves = ulmfit_curves(examples, plan, reporter)
     else:
         flags = {"model": model, "preset": preset, "tokens": tokens, "seed": seed}
-        settings, texts = merge_lm_settings(None, assignments, **flags), corpus_texts(data, how)
+        settings, texts = merge_lm_settings(config, assignments, **flags), corpus_texts(data, how)
         with stage_bars() as reporter:
             curves = pretraining_curves(texts, settings, reporter)
     if as_json:

@@ -9,6 +9,7 @@ import typer
 from rich import box
 from rich.table import Table
 
+from textblend.cli.inputs import require_train_extra
 from textblend.cli.options import AsJson, Encoding, option
 from textblend.cli.output import counted, notice, print_json, stdout
 from textblend.cli.paths import check_output
@@ -18,7 +19,6 @@ from textblend.data.reader import expand
 from textblend.data.trees import GoldTree, read_trees
 from textblend.errors import ConfigError, DataError
 from textblend.evaluation.trees import BUILDERS, SHORT_WORDS, Tree, baselines, score_trees
-from textblend.extras import require_extra
 from textblend.files import replacing
 from textblend.language.drawing import bracketed, draw
 from textblend.text.tokeniser import UNK_ID
@@ -103,7 +103,7 @@ def _read_gold(paths: Sequence[str], encoding: str) -> list[GoldTree]:
 
 
 def _load(path: Path, layer: int | None) -> tuple["LanguageModel", int]:
-    require_extra("train", "Parsing", "torch")
+    require_train_extra("torch")
     from textblend.language.model import load_language_model
     from textblend.language.parsing import check_parser
 

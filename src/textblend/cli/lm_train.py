@@ -69,7 +69,8 @@ def train(
     how = ReadOptions(
         format=format, encoding=encoding, text_columns=tuple(text_column or ()), no_header=no_header
     )
-    texts, held_out = corpus_texts(corpus, how), corpus_texts(valid, how) if valid else []
+    texts = corpus_texts(corpus, how)
+    held_out = corpus_texts(valid, how, is_main=False) if valid else []
 
     from textblend.cli.progress import resumable, stage_bars
     from textblend.language.pretraining import pretrain

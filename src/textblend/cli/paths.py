@@ -25,6 +25,7 @@ def check_output(output: Path | None, inputs: Mapping[str, File | Sequence[File]
             raise ConfigError(f"The output is the {role} file. Write it somewhere else.")
     if output is None:
         return
+    refuse_standard_output(output)
     if output.is_dir():
         raise ConfigError(f"{output} is a folder. Give a file name.")
     if output.is_file() or not output.exists():
@@ -32,6 +33,11 @@ def check_output(output: Path | None, inputs: Mapping[str, File | Sequence[File]
             tempfile.TemporaryFile(dir=output.resolve().parent).close()
         except OSError as error:
             raise ConfigError(f"Cannot write {output}: {error.strerror}.") from error
+
+
+def refuse_standard_output(output: Path) -> None:
+    if output == Path("-"):
+        raise ConfigError("This cannot go to standard output. Give a folder or file name.")
 
 
 def _identity(file: File) -> tuple[int, int] | None:

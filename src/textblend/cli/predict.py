@@ -7,8 +7,15 @@ from typing import Annotated
 
 import typer
 
-import textblend
-from textblend.cli.answers import MinPrecision, report_passed, top_cut, with_answers
+from textblend.cli.answers import (
+    KeepTop,
+    LabelOrScoreThreshold,
+    MinPrecision,
+    TopK,
+    load_answers,
+    report_passed,
+    top_cut,
+)
 from textblend.cli.inputs import check_text_column
 from textblend.cli.options import Encoding, Format, ModelPath, NoHeader, TextColumn, option
 from textblend.cli.output import counted, notice, report_columns
@@ -22,7 +29,6 @@ from textblend.data.writers.destination import WRITERS, choose_destination, open
 from textblend.data.writers.layout import plan_layout
 from textblend.data.writers.results import Batcher, Row
 from textblend.errors import ConfigError
-from textblend.units import parse_share
 
 
 def predict(
@@ -54,17 +60,9 @@ def predict(
         bool, typer.Option("--keep-columns", help="Write the input's columns too.")
     ] = False,
     min_precision: MinPrecision = None,
-    threshold: Annotated[
-        float | None,
-        option("--threshold", "NUMBER", "The least probability of a label, or score to keep."),
-    ] = None,
-    top_k: Annotated[
-        int | None,
-        typer.Option("--top-k", metavar="K", min=1, help="List the K most probable labels."),
-    ] = None,
-    keep_top: Annotated[
-        str | None, option("--keep-top", "SHARE", "Such as 10%: mark the best scores to keep.")
-    ] = None,
+    threshold: LabelOrScoreThreshold = None,
+    top_k: TopK = None,
+    keep_top: KeepTop = None,
     engine: Annotated[
         str,
         option("--engine", "NAME", "local (default), or ray: -o is a folder, with a file a shard."),
@@ -92,21 +90,10 @@ def predict(
     if engine == "local":
         check_output(output, {"model": model_path, "input": inputs})
     destination = choose_destination(output, output_format)
-    model = textblend.load(model_path)
+    answers, top_share = load_answers(model_path, min_precision, threshold, top_k, keep_top)
     options = ReadOptions(
         text_columns=tuple(text_column or ()), no_header=no_header, format=format, encoding=encoding
     )
-    if model.task != "score":
-        if keep_top is not None:
-            raise ConfigError(f"--keep-top is for scores, and {model_path} gives labels.")
-        answers = Answers(with_answers(model, min_precision, threshold), top_k)
-    elif top_k or min_precision is not None:
-        raise ConfigError(f"{model_path} gives a score. Cut it with --keep-top or --threshold.")
-    elif keep_top is None or threshold is None:
-        answers = Answers(model, cut=threshold)
-    else:
-        raise ConfigError("Give either --keep-top or --threshold, not both.")
-    top_share = None if keep_top is None else parse_share(keep_top)
 
     if engine == "ray":
         from textblend.cli.predict_ray import predict_on_ray
@@ -121,7 +108,8 @@ def predict(
             address=ray_address,
         )
     if top_share is not None:
-        answers = Answers(model, cut=top_cut(model, top_share, text, inputs, options))
+        cut = top_cut(answers.model, top_share, text, files or [], options)
+        answers = Answers(answers.model, cut=cut)
     batcher = Batcher(answers)
     rows: Iterable[Row | Run]
     if files:

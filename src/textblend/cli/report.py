@@ -25,8 +25,6 @@ def start_evidence(
         if against:
             raise ConfigError("--against adds to the report. Pass --report FILE too.")
         return None
-    if str(report) == "-":
-        raise ConfigError("--report takes a file name, such as report.html.")
     check_output(report, {"model": model_path, "other model": against, "input": expand(data)})
     require_extra("train", "A report", "jinja2", "matplotlib", "scipy", "sklearn")
     rival = textblend.load(against) if against else None

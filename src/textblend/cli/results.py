@@ -7,11 +7,11 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from textblend.evaluation.headlines import HEADLINES
 from textblend.text.escaping import printable
 from textblend.units import show_size
 
 _FEW_VALIDATION_ROWS = 200
-_METRICS = {"accuracy": "accuracy", "roc_auc": "ROC-AUC", "spearman": "Spearman"}
 
 
 def results_table(record: Mapping[str, Any]) -> Table:
@@ -19,13 +19,14 @@ def results_table(record: Mapping[str, Any]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     table.add_column("")
     metric, weighted = record["metric"], "weighted " if record["weighted"] else ""
-    for heading in (f"Validation {weighted}{_METRICS[metric]}", "Size", "µs per text"):
+    title, spec = HEADLINES[metric]
+    for heading in (f"Validation {weighted}{title}", "Size", "µs per text"):
         table.add_column(heading, justify="right")
     for result in record["results"]:
         kept, microseconds = result["name"] == record["kept"], result["microseconds"]
         table.add_row(
             Text(printable(result["name"]) + (" (kept)" if kept else "")),
-            format(result[metric], ".1%" if metric == "accuracy" else ".3f"),
+            format(result[metric], spec),
             show_size(result["bytes"]),
             f"{microseconds:,.{0 if microseconds >= 100 else 1}f}",
             style="bold" if kept else None,
@@ -37,7 +38,7 @@ def verdict(record: Mapping[str, Any]) -> str:
     """The table's conclusion in words."""
     metric, n_valid = record["metric"], record["plan"]["n_valid"]
     scores = {result["name"]: result[metric] for result in record["results"]}
-    name = _METRICS[metric]
+    name = HEADLINES[metric].title
 
     def amount(gain: float) -> str:
         return f"{100 * gain:.2f} points" if metric == "accuracy" else f"{gain:.4f} in {name}"

@@ -7,16 +7,13 @@ from typing import Annotated
 
 import typer
 
-import textblend
-from textblend.cli.answers import MinPrecision, with_answers
-from textblend.cli.explain import _result
+from textblend.cli.answers import KeepTop, LabelOrScoreThreshold, MinPrecision, TopK, load_answers
 from textblend.cli.options import ModelPath, option
 from textblend.cli.output import notice
 from textblend.data.writers.answers import Answers
 from textblend.deploy.server.settings import MAX_TOKEN_CHARACTERS, ServerSettings
-from textblend.errors import ConfigError
 from textblend.extras import require_extra
-from textblend.units import parse_share, parse_size
+from textblend.units import parse_size
 
 _TOKEN_VARIABLE = "TEXTBLEND_TOKEN"
 
@@ -43,29 +40,24 @@ def serve(
         typer.Option("--max-batch", metavar="N", min=1, max=10**6, help="Most texts in a request."),
     ] = ServerSettings.max_batch,
     min_precision: MinPrecision = None,
-    threshold: Annotated[
-        float | None,
-        option("--threshold", "NUMBER", "The least probability of a label, or score to keep."),
-    ] = None,
-    top_k: Annotated[
-        int | None,
-        typer.Option("--top-k", metavar="K", min=1, help="List the K most probable labels."),
-    ] = None,
-    keep_top: Annotated[
-        str | None, option("--keep-top", "SHARE", "Such as 10%: mark the best scores to keep.")
-    ] = None,
+    threshold: LabelOrScoreThreshold = None,
+    top_k: TopK = None,
+    keep_top: KeepTop = None,
 ) -> None:
     """Predict and explain over HTTP, with a page to try a text."""
     settings = ServerSettings(
         token=_token(token_file), max_body=parse_size(max_body), max_batch=max_batch
     )
     require_extra("serve", "Serving")
-    answers = _answers(model_path, min_precision, threshold, top_k, keep_top)
+    answers, top_share = load_answers(model_path, min_precision, threshold, top_k, keep_top)
+    if top_share is not None:
+        answers = Answers(answers.model, cut=answers.model.cut(top_share))
+        notice(f"The cut is that of the validation rows: {answers.cut:.7g}.")
 
     from textblend.deploy.server.app import create_app
     from textblend.deploy.server.process import listen, make_server, run, url_of
 
-    server = make_server(create_app(answers, _result, settings), settings)
+    server = make_server(create_app(answers, settings), settings)
     with listen(host, port) as listener:
         if settings.token is None and not ip_address(listener.getsockname()[0]).is_loopback:
             notice(
@@ -81,26 +73,3 @@ def _token(path: Path | None) -> str | None:
         return token and token.strip()
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         return file.read(2 * MAX_TOKEN_CHARACTERS).strip()
-
-
-def _answers(
-    path: Path,
-    min_precision: str | None,
-    threshold: float | None,
-    top_k: int | None,
-    keep_top: str | None,
-) -> Answers:
-    model = textblend.load(path)
-    if model.task != "score":
-        if keep_top is not None:
-            raise ConfigError(f"--keep-top is for scores, and {path} gives labels.")
-        return Answers(with_answers(model, min_precision, threshold), top_k)
-    if top_k or min_precision is not None:
-        raise ConfigError(f"{path} gives a score. Cut it with --keep-top or --threshold.")
-    if keep_top is None:
-        return Answers(model, cut=threshold)
-    if threshold is not None:
-        raise ConfigError("Give either --keep-top or --threshold, not both.")
-    cut = model.cut(parse_share(keep_top))
-    notice(f"The cut is that of the validation rows: {cut:.7g}.")
-    return Answers(model, cut=cut)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from textblend.architectures import SIZE_KEYS
+from textblend.architectures import ARCHITECTURES, SIZE_KEYS
 from textblend.cli.output import notice
 from textblend.config import (
     CONFIG_PARSERS,
@@ -23,7 +23,7 @@ from textblend.lm_config import LM_PLAN_KEYS, LmConfig
 _BALANCE: dict[str, Any] = {"class_weight": {}, "balanced_sampling": False}
 _REPLANNED = (
     *("model", "teacher", "backward_teacher", "preset", "vectors", "time_budget"),
-    *("max_size", "max_latency", "teacher_sizes", "augment", "batch_size"),
+    *("max_size", "max_latency", "teacher_sizes", "augment", "batch_size", "n_frozen_layers"),
 )
 _TEACHER_SIZES = "teacher_sizes"
 
@@ -54,6 +54,33 @@ def merge_settings(
     if config and settings.fixes_steps():
         notice(f"Following the steps fixed in {config}, whatever the data and the time they take.")
     return settings
+
+
+def named_keys(config: Path | None, assignments: Sequence[str] | None) -> set[str]:
+    """The settings that the user has typed, as opposed to those of a recipe or a model's plan."""
+    is_typed = config and config.suffix.lower() in CONFIG_PARSERS
+    typed = (read_settings(config) if config and is_typed else {}) | _assigned(assignments or ())
+    return {key for key, value in typed.items() if value is not None}
+
+
+def notice_unused(named: set[str], settings: TrainConfig) -> None:
+    teacher = settings.teacher
+    is_file = teacher not in ("auto", "none", *ARCHITECTURES) and Path(teacher).is_file()
+    needs = {
+        "a teacher": (teacher != "none", ("soft_weight", "temperature", "teacher_vectors")),
+        "--ensemble": (settings.ensemble, ("teacher_weight",)),
+        "a language model as the teacher": (
+            is_file and is_language_model(teacher),
+            ("lm_rate", "teacher_rate", "lm_steps"),
+        ),
+        "a pretrained encoder as the teacher": (
+            not is_file and teacher not in ("none", *ARCHITECTURES),
+            ("n_frozen_layers",),
+        ),
+    }
+    for need, (is_met, keys) in needs.items():
+        if not is_met and (unused := [key for key in keys if key in named]):
+            notice(f"Ignoring {' and '.join(unused)}, which would need {need}.")
 
 
 def merge_lm_settings(

@@ -16,7 +16,7 @@ from textblend.cli.options import option
 from textblend.cli.output import notice, report_reading, stdout
 from textblend.cli.paths import check_output
 from textblend.cli.results import results_table, verdict
-from textblend.cli.settings import merge_settings
+from textblend.cli.settings import merge_settings, named_keys, notice_unused
 from textblend.config import CONFIG_PARSERS, parse_class_weights
 from textblend.data.options import ReadOptions
 from textblend.data.reader import expand, read_labelled
@@ -137,12 +137,15 @@ def train(
     report_reading(reading)
     held_out = validation_rows(valid, how, examples) if valid else None
     extra = unlabelled_texts(unlabelled, how) if unlabelled else []
-    if teacher is None and (start or (reading.soft and settings.teacher == "auto")):
+    named = named_keys(config, assignments)
+    is_open = teacher is None and "teacher" not in named
+    if is_open and (start or (reading.soft and settings.teacher == "auto")):
         settings = dataclasses.replace(settings, teacher="none", teacher_sizes={})
         if not start:
             notice(
                 "The labels are probabilities, so no teacher is trained. For one: --teacher auto"
             )
+    notice_unused(named, settings)
     if extra and settings.teacher == "none" and not start:
         notice("With no teacher to label them, the unlabelled texts only shape the vocabulary.")
 

@@ -12,7 +12,8 @@ from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
 from textblend.comparison.captions import place_captions
 from textblend.comparison.cells import Result
-from textblend.comparison.standings import METRICS, PYTORCH, TABLES
+from textblend.comparison.standings import PYTORCH, TABLES
+from textblend.evaluation.headlines import HEADLINES
 from textblend.files import replacing
 
 _BEST, _REST = "#c2410c", "#475569"
@@ -30,9 +31,9 @@ def draw(report: Result) -> Figure:
     FigureCanvasAgg(figure)
     figure.subplots_adjust(left=0.09, right=0.98, bottom=0.15, top=0.94)
     axes = figure.add_subplot(xscale="log")
-    axes.set_title(f"Test {METRICS[metric]} against latency, on {report['n_test']:,} rows")
+    axes.set_title(f"Test {HEADLINES[metric].title} against latency, on {report['n_test']:,} rows")
     axes.set_xlabel("µs per text on one CPU thread (log scale)")
-    axes.set_ylabel(f"Test {METRICS[metric]}, with its 95% interval")
+    axes.set_ylabel(f"Test {HEADLINES[metric].title}, with its 95% interval")
     axes.grid(color="#e2e8f0")
     axes.set_axisbelow(True)
     axes.spines[["top", "right"]].set_visible(False)

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from textblend.comparison.cells import Result
 
 PYTORCH, TABLES = "torch", "tables"
-METRICS = {"accuracy": "accuracy", "roc_auc": "mean ROC-AUC", "spearman": "Spearman correlation"}
 
 
 def standings(

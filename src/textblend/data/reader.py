@@ -150,7 +150,8 @@ def _open(
             with source:
                 more = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
                 reading.source = reading.source or source.name + more
-                format, table = open_table(source, _like(first, wanted))
+                like = first if reading.text_columns else None  # or the first has no columns
+                format, table = open_table(source, _like(like, wanted))
                 reading.format = format if first is None else reading.format
                 if not table.names:
                     reading.note(f"{source.name} is empty.")

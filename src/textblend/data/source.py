@@ -13,7 +13,8 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from textblend.errors import DataError
+from textblend.errors import DataError, MissingExtraError
+from textblend.extras import where_to_get
 from textblend.limits import MAX_TEXT_CHARACTERS
 
 STANDARD_INPUT = "-"
@@ -33,10 +34,8 @@ def optional_library(module: str, purpose: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError:
-        raise DataError(
-            f"{purpose} needs the formats extra. "
-            'In textblend\'s folder, run: pip install ".[formats]"'
-        ) from None
+        package = module.removesuffix(".parquet")
+        raise MissingExtraError(f"{purpose} needs {package}, {where_to_get('formats')}") from None
 
 
 def too_long(where: str, advice: str = "") -> DataError:

@@ -5,12 +5,12 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
 
 from textblend.errors import DataError
 from textblend.text.tokeniser import Tokeniser, Word
 
 MAX_CHARACTERS, MAX_TOKENS = 500_000, 100_000
+DEFAULT_TOP, MAX_TOP = 5, 1000  # phrases listed on each side
 _MAX_PHRASE_WORDS = 3
 _LIKENESS = 0.35  # of a phrase's strongest word, for a neighbour to join it
 _VIRAMA = 9  # its combining class
@@ -21,7 +21,8 @@ _FOLLOWER = re.compile(
 _FLAG = re.compile(r"[\U0001f1e6-\U0001f1ff]{2}")
 
 
-class Phrase(NamedTuple):
+@dataclass(frozen=True)
+class Phrase:
     text: str  # the explained text from `start` up to `end`
     start: int
     end: int

@@ -19,7 +19,7 @@ import textblend
 from textblend.data.writers.answers import Answers
 from textblend.deploy.server import shapes
 from textblend.deploy.server.metrics import Measuring, Metrics
-from textblend.deploy.server.service import Describe, Service, json_response
+from textblend.deploy.server.service import Service, json_response
 from textblend.deploy.server.settings import ServerSettings
 from textblend.runtime.table_model import TableModel
 
@@ -34,8 +34,7 @@ _REFUSALS = {
 _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
-def create_app(answers: Answers, describe: Describe, settings: ServerSettings) -> FastAPI:
-    """`describe` turns one text's explanation into JSON, with so many phrases in each list."""
+def create_app(answers: Answers, settings: ServerSettings) -> FastAPI:
     app = FastAPIOffline(
         title="textblend",
         version=textblend.__version__,
@@ -46,7 +45,7 @@ def create_app(answers: Answers, describe: Describe, settings: ServerSettings) -
     )
     metrics = Metrics()
     app.add_middleware(Measuring, metrics=metrics)
-    service = Service(answers, describe, settings, metrics)
+    service = Service(answers, settings, metrics)
     guards = [] if settings.token is None else [_guard(settings.token)]
     locked = {401: "The token is missing or wrong"} if guards else {}
 

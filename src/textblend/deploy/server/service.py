@@ -11,16 +11,13 @@ from fastapi import HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from textblend.data.writers.answers import Answers
+from textblend.data.writers.explanations import explained
 from textblend.deploy.server import shapes
 from textblend.deploy.server.bodies import CLIENT_LEFT, read_body
 from textblend.deploy.server.metrics import Metrics
 from textblend.deploy.server.settings import ServerSettings
 from textblend.errors import ConfigError, DataError
-from textblend.runtime.explanation import Explanation
-from textblend.runtime.model import Model
 from textblend.runtime.table_model import TableModel
-
-Describe = Callable[[Model, str, Explanation, int], dict[str, Any]]
 
 # Characters and outputs that the C core gets through in about the time of a hand-over to a thread.
 _QUICK_WORK = 10_000
@@ -28,11 +25,8 @@ _PREDICTING_THREADS = 2
 
 
 class Service:
-    def __init__(
-        self, answers: Answers, describe: Describe, settings: ServerSettings, metrics: Metrics
-    ) -> None:
-        self._answers, self._describe = answers, describe
-        self._settings, self._metrics = settings, metrics
+    def __init__(self, answers: Answers, settings: ServerSettings, metrics: Metrics) -> None:
+        self._answers, self._settings, self._metrics = answers, settings, metrics
         self._model = model = answers.model
         self._n_labels = len(model.labels)
         self._is_native = isinstance(model, TableModel) and model.info()["kernel"] != "numpy"
@@ -85,10 +79,7 @@ class Service:
         model = self._model
         try:
             model.explain("", asked.label)  # refuses other models and unknown labels
-            rows = [
-                self._describe(model, text, model.explain(text, asked.label), asked.top)
-                for text in asked.texts
-            ]
+            rows = [explained(model, text, asked.label, asked.top) for text in asked.texts]
         except ConfigError as error:
             raise HTTPException(404, str(error)) from None
         except DataError as error:

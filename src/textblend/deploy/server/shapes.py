@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model
 
 from textblend.data.writers.answers import Answers
+from textblend.runtime.explanation import DEFAULT_TOP, MAX_TOP
 from textblend.runtime.model import Label, Model
 
 
@@ -25,8 +26,8 @@ class ExplainRequest(PredictRequest):
     label: Annotated[Label | None, BeforeValidator(_whole)] = Field(
         None, description="The label to explain. Default: each text's most probable."
     )
-    top: Annotated[int, Field(ge=1, le=1000), BeforeValidator(_whole)] = Field(
-        5, description="Phrases in `supporting` and in `opposing`."
+    top: Annotated[int, Field(ge=1, le=MAX_TOP), BeforeValidator(_whole)] = Field(
+        DEFAULT_TOP, description="Phrases in `supporting` and in `opposing`."
     )
 
 
