@@ -42,8 +42,7 @@ def test_a_plan_cut_by_time_replays_to_the_same_weights(teacher, precision, tmp_
     )
     first = pipeline.train(ROWS, dataclasses.replace(config, n_ngram_texts=0), unlabelled=NEW_TEXTS)
     plan = first.info()["training"]["plan"]
-    unused = {"lm_steps", "chosen"} | ({"n_frozen_layers"} if teacher == "bilstm" else set())
-    assert {name for name in PLAN_KEYS if plan[name] is None} == unused
+    assert {name for name in PLAN_KEYS if plan[name] is None} == {"lm_steps", "chosen"}
     torch.manual_seed(99)
     again = pipeline.train(ROWS, TrainConfig.from_dict(plan), unlabelled=NEW_TEXTS, spent=1e3)
     assert again.info()["training"]["plan"] == plan

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from textblend.data import source
 from textblend.data.options import ReadOptions
 from textblend.data.reader import expand, read_texts, stream_texts
-from textblend.errors import DataError
+from textblend.errors import DataError, MissingExtraError
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -289,7 +289,7 @@ def test_unusable_files_are_explained(read, name, content, options, message):
 )
 def test_a_missing_library_gives_the_install_command(read, monkeypatch, name, module):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(DataError, match=r'pip install "\.\[formats\]"'):
+    with pytest.raises(MissingExtraError, match=r'pip install "\.\[formats\]"'):
         read(SAME_ROWS[name], name)
 
 

@@ -9,7 +9,7 @@ from students import FRAGMENTS, TEXTS, VOCABULARY, random_weights
 
 from textblend.errors import ConfigError, DataError
 from textblend.runtime import explanation
-from textblend.runtime.explanation import group_phrases
+from textblend.runtime.explanation import Phrase, group_phrases
 from textblend.runtime.quantise import StudentWeights, build_model
 from textblend.text.folding import fold, origins
 from textblend.text.tokeniser import Tokeniser, Word
@@ -95,10 +95,10 @@ def test_the_words_that_decide_get_the_credit():
     model = build_model(weights, vocabulary=VOCABULARY, labels=["s"], task="score", training={})
     found = model.explain("Card, parcel is late. MY  parcel? card")
     assert found.base == pytest.approx(0.5)
-    assert found.supporting() == [("MY  parcel", 22, 32, pytest.approx(3))]
+    assert found.supporting() == [Phrase("MY  parcel", 22, 32, pytest.approx(3))]
     assert found.opposing() == [
-        ("Card", 0, 4, pytest.approx(-1)),
-        ("card", 34, 38, pytest.approx(-1)),
+        Phrase("Card", 0, 4, pytest.approx(-1)),
+        Phrase("card", 34, 38, pytest.approx(-1)),
     ]
 
 
