@@ -14,6 +14,7 @@ from textblend.blending.transfer import build_transfer_set
 from textblend.blending.vectors import StartingVectors, nearest
 from textblend.text.tokeniser import Tokeniser
 from textblend.text.vocabulary import build_vocabulary
+from textblend.training.clock import Clock, Reporter
 
 
 class Fingerprinter:
@@ -66,6 +67,21 @@ def test_a_set_cut_short_by_time_replays_from_its_size(corpus):
     cut = lessons(corpus, seconds=0)
     assert 0 < cut.n_scored < lessons(corpus).n_scored
     assert lessons(corpus, n_scored=cut.n_scored).tokens.ids.tolist() == cut.tokens.ids.tolist()
+
+
+@pytest.mark.parametrize("seconds", [5, 12, 40])
+def test_a_slow_teacher_leaves_the_student_its_time(corpus, seconds):
+    class Slow(Fingerprinter):
+        spent = 0.0
+
+        def logits(self, texts):
+            self.spent += sum(map(len, texts)) / 6000
+            return super().logits(texts)
+
+    teacher, embeddings = Slow(corpus.tokeniser), torch.zeros(len(corpus.tokeniser.vocabulary), 1)
+    with Clock(seconds, Reporter(), now=lambda: teacher.spent).stage("") as stage:
+        build_transfer_set(teacher, corpus, embeddings, stage, n_scored=None, augment=True, seed=0)
+    assert seconds <= teacher.spent < 1.3 * seconds
 
 
 def augmenter(texts):

@@ -21,7 +21,8 @@ _AUGMENTED_PER_TEXT = 100
 _MAX_AUGMENTED = 150_000
 _MAX_CHARACTERS = 400_000_000  # bounds memory, whatever the budget
 _MAX_LOGITS = 200_000_000  # likewise
-_CHUNK_CHARACTERS = 64_000  # the clock is read between chunks
+# The clock is read between chunks. Each is a share of those before it, which bounds an overrun.
+_MIN_CHUNK_CHARACTERS, _MAX_CHUNK_CHARACTERS, _CHUNK_SHARE = 8_000, 64_000, 0.2
 _CHARACTERS_PER_TEXT = 10  # what a text costs the teacher besides its own
 _WORDS_PER_TOKEN = 0.8
 
@@ -107,12 +108,12 @@ def build_transfer_set(
 
 
 def _chunks(lessons: Iterable[_Lesson]) -> Iterator[list[_Lesson]]:
-    chunk, size = [], 0
+    chunk, size, before = [], 0, 0
     for lesson in lessons:
         chunk.append(lesson)
         size += len(lesson[1]) + _CHARACTERS_PER_TEXT
-        if size >= _CHUNK_CHARACTERS:
+        if size >= min(max(_CHUNK_SHARE * before, _MIN_CHUNK_CHARACTERS), _MAX_CHUNK_CHARACTERS):
             yield chunk
-            chunk, size = [], 0
+            chunk, size, before = [], 0, before + size
     if chunk:
         yield chunk

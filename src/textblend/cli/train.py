@@ -13,7 +13,7 @@ from textblend.cli import options, torchrun
 from textblend.cli.answers import MinPrecision, describe_abstention
 from textblend.cli.inputs import require_train_extra, unlabelled_texts, validation_rows
 from textblend.cli.options import option
-from textblend.cli.output import notice, report_reading, stdout
+from textblend.cli.output import counted, notice, report_reading, stdout
 from textblend.cli.paths import check_output
 from textblend.cli.results import results_table, verdict
 from textblend.cli.settings import merge_settings, named_keys, notice_unused
@@ -173,11 +173,14 @@ def train(
     if about := describe_abstention(trained):
         stdout.print(about)
     notice(f"Wrote {output} after {record['seconds']:.0f} s.")
-    steps = record["plan"]["alone_steps" if record["kept"] == "student alone" else "student_steps"]
-    steps = steps or record["plan"]["alone_steps"]
+    steps = record["plan"]["student_steps"] or record["plan"]["alone_steps"]
     is_late = record["seconds"] > _BUDGET_TOLERANCE * settings.time_budget
     if (is_late or steps < _TOO_FEW_STEPS) and not settings.fixes_steps():
-        notice(f"The time budget of {settings.time_budget:.0f} s is too short for this data.")
+        effect = "it was overrun" if is_late else f"the last student had {counted(steps, 'step')}"
+        notice(
+            f"The time budget of {settings.time_budget:.0f} s is too short for this data: "
+            f"{effect}. Give a longer --time-budget."
+        )
 
 
 def _check_outputs(
