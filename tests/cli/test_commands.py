@@ -73,6 +73,13 @@ def test_mistakes_get_one_line_and_change_nothing(arguments, message):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+@pytest.mark.parametrize("command", ["train", "predict", "inspect", "ensemble", "lm train"])
+def test_help_shows_each_switch_and_list_as_it_is_typed(command):
+    shown = run(*command.split(), "--help").stdout
+    assert "--no-header" in shown and "...]..." not in shown and "...}..." not in shown
+    assert [line for line in shown.splitlines() if "<bool>" in line and "--help" not in line] == []
+
+
 def test_predict_will_not_append_to_the_file_it_is_reading():
     with Path("in.csv").open("rb") as source, Path("in.csv").open("ab") as sink:
         command = [*COMMAND, "predict", "m.tblend"]

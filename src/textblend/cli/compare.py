@@ -24,7 +24,7 @@ from textblend.units import show_size
 
 
 def compare(
-    data: Annotated[list[str], typer.Argument(metavar="DATA...", help="Texts and their labels.")],
+    data: Annotated[list[str], typer.Argument(metavar="DATA", help="Texts and their labels.")],
     test: Annotated[list[str], option("--test", "FILE", "Labelled rows to score each model on.")],
     output: Annotated[
         Path,

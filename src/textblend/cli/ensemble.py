@@ -37,7 +37,7 @@ def ensemble(
     model_paths: Annotated[
         list[Path],
         typer.Argument(
-            metavar="MODEL...",
+            metavar="MODEL",
             parser=model_file,
             help="Two or more models with the same task and labels.",
         ),

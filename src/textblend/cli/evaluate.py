@@ -41,7 +41,7 @@ def evaluate(
     data: Annotated[
         list[str],
         typer.Argument(
-            metavar="DATA...",
+            metavar="DATA",
             help="Labelled texts: files, folders, patterns, or - for standard input.",
         ),
     ],

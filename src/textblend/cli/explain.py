@@ -30,7 +30,7 @@ def explain(
     model_path: options.ModelPath,
     files: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[FILE]...", help="Texts to find each label's phrases in."),
+        typer.Argument(metavar="FILE", help="Texts to find each label's phrases in."),
     ] = None,
     text: Annotated[
         list[str] | None, option("--text", "TEXT", "Explain this text. Can be repeated.")

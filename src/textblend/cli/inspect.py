@@ -34,9 +34,7 @@ _TASKS = {"single": "one label a text", "multi": "any number of labels a text", 
 def inspect(
     data: Annotated[
         list[str],
-        typer.Argument(
-            metavar="DATA...", help="Files, folders, patterns, or - for standard input."
-        ),
+        typer.Argument(metavar="DATA", help="Files, folders, patterns, or - for standard input."),
     ],
     as_json: AsJson = False,
     text_column: TextColumn = None,

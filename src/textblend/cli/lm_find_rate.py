@@ -22,7 +22,7 @@ _PICTURES = (".png", ".svg", ".pdf")
 def find_rate(
     data: Annotated[
         list[str],
-        typer.Argument(metavar="DATA...", help="Raw texts or, with --teacher, labelled ones."),
+        typer.Argument(metavar="DATA", help="Raw texts or, with --teacher, labelled ones."),
     ],
     teacher: Annotated[
         str | None, option("--teacher", "LM", "Test the rates of train --teacher LM instead.")
@@ -34,7 +34,7 @@ def find_rate(
     config: Annotated[
         Path | None, option("--config", "FILE", "Settings in TOML or JSON, or a model's.")
     ] = None,
-    assignments: options.Assignments = None,
+    assignments: options.LmAssignments = None,
     seed: options.Seed = None,
     as_json: options.AsJson = False,
     task: options.TaskName = None,

@@ -28,7 +28,7 @@ def train(
     preset: options.LmPreset = None,
     tokens: options.LmTokens = None,
     backward: Annotated[
-        bool, typer.Option("--backward", help="Read from the end, for train --backward-teacher.")
+        bool, options.switch("--backward", "Read from the end, for train --backward-teacher.")
     ] = False,
     valid: Annotated[
         list[str] | None, option("--valid", "FILE", "Validation texts. Default: the end of CORPUS.")
@@ -41,7 +41,7 @@ def train(
         Path | None,
         option("--config", "FILE", "Settings in TOML or JSON, or a language model to replay."),
     ] = None,
-    assignments: options.Assignments = None,
+    assignments: options.LmAssignments = None,
     seed: options.Seed = None,
     text_column: options.TextColumn = None,
     no_header: options.NoHeader = False,

@@ -15,6 +15,11 @@ def option(name: str, metavar: str, help: str) -> Any:
     return typer.Option(name, metavar=metavar, help=help, show_default=False)
 
 
+def switch(name: str, help: str) -> Any:
+    """With no metavar, the help would show `<bool>`, as if it took a value."""
+    return option(name, "", help)
+
+
 def model_file(given: str) -> Path:
     """Fetches a reference to the Hub while it is still text: a `Path` would lose its `//`."""
     try:
@@ -63,15 +68,15 @@ TaskName = Annotated[
         "Default: told from the data.",
     ),
 ]
-Soft = Annotated[bool, typer.Option("--soft", help="The label columns hold probabilities.")]
+Soft = Annotated[bool, switch("--soft", "The label columns hold probabilities.")]
 NoHeader = Annotated[
-    bool, typer.Option("--no-header", help="The first row is data. Columns are named 1, 2, ...")
+    bool, switch("--no-header", "The first row is data. Columns are named 1, 2, ...")
 ]
 KeepSpellings = Annotated[
     bool,
-    typer.Option(
+    switch(
         "--keep-label-spellings",
-        help="Do not merge labels that differ only in case, width or a final full stop.",
+        "Do not merge labels that differ only in case, width or a final full stop.",
     ),
 ]
 Encoding = Annotated[
@@ -107,10 +112,13 @@ Assignments = Annotated[
     list[str] | None,
     option("--set", "KEY=VALUE", "Any setting, such as n_filters=100 or widths=3,4,5."),
 ]
+LmAssignments = Annotated[
+    list[str] | None, option("--set", "KEY=VALUE", "Any setting, such as batch_size=20.")
+]
 Seed = Annotated[int | None, option("--seed", "N", "Seeds every choice. Default: 0.")]
 LmPath = Annotated[Path, typer.Argument(metavar="LM", help="A language model's file.")]
 Corpus = Annotated[
-    list[str], typer.Argument(metavar="CORPUS...", help="Raw texts: one a line, or one a row.")
+    list[str], typer.Argument(metavar="CORPUS", help="Raw texts: one a line, or one a row.")
 ]
 LmModel = Annotated[str | None, option("--model", "NAME", "awd-lstm (default) or on-lstm.")]
 LmPreset = Annotated[
@@ -125,4 +133,4 @@ LmTokens = Annotated[
         "pieces, or words if the text is cut into words already. Default: told from the text.",
     ),
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+AsJson = Annotated[bool, switch("--json", "Print one JSON object.")]

@@ -17,7 +17,7 @@ from textblend.cli.answers import (
     top_cut,
 )
 from textblend.cli.inputs import check_text_column
-from textblend.cli.options import Encoding, Format, ModelPath, NoHeader, TextColumn, option
+from textblend.cli.options import Encoding, Format, ModelPath, NoHeader, TextColumn, option, switch
 from textblend.cli.output import counted, notice, report_columns
 from textblend.cli.paths import check_output
 from textblend.data.options import ReadOptions
@@ -36,7 +36,7 @@ def predict(
     files: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[FILE]...",
+            metavar="FILE",
             help="Files, folders or patterns with the texts. Standard input if - or absent.",
         ),
     ] = None,
@@ -57,7 +57,7 @@ def predict(
         ),
     ] = None,
     keep_columns: Annotated[
-        bool, typer.Option("--keep-columns", help="Write the input's columns too.")
+        bool, switch("--keep-columns", "Write the input's columns too.")
     ] = False,
     min_precision: MinPrecision = None,
     threshold: LabelOrScoreThreshold = None,

@@ -33,7 +33,7 @@ _TEACHERS = (
 
 @torchrun.teamwork()
 def train(
-    data: Annotated[list[str], typer.Argument(metavar="DATA...", help="Texts and their labels.")],
+    data: Annotated[list[str], typer.Argument(metavar="DATA", help="Texts and their labels.")],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")
     ],
@@ -54,7 +54,7 @@ def train(
     ] = None,
     min_precision: MinPrecision = None,
     ensemble: Annotated[
-        bool, typer.Option("--ensemble", help="Save the weighted mean of teacher and student.")
+        bool, options.switch("--ensemble", "Save the weighted mean of teacher and student.")
     ] = False,
     save_teacher: Annotated[
         Path | None, option("--save-teacher", "FILE", "Keep the teacher, for another student.")
@@ -78,7 +78,7 @@ def train(
         option("--class-weight", "WEIGHT", "balanced, or LABEL=NUMBER once for each label."),
     ] = None,
     balanced_sampling: Annotated[
-        bool, typer.Option("--balanced-sampling", help="Draw every label equally often.")
+        bool, options.switch("--balanced-sampling", "Draw every label equally often.")
     ] = False,
     task: options.TaskName = None,
     soft: options.Soft = False,
