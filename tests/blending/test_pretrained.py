@@ -11,7 +11,10 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast, T5Config, T5Model, ViTConfig, ViTModel
 
 from textblend.blending import pretrained
+from textblend.blending.run import Run
+from textblend.blending.teachers import open_teacher
 from textblend.blending.transformer_teacher import TransformerTeacher
+from textblend.config import TrainConfig
 from textblend.errors import TeacherError
 from textblend.inference.encoder import Encoder
 from textblend.training.clock import Clock, Reporter
@@ -98,6 +101,16 @@ def test_with_no_network_the_message_says_what_to_pass(tmp_path):
     assert "--teacher bilstm" in done.stderr
     assert "Traceback" not in done.stderr
     assert not (tmp_path / "m.tblend").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [("bilstn", "bilstm"), ("AWD_LSTM", "awd-lstm"), ("None", "none"), ("onlstm", "on-lstm")],
+)
+def test_a_misspelt_teacher_is_not_looked_for_on_the_hub(name, meant):
+    run = Run(TrainConfig(teacher=name), Clock(1, Reporter()), torch.device("cpu"))
+    with pytest.raises(TeacherError, match=f"Did you mean {meant}"):
+        open_teacher(run, ["a text"])
 
 
 def test_auto_reads_the_whole_file(monkeypatch, encoder_folder):

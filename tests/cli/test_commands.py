@@ -60,6 +60,10 @@ def test_a_failure_leaves_the_old_output():
         ("predict m.tblend - --format lines --text-column x", "--format"),
         ("predict m.tblend [red]absent.csv", "Cannot read [red]absent.csv"),
         ("evaluate m.tblend in.csv --label-column team", "'text', 'label'"),
+        ("predict m.tblend --text x --format csv", "--output-format"),
+        ("explain m.tblend --text x --text-column body", "do not go with --text"),
+        ("evaluate m.tblend in.csv --report out.pdf", "End its name in .html"),
+        ("export m.tblend -o model.onnx", "An export is several files"),
         ("info in.csv", "Cannot load in.csv"),
         ("info absent.tblend", "absent.tblend"),
     ],
@@ -78,6 +82,18 @@ def test_help_shows_each_switch_and_list_as_it_is_typed(command):
     shown = run(*command.split(), "--help").stdout
     assert "--no-header" in shown and "...]..." not in shown and "...}..." not in shown
     assert [line for line in shown.splitlines() if "<bool>" in line and "--help" not in line] == []
+
+
+@pytest.mark.parametrize("command", ["predict", "explain"])
+def test_a_text_in_place_of_a_file_gets_a_hint(command):
+    assert "put --text before it" in run(command, "m.tblend", "my card was refused").stderr
+    assert "--text" not in run(command, "m.tblend", "absent.csv").stderr
+
+
+def test_a_threshold_can_be_a_percentage():
+    result = run("predict", "m.tblend", "--threshold", "80%", input="card\nhello\n")
+    assert labels_in(result.stdout) == ["billing", None]
+    assert "0.8 or 80%" in run("predict", "m.tblend", "--threshold", "high").stderr
 
 
 def test_predict_will_not_append_to_the_file_it_is_reading():

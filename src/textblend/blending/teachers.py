@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from textblend.inference.loading import is_language_model
 from textblend.training.checkpoints import State
 from textblend.training.device import best_precision
 
+_NAMES = ("auto", "none", *ARCHITECTURES)
 _PROBE_TEXTS = 16
 _MIN_TOKENS = 64
 _MIN_TEXTS = 5000  # a teacher that cannot read this many once reads less of each
@@ -29,7 +31,7 @@ _VALIDATION_SHARE, _TRAINING_SHARE = 0.06, 0.5  # of the time left
 
 def open_teacher(run: Run, texts: Sequence[str]) -> Teacher | None:
     name, clock = run.plan.teacher, run.clock
-    is_file = name not in ("auto", "none", *ARCHITECTURES) and Path(name).is_file()
+    is_file = name not in _NAMES and Path(name).is_file()
     if run.plan.backward_teacher and not (is_file and is_language_model(name)):
         raise ConfigError("--backward-teacher goes with a language model as --teacher.")
     if name == "none":
@@ -44,6 +46,7 @@ def open_teacher(run: Run, texts: Sequence[str]) -> Teacher | None:
             return SavedTeacher(Path(name), run.device, clock.reporter)
         if name.endswith(".tblend"):
             raise TeacherError(f"There is no teacher file {name}.")
+        _check_spelling(name)
         # transformers takes seconds to import, which the other teachers need not wait for.
         from textblend.blending.pretrained import choose_encoder, load_encoder
         from textblend.blending.transformer_teacher import TransformerTeacher
@@ -54,6 +57,14 @@ def open_teacher(run: Run, texts: Sequence[str]) -> Teacher | None:
             run.decide(teacher=name)
         encoder = load_encoder(name, clock)
         return TransformerTeacher(name, *encoder, run.device, batch_size=run.plan.batch_size)
+
+
+def _check_spelling(name: str) -> None:
+    """A slip in one of our own names would otherwise be looked for on the Hub."""
+    if name in _NAMES or "/" in name or Path(name).exists():
+        return
+    if near := get_close_matches(name.lower(), _NAMES, n=1, cutoff=0.75):
+        raise TeacherError(f"There is no teacher {name!r}. Did you mean {near[0]}?")
 
 
 def size_up(teacher: Teacher, corpus: Corpus, run: Run) -> int:

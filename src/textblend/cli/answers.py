@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -18,16 +18,25 @@ from textblend.runtime.model import Model
 from textblend.runtime.student import Float32
 from textblend.units import parse_share
 
+
+def _number(given: str) -> float:
+    try:
+        return parse_share(given) if given.endswith("%") else float(given)
+    except (ConfigError, ValueError):
+        raise typer.BadParameter(f"Write it like 0.8 or 80%, not {given!r}.") from None
+
+
+def _threshold(help: str) -> Any:
+    return typer.Option("--threshold", metavar="NUMBER", parser=_number, help=help)
+
+
 MinPrecision = Annotated[
     str | None,
     option("--min-precision", "SHARE", "Such as 0.98: give no label where the model is less sure."),
 ]
-Threshold = Annotated[
-    float | None, option("--threshold", "NUMBER", "Give no label below this probability.")
-]
+Threshold = Annotated[float | None, _threshold("Give no label below this probability.")]
 LabelOrScoreThreshold = Annotated[
-    float | None,
-    option("--threshold", "NUMBER", "The least probability of a label, or score to keep."),
+    float | None, _threshold("The least probability of a label, or score to keep.")
 ]
 TopK = Annotated[
     int | None, typer.Option("--top-k", metavar="K", min=1, help="List the K most probable labels.")

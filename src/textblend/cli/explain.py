@@ -10,13 +10,13 @@ from rich.text import Text
 
 import textblend
 from textblend.cli import options
-from textblend.cli.inputs import check_text_column
+from textblend.cli.inputs import check_given, check_text_column
 from textblend.cli.options import option
 from textblend.cli.output import notice, print_facts, print_json, report_reading, stdout
 from textblend.data.options import ReadOptions
 from textblend.data.reader import stream_texts
 from textblend.data.writers.explanations import explained
-from textblend.errors import ConfigError, DataError
+from textblend.errors import DataError
 from textblend.evaluation.phrases import Ranking, strongest_phrases, strongest_words
 from textblend.runtime.explanation import DEFAULT_TOP, MAX_TOP
 from textblend.runtime.table_model import TableModel
@@ -48,8 +48,10 @@ def explain(
     encoding: options.Encoding = ReadOptions.encoding,
 ) -> None:
     """Show the phrases for and against a label or, with no --text, each label's strongest."""
-    if text and files:
-        raise ConfigError("Give either a file or --text, not both.")
+    how = ReadOptions(
+        text_columns=tuple(text_column or ()), no_header=no_header, format=format, encoding=encoding
+    )
+    check_given(text, files, how)
     model = textblend.load(model_path)
     chosen = model.explain("", label).label  # refuses other models and unknown labels
     assert isinstance(model, TableModel)
@@ -62,12 +64,6 @@ def explain(
         return
 
     if files:
-        how = ReadOptions(
-            text_columns=tuple(text_column or ()),
-            no_header=no_header,
-            format=format,
-            encoding=encoding,
-        )
         ranking = strongest_phrases(model, _first_texts(files, how), top)
     else:
         ranking = strongest_words(model, top)

@@ -32,7 +32,7 @@ def export(
     if output.is_dir():
         for name in FILES:
             check_output(output / name, {"model": model_path})
-    elif output.exists():
+    elif output.exists() or output.suffix.lower() == ".onnx":
         raise ConfigError(f"{output} is not a folder. An export is several files.")
     model = with_answers(textblend.load(model_path), min_precision, threshold)
     difference = export_model(model, output)

@@ -6,7 +6,7 @@ from textblend.cli.output import notice, report_reading
 from textblend.cli.torchrun import n_processes
 from textblend.data.examples import Examples
 from textblend.data.options import ReadOptions
-from textblend.data.reader import Reading, read_labelled, read_texts
+from textblend.data.reader import Reading, expand, read_labelled, read_texts
 from textblend.errors import ConfigError, DataError
 from textblend.extras import require_extra
 
@@ -16,6 +16,23 @@ def require_train_extra(*packages: str, is_shared: bool = False) -> None:
     if n_processes() > 1 and not is_shared:
         raise ConfigError("Only train and lm train run under torchrun. Run this one without it.")
     require_extra("train", "This command", *packages)
+
+
+def check_given(texts: list[str] | None, files: list[str] | None, how: ReadOptions) -> None:
+    """For a command that takes its texts from --text or from files."""
+    if texts and files:
+        raise ConfigError("Give either a file or --text, not both.")
+    if texts and (how.text_columns or how.no_header or how.format):
+        raise ConfigError(
+            "--format, --text-column and --no-header say how to read a file, so they do not go "
+            "with --text. For predict's results, there is --output-format."
+        )
+    for file in files or ():
+        try:
+            expand([file])
+        except DataError as error:
+            hint = " If that is the text itself, put --text before it." if " " in file else ""
+            raise DataError(f"{error}{hint}") from None
 
 
 def check_text_column(reading: Reading, how: ReadOptions) -> None:

@@ -16,7 +16,7 @@ from textblend.cli.answers import (
     report_passed,
     top_cut,
 )
-from textblend.cli.inputs import check_text_column
+from textblend.cli.inputs import check_given, check_text_column
 from textblend.cli.options import Encoding, Format, ModelPath, NoHeader, TextColumn, option, switch
 from textblend.cli.output import counted, notice, report_columns
 from textblend.cli.paths import check_output
@@ -77,8 +77,10 @@ def predict(
     encoding: Encoding = ReadOptions.encoding,
 ) -> None:
     """Label or score texts. Writes one row for each input row, in order."""
-    if text and files:
-        raise ConfigError("Give either a file or --text, not both.")
+    options = ReadOptions(
+        text_columns=tuple(text_column or ()), no_header=no_header, format=format, encoding=encoding
+    )
+    check_given(text, files, options)
     if output == Path("-"):
         output = None
     _check_engine(engine, ray_address, files, output)
@@ -91,9 +93,6 @@ def predict(
         check_output(output, {"model": model_path, "input": inputs})
     destination = choose_destination(output, output_format)
     answers, top_share = load_answers(model_path, min_precision, threshold, top_k, keep_top)
-    options = ReadOptions(
-        text_columns=tuple(text_column or ()), no_header=no_header, format=format, encoding=encoding
-    )
 
     if engine == "ray":
         from textblend.cli.predict_ray import predict_on_ray

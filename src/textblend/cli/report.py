@@ -26,6 +26,8 @@ def start_evidence(
             raise ConfigError("--against adds to the report. Pass --report FILE too.")
         return None
     check_output(report, {"model": model_path, "other model": against, "input": expand(data)})
+    if report.suffix.lower() not in ("", ".html", ".htm"):
+        raise ConfigError(f"A report is a web page, not {report.suffix}. End its name in .html.")
     require_extra("train", "A report", "jinja2", "matplotlib", "scipy", "sklearn")
     rival = textblend.load(against) if against else None
     if rival and rival.task != model.task:

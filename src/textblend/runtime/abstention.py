@@ -69,7 +69,8 @@ def why_unsupported(cuts: Sequence[Cut], precision: float) -> str:
     for step in (1 << bit for bit in reversed(range(10))):
         if shown + step < 1000 and for_precision(cuts, (shown + step) / 1000).coverage:
             shown += step
-    return reason + (f" The most that they show is {shown / 1000:g}." if shown else "")
+    most = f" The most that they show is {shown / 1000:g}." if shown else ""
+    return f"{reason}{most} Train with more validation rows, or cut at a plain --threshold."
 
 
 def _is_shown(cut: Cut, precision: float) -> bool:
