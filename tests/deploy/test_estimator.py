@@ -70,9 +70,10 @@ def test_the_checks_of_scikit_learn(estimator, check):
 def test_the_example_in_the_docs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shorten_training(monkeypatch)
-    pd.read_csv(ROOT / "examples" / "tickets.csv").head(60).to_csv("tickets.csv")
+    (tmp_path / "examples").mkdir()
+    pd.read_csv(ROOT / "examples" / "tickets.csv").head(60).to_csv("examples/tickets.csv")
     found = run_example("scikit-learn.md")
-    saved = textblend.load("tickets.tblend")
+    saved = textblend.load("best.tblend")
     assert saved.architecture == found["search"].best_params_["model"]
     assert saved.predict(["My parcel never came", "I was charged twice"]) == list(found["labels"])
     assert np.isfinite(found["search"].cv_results_["mean_test_score"]).all()

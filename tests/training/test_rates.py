@@ -1,12 +1,13 @@
 from itertools import count, repeat
 
+import numpy as np
 import pytest
 import torch
 
 from textblend.training.clock import Clock, Reporter
 from textblend.training.objective import Objective
 from textblend.training.schedule import SlantedTriangle
-from textblend.training.trials import Exercise, range_test
+from textblend.training.trials import Exercise, RateCurve, range_test
 
 
 def factors(steps):
@@ -45,3 +46,10 @@ def test_the_range_test_stops_at_divergence_and_suggests_a_rate_below_it():
     assert curve.losses[0] == pytest.approx(1 + 100 * 10.01**2)
     assert 0.01 < curve.rates[-1] < 0.2
     assert 1e-3 < curve.suggested < 0.01 and 1e-4 < curve.steepest < 0.01
+
+
+def test_an_easy_batch_at_a_tiny_rate_is_not_the_steepest_fall():
+    rates = [10.0**power for power in np.linspace(-7, 1, 81)]
+    losses = np.interp(np.log10(rates), [-7, -3, -2, -1, 1], [7, 7, 5, 4.5, 9])
+    losses[12:] -= 1
+    assert 1e-3 <= RateCurve(rates, losses.tolist()).steepest <= 1e-2

@@ -112,6 +112,8 @@ def ensemble(
     _print_table(
         [(name, model.architecture, f"{share:.3f}") for name, model, share in rows], scores
     )
+    if valid and first.task != "score":
+        notice("The weights minimise cross-entropy, so the most accurate may not weigh the most.")
     for name, share in zip(names, shares, strict=True):
         if not share:
             notice(f"Left out {name}, whose weight is 0.")

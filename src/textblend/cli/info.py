@@ -73,7 +73,11 @@ def _print(facts: dict[str, Any]) -> None:
 
 def _show(value: Any) -> str:
     if isinstance(value, dict):
-        text = ", ".join(f"{name} {_show(item)}" for name, item in value.items())
+        text = "; ".join(f"{name} {_show(item)}" for name, item in value.items())
+    elif isinstance(value, bool):
+        text = "yes" if value else "no"
+    elif value == []:
+        text = "none"
     elif isinstance(value, list):
         items = (f"{item:.3g}" if isinstance(item, float) else str(item) for item in value)
         text = ", ".join(item[:60] for item in islice(items, _MAX_LISTED))

@@ -23,6 +23,7 @@ _MAX_TIMED_STEPS = 30
 _LOWEST_RATE, _N_RATES = 1e-7, 100
 _SMOOTHING, _DIVERGENCE = 0.98, 4
 _UNSETTLED = 10  # steps, over which the smoothed loss is mostly noise
+_DESCENT = 1000  # at rates so many times below the best, a fall in the loss is only noise
 
 
 class Exercise(NamedTuple):
@@ -63,9 +64,10 @@ class RateCurve:
 
     @property
     def steepest(self) -> float:
-        """The rate at which the loss fell fastest."""
-        slopes = np.gradient(self.losses)[_UNSETTLED : self._least + 1]
-        return self.rates[_UNSETTLED + int(slopes.argmin())]
+        """The rate at which the loss fell fastest, on its way down to the least."""
+        lowest = self.rates[self._least] / _DESCENT
+        start = max(int(np.searchsorted(self.rates, lowest)), _UNSETTLED)
+        return self.rates[start + int(np.gradient(self.losses)[start : self._least + 1].argmin())]
 
     @property
     def _least(self) -> int:
