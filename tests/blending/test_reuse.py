@@ -39,7 +39,7 @@ class Interrupter(toy.Notices):
 def eager(monkeypatch):
     monkeypatch.setattr(clock, "_MIN_CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(clock, "_CHECKPOINT_SHARE", 1e9)
-    monkeypatch.setattr(transfer, "_CHUNK_CHARACTERS", 3000)
+    monkeypatch.setattr(transfer, "_MAX_CHUNK_CHARACTERS", 3000)
 
 
 def test_a_run_stopped_in_every_stage_ends_as_one_that_was_not(teacher, eager, tmp_path):

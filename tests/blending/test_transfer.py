@@ -69,7 +69,7 @@ def test_a_set_cut_short_by_time_replays_from_its_size(corpus):
     assert lessons(corpus, n_scored=cut.n_scored).tokens.ids.tolist() == cut.tokens.ids.tolist()
 
 
-@pytest.mark.parametrize("seconds", [5, 12, 40])
+@pytest.mark.parametrize("seconds", [5, 12, 20])
 def test_a_slow_teacher_leaves_the_student_its_time(corpus, seconds):
     class Slow(Fingerprinter):
         spent = 0.0

@@ -58,7 +58,7 @@ def test_a_precision_that_cannot_be_shown_says_why_and_what_can():
     assert for_precision(few, 0.98).threshold == NEVER
     message = why_unsupported(few, 0.98)
     assert "too small" in message and "40 answers" in message and "254" in message
-    assert message.endswith("is 0.882.")  # 0.01 ** (1 / 37), rounded down
+    assert "is 0.882. Train with more" in message  # 0.01 ** (1 / 37), rounded down
     assert for_precision(_cuts(np.linspace(0.5, 1, 254), np.ones(254, bool)), 0.98).coverage == 1
     assert "too many confident ones are wrong" in why_unsupported([[0.5, 5000, 500]], 0.98)
     assert "0 answers" in why_unsupported([], 0.5)

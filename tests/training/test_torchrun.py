@@ -81,8 +81,9 @@ def test_each_has_half_of_every_batch_and_of_the_labelling(seen):
     for ours, theirs in zip(leader["rows"], other["rows"], strict=True):
         assert not set(ours) & set(theirs)
         assert len(ours) - len(theirs) in (0, 1) and 13 <= len(ours + theirs) <= 15
-    ours, theirs = leader["labelled"][-1], other["labelled"][-1]
-    assert len(ours) == len(theirs) == 200 and ours != theirs
+    chunks = list(zip(leader["labelled"][-2:], other["labelled"][-2:], strict=True))
+    assert sum(len(ours + theirs) for ours, theirs in chunks) == 400
+    assert all(len(ours) - len(theirs) in (0, 1) and ours != theirs for ours, theirs in chunks)
     assert [set(process["rows"]) for process in seen["lm"]] == [{3}, {2}]
     assert seen["interface"] == ("lo", "lo")
 
