@@ -27,12 +27,11 @@ def check_given(texts: list[str] | None, files: list[str] | None, how: ReadOptio
             "--format, --text-column and --no-header say how to read a file, so they do not go "
             "with --text. For predict's results, there is --output-format."
         )
-    for file in files or ():
+    for phrase in (file for file in files or () if " " in file):
         try:
-            expand([file])
+            expand([phrase])
         except DataError as error:
-            hint = " If that is the text itself, put --text before it." if " " in file else ""
-            raise DataError(f"{error}{hint}") from None
+            raise DataError(f"{error} If that is the text itself, put --text before it.") from None
 
 
 def check_text_column(reading: Reading, how: ReadOptions) -> None:
