@@ -13,7 +13,7 @@ import torch
 
 from benchmarks.cells import MODEL_FILE, Cell, Result
 from benchmarks.options import make_parser, require_data
-from benchmarks.report import MISSING, hardware, notice, percent, print_table
+from benchmarks.report import MISSING, hardware, notice, percent, print_table, training_hardware
 from benchmarks.sets import TRAIN_FILE, read_examples
 from textblend.blending.corpus import Corpus
 from textblend.blending.pipeline import set_up
@@ -129,7 +129,7 @@ def _figures(outputs: Sequence[Floats], corpus: Corpus, seconds: float) -> Resul
         "seconds": seconds,
         "answers": [each.argmax(axis=1).tolist() for each in outputs],
         "n_train": len(corpus.train),
-        "hardware": hardware(),
+        "hardware": training_hardware(),
     }
 
 

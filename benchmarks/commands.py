@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks.cells import Result
 from benchmarks.process import run_python
-from benchmarks.report import hardware
+from benchmarks.report import hardware, training_hardware
 
 
 def measure(command: str, *arguments: object, folder: Path) -> Result:
@@ -16,4 +16,5 @@ def measure(command: str, *arguments: object, folder: Path) -> Result:
     usage = run_python(["-m", "textblend", command, *map(str, arguments)], log)
     if usage.exit_code:
         raise SystemExit(f"textblend {command} stopped with exit code {usage.exit_code}: see {log}")
-    return {"seconds": usage.seconds, "peak_bytes": usage.peak_bytes, "hardware": hardware()}
+    machine = training_hardware() if command == "train" else hardware()
+    return {"seconds": usage.seconds, "peak_bytes": usage.peak_bytes, "hardware": machine}

@@ -8,7 +8,7 @@ from typing import Any
 
 from benchmarks.cells import MODEL_FILE, Cell, Result
 from benchmarks.options import require_data
-from benchmarks.report import hardware, notice
+from benchmarks.report import notice, training_hardware
 from textblend.language.model import load_language_model
 from textblend.language.pretraining import pretrain
 from textblend.lm_config import LmConfig
@@ -33,7 +33,7 @@ def pretrain_into(
         notice(f"Pretraining into {folder}")
         pretrain(texts, config, valid=valid, checkpoints=checkpoints).save(folder / MODEL_FILE)
     remove_checkpoints(checkpoints)
-    return load_language_model(folder / MODEL_FILE).info() | {"hardware": hardware()}
+    return load_language_model(folder / MODEL_FILE).info() | {"hardware": training_hardware()}
 
 
 def as_prose(line: str) -> str:

@@ -16,7 +16,7 @@ from torch.nn import functional
 
 from benchmarks.cells import Cell, Result
 from benchmarks.options import make_parser, require_data
-from benchmarks.report import MISSING, hardware, percent, print_table
+from benchmarks.report import MISSING, percent, print_table, training_hardware
 from benchmarks.sets import TEST_FILE, TRAIN_FILE
 from textblend.models.layers import last_state
 from textblend.models.ordered_neurons import OrderedNeurons
@@ -150,7 +150,7 @@ def _compute(options: argparse.Namespace, cell: str, epochs: int, folder: Path) 
         "seconds": clock.elapsed(),
         "validation": accuracy(network, train, valid),
         "test": [accuracy(network, test, rows) if len(rows) else None for rows in groups],
-        "hardware": hardware(),
+        "hardware": training_hardware(),
     }
 
 

@@ -7,11 +7,12 @@ import torch
 from torch.nn import functional
 
 from benchmarks.plain_on_lstm import PlainOnLstm
-from benchmarks.report import hardware, print_table
+from benchmarks.report import print_table, training_hardware
 from benchmarks.turns import median_seconds
 from textblend.architectures import ARCHITECTURES, Sizes
 from textblend.models.awd_lstm import AwdLstm
 from textblend.models.on_lstm import OnLstm
+from textblend.training.device import best_device
 from textblend.training.loop import sparse_adam
 
 _ON_LSTM = ARCHITECTURES["on-lstm"]
@@ -25,9 +26,11 @@ N_ROWS, N_TOKENS, N_WORDS, N_ROUNDS = 20, 70, 10_000, 9
 
 def training_step(kind: type[AwdLstm], sizes: Sizes) -> Callable[[], None]:
     torch.manual_seed(0)
-    network = kind(sizes, [""] * N_WORDS, 2).train()
+    device = best_device()
+    network = kind(sizes, [""] * N_WORDS, 2).to(device).train()
     optimisers = sparse_adam(network, rate=1e-3, embedding_rate=1e-3, weight_decay=0.01)
-    token_ids, labels = torch.randint(N_WORDS, (N_ROWS, N_TOKENS)), torch.arange(N_ROWS) % 2
+    token_ids = torch.randint(N_WORDS, (N_ROWS, N_TOKENS), device=device)
+    labels = torch.arange(N_ROWS, device=device) % 2
     mask = torch.ones_like(token_ids, dtype=torch.bool)
 
     def step() -> None:
@@ -35,6 +38,8 @@ def training_step(kind: type[AwdLstm], sizes: Sizes) -> Callable[[], None]:
         for optimiser in optimisers:
             optimiser.step()
             optimiser.zero_grad()
+        if device.type == "cuda":
+            torch.cuda.synchronize()
 
     return step
 
@@ -58,7 +63,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         map(_row, parser.parse_args(arguments).shapes),
         f"A classifier's step on {N_ROWS} texts of {N_TOKENS} tokens: forward, backward and Adam, "
         f"in float32 on {torch.get_num_threads()} threads. Median of {N_ROUNDS} rounds. "
-        f"Hardware: {hardware()}.",
+        f"Hardware: {training_hardware()}.",
     )
 
 

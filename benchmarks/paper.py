@@ -8,7 +8,16 @@ from benchmarks.cells import MODEL_FILE, Result, peer_cell
 from benchmarks.language_models import add_option, describe, wikitext_cell, wikitext_model
 from benchmarks.options import make_parser, require_data
 from benchmarks.published import LETTERS, published
-from benchmarks.report import MISSING, hardware, minutes, notice, percent, percents, print_table
+from benchmarks.report import (
+    MISSING,
+    hardware,
+    minutes,
+    notice,
+    percent,
+    percents,
+    print_table,
+    training_hardware,
+)
 from benchmarks.sets import SETS, TEST_FILE, TRAIN_FILE, read_examples
 from textblend.architectures import PRESETS
 from textblend.comparison.cells import Cell, read_json, write_json
@@ -81,7 +90,7 @@ def train(options: argparse.Namespace) -> None:
                 before = Cell(folder / entry.name).read()
                 result = contest.fill(entry, Reporter())
                 if result != before:
-                    _note(folder, hardware=hardware())
+                    _note(folder, hardware=training_hardware())
                 notice(
                     f"{name}, seed {seed}, {entry.name}: "
                     f"validation {percent(result['validation'])}, test {percent(result['test'])}, "

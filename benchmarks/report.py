@@ -28,6 +28,14 @@ def hardware() -> str:
     )
 
 
+def training_hardware() -> str:
+    """`hardware`, after the GPU if training uses one."""
+    import torch  # not for the commands that time predictions
+
+    gpu = f"{torch.cuda.get_device_name()}, " if torch.cuda.is_available() else ""
+    return gpu + hardware()
+
+
 def percent(share: float | None) -> str:
     return MISSING if share is None else f"{100 * share:.1f}"
 

@@ -13,7 +13,7 @@ import textblend
 from benchmarks.cells import Cell, Result
 from benchmarks.options import make_parser, require_data
 from benchmarks.paper import VECTORS, finished_model
-from benchmarks.report import hardware, notice, percents, print_table
+from benchmarks.report import notice, percents, print_table, training_hardware
 from benchmarks.sets import SETS, TEST_FILE, TRAIN_FILE, read_examples, read_rows
 from benchmarks.sizes import DEFAULT, TEACHER_FILE
 from textblend.config import TrainConfig
@@ -77,7 +77,7 @@ class Course:
             "microseconds": trained.result["microseconds"],
         }
         notice(f"{folder.name}: {result}")
-        return result | {"hardware": hardware()}
+        return result | {"hardware": training_hardware()}
 
     def _teach(self) -> tuple["Students", Result]:
         from textblend.blending import pipeline

@@ -16,7 +16,14 @@ from benchmarks.cells import MODEL_FILE, Cell, Result
 from benchmarks.language_models import WIKITEXT_SIZES, add_option, describe, wikitext_model
 from benchmarks.options import make_parser, require_data
 from benchmarks.paper import VECTORS
-from benchmarks.report import MISSING, hardware, minutes, notice, percent, print_table
+from benchmarks.report import (
+    MISSING,
+    minutes,
+    notice,
+    percent,
+    print_table,
+    training_hardware,
+)
 from benchmarks.sets import TEST_FILE, TRAIN_FILE, read_examples
 from textblend.blending.pipeline import train
 from textblend.blending.word_vectors import WordVectors, open_vectors
@@ -121,7 +128,7 @@ def _compute(options: argparse.Namespace, name: str, test: Examples, folder: Pat
     model.save(folder / MODEL_FILE)
     np.save(folder / "test.npy", model.predict_proba(test.texts)[:, model.labels.index(TOXIC)])
     notice(f"Trained {folder}")
-    return {"training": model.info()["training"], "hardware": hardware()}
+    return {"training": model.info()["training"], "hardware": training_hardware()}
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -11,7 +11,14 @@ from benchmarks.cells import MODEL_FILE, Cell, Result
 from benchmarks.language_models import WIKITEXT_SIZES, add_option, describe, wikitext_model
 from benchmarks.options import make_parser, require_data
 from benchmarks.published import published
-from benchmarks.report import MISSING, hardware, minutes, notice, percents, print_table
+from benchmarks.report import (
+    MISSING,
+    minutes,
+    notice,
+    percents,
+    print_table,
+    training_hardware,
+)
 from benchmarks.sets import TEST_FILE, TRAIN_FILE, read_examples, read_rows
 from textblend import load
 from textblend.blending.pipeline import train
@@ -40,7 +47,7 @@ def _compute(data: Path, n_labels: int | None, config: TrainConfig, folder: Path
         "teacher": teacher and test.accuracy(load(teacher).predict(test.texts)),
         "student": test.accuracy(student.predict(test.texts)),
         "training": student.info()["training"],
-        "hardware": hardware(),
+        "hardware": training_hardware(),
     }
 
 
