@@ -106,7 +106,7 @@ def _recurrent(name: str) -> Architecture:
     )
 
 
-_CNN = Sizes(embedding_size=128, widths=(1, 2, 3), n_filters=64)
+_CNN = Sizes(embedding_size=128, widths=(1, 3), n_filters=64)
 _ALL = (
     Architecture(name="cnn", small=_CNN, published=_CNN, has_tables=True),
     Architecture(  # Kim (2014)

@@ -25,7 +25,7 @@ def vdcnn_stage(n_inputs, n_channels, n_blocks):
 
 
 PARAMETERS = {
-    "cnn": [WORDS * 128, *(linear(w * 128, 64) for w in (1, 2, 3)), linear(384, CLASSES)],
+    "cnn": [WORDS * 128, *(linear(w * 128, 64) for w in (1, 3)), linear(256, CLASSES)],
     "kim-cnn": [WORDS * 300, *(linear(w * 300, 100) for w in (3, 4, 5)), linear(300, CLASSES)],
     "deep-cnn": [WORDS * 300, linear(1500, 100), 7 * linear(500, 100), linear(1600, CLASSES)],
     "char-cnn": [

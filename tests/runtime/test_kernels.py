@@ -30,6 +30,7 @@ from textblend.text.tokeniser import Tokeniser
 NATIVE = available_kernels()[1:]
 SHAPES = [
     {},
+    {"widths": (1, 3), "n_filters": 64},  # the default student, which has its own code
     {"widths": (1,), "n_filters": 5, "orders": ()},
     {"widths": (1,), "n_filters": 64, "ngram_dim": 16, "bits": 1},
     {"widths": (3, 4, 5), "n_filters": 100, "orders": (2, 3), "ngram_dim": 8},

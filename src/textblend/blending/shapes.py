@@ -19,7 +19,7 @@ _DEEP = "deep-cnn"
 _AXES: dict[str, tuple[Any, ...]] = {  # those that matter most come first
     "embedding_size": (4, 8, 16, 32, 64, 128),
     "ngram_share": (0, 0.15, 0.4),  # of the size limit, at most
-    "widths": ((1,), (1, 2), (1, 2, 3), (1, 2, 3, 4), (3, 4, 5)),
+    "widths": ((1,), (1, 2), (1, 3), (1, 2, 3), (1, 2, 3, 4), (3, 4, 5)),
     "n_filters": (4, 16, 32, 64, 128, 256),
     "n_layers": (1, 2, 4),
     "student_vocabulary_size": (1200, 3500, 10_000, 500_000),  # at most

@@ -31,7 +31,7 @@ enum {
     TB_CHUNK = 40,     /* ids that a sink collects before it is emptied */
     TB_GROUP = 16,     /* ids that are hashed at once */
     TB_TEXT_AHEAD = 512,         /* bytes of a text that are fetched before they are read */
-    TB_USUAL_ROW = 6 * TB_LANES, /* bytes: the default student has blocks of widths 1, 2 and 3 */
+    TB_USUAL_ROW = 4 * TB_LANES, /* bytes: the default student has blocks of widths 1 and 3 */
     TB_SINK_IDS = TB_CHUNK + TB_STRETCH + TB_MAX_WIDTH + TB_GROUP,
 };
 
