@@ -148,7 +148,8 @@ def test_corrections_may_all_have_one_score():
     start = pipeline.train(toy.table(toy.scored(300), task="score"), ALONE)
     rows = [(text, 1100.3) for text, _ in toy.examples(40, cues={"": ["refund"]})]
     model = pipeline.train(toy.table(rows, task="score"), TrainConfig(teacher="none"), start=start)
-    assert model.predict("please refund today") == pytest.approx(1100, abs=15)
+    unseen = [text for text, _ in toy.examples(30, seed=3, cues={"": ["refund"]})]
+    assert sum(model.predict(unseen)) / len(unseen) == pytest.approx(1100, abs=5)
 
 
 @pytest.mark.parametrize(("task", "rows"), [("single", toy.examples), ("score", toy.scored)])

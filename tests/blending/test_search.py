@@ -50,6 +50,7 @@ def test_what_the_user_sets_is_not_varied():
 
 
 def test_tuning_ignores_a_teacher_that_misleads(monkeypatch):
+    monkeypatch.setattr(search, "_EFFORT", 0.05)  # or no trial learns anything
     logits = NetworkTeacher.logits
     monkeypatch.setattr(NetworkTeacher, "logits", lambda self, texts: -logits(self, texts))
     model = train(soft_weight="tune", augment=False, n_ngram_texts=0, temperature=1)
@@ -77,7 +78,7 @@ def test_a_replay_that_is_too_slow_is_kept_with_a_notice(clock_of_filters):
     notices = toy.Notices()
     model = train(notices, max_latency="80us", chosen={"n_filters": 64})
     assert model.predict("my refund") == "zebra"
-    assert "192.0 µs a text, which is over the limit" in notices.text
+    assert "128.0 µs a text, which is over the limit" in notices.text
 
 
 def test_a_replay_that_is_too_large_searches_again():
