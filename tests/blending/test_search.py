@@ -1,3 +1,5 @@
+import re
+
 import pytest
 import toy
 
@@ -41,6 +43,12 @@ def test_the_teacher_labels_once_and_the_plan_replays_with_no_trials(monkeypatch
     again = pipeline.train(ROWS, TrainConfig.from_dict(plan), reporter=notices)
     assert "Trial" not in notices.text
     assert toy.weights(again, tmp_path) == toy.weights(first, tmp_path)
+
+
+def test_the_first_step_along_widths_is_to_fewer_taps(monkeypatch):
+    monkeypatch.setattr(shapes, "_AXES", {"widths": shapes._AXES["widths"]} | shapes._AXES)
+    train(notices := toy.Notices(), max_size="1MB", embedding_size=8, n_filters=4, model="cnn")
+    assert re.findall(r"Trial [12]: .*widths (\[.*?\])", notices.text) == ["[1, 3]", "[1, 2]"]
 
 
 def test_what_the_user_sets_is_not_varied():

@@ -127,7 +127,8 @@ class Shapes:
             self._usual[key] = first = fixed.get(key, usual[key])
             if key == "embedding_size":
                 values = tuple(size for size in values if size <= embedding_size)
-            self.axes[key] = (first,) if key in fixed else tuple(sorted({first, *values}))
+            by_cost = sorted({first, *values}, key=sum if key == "widths" else None)
+            self.axes[key] = (first,) if key in fixed else tuple(by_cost)
 
     def _shape(self, point: Point) -> Shape:
         plan, settings = self._plan, dict(point)
