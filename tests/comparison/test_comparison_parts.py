@@ -44,6 +44,15 @@ def test_a_changed_vectors_file_changes_the_key(tmp_path):
     assert len(keys) == 2
 
 
+def test_the_preset_that_a_gpu_brings_changes_the_key(monkeypatch):
+    keys = []
+    for has_gpu in (False, True):
+        monkeypatch.setattr(torch.cuda, "is_available", lambda has_gpu=has_gpu: has_gpu)
+        keys.append(settings_key(TrainConfig()))
+    assert keys == [settings_key(TrainConfig(preset=name)) for name in ("small", "published")]
+    assert keys[0] != keys[1]
+
+
 def test_a_file_is_made_again_only_when_stale_or_damaged(tmp_path):
     cell, made = Cell(tmp_path / "cell"), []
 

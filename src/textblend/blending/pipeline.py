@@ -37,7 +37,7 @@ from textblend.runtime.model import Label, Model
 from textblend.runtime.quantise import dequantise
 from textblend.training import team
 from textblend.training.clock import Clock, Reporter
-from textblend.training.device import best_device, gpu_memory
+from textblend.training.device import best_device, gpu_memory, usual_preset
 
 # Each stage's share of the time left when it starts. What one does not need goes to the rest.
 _VECTOR_SHARE = 0.25
@@ -124,7 +124,7 @@ def set_up(
     source: WordVectors | None,
 ) -> tuple[Students, Teacher | None]:
     clock = run.clock
-    run.decide(preset=run.plan.preset or ("published" if run.device.type == "cuda" else "small"))
+    run.decide(preset=run.plan.preset or usual_preset(run.device))
     if run.plan.vectors and not source:
         source = open_vectors(run.plan.vectors, clock.reporter, clock)
     teacher = open_teacher(run, examples.texts)

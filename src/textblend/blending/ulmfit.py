@@ -26,6 +26,7 @@ from textblend.language.perplexity import measure
 from textblend.models.awd_lstm import AwdLstm
 from textblend.training.batches import Batch, Rows
 from textblend.training.clock import Stage
+from textblend.training.device import usual_preset
 from textblend.training.inputs import Inputs
 from textblend.training.loop import minimise
 from textblend.training.objective import Classifying
@@ -78,7 +79,7 @@ class Ulmfit:
         self._language = with_vocabulary(model, corpus.tokeniser)
         self._language.network.to(device)
         architecture = ARCHITECTURES[model.cell]
-        length = architecture.sizes(config.preset or "small").max_length
+        length = architecture.sizes(config.preset or usual_preset(device)).max_length
         sizes = dataclasses.replace(model.sizes, max_length=length)
         direction = "backward" if model.backward else "forward"
         self.inputs = Inputs(architecture, sizes, corpus.tokeniser, direction)

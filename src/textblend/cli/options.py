@@ -123,7 +123,7 @@ Corpus = Annotated[
 LmModel = Annotated[str | None, option("--model", "NAME", "awd-lstm (default) or on-lstm.")]
 LmPreset = Annotated[
     str | None,
-    option("--preset", "NAME", "small (default), or published: the Penn Treebank recipe."),
+    option("--preset", "NAME", "small (default), or published: the paper's recipe."),
 ]
 LmTokens = Annotated[
     str | None,

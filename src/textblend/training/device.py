@@ -16,6 +16,10 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+def usual_preset(device: torch.device) -> str:
+    return "published" if device.type == "cuda" else "small"
+
+
 def best_precision(device: torch.device) -> str:
     """bfloat16 where the hardware has it. Elsewhere torch emulates it, many times slower."""
     if device.type == "cuda":
