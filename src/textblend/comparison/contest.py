@@ -25,8 +25,10 @@ from textblend.errors import DataError
 from textblend.files import replacing
 from textblend.inference.ensemble import EnsembleModel, ensemble_model
 from textblend.inference.loading import load
+from textblend.inference.runner import RunnerModel
 from textblend.training.checkpoints import remove_checkpoints
 from textblend.training.clock import Reporter
+from textblend.training.device import best_device
 
 
 class Contest:
@@ -144,6 +146,8 @@ class Contest:
     def _predict(self, entry: Entry, reporter: Reporter, path: Path) -> None:
         reporter.progress("Testing", 0, 1)
         model = load(self._cell(entry.name).model)
+        if isinstance(model, RunnerModel):
+            model = model.on(best_device())
 
         def outputs(split: str, rows: Examples) -> Floats:
             if entry.kind != "ensemble" or not isinstance(model, EnsembleModel):

@@ -68,6 +68,10 @@ class RunnerModel(Model):
     _section: str
     runner: Runner
 
+    def on(self, device: torch.device) -> Self:
+        runner = self.runner.on(device)
+        return self._changed(runner=runner, _predictor=runner)
+
     def rescaled(self, scale: float, shift: float) -> Self:
         scale, shift = scale * self.runner.scale, scale * self.runner.shift + shift
         runner = dataclasses.replace(self.runner, scale=scale, shift=shift)
