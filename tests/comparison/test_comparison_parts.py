@@ -7,7 +7,7 @@ import torch
 from matplotlib.text import Text
 from sklearn.metrics import roc_auc_score
 
-from textblend.comparison import scoring, timing
+from textblend.comparison import contest, scoring, timing
 from textblend.comparison.cells import Cell
 from textblend.comparison.keys import settings_key
 from textblend.comparison.lineup import line_up
@@ -44,13 +44,20 @@ def test_a_changed_vectors_file_changes_the_key(tmp_path):
     assert len(keys) == 2
 
 
-def test_the_preset_that_a_gpu_brings_changes_the_key(monkeypatch):
-    keys = []
-    for has_gpu in (False, True):
-        monkeypatch.setattr(torch.cuda, "is_available", lambda has_gpu=has_gpu: has_gpu)
-        keys.append(settings_key(TrainConfig()))
-    assert keys == [settings_key(TrainConfig(preset=name)) for name in ("small", "published")]
-    assert keys[0] != keys[1]
+def test_the_preset_that_a_gpu_brings_changes_the_key(monkeypatch, tmp_path):
+    def stop(cell, path, key, make):
+        raise InterruptedError(key)
+
+    def key(preset, device):
+        monkeypatch.setattr(contest, "best_device", lambda: torch.device(device))
+        lineup = line_up(TrainConfig(preset=preset), ["cnn"], ["none"])
+        with pytest.raises(InterruptedError) as stopped:
+            contest.Contest(lineup, rows, rows, tmp_path).fill(lineup.entries[0], Reporter())
+        return str(stopped.value)
+
+    monkeypatch.setattr(Cell, "keep", stop)
+    rows = Examples(texts=[f"text {i}" for i in range(60)], targets=["a", "b"] * 30)
+    assert key(None, "cpu") == key("small", "cuda") != key(None, "cuda") == key("published", "cpu")
 
 
 def test_a_file_is_made_again_only_when_stale_or_damaged(tmp_path):

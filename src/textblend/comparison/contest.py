@@ -28,7 +28,7 @@ from textblend.inference.loading import load
 from textblend.inference.runner import RunnerModel
 from textblend.training.checkpoints import remove_checkpoints
 from textblend.training.clock import Reporter
-from textblend.training.device import best_device
+from textblend.training.device import best_device, usual_preset
 
 
 class Contest:
@@ -75,8 +75,10 @@ class Contest:
     def fill(self, entry: Entry, reporter: Reporter) -> Result:
         """The entry's result. Only what is missing, stale or damaged is worked out."""
         cell, is_ensemble = self._cell(entry.name), entry.kind == "ensemble"
+        config = self.lineup.settings(entry)
+        config = dataclasses.replace(config, preset=config.preset or usual_preset(best_device()))
         key = key_of(
-            [self._data_key, entry.name, settings_key(self.lineup.settings(entry))],
+            [self._data_key, entry.name, settings_key(config)],
             [self._digests[name] for name in entry.sources],
         )
         make = (

@@ -1,6 +1,5 @@
 """Digests of all that a kept file was made from."""
 
-import dataclasses
 import hashlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +7,6 @@ from pathlib import Path
 import textblend
 from textblend.config import TrainConfig
 from textblend.data.examples import Examples
-from textblend.training.device import best_device, usual_preset
 
 _CHUNK_ROWS = 1024
 
@@ -29,7 +27,6 @@ def examples_key(examples: Examples) -> str:
 
 def settings_key(config: TrainConfig) -> str:
     """The version stands for the defaults. A vectors file can be gigabytes, so it is not read."""
-    config = dataclasses.replace(config, preset=config.preset or usual_preset(best_device()))
     defaults = TrainConfig().to_dict()
     chosen = sorted(item for item in config.to_dict().items() if item[1] != defaults[item[0]])
     paths = [Path(config.vectors)] if config.vectors else []
