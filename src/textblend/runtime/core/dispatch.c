@@ -1,4 +1,4 @@
-/* Which kernels this processor and its operating system can run. */
+/* Which kernels this processor and its operating system can run, and which is quickest. */
 #include "kernel.h"
 
 #if defined(TB_X86) && defined(_MSC_VER)
@@ -23,6 +23,12 @@ TB_TARGET("xsave") static size_t count_kernels(void) {
     return 3;
 }
 
+static bool has_vbmi2(void) {
+    int extended[4];
+    __cpuidex(extended, 7, 0);
+    return has_all((uint32_t)extended[2], 1u << 6);
+}
+
 #elif defined(TB_X86)
 
 #define HAS __builtin_cpu_supports
@@ -32,6 +38,8 @@ static size_t count_kernels(void) {
     if (!(HAS("avx2") && HAS("fma") && HAS("bmi") && HAS("bmi2"))) return 1;
     return HAS("avx512f") && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl") ? 3 : 2;
 }
+
+static bool has_vbmi2(void) { return HAS("avx512vbmi2"); }
 
 #else
 
@@ -47,5 +55,12 @@ const tb_kernel *tb_kernel_at(size_t index) {
         &tb_avx512_kernel,
 #endif
     };
-    return index < count_kernels() ? kernels[index] : NULL;
+    size_t n_kernels = count_kernels();
+    if (index >= n_kernels) return NULL;
+#ifdef TB_X86
+    /* On the first processors with AVX-512, which are those without VBMI2, avx2 is as quick on
+     * long texts and quicker on short ones. */
+    if (n_kernels == 3 && index && !has_vbmi2()) index = 3 - index;
+#endif
+    return kernels[index];
 }
