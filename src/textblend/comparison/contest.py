@@ -19,6 +19,7 @@ from textblend.comparison.cells import Cell, Result, read_json, write_json
 from textblend.comparison.keys import examples_key, key_of, settings_key
 from textblend.comparison.lineup import ULMFIT, Entry, Lineup
 from textblend.comparison.scoring import interval, score, unseen_labels
+from textblend.config import TrainConfig
 from textblend.data.examples import Examples
 from textblend.data.split import MAX_VALID_ROWS
 from textblend.errors import DataError
@@ -74,15 +75,16 @@ class Contest:
 
     def fill(self, entry: Entry, reporter: Reporter) -> Result:
         """The entry's result. Only what is missing, stale or damaged is worked out."""
-        cell, is_ensemble = self._cell(entry.name), entry.kind == "ensemble"
-        config = self.lineup.settings(entry)
+        cell, config = self._cell(entry.name), self.lineup.settings(entry)
         config = dataclasses.replace(config, preset=config.preset or usual_preset(best_device()))
         key = key_of(
             [self._data_key, entry.name, settings_key(config)],
             [self._digests[name] for name in entry.sources],
         )
         make = (
-            partial(self._average, entry) if is_ensemble else partial(self._train, entry, reporter)
+            partial(self._average, entry)
+            if entry.kind == "ensemble"
+            else partial(self._train, entry, config, reporter)
         )
         self._digests[entry.name] = cell.keep(cell.model, key, make)
         remove_checkpoints(cell.checkpoints)
@@ -98,10 +100,9 @@ class Contest:
         with np.load(self._cell(name).outputs) as arrays:
             return np.asarray(arrays[split])
 
-    def _train(self, entry: Entry, reporter: Reporter, path: Path) -> None:
+    def _train(self, entry: Entry, config: TrainConfig, reporter: Reporter, path: Path) -> None:
         if path.exists():
             reporter.notice(f"{path} is damaged, or for other data or settings. Training it again.")
-        config = self.lineup.settings(entry)
         if entry.teacher:
             teacher = str(self._cell(entry.teacher).model.resolve())
             config = dataclasses.replace(config, teacher=teacher, baseline=False)
