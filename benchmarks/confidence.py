@@ -10,7 +10,7 @@ import numpy as np
 import textblend
 from benchmarks import sets
 from benchmarks.accuracy import train_textblend
-from benchmarks.cells import MODEL_FILE, Result, textblend_cell
+from benchmarks.cells import MODEL_FILE, Result, longest_run, textblend_cell
 from benchmarks.options import make_parser, require_data
 from benchmarks.report import MISSING, minutes, percent, print_table
 from benchmarks.sets import TEST_FILE, TRAIN_FILE, BenchmarkSet, Rows, read_rows
@@ -67,21 +67,30 @@ def _abstention(model: Model, test: Rows, precision: float) -> str:
     return f"{percent(figures['precision'])} on {percent(figures['coverage'])}"
 
 
+def read_options(command: str, purpose: str, arguments: Sequence[str] | None) -> argparse.Namespace:
+    parser = make_parser(command, purpose, list(SETS))
+    parser.add_argument(
+        "--time-budget", type=parse_duration, default="5m", help="for a set with no finished model"
+    )
+    options = parser.parse_args(arguments)
+    require_data(options.data / s / file for s in options.sets for file in (TRAIN_FILE, TEST_FILE))
+    return options
+
+
 def trained_student(options: argparse.Namespace, name: str) -> tuple[Model, Result]:
-    """The cell that the accuracy benchmark has for the same budget."""
-    budget = options.time_budget
-    entry = sets.SETS.get(name, BenchmarkSet(name=name, budget_seconds=budget))
-    cell = textblend_cell(options.work, name, budget, 0)
-    result = cell.fill(partial(train_textblend, options.data, entry, budget, 0))
+    """The accuracy benchmark's model of the set, which is trained first if there is none."""
+    if run := longest_run(options.work, name):
+        cell, result = run
+    else:
+        budget = options.time_budget
+        entry = sets.SETS.get(name, BenchmarkSet(name=name, budget_seconds=budget))
+        cell = textblend_cell(options.work, name, budget, 0)
+        result = cell.fill(partial(train_textblend, options.data, entry, budget, 0))
     return textblend.load(cell.folder / MODEL_FILE), result
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = make_parser("confidence", __doc__)
-    parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
-    parser.add_argument("--time-budget", type=parse_duration, default="10m", help="for each set")
-    options = parser.parse_args(arguments)
-    require_data(options.data / s / file for s in options.sets for file in (TRAIN_FILE, TEST_FILE))
+    options = read_options("confidence", __doc__, arguments)
     calibration, abstention, explanation, machines = [], [], [], set()
     for name in options.sets:
         (model, result), test = (
@@ -94,18 +103,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
             model.predict_proba(["", *NONSENSE]).max(1),
         )
         shares = [1 / len(model.labels), empty, np.median(others), max(others)]
-        calibration.append(
-            [name, percent(figures["accuracy"]), f"{figures['ece']:.3f}", *map(percent, shares)]
-        )
+        row = [name, minutes(result["budget_seconds"]), percent(figures["accuracy"])]
+        calibration.append([*row, f"{figures['ece']:.3f}", *map(percent, shares)])
         abstention.append([name, *(_abstention(model, test, wanted) for wanted in PRECISIONS)])
         sample = random.Random(0).sample(test.texts, min(len(test.texts), _N_EXPLAINED))
         explanation.append([name, *map(percent, deletion(model, sample))])
     print_table(
-        ["Set", "Accuracy", "ECE", "Chance", "Empty text", "Nonsense, median", "Nonsense, most"],
+        [
+            *("Set", "Budget", "Accuracy", "ECE", "Chance", "Empty text"),
+            *("Nonsense, median", "Nonsense, most"),
+        ],
         calibration,
-        f"On the test split, with {minutes(options.time_budget)} to train. The last four columns "
-        f"are confidence in %, the last two over {len(NONSENSE)} texts. "
-        f"Hardware: {'; '.join(sorted(machines))}.\n",
+        "On the test split. The last four columns are confidence in %, the last two over "
+        f"{len(NONSENSE)} texts. Hardware: {'; '.join(sorted(machines))}.\n",
     )
     print_table(
         ["Set", *(f"Asked for {percent(wanted)}" for wanted in PRECISIONS)],

@@ -7,14 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.confidence import SETS, trained_student
-from benchmarks.options import make_parser, require_data
-from benchmarks.report import minutes, print_table
-from benchmarks.sets import TEST_FILE, TRAIN_FILE, read_rows
+from benchmarks.confidence import read_options, trained_student
+from benchmarks.report import print_table
+from benchmarks.sets import TEST_FILE, read_rows
 from textblend import Model
 from textblend.deploy.export import GRAPH, TOKENISER, export_model
 from textblend.deploy.export_check import ExportRunner
-from textblend.units import parse_duration, show_size
+from textblend.units import show_size
 
 HEADER = ["Set", "Texts", "Same label, %", "Largest difference", "Model file", "Export"]
 _BATCH_TEXTS = 16
@@ -39,11 +38,7 @@ def compare(model: Model, texts: Sequence[str]) -> list[str]:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = make_parser("export", __doc__)
-    parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
-    parser.add_argument("--time-budget", type=parse_duration, default="10m", help="for each set")
-    options = parser.parse_args(arguments)
-    require_data(options.data / s / file for s in options.sets for file in (TRAIN_FILE, TEST_FILE))
+    options = read_options("export", __doc__, arguments)
     rows = []
     for name in options.sets:
         model = trained_student(options, name)[0]
@@ -52,8 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     print_table(
         HEADER,
         rows,
-        f"On the test split, with {minutes(options.time_budget)} to train. The difference is in "
-        "any probability, and the export is all its files. "
+        "On the test split. The difference is in any probability, and the export is all its files. "
         f"ONNX Runtime {version('onnxruntime')}, tokenizers {version('tokenizers')}.",
     )
 

@@ -30,8 +30,9 @@ def make_parser(
         help="folder for finished cells and trained models (default: benchmarks/work)",
     )
     if sets:
+        known = sorted({*SETS, *sets})
         parser.add_argument(
-            "--sets", nargs="+", choices=SETS, default=sets, help=f"default: {' '.join(sets)}"
+            "--sets", nargs="+", choices=known, default=sets, help=f"default: {' '.join(sets)}"
         )
     return parser
 

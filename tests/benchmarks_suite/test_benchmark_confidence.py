@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
 
-from benchmarks.confidence import deletion
+from benchmarks.cells import MODEL_FILE, textblend_cell
+from benchmarks.confidence import deletion, read_options, trained_student
 from textblend.runtime.quantise import StudentWeights, build_model
 from textblend.text.vocabulary import build_vocabulary
 
 
-def test_deleting_the_top_phrase_costs_more_than_deleting_any():
+@pytest.fixture
+def model():
     vocabulary = build_vocabulary(["card my"] * 2, max_size=500)
     weights = StudentWeights(
         embeddings=np.float32([[word == "card"] for word in vocabulary]),
@@ -15,6 +17,21 @@ def test_deleting_the_top_phrase_costs_more_than_deleting_any():
         head=np.float32([[0, 0], [np.log(9), 0]]),
         head_bias=np.zeros(2, np.float32),
     )
-    model = build_model(weights, vocabulary=vocabulary, labels=["no", "yes"], training={})
+    return build_model(weights, vocabulary=vocabulary, labels=["no", "yes"], training={})
+
+
+def test_a_finished_model_is_used_whatever_its_budget(model, tmp_path):
+    (tmp_path / "wiki_toxic").mkdir()
+    for name in "train.csv.gz", "test.csv.gz":
+        (tmp_path / "wiki_toxic" / name).touch()
+    cell = textblend_cell(tmp_path, "wiki_toxic", 1800, 0)
+    result = cell.fill(lambda _: {"budget_seconds": 1800, "seed": 0})
+    model.save(cell.folder / MODEL_FILE)
+    flags = ["--sets", "wiki_toxic", "--data", str(tmp_path), "--work", str(tmp_path)]
+    found, record = trained_student(read_options("confidence", "", flags), "wiki_toxic")
+    assert (found.labels, record) == (model.labels, result)
+
+
+def test_deleting_the_top_phrase_costs_more_than_deleting_any(model):
     found = deletion(model, ["my my card my"] * 400)
     assert found == pytest.approx([0.9, 0.5, 0.9 - 0.4 / 4], abs=0.02)
