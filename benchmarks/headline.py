@@ -9,6 +9,8 @@ from benchmarks.options import CHECKOUT
 TITLES = {"trec6": "TREC-6: questions", "ag_news": "AG News: summaries", "imdb": "IMDB: reviews"}
 COLOURS = {"textblend": "#c2410c", "fastText": "#475569", "model2vec": "#475569"}
 _KERNEL = "avx512"
+_ABOVE = {"xytext": (0, 8), "ha": "center"}
+_BESIDE = {"xytext": (8, 0), "va": "center"}  # for a point close to the axis
 
 
 def first_table(page: str, heading: str) -> list[dict[str, str]]:
@@ -36,8 +38,8 @@ def main() -> None:
         found = points(page, set_name)
         for name, point in found.items():
             axes.plot(*point, "o", color=COLOURS[name], markersize=8)
-            place = {"xytext": (0, 8), "textcoords": "offset points", "ha": "center"}
-            axes.annotate(name, point, color=COLOURS[name], **place)
+            place = _BESIDE if name == "textblend" else _ABOVE
+            axes.annotate(name, point, color=COLOURS[name], textcoords="offset points", **place)
         axes.margins(y=0.25)
         slowest = max(time for time, _ in found.values())
         axes.set(title=title, xlabel="µs per text", xlim=(-0.05 * slowest, 1.2 * slowest))
