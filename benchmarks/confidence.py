@@ -10,7 +10,7 @@ import numpy as np
 import textblend
 from benchmarks import sets
 from benchmarks.accuracy import train_textblend
-from benchmarks.cells import MODEL_FILE, Result, longest_run, textblend_cell
+from benchmarks.cells import MODEL_FILE, Result, textblend_cell
 from benchmarks.options import make_parser, require_data
 from benchmarks.report import MISSING, minutes, percent, print_table
 from benchmarks.sets import TEST_FILE, TRAIN_FILE, BenchmarkSet, Rows, read_rows
@@ -69,23 +69,18 @@ def _abstention(model: Model, test: Rows, precision: float) -> str:
 
 def read_options(command: str, purpose: str, arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = make_parser(command, purpose, list(SETS))
-    parser.add_argument(
-        "--time-budget", type=parse_duration, default="5m", help="for a set with no finished model"
-    )
+    parser.add_argument("--time-budget", type=parse_duration, default="5m", help="for each set")
     options = parser.parse_args(arguments)
     require_data(options.data / s / file for s in options.sets for file in (TRAIN_FILE, TEST_FILE))
     return options
 
 
 def trained_student(options: argparse.Namespace, name: str) -> tuple[Model, Result]:
-    """The accuracy benchmark's model of the set, which is trained first if there is none."""
-    if run := longest_run(options.work, name):
-        cell, result = run
-    else:
-        budget = options.time_budget
-        entry = sets.SETS.get(name, BenchmarkSet(name=name, budget_seconds=budget))
-        cell = textblend_cell(options.work, name, budget, 0)
-        result = cell.fill(partial(train_textblend, options.data, entry, budget, 0))
+    """The accuracy benchmark's model at this budget, which is trained first if there is none."""
+    budget = options.time_budget
+    entry = sets.SETS.get(name, BenchmarkSet(name=name, budget_seconds=budget))
+    cell = textblend_cell(options.work, name, budget, 0)
+    result = cell.fill(partial(train_textblend, options.data, entry, budget, 0))
     return textblend.load(cell.folder / MODEL_FILE), result
 
 

@@ -20,7 +20,9 @@ def hardware() -> str:
         description = Path("/proc/cpuinfo").read_text(encoding="utf-8")
         if name := re.search(r"^model name\s*: (.+)", description, re.MULTILINE):
             processor = name[1]
-        if "avx512bw" in description:
+        if "amx_bf16" in description:
+            processor += " with AMX"
+        elif "avx512bw" in description:
             processor += " with AVX-512"
     return (
         f"{processor}, {n_cores} core{'' if n_cores == 1 else 's'}, "

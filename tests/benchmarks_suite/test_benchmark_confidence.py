@@ -20,16 +20,18 @@ def model():
     return build_model(weights, vocabulary=vocabulary, labels=["no", "yes"], training={})
 
 
-def test_a_finished_model_is_used_whatever_its_budget(model, tmp_path):
+@pytest.mark.parametrize(("budget", "seconds"), [([], 300), (["--time-budget", "30m"], 1800)])
+def test_the_finished_model_of_the_budget_is_used(model, tmp_path, budget, seconds):
     (tmp_path / "wiki_toxic").mkdir()
     for name in "train.csv.gz", "test.csv.gz":
         (tmp_path / "wiki_toxic" / name).touch()
-    cell = textblend_cell(tmp_path, "wiki_toxic", 1800, 0)
-    result = cell.fill(lambda _: {"budget_seconds": 1800, "seed": 0})
-    model.save(cell.folder / MODEL_FILE)
-    flags = ["--sets", "wiki_toxic", "--data", str(tmp_path), "--work", str(tmp_path)]
+    for each in 300, 1800:
+        cell = textblend_cell(tmp_path, "wiki_toxic", each, 0)
+        cell.fill(lambda _, each=each: {"budget_seconds": each, "seed": 0})
+        model.save(cell.folder / MODEL_FILE)
+    flags = ["--sets", "wiki_toxic", "--data", str(tmp_path), "--work", str(tmp_path), *budget]
     found, record = trained_student(read_options("confidence", "", flags), "wiki_toxic")
-    assert (found.labels, record) == (model.labels, result)
+    assert (found.labels, record["budget_seconds"]) == (model.labels, seconds)
 
 
 def test_deleting_the_top_phrase_costs_more_than_deleting_any(model):
