@@ -31,7 +31,8 @@ def test_a_row_with_no_label_keeps_its_place_in_every_format():
     assert "50% of the validation rows" in done.stderr and "Labelled 2 of 3 rows" in done.stderr
     run("predict", "m.tblend", "in.csv", "--threshold", "0.9", "--top-k", "2", "-o", "out.parquet")
     table = pq.read_table("out.parquet")
-    assert table["labels"].to_pylist() == [["billing"], [], ["delivery"]]
+    assert table["label"].to_pylist() == ["billing", None, "delivery"]
+    assert [row[0] for row in table["labels"].to_pylist()] == ["billing", "other", "delivery"]
     done = run("predict", "m.tblend", "in.csv", "--threshold", "0.9", "--output-format", "csv")
     assert done.stdout.splitlines()[2].startswith(",0.576")
     done = run("evaluate", "m.tblend", "in.csv", "--min-precision", "0.98", "--json")
@@ -52,6 +53,47 @@ def test_top_k_adds_lists_or_shortens_them():
         run("evaluate", "m.tblend", "in.jsonl", "--threshold", "0.9", "--json").stdout
     )
     assert (figures["coverage"], figures["precision"]) == (0.5, 1)
+
+
+@pytest.mark.parametrize("rule", [("--threshold", "0.8"), ("--min-precision", "0.98")])
+def test_top_k_lists_suggestions_whatever_the_threshold(rule):
+    save_model()
+    calibrate({"cuts": [[0.9, 1000, 2], [0.0, 2000, 400]]})
+    command = "predict", "m.tblend", "--text", "hello", "--text", "card", "--top-k", "3"
+    done = run(*command, *rule)
+    unsure, sure = rows(run(*command))
+    assert rows(done) == [unsure | {"label": None}, sure] and len(unsure["labels"]) == 3
+    assert "Labelled 1 of 2 rows" in done.stderr
+
+
+def test_a_multi_label_models_suggestions_are_kept_apart_from_its_answer():
+    save_multi_model()
+    command = "predict", "m.tblend", "--text=card", "--text=parcel", "--top-k=2", "--threshold=0.9"
+    done = run(*command)
+    assert [(row["labels"], row.get("suggestions")) for row in rows(done)] == [
+        ([], ["billing", "delivery"]),
+        (["delivery"], ["delivery", "billing"]),
+    ]
+    assert rows(done)[0]["suggestion_confidences"] == pytest.approx([0.881, 0.047], abs=1e-3)
+    assert "Labelled 1 of 2 rows" in done.stderr
+    run(*command, "-o", "out.parquet")
+    assert pq.read_table("out.parquet").to_pylist() == rows(done)
+
+
+@pytest.mark.parametrize("save", [save_model, save_multi_model])
+def test_a_model_that_abstains_still_ranks_its_labels_in_python(save):
+    save()
+    model = textblend.load("m.tblend").abstaining(threshold=0.999)
+    for text in "card", "parcel", "hello":
+        pairs = zip(model.labels, model.predict_proba(text).tolist(), strict=True)
+        assert not model.predict(text)
+        assert model.predict_top(text, 2) == sorted(pairs, key=lambda pair: -pair[1])[:2]
+
+
+def test_a_multi_label_model_that_does_not_abstain_ranks_only_the_labels_that_it_gives():
+    save_multi_model()
+    ranked = textblend.load("m.tblend").predict_top(["card", "hello"], 2)
+    assert [[label for label, _ in row] for row in ranked] == [["billing"], []]
 
 
 def test_the_top_share_of_a_file_is_exact_and_that_of_a_pipe_comes_from_validation():

@@ -133,20 +133,25 @@ class Model(ABC):
     def predict_top(self, texts: Any, k: int, *, threads: int = 1) -> Ranked | list[Ranked]:
         """Each text's `k` most probable labels with their probabilities, most probable first.
 
-        Those below the model's thresholds, if it has any, are left out.
+        A model that abstains lists them however unsure it is, as suggestions for the person who
+        decides. A multi-label model that does not abstain lists only the labels that it gives.
         """
         if self._task == "score":
             raise ConfigError("This model gives a score, not labels. Use predict.")
         check_count("k", k)
         if isinstance(texts, str):
             return self.predict_top([texts], k)[0]
-        return [
-            row for batch in self._output_batches(texts, threads) for row in self.rank(batch, k)
-        ]
+        batches, any_label = self._output_batches(texts, threads), self._abstention is not None
+        return [row for batch in batches for row in self.rank(batch, k, any_label=any_label)]
 
-    def rank(self, probabilities: Float32, k: int | None = None) -> list[Ranked]:
-        """What `predict_top` gives for each row of `probabilities`: (n_texts, n_labels)."""
-        is_given = probabilities >= self._floors
+    def rank(
+        self, probabilities: Float32, k: int | None = None, *, any_label: bool = False
+    ) -> list[Ranked]:
+        """Up to `k` labels for each row of `probabilities`: (n_texts, n_labels).
+
+        Those below the model's thresholds are left out, unless `any_label` is set.
+        """
+        is_given = probabilities >= (0 if any_label else self._floors)
         if k is not None and k < self._n_labels:
             passing = np.where(is_given, probabilities, -1)
             is_given &= passing >= np.partition(passing, -k, axis=1)[:, -k, None]

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from textblend.runtime.model import Model
+from textblend.runtime.model import Model, Ranked
 
 _ONE, _SEVERAL = ("label", "confidence"), ("labels", "confidences")
+_SUGGESTIONS = ("suggestions", "suggestion_confidences")
 
 
 @dataclass(frozen=True)
@@ -21,8 +22,13 @@ class Answers:
         if self.model.task == "score":
             return ("score",) if self.cut is None else ("score", "keep")
         if self.model.task == "multi":
-            return _SEVERAL
-        return _ONE + _SEVERAL if self.top_k else _ONE
+            return _SEVERAL + _SUGGESTIONS if self._suggests else _SEVERAL
+        return _ONE + _SEVERAL if self._suggests else _ONE
+
+    @property
+    def _suggests(self) -> bool:
+        """Whether the most probable labels are listed after the answer, whatever the threshold."""
+        return bool(self.top_k and (self.model.task == "single" or self.model.abstention))
 
     def columns(self, texts: list[str]) -> list[list[Any]]:
         """One for each field. Rounding here makes every format agree."""
@@ -36,14 +42,22 @@ class Answers:
             best = outputs.argmax(axis=1)[:, None]  # several times quicker than max on short rows
             confidences = np.take_along_axis(outputs, best, 1)[:, 0].astype(np.float64).round(6)
             columns += [model.decide(outputs), confidences.tolist()]
-        if model.task == "multi" or self.top_k:
-            ranked = model.rank(outputs, self.top_k)
-            columns.append([[label for label, _ in row] for row in ranked])
-            columns.append([[round(value, 6) for _, value in row] for row in ranked])
+        else:
+            columns += _lists(model.rank(outputs, self.top_k))
+        if self._suggests:
+            columns += _lists(model.rank(outputs, self.top_k, any_label=True))
         return columns
 
     def count_passed(self, columns: list[list[Any]]) -> int:
         """The rows that have a label, or that are kept."""
         if self.model.task == "single":
             return len(columns[0]) - columns[0].count(None)
-        return sum(map(bool, columns[-1]))
+        return sum(map(bool, columns[0 if self.model.task == "multi" else -1]))
+
+
+def _lists(ranked: list[Ranked]) -> list[list[Any]]:
+    """A column of lists of labels, and one of their probabilities."""
+    return [
+        [[label for label, _ in row] for row in ranked],
+        [[round(value, 6) for _, value in row] for row in ranked],
+    ]
