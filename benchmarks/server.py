@@ -150,7 +150,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         rows,
         f"Test texts of {options.set}, {N_CONNECTIONS} connections for {options.seconds} s after "
         f"a warm-up. The server and wrk have {cores}. Memory is resident size, at the start and "
-        f"after each quarter. Hardware: {hardware()}.",
+        "after each quarter. textblend parses HTTP with h11, and the peers with httptools. "
+        f"Hardware: {hardware()}.",
     )
 
 

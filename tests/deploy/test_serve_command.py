@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -15,6 +16,7 @@ import jsonschema_rs
 import pytest
 from serving import JSON, PATIENCE, Client, finish, in_thread, toy_model
 from typer.testing import CliRunner
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from textblend.cli.app import app
 from textblend.deploy.server import process
@@ -61,9 +63,10 @@ def while_serving(monkeypatch):
         (toy_model().with_calibration(CUTS), ["--min-precision", "98%"]),
         (toy_model(labels=[10, 2, 1]), ["--top-k", "2"]),
         (toy_model("multi"), []),
+        (toy_model("multi"), ["--top-k", "2", "--threshold", "0.9"]),
         (toy_model("score"), ["--threshold", "2"]),
     ],
-    ids=["abstaining", "integers", "multi", "score"],
+    ids=["abstaining", "integers", "multi", "suggesting", "score"],
 )
 def test_it_answers_as_the_commands_do_and_as_its_schema_says(model, flags, while_serving):
     model.save("m.tblend")
@@ -111,6 +114,57 @@ def test_the_token_comes_from_a_file_or_else_the_environment(while_serving, monk
     assert while_serving(statuses, "--token-file", "token") == [401, 200]
     monkeypatch.setenv("TEXTBLEND_TOKEN", "")
     assert "The token must be" in run("serve", "m.tblend", "--port", "0").stderr
+
+
+@pytest.fixture
+def addresses(monkeypatch):
+    """Those that the command asks to listen on. Whichever it asks for, it is given loopback."""
+    asked, create_server = [], socket.create_server
+
+    def on_loopback(address, **_):
+        asked.append(address[0])
+        return create_server(("127.0.0.1", 0))
+
+    monkeypatch.setattr(socket, "create_server", on_loopback)
+    return asked
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "0", "::", "[::]", "192.0.2.1"])
+def test_without_a_token_no_port_is_opened_to_other_machines(host, addresses):
+    done = run("serve", "m.tblend", "--port", "0", "--host", host)
+    assert done.exit_code == 1 and addresses == []
+    assert "TEXTBLEND_TOKEN" in done.stderr and "--allow-anyone" in done.stderr
+
+
+def test_other_machines_are_served_with_a_token_or_when_that_is_asked_for(
+    addresses, while_serving, monkeypatch
+):
+    def status(client):
+        return client.post("/predict", texts=[])[0]
+
+    assert while_serving(status, "--host", "localhost") == 200
+    assert while_serving(status, "--host", "0.0.0.0", "--allow-anyone") == 200
+    monkeypatch.setenv("TEXTBLEND_TOKEN", "s3cret")
+    assert while_serving(status, "--host", "0.0.0.0") == 401
+    assert "not both" in run("serve", "m.tblend", "--port", "0", "--allow-anyone").stderr
+    assert addresses == ["127.0.0.1", "0.0.0.0", "0.0.0.0"]
+
+
+def test_a_text_with_no_label_still_gets_its_suggestions(while_serving):
+    _, answer = while_serving(
+        lambda client: client.post("/predict", texts=["hello"]), "--top-k=3", "--threshold=0.8"
+    )
+    [row] = answer["predictions"]
+    assert (row["label"], row["labels"]) == (None, ["other", "billing", "delivery"])
+
+
+def test_the_docs_name_the_http_parser_that_is_used(monkeypatch):
+    configs = []
+    monkeypatch.setattr(process, "run", lambda server, *_: configs.append(server.config))
+    run("serve", "m.tblend", "--port", "0")
+    configs[0].load()
+    assert issubclass(configs[0].http_protocol_class, H11Protocol)
+    assert "It parses HTTP with `h11`" in DOCS.read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,11 @@
 import json
 import threading
 import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
+import h11
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -15,6 +17,7 @@ from serving import JSON, PATIENCE, finish, serving, toy_model
 from textblend.data.writers.answers import Answers
 from textblend.deploy.server.bodies import StringCounter
 from textblend.inference.ensemble import ensemble_model
+from textblend.runtime.table_model import TableModel
 
 CHUNKED = "Transfer-Encoding: chunked"
 
@@ -75,6 +78,87 @@ def test_a_bad_request_is_told_what_is_wrong(client, path, body, status, words):
     assert found == status and words in answer["detail"] and len(answer["detail"]) < 300
 
 
+@pytest.mark.parametrize(
+    ("start", "value", "end", "status", "words"),
+    [
+        (b'{"texts": [', b"[0]", b"]}", 422, "texts[0]"),
+        (b'{"texts": ["a", ', b"{}", b"]}", 422, "texts[1]"),
+        (b'{"texts": [', b"1.5", b"]}", 422, "texts[0]"),
+        (b'{"texts": [', b"[" * 100 + b"]" * 100, b"]}", 422, "texts[0]"),
+        (b'{"texts": [], "label": [', b"[]", b"]}", 422, "label"),
+        (b'{"texts": [], "more": [', b"[]", b"]}", 422, "more"),
+        (b'{"texts": [', b"[]", b'], "texts": []}', 422, "texts[0]"),
+        (b"[", b"[]", b"]", 422, "object"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_large_body_of_the_wrong_shape_is_refused_without_being_built(
+    start, value, end, status, words
+):
+    """Building it is what holds up other requests, and memory shows that better than a clock."""
+    body = start + b",".join([value] * (500_000 // len(value))) + end
+    with serving() as client:
+        client.post("/predict", texts=1)
+        tracemalloc.start()
+        try:
+            found, answer = client.ask("POST", "/explain", body)
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+    assert found == status and words in answer["detail"]
+    assert peak < 6 * len(body)  # a few copies of the body; its values take 10 to 45 times as much
+
+
+def test_a_large_body_is_read_as_a_small_one_is():
+    texts = ["card \ud83e", "\\ud83e \\\udc00", "🦆 parcel", '[0], {"a": 1}']
+    bodies = [
+        json.dumps({"texts": texts, "label": "billing", "top": 1.0}),
+        json.dumps({"texts": texts, "label": None, "top": 2}).replace("d83e", "D83E"),
+        json.dumps({"texts": texts, "top": 0}),
+        json.dumps({"text": "card"}),
+        str({"texts": ["card"]}),
+        '{"texts": ["card"',
+    ]
+    with serving() as client:
+        small, large = (
+            [client.ask("POST", "/explain", body + padding) for body in bodies]
+            for padding in ("", " " * 100_000)
+        )
+    assert small[:3] == large[:3]
+    assert [s for s, _ in small] == [s for s, _ in large] == [200, 200, 422, 422, 400, 400]
+
+
+def test_a_body_in_tiny_chunks_is_parsed_a_little_at_a_time(monkeypatch):
+    """No other connection has a turn while the parser works through what it has been given."""
+    sizes, receive = [], h11.Connection.receive_data
+    monkeypatch.setattr(
+        h11.Connection, "receive_data", lambda *call: (sizes.append(len(call[1])), receive(*call))
+    )
+    body = json.dumps({"texts": ["card " * 2000]}).encode()
+    with serving() as client:
+        sent = chunks(*(body[at : at + 1] for at in range(len(body))), b"")
+        status, answer = finish(client.begin(CHUNKED, body=sent))
+    assert (status, answer["predictions"][0]["label"]) == (200, "billing")
+    assert max(sizes) <= 8192
+
+
+def test_a_short_request_to_explain_does_not_wait_for_all_of_a_long_one(monkeypatch):
+    gate, explain, seen = threading.Event(), TableModel.explain, []
+
+    def slow(self, text, label=None):
+        assert gate.wait(PATIENCE)
+        seen.append(text)
+        return explain(self, text, label)
+
+    monkeypatch.setattr(TableModel, "explain", slow)
+    with serving() as client, ThreadPoolExecutor() as pool:
+        for n_open, texts in enumerate([["card"] * 200, ["parcel"]], 1):
+            pool.submit(client.post, "/explain", texts=texts)
+            wait_for(client, ("textblend_open_requests",), n_open)
+        gate.set()
+    assert seen.count("card") == 200 and seen[-1] == "card" and "parcel" in seen
+
+
 def test_only_plain_json_is_read(client):
     body = '\ufeff{"texts": []}'.encode()
     for headers in ({}, {"Content-Type": "text/plain"}, JSON | {"Content-Encoding": "gzip"}):
@@ -127,7 +211,7 @@ def test_strings_are_counted_wherever_the_body_is_cut(texts, cuts):
 
 
 def test_the_token_guards_the_model_and_the_metrics():
-    guarded = [("POST", "/predict"), ("POST", "/explain"), ("GET", "/metrics")]
+    guarded = [("POST", "/predict"), ("POST", "/explain"), ("POST", "/try"), ("GET", "/metrics")]
     with serving(token="s3cret") as client:
         for sent in (
             "",
@@ -144,6 +228,15 @@ def test_the_token_guards_the_model_and_the_metrics():
         for path in ("/", "/docs", "/openapi.json", "/health"):
             status, answer = client.ask("GET", path)
             assert status == 200 and "billing" not in str(answer) and "s3cret" not in str(answer)
+
+
+def test_a_wrong_token_is_told_apart_from_a_missing_one():
+    with serving(token="s3cret") as client:
+        missing, wrong = (
+            client.ask("GET", "/metrics", headers=headers)[1]["detail"]
+            for headers in ({}, {"Authorization": "Bearer other"})
+        )
+    assert "Send the server's token" in missing and "is wrong" in wrong
 
 
 def test_metrics_count_requests_under_a_few_names():

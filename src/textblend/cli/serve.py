@@ -1,17 +1,17 @@
 """textblend serve"""
 
 import os
-from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from textblend.cli.answers import KeepTop, LabelOrScoreThreshold, MinPrecision, TopK, load_answers
-from textblend.cli.options import ModelPath, option
+from textblend.cli.options import ModelPath, option, switch
 from textblend.cli.output import notice
 from textblend.data.writers.answers import Answers
 from textblend.deploy.server.settings import MAX_TOKEN_CHARACTERS, ServerSettings
+from textblend.errors import ConfigError
 from textblend.extras import require_extra
 from textblend.units import parse_size
 
@@ -21,7 +21,8 @@ _TOKEN_VARIABLE = "TEXTBLEND_TOKEN"
 def serve(
     model_path: ModelPath,
     host: Annotated[
-        str, typer.Option("--host", metavar="ADDRESS", help="0.0.0.0 lets other machines in.")
+        str,
+        typer.Option("--host", metavar="ADDRESS", help="0.0.0.0 lets other machines in, by token."),
     ] = "127.0.0.1",
     port: Annotated[
         int, typer.Option("--port", metavar="N", min=0, max=65535, help="0 takes a free one.")
@@ -32,6 +33,9 @@ def serve(
             "--token-file", "FILE", f"Require the bearer token in it. Or set {_TOKEN_VARIABLE}."
         ),
     ] = None,
+    allow_anyone: Annotated[
+        bool, switch("--allow-anyone", "Serve other machines with no token.")
+    ] = False,
     max_body: Annotated[
         str, typer.Option("--max-body", metavar="SIZE", help="The largest request.")
     ] = f"{ServerSettings.max_body / 1e6:g}MB",
@@ -46,8 +50,16 @@ def serve(
 ) -> None:
     """Predict and explain over HTTP, with a page to try a text."""
     settings = ServerSettings(
-        token=_token(token_file), max_body=parse_size(max_body), max_batch=max_batch
+        model_name=model_path.name,
+        token=_token(token_file),
+        max_body=parse_size(max_body),
+        max_batch=max_batch,
     )
+    is_locked = settings.token is not None
+    if is_locked and allow_anyone:
+        raise ConfigError(
+            f"Give either --allow-anyone or a token (--token-file or {_TOKEN_VARIABLE}), not both."
+        )
     require_extra("serve", "Serving")
     answers, top_share = load_answers(model_path, min_precision, threshold, top_k, keep_top)
     if top_share is not None:
@@ -58,11 +70,7 @@ def serve(
     from textblend.deploy.server.process import listen, make_server, run, url_of
 
     server = make_server(create_app(answers, settings), settings)
-    with listen(host, port) as listener:
-        if settings.token is None and not ip_address(listener.getsockname()[0]).is_loopback:
-            notice(
-                f"Anyone who can reach this port can use it. Set {_TOKEN_VARIABLE} to stop that."
-            )
+    with listen(host, port, loopback_only=not (is_locked or allow_anyone)) as listener:
         run(server, listener, lambda: notice(f"Serving {model_path} at {url_of(listener)}"))
 
 

@@ -64,6 +64,7 @@ def create_app(answers: Answers, settings: ServerSettings) -> FastAPI:
         openapi_extra=_body(service.explain_shape),
         include_in_schema=isinstance(answers.model, TableModel),
     )(service.explain)
+    app.post("/try", dependencies=guards, include_in_schema=False)(service.trial)
 
     @app.head("/health", include_in_schema=False)  # as uptime monitors and wget --spider ask
     @app.get("/health")
@@ -98,9 +99,12 @@ def _guard(token: str) -> Any:
     """The routes read their own bodies, so this runs before any of one is taken in."""
 
     async def check(given: _Bearer) -> None:
-        if not (given and hmac.compare_digest(given.credentials.encode(), token.encode())):
+        if given is None:
             detail = "Send the server's token in the header Authorization: Bearer TOKEN."
             raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+        if not hmac.compare_digest(given.credentials.encode(), token.encode()):
+            detail = "The token is wrong. Send the one that the server was started with."
+            raise HTTPException(401, detail, {"WWW-Authenticate": 'Bearer error="invalid_token"'})
 
     return Depends(check)
 

@@ -4,6 +4,7 @@ import asyncio
 import json
 from typing import TypeVar
 
+import msgspec
 from fastapi import HTTPException, Request
 from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
@@ -15,6 +16,15 @@ Shape = TypeVar("Shape", bound=BaseModel)
 CLIENT_LEFT = 499  # as nginx logs it. Only the metrics ever see it
 _OTHER_STRINGS = 4  # in a valid body, beside its texts: three keys and a label
 _EXAMPLE = '{"texts": ["first text", "second text"]}'
+_SMALL_BODY = 32_000  # characters that parse in a few milliseconds, whatever they are
+
+
+class _Outline(msgspec.Struct, forbid_unknown_fields=True):
+    """What any route's body may hold. It has no room for a great many values but strings."""
+
+    texts: list[str] = []
+    label: str | float | None = None
+    top: float | None = None
 
 
 class StringCounter:
@@ -63,14 +73,30 @@ async def _receive(request: Request, settings: ServerSettings) -> bytearray:
 
 def _parsed(body: bytearray) -> object:
     try:
-        return json.loads(body.decode().removeprefix("\ufeff"))
+        text = body.decode().removeprefix("\ufeff")
+        if len(text) > _SMALL_BODY:
+            _check_outline(text)
+        return json.loads(text)
     except UnicodeDecodeError as error:
         problem = f"is not UTF-8, at byte {error.start:,}"
-    except json.JSONDecodeError as error:
+    except (json.JSONDecodeError, msgspec.DecodeError) as error:
         problem = f"is not JSON: {error}"
     except (RecursionError, ValueError):
         problem = "is nested too deeply, or has a number that is too long"
     raise HTTPException(400, f"The body {problem}. Send one like {_EXAMPLE}.")
+
+
+def _check_outline(text: str) -> None:
+    """Refuse a body at its first misplaced value, before the rest are built.
+
+    `json.loads` builds them all, and half a million lists hold up every other request for a second.
+    msgspec cannot replace it, since msgspec refuses half of a surrogate pair, which a client sends
+    when it has cut a text in the middle of an emoji. For this check, those become other characters.
+    """
+    try:
+        msgspec.json.decode(text.replace("\\ud", "\\u0").replace("\\uD", "\\u0"), type=_Outline)
+    except msgspec.ValidationError as error:
+        raise HTTPException(422, f"{error!s:.120}. Send a body like {_EXAMPLE}.") from None
 
 
 def _checked(value: object, shape: type[Shape], settings: ServerSettings) -> Shape:

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from fastapi import HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -22,6 +22,9 @@ from textblend.runtime.table_model import TableModel
 # Characters and outputs that the C core gets through in about the time of a hand-over to a thread.
 _QUICK_WORK = 10_000
 _PREDICTING_THREADS = 2
+_PAGE_LABELS = 5  # shown on the page, or more if the model gives more
+
+Result = TypeVar("Result")
 
 
 class Service:
@@ -32,6 +35,7 @@ class Service:
         self._is_native = isinstance(model, TableModel) and model.info()["kernel"] != "numpy"
         self.predict_shape = shapes.limited(shapes.PredictRequest, settings.max_batch)
         self.explain_shape = shapes.limited(shapes.ExplainRequest, settings.max_batch)
+        self._trial_shape = shapes.limited(shapes.PredictRequest, 1)
         self._predicting = asyncio.Semaphore(_PREDICTING_THREADS)
         self._explaining = asyncio.Semaphore(1)  # it holds the GIL, so more would gain nothing
         self._n_open = 0
@@ -54,7 +58,20 @@ class Service:
                 raise HTTPException(
                     413, f"The texts to explain may have at most {most:,} characters in all."
                 )
-            return await _in_thread(request, self._explaining, partial(self._explanations, asked))
+            # A turn for each text, so that a long request does not keep the short ones waiting.
+            rows = [
+                await _in_thread(request, self._explaining, partial(self._explained, text, asked))
+                for text in asked.texts or [""]  # with none, a wrong label is still refused
+            ][: len(asked.texts)]
+            self._metrics.texts.labels("/explain").inc(len(rows))
+            body = f'{{"explanations": [{", ".join(rows)}]}}'
+            return Response(body, media_type="application/json")
+
+    async def trial(self, request: Request) -> Response:
+        """What the page shows: which model this is, and its most probable labels for a text."""
+        with self._admitted():
+            texts = (await read_body(request, self._trial_shape, self._settings)).texts
+            return await _in_thread(request, self._predicting, partial(self._trial, texts))
 
     @contextmanager
     def _admitted(self) -> Iterator[None]:
@@ -75,22 +92,44 @@ class Service:
         rows = [dict(zip(fields, row, strict=True)) for row in zip(*columns, strict=True)]
         return json_response({"predictions": rows})
 
-    def _explanations(self, asked: shapes.ExplainRequest) -> Response:
+    def _trial(self, texts: list[str]) -> Response:
         model = self._model
+        shown: dict[str, Any] = {
+            "model": {
+                "name": self._settings.model_name,
+                "architecture": model.architecture,
+                "task": model.task,
+                "n_labels": self._n_labels,
+            }
+        }
+        if texts and model.task == "score":
+            [row] = zip(*self._answers.columns(texts), strict=True)
+            shown["answer"] = dict(zip(self._answers.fields, row, strict=True))
+        elif texts:
+            outputs = model.outputs(texts)
+            [decided], [ranked] = model.decide(outputs), model.rank(outputs, any_label=True)
+            given = set(decided if model.task == "multi" else [decided])
+            labels = [
+                {"label": str(label), "probability": probability, "given": label in given}
+                for place, (label, probability) in enumerate(ranked)
+                if place < _PAGE_LABELS or label in given
+            ]
+            shown["answer"] = {"labels": labels}
+        return json_response(shown)
+
+    def _explained(self, text: str, asked: shapes.ExplainRequest) -> str:
+        """One text's explanation, as JSON."""
         try:
-            model.explain("", asked.label)  # refuses other models and unknown labels
-            rows = [explained(model, text, asked.label, asked.top) for text in asked.texts]
+            return json.dumps(explained(self._model, text, asked.label, asked.top))
         except ConfigError as error:
             raise HTTPException(404, str(error)) from None
         except DataError as error:
             raise HTTPException(413, str(error)) from None
-        self._metrics.texts.labels("/explain").inc(len(rows))
-        return json_response({"explanations": rows})
 
 
 async def _in_thread(
-    request: Request, turns: asyncio.Semaphore, work: Callable[[], Response]
-) -> Response:
+    request: Request, turns: asyncio.Semaphore, work: Callable[[], Result]
+) -> Result:
     async with turns:
         if await request.is_disconnected():
             raise HTTPException(CLIENT_LEFT, "The client left.")

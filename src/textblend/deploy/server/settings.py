@@ -10,6 +10,7 @@ MAX_TOKEN_CHARACTERS = 4096
 
 @dataclass(frozen=True, kw_only=True)
 class ServerSettings:
+    model_name: str = "model"  # shown on the page
     token: str | None = field(default=None, repr=False)
     max_body: int = 2_000_000  # bytes
     max_batch: int = 1000  # texts in a request

@@ -64,6 +64,8 @@ def predictions(answers: Answers) -> type[BaseModel]:
         "confidence": float,
         "labels": list[label],
         "confidences": list[float],
+        "suggestions": list[label],
+        "suggestion_confidences": list[float],
         "score": float,
         "keep": bool,
     }
