@@ -5,7 +5,8 @@ import * as ort from "./node_modules/onnxruntime-web/dist/ort.wasm.bundle.min.mj
 ort.env.wasm.numThreads = 1; // more would need cross-origin isolation, and gain nothing here
 
 async function download(url) {
-  const response = await fetch(url);
+  // From the browser's cache, a file could be an earlier export's, and not fit the other files.
+  const response = await fetch(url, { cache: "no-store" });
   if (!response.ok) throw new Error(`${url} gave status ${response.status}`);
   return response;
 }

@@ -1,4 +1,5 @@
 const MAX_ROWS = 10;
+const MAX_CHARACTERS = 100_000; // a longer text would freeze the page for seconds
 const [input, answer, list, template] = ["text", "answer", "labels", "row"].map((id) =>
   document.getElementById(id),
 );
@@ -27,6 +28,16 @@ function showMessage(message) {
   list.replaceChildren();
 }
 
+async function showAnswerTo(text, classify) {
+  if (!text.trim()) return showMessage("Type a text.");
+  const length = [...text].length;
+  if (length > MAX_CHARACTERS) {
+    const [found, most] = [length, MAX_CHARACTERS].map((n) => n.toLocaleString("en"));
+    return showMessage(`This text has ${found} characters, and this page takes up to ${most}.`);
+  }
+  show(await classify(text));
+}
+
 // One text runs at a time, and those typed meanwhile are skipped for the latest.
 function classifyAsTyped(classify) {
   let shown;
@@ -37,8 +48,7 @@ function classifyAsTyped(classify) {
     while (shown !== input.value) {
       shown = input.value;
       try {
-        if (shown.trim()) show(await classify(shown));
-        else showMessage("Type a text.");
+        await showAnswerTo(shown, classify);
       } catch (error) {
         showMessage(`Cannot classify this text: ${error.message}`);
       }

@@ -6,10 +6,13 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
+from bars import assert_bars_show_their_values
 from exporting import CHECKOUT, FRAGMENTS, TEXTS, network, student
+from serving import toy_model
 from typer.testing import CliRunner
 
 from textblend.cli.app import app
@@ -127,5 +130,44 @@ def test_the_browser_gives_pythons_answers(kind, page, site):
     np.testing.assert_allclose(found, model.outputs(texts), atol=2e-5)
     if model.task != "score":
         given = [[row["label"] for row in result["given"]] for result in results]
-        k = 1 if model.task == "single" else len(model.labels)
-        assert given == [[label for label, _ in row] for row in model.predict_top(texts, k)]
+        expected = model.predict(texts)
+        if model.task == "single":
+            expected = [[] if label is None else [label] for label in expected]
+        assert given == expected
+
+
+def open_with(model, page, site, age=0):
+    """Export the model as if `age` seconds ago, and reload the page."""
+    export_model(model, site / "model")
+    for path in (site / "model").iterdir():
+        os.utime(path, (time.time() - age,) * 2)
+    page.reload()
+    wait_for_answer(page, "Type a text.")
+
+
+def test_a_reload_shows_the_latest_export(page, site):
+    # A browser keeps an old file for longer. The last export is an older one that was put back.
+    for label, age in ("first", 10**6), ("second", 0), ("restored", 10**7):
+        open_with(toy_model(labels=["other", label, "delivery"]), page, site, age)
+        page.fill("#text", "card")
+        page.wait_for_selector("li")
+        assert page.text_content("#answer") == label
+
+
+def test_a_long_paste_is_kept_whole_and_never_answered_in_part(page, site):
+    open_with(toy_model(), page, site)
+    text = " " * 100_000 + "card"
+    page.focus("#text")
+    page.keyboard.insert_text(text)
+    assert len(page.input_value("#text")) == len(text)
+    wait_for_answer(page, "has 100,004 characters")
+    page.fill("#text", text[4:])
+    wait_for_answer(page, "billing")
+
+
+def test_an_empty_bar_looks_empty_in_light_and_dark(page, site):
+    open_with(toy_model(), page, site)
+    for text, label in ("card", "billing"), ("hello", "other"):
+        page.fill("#text", text)
+        wait_for_answer(page, label)
+        assert_bars_show_their_values(page)
