@@ -79,7 +79,9 @@ def test_a_score_is_read_from_the_column_it_was_trained_on(run, monkeypatch):
     write("in.csv", ["id", "text", "rating"], range(len(TEXTS)), TEXTS, ratings)
     found, _ = run("evaluate", SCORE, "in.csv", "--json")
     expected = {"spearman": 1, "top_overlap": 1, "rmse": 2, "mae": 2, "approximate": False}
-    assert found == pytest.approx({"n": len(TEXTS), **expected, "skipped": 0})
+    assert found == pytest.approx(
+        {"n": len(TEXTS), **expected, "skipped": 0, "training_overlap": None}
+    )
     assert "Leave out --soft" in run("evaluate", SCORE, "in.csv", "--soft", code=1)[1]
 
     monkeypatch.setattr(scores, "SAMPLE_ROWS", 5)

@@ -1,14 +1,18 @@
-"""Pages of every task in headless Chromium, at desktop and phone widths, in one launch."""
+"""Reports in headless Chromium, at desktop and phone widths."""
 
+import csv
 import html
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
+from cli.running import run, save_model
+from playwright.sync_api import sync_playwright
 from reporting import MARKUP, ODD_LABELS, evaluate, make_case, write
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -67,7 +71,7 @@ def test_pages_fit_the_screen_keep_markup_as_text_and_fetch_nothing(tmp_path):
     frames = [
         f'<iframe name="{name}" src="{name}" width="{width}" height="800"></iframe>'
         for name in write_pages()
-        for width in (1280, 360)
+        for width in (1280, 360, 320)
     ]
     probe = tmp_path / "probe.html"
     probe.write_text(f"<!doctype html>{PROBE}{''.join(frames)}")
@@ -84,3 +88,58 @@ def test_pages_fit_the_screen_keep_markup_as_text_and_fetch_nothing(tmp_path):
         assert MARKUP in page["text"], name
         assert not name.startswith("multi") or "$x^{$ {{ 7*7 }}" in page["text"], name
         assert Path(name.split()[0]).stat().st_size < 500_000
+
+
+@pytest.fixture(scope="module")
+def page():
+    stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+    chromium = CHROMIUM or stop("needs chromium on PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        yield browser.new_page(offline=True)
+        browser.close()
+
+
+def open_report(page):
+    figures = evaluate("--report", "out.html")
+    page.goto(Path("out.html").absolute().as_uri())
+    return round(figures["n"] * (1 - figures.get("accuracy", 0)))
+
+
+def test_the_page_counts_its_mistakes_and_its_command_gives_the_rest(page):
+    make_case(["billing", "delivery", "other"], n_rows=400)
+    n_mistakes = open_report(page)
+    assert page.locator("#mistakes li").count() == 20 < n_mistakes
+    assert f"20 of {n_mistakes} mistakes" in page.inner_text("#mistakes")
+    command = page.inner_text("#mistakes code").replace("MODEL DATA", "m.tblend in.csv")
+    assert run(*shlex.split(command)[1:]).exit_code == 0
+    with Path(command.split()[-1]).open(encoding="utf-8-sig", newline="") as file:
+        assert sum(r["label"] != r["input_label"] for r in csv.DictReader(file)) == n_mistakes
+
+
+def test_the_matrix_of_many_labels_holds_every_mistake(page):
+    _, _, truths = make_case([f"intent_{n}" for n in range(77)], n_rows=600)
+    n_mistakes = open_report(page)
+    assert sum(map(int, page.locator(".matrix .wrong").all_inner_texts())) == n_mistakes
+    lines = page.locator(".matrix tr").all()
+    header, *named, rest = (line.locator("th, td").all_inner_texts() for line in lines)
+    assert header[-1] == rest[0] and rest[0].endswith("other labels")
+    for name, *cells in named:
+        assert sum(int(cell) for cell in cells if cell != "·") == truths.count(name)
+
+
+def test_a_text_keeps_its_line_breaks(page):
+    save_model()
+    write(text=["Hello,\r\nmy card\n\nThanks\rAnn\u2028Leeds"], label=["delivery"])
+    open_report(page)
+    assert page.inner_text("#mistakes .text") == "Hello,\nmy card\n\nThanks\nAnn\nLeeds"
+
+
+@pytest.mark.parametrize("task", ["single", "multi", "score"])
+def test_every_headline_figure_is_explained_in_words(page, task):
+    make_case(["label"] if task == "score" else ["a", "b", "c"], task, n_rows=9)
+    open_report(page)
+    shown = page.inner_text("main")
+    for name in page.locator("#headline .tile dt").all_inner_texts():
+        assert re.search(rf"{name}\. \w+\W+\w+", shown), name
+    assert task == "score" or "ROC-AUC is the chance that" in shown

@@ -1,9 +1,10 @@
 """textblend evaluate"""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import typer
 
@@ -22,6 +23,7 @@ from textblend.cli.options import (
     TextColumn,
     model_option,
     option,
+    switch,
 )
 from textblend.cli.output import counted, notice, print_json, report_reading
 from textblend.cli.report import start_evidence, write_report
@@ -32,8 +34,12 @@ from textblend.evaluation import metrics
 from textblend.evaluation.bias import BiasTally, choose_positive, with_rated_targets
 from textblend.report.evidence import Evidence
 from textblend.runtime.model import Model
+from textblend.runtime.overlap import TextSketch, stored_sketches
 
 _MAX_NAMED = 5
+_OVERLAPS = {"training_overlap": "the model's", "against_training_overlap": "the other model's"}
+
+Row = TypeVar("Row")
 
 
 def evaluate(
@@ -47,8 +53,11 @@ def evaluate(
     ],
     as_json: AsJson = False,
     report: Annotated[
-        Path | None, option("--report", "FILE", "Also write a self-contained HTML page.")
+        Path | None, option("--report", "FILE", "Also write an HTML page, which quotes some rows.")
     ] = None,
+    no_texts: Annotated[
+        bool, switch("--no-texts", "Leave every text of the data out of the report.")
+    ] = False,
     against: Annotated[
         Path | None, model_option("--against", "Another model to compare with in the report.")
     ] = None,
@@ -89,20 +98,32 @@ def evaluate(
         format=format,
         encoding=encoding,
     )
-    evidence = start_evidence(report, model, [model_path, against], data)
+    evidence = start_evidence(report, model, [model_path, against], data, no_texts)
     identities = list(dict.fromkeys(identity_column or ()))
     if positive_label is not None and not identities:
         raise ConfigError("--positive-label is for the bias figures. Pass --identity-column too.")
     positive = choose_positive(model, positive_label) if identities else None
 
-    reading, figures = _measure(model, data, options, evidence, positive, identities)
+    models = {"training_overlap": model}
+    if evidence and evidence.rival:
+        models["against_training_overlap"] = evidence.rival
+    # Hashing the texts takes time and memory, so it is done only if there is a use for it.
+    sketch = TextSketch() if any(map(stored_sketches, models.values())) else None
+
+    reading, figures = _measure(model, data, options, evidence, positive, identities, sketch)
     figures["skipped"] = reading.n_skipped
+    for key, one in models.items():
+        figures[key] = sketch.share_seen_by(one) if sketch and stored_sketches(one) else None
     report_reading(reading)
-    caveats = list(_caveats(model, reading, figures))
-    for caveat in caveats:
+    warnings = list(_overlap_warnings(figures))
+    for caveat in *_caveats(model, reading, figures), *warnings:
         notice(caveat)
     if report and evidence:
-        write_report(report, evidence, figures, [model_path, against], reading, caveats)
+        caveats = list(_caveats(model, reading, figures, may_quote=not no_texts))
+        paths = [model_path, against]
+        write_report(
+            report, evidence, figures, paths, data, reading, caveats=caveats, warnings=warnings
+        )
     if as_json:
         print_json(figures)
     else:
@@ -116,12 +137,14 @@ def _measure(
     evidence: Evidence | None,
     positive: str | None,
     identities: list[str],
+    sketch: TextSketch | None,
 ) -> tuple[Reading, dict[str, Any]]:
     watchers: list[metrics.Watcher] = [evidence] if evidence else []
     if not watchers and positive is None:  # bare rows are quicker to make than records
         reading, rows = stream_labelled(data, options)
-        return reading, metrics.evaluate(model, rows)
+        return reading, metrics.evaluate(model, _sketched(rows, itemgetter(0), sketch))
     reading, records = stream_records(data, options, identities)
+    records = _sketched(records, lambda record: record.example[0], sketch)
     if positive is None:
         return reading, metrics.evaluate_watched(model, records, watchers)
     bias = BiasTally(model, positive, identities)
@@ -130,11 +153,36 @@ def _measure(
     return reading, figures | {"bias": bias.figures()}
 
 
-def _caveats(model: Model, reading: Reading, figures: Mapping[str, Any]) -> Iterator[str]:
+def _sketched(
+    rows: Iterator[Row], text_of: Callable[[Row], str], sketch: TextSketch | None
+) -> Iterator[Row]:
+    """The same rows, whose texts go into `sketch` as they pass."""
+    for row in rows:
+        if sketch:
+            sketch.add([text_of(row)])
+        yield row
+
+
+def _overlap_warnings(figures: Mapping[str, Any]) -> Iterator[str]:
+    for key, whose in _OVERLAPS.items():
+        if share := figures.get(key):
+            part = "These texts" if share == 1 else f"About {max(share, 0.01):.0%} of these texts"
+            yield (
+                f"{part} are {whose} training data, so its figures are likely to be better "
+                "than on new texts. Evaluate on rows that were kept out of training."
+            )
+
+
+def _caveats(
+    model: Model, reading: Reading, figures: Mapping[str, Any], *, may_quote: bool = True
+) -> Iterator[str]:
     if n_unseen := figures.get("unseen_rows"):
+        n_right = figures.get("unseen_abstained", 0)
+        right = f" and {n_right:,} where it abstained as right" if n_right else ""
+        names = f": {_some(figures['unseen_labels'])}" if may_quote else ""
         yield (
-            f"Counted {counted(n_unseen, 'row')} as wrong, "
-            f"for a label that the model never saw: {_some(figures['unseen_labels'])}."
+            f"Counted {counted(n_unseen - n_right, 'row')} as wrong{right}, "
+            f"for a label that the model never saw{names}."
         )
     named = set(reading.label_names) if model.task == "multi" else None
     if named and (absent := [label for label in map(str, model.labels) if label not in named]):

@@ -24,7 +24,10 @@ Formats = Mapping[str, tuple[str, str]]
 
 
 def print_figures(figures: Figures) -> None:
-    print_facts(_facts(figures, headlines(figures)))
+    facts = _facts(figures, headlines(figures))
+    if share := figures.get("training_overlap"):  # beside the figures, wherever they are copied to
+        facts.insert(1, ("Training data", f"about {max(share, 0.01):.0%} of these texts"))
+    print_facts(facts)
     if per_label := figures.get("labels"):
         commonest = sorted(per_label.items(), key=lambda item: -item[1]["n"])
         _print_table("Label", commonest[:_MAX_LABELS], LABEL_FIGURES)

@@ -1,12 +1,16 @@
 """What `evaluate --report` does before and after the rows are read."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import textblend
-from textblend.cli.output import notice
+from textblend.cli.output import counted, notice
 from textblend.cli.paths import check_output
+from textblend.data.formats import inputs
 from textblend.data.reader import Reading, expand
 from textblend.errors import ConfigError
 from textblend.extras import require_extra
@@ -17,13 +21,15 @@ ModelPaths = Sequence[Path | None]  # of the model, and of any to compare it wit
 
 
 def start_evidence(
-    report: Path | None, model: Model, paths: ModelPaths, data: Sequence[str]
+    report: Path | None, model: Model, paths: ModelPaths, data: Sequence[str], no_texts: bool
 ) -> Evidence | None:
     """Refuse whatever would keep the report from being written. None if none is wanted."""
     model_path, against = paths
     if report is None:
         if against:
             raise ConfigError("--against adds to the report. Pass --report FILE too.")
+        if no_texts:
+            raise ConfigError("--no-texts is for the report. Pass --report FILE too.")
         return None
     check_output(report, {"model": model_path, "other model": against, "input": expand(data)})
     if report.suffix.lower() not in ("", ".html", ".htm"):
@@ -37,7 +43,7 @@ def start_evidence(
         )
     if rival and model.task != "score" and not _labels(model) & _labels(rival):
         raise ConfigError(f"{against} and {model_path} have no label in common to compare on.")
-    return Evidence(model, rival)
+    return Evidence(model, rival, keeps_texts=not no_texts)
 
 
 def write_report(
@@ -45,29 +51,62 @@ def write_report(
     evidence: Evidence,
     figures: Mapping[str, Any],
     paths: ModelPaths,
+    data: Sequence[str],
     reading: Reading,
+    *,
     caveats: Sequence[str],
+    warnings: Sequence[str],
 ) -> None:
     from textblend.report.page import write_page
 
-    notes = [*reading.notes, *(f"Skipped {phrase}." for phrase in reading.describe_skipped())]
-    notes += caveats
+    notes = [*_reading_notes(reading, evidence.keeps_texts), *caveats]
     model, rival = evidence.model, evidence.rival
     if rival and model.task != "score" and _labels(model) != _labels(rival):
         notes.append("The two models' labels are not all the same.")
-    names = _names([path for path in paths if path])
-    source = Path(reading.source).name or reading.source
-    write_page(report, evidence, figures, names=names, source=source, notes=notes)
-    notice(f"Wrote {report}.")
+    names = [path.name for path in paths if path]
+    if len(set(names)) < len(names):
+        names[1] += " (--against)"
+    without_folders = _folder_remover(inputs(data))
+    write_page(
+        report,
+        evidence,
+        figures,
+        names=names,
+        source=without_folders(reading.source),
+        notes=notes,
+        warnings=warnings,
+        without_folders=without_folders,
+    )
+    if evidence.keeps_texts and (evidence.n_mistakes or evidence.n_disputes):
+        notice(f"Wrote {report}. It quotes rows of the data. To leave them out, pass --no-texts.")
+    else:
+        notice(f"Wrote {report}. It quotes no row of the data.")
 
 
 def _labels(model: Model) -> set[str]:
     return set(map(str, model.labels))
 
 
-def _names(paths: Sequence[Path]) -> list[str]:
-    """The files' names, with as many folders as it takes to tell them apart."""
-    parts = [path.absolute().parts for path in paths]
-    depths = range(1, max(map(len, parts)) + 1)
-    depth = next((d for d in depths if len({one[-d:] for one in parts}) == len(parts)), 1)
-    return [Path(*one[-depth:]).as_posix() for one in parts]
+def _reading_notes(reading: Reading, may_quote: bool) -> Iterator[str]:
+    if may_quote:
+        yield from reading.notes
+        yield from (f"Skipped {phrase}." for phrase in reading.describe_skipped())
+        return
+    if reading.notes:
+        yield "The command's notices on reading the data are left out, since they can quote it."
+    if reading.n_skipped:
+        yield f"Skipped {counted(reading.n_skipped, 'row')} as incomplete or unreadable."
+
+
+def _folder_remover(files: Sequence[str]) -> Callable[[str], str]:
+    """A function that cuts these paths in a sentence down to their files' names.
+
+    Files that share a name are numbered, in the order in which they are read.
+    """
+    names = {file: Path(file).name or file for file in files}
+    n_namesakes = Counter(names.values())
+    for number, (file, name) in enumerate(names.items(), 1):
+        if n_namesakes[name] > 1:
+            names[file] = f"{name} (file {number})"
+    pattern = re.compile("|".join(map(re.escape, sorted(names, key=len, reverse=True))))
+    return partial(pattern.sub, lambda match: names[match[0]])

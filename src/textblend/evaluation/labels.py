@@ -19,7 +19,10 @@ _MAX_NAME = 200  # characters kept of an unseen label, which may be a whole text
 
 
 class _Tally:
-    """Labels are compared as strings, so a model's 7 matches a file's "7"."""
+    """Labels are compared as strings, so a model's 7 matches a file's "7".
+
+    Where the model lacks a row's label, the only right answer is to abstain.
+    """
 
     def __init__(self, labels: Sequence[Label]) -> None:
         self.n = 0
@@ -27,24 +30,29 @@ class _Tally:
         self._actual, self._predicted, self._found = np.zeros((3, len(labels)), np.int64)
         self._n_right = 0
         self._unseen: Counter[str] = Counter()
-        self._n_unseen = self._n_unseen_rows = 0
+        self._unseen_found: Counter[str] = Counter()  # by abstaining
+        self._n_unseen = self._n_unseen_found = self._n_unseen_rows = self._n_unseen_right = 0
 
-    def _add_unseen(self, labels: list[str]) -> None:
-        """Count one row's labels that the model lacks."""
+    def _add_unseen(self, labels: list[str], is_right: bool) -> None:
+        """Count one row's labels that the model lacks, and whether it rightly abstained."""
         self._n_unseen_rows += 1
+        self._n_unseen_right += is_right
         self._n_unseen += len(labels)
+        self._n_unseen_found += len(labels) * is_right
         for label in labels:
             name = label[:_MAX_NAME]
             if name in self._unseen or len(self._unseen) < MAX_LABELS:
                 self._unseen[name] += 1
+                self._unseen_found[name] += is_right
 
     def _figures(self, **particular: Any) -> dict[str, Any]:
         totals = self._actual + self._predicted
         f1 = 2 * self._found[totals > 0] / totals[totals > 0]
+        unseen_f1 = sum(2 * n / (n + self._unseen[name]) for name, n in self._unseen_found.items())
         return {
             "n": self.n,
-            "accuracy": self._n_right / self.n,
-            "macro_f1": _ratio(f1.sum(), len(f1) + len(self._unseen)),
+            "accuracy": (self._n_right + self._n_unseen_right) / self.n,
+            "macro_f1": _ratio(f1.sum() + unseen_f1, len(f1) + len(self._unseen)),
             **particular,
             "unseen_rows": self._n_unseen_rows,
             "unseen_labels": dict(self._unseen.most_common()),
@@ -63,17 +71,20 @@ class SingleLabelTally(_Tally):
     def add(self, probabilities: Float32, targets: list[Target]) -> None:
         """probabilities: (n_rows, n_labels)."""
         n_labels = len(self._columns)  # and the column of any unseen label
-        truths = np.array([self._truth(target) for target in targets])
+        names = list(map(self._truth, targets))
+        truths = np.array(list(map(self._column, names)))
         guesses = probabilities.argmax(axis=1)
         confidences = probabilities.max(axis=1).astype(np.float64)
-        right = guesses == truths
+        right, is_unseen = guesses == truths, truths == n_labels
+        is_answered = confidences >= (self._threshold or 0)
+        for row in is_unseen.nonzero()[0].tolist():
+            self._add_unseen([str(names[row])], not is_answered[row])
         self.n += len(targets)
         self._n_right += int(right.sum())
-        self._actual += np.bincount(truths[truths < n_labels], minlength=n_labels)
-        self._predicted += np.bincount(guesses, minlength=n_labels)
+        self._actual += np.bincount(truths[~is_unseen], minlength=n_labels)
+        self._predicted += np.bincount(guesses[is_answered | ~is_unseen], minlength=n_labels)
         self._found += np.bincount(guesses[right], minlength=n_labels)
         self._gaps += np.bincount(_bins(confidences), right - confidences, N_BINS)
-        is_answered = confidences >= (self._threshold or 0)
         self._n_answered += int(is_answered.sum())
         self._n_answered_right += int(right[is_answered].sum())
         self._add_loss(probabilities, targets, truths)
@@ -83,20 +94,18 @@ class SingleLabelTally(_Tally):
         if self._threshold is not None:
             more["coverage"] = self._n_answered / self.n
             more["precision"] = _ratio(self._n_answered_right, self._n_answered)
+            more["unseen_abstained"] = self._n_unseen_right
         return self._figures(ece=float(np.abs(self._gaps).sum() / self.n), **more)
 
     def _column(self, label: Label) -> int:
         return self._columns.get(str(label), len(self._columns))
 
-    def _truth(self, target: Target) -> int:
-        """The column of the most probable label, and the first such in a tie."""
-        if not isinstance(target, str):
-            mentioned = shares(target)
-            target = min(mentioned, key=lambda label: (-mentioned[label], self._column(label)))
-        column = self._column(target)
-        if column == len(self._columns):
-            self._add_unseen([str(target)])
-        return column
+    def _truth(self, target: Target) -> Label:
+        """The most probable label, and the model's first such in a tie."""
+        if isinstance(target, str):
+            return target
+        mentioned = shares(target)
+        return min(mentioned, key=lambda label: (-mentioned[label], self._column(label)))
 
     def _add_loss(
         self, probabilities: Float32, targets: list[Target], truths: NDArray[np.int64]
@@ -131,6 +140,7 @@ class MultiLabelTally(_Tally):
         """probabilities: (n_rows, n_labels)."""
         truths = np.zeros(probabilities.shape, bool)
         known = np.ones(len(targets), bool)
+        guesses = probabilities >= self._thresholds
         for row, target in enumerate(targets):
             unseen = []
             for name in (str(label) for label, share in shares(target).items() if share >= 0.5):
@@ -140,8 +150,8 @@ class MultiLabelTally(_Tally):
                     unseen.append(name)
             if unseen:
                 known[row] = False
-                self._add_unseen(unseen)
-        guesses = probabilities >= self._thresholds
+                abstained = self._usual is not None and not guesses[row].any()
+                self._add_unseen(unseen, abstained and not truths[row].any())
         self.n += len(targets)
         self._n_right += int((known & (guesses == truths).all(axis=1)).sum())
         self._actual += truths.sum(axis=0)
@@ -161,9 +171,11 @@ class MultiLabelTally(_Tally):
         if self._usual is not None:
             more["coverage"] = _ratio(n_given, self._n_usual)
             more["precision"] = _ratio(self._found.sum(), n_given)
+            more["unseen_abstained"] = self._n_unseen_right
+        n_found = self._found.sum() + self._n_unseen_found
         return self._figures(
             **more,
-            micro_f1=_ratio(2 * self._found.sum(), totals.sum() + self._n_unseen),
+            micro_f1=_ratio(2 * n_found, totals.sum() + self._n_unseen + self._n_unseen_found),
             roc_auc=_ratio(sum(defined), len(defined)),
             ece=float(np.abs(self._gaps).sum() / (self.n * len(self._columns))),
             approximate=self._roc.approximate,

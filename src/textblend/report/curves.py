@@ -52,7 +52,7 @@ def _series(evidence: Evidence) -> list[tuple[str, str, Array, Array]]:
 def calibration_plot(evidence: Evidence) -> Plot:
     if evidence.model.task == "single":
         rows = evidence.rows.columns()
-        values, hits = rows["confidence"], rows["loss"] == 0
+        values, hits = rows["confidence"], rows["is_likeliest"]
         names, what = ("Confidence", "Accuracy"), "answers"
     else:
         cells = evidence.cells.columns()
@@ -78,7 +78,7 @@ def coverage_curve(evidence: Evidence) -> tuple[Array, Array]:
     """The share of its answers that the model gives, and of those right, as a threshold falls."""
     if evidence.model.task == "single":
         rows = evidence.rows.columns()
-        values, hits = rows["confidence"], rows["loss"] == 0
+        values, hits = rows["confidence"], rows["is_likeliest"]
     else:
         cells, model = evidence.cells.columns(), evidence.model
         usual = model.abstaining().thresholds if model.abstention else model.thresholds

@@ -19,6 +19,28 @@ _FIGURES = {
     "rmse": ("Root mean squared error", ",.5g"),
     "mae": ("Mean absolute error", ",.5g"),
 }
+# What each means, by the name that it is shown under.
+MEANINGS = {
+    "Accuracy": "The share of rows that get the right label.",
+    "Exact match": "The share of rows that get all their labels and no other.",
+    "Macro F1": (
+        "A label's F1 is high only if the model both finds its rows (recall) and is right when it "
+        "gives it (precision). This is the mean over labels, so a rare one counts as much as any."
+    ),
+    "Micro F1": "F1 over all labels at once, so the common ones count most.",
+    "Mean ROC-AUC": "The mean over labels of ROC-AUC, which is explained under Labels.",
+    "Calibration error": (
+        "How far the model's confidence is from how often it is right, on average. If it says "
+        "90% and is right 85% of the time, that is 5%. Lower is better."
+    ),
+    "Coverage": "The share of its answers that the model still gives, now that it may abstain.",
+    "Precision of its answers": "The share of the labels that it gives that are right.",
+    "Cross-entropy": "How far its probabilities are from those in the data. Lower is better.",
+    "Spearman correlation": "How well it orders the rows: 1 is the true order, and 0 is chance.",
+    "Top 10% overlap": "The share of the truly best tenth of the rows that its best tenth holds.",
+    "Root mean squared error": "The usual size of an error, with large ones counting for more.",
+    "Mean absolute error": "How far its score is from the true one, on average.",
+}
 LABEL_FIGURES = {
     "n": ("Rows", ","),
     "threshold": ("Threshold", ".3f"),

@@ -29,6 +29,9 @@ class Matrix(NamedTuple):
     labels: list[str]
     counts: list[list[int]]
     totals: list[int]  # of each true label's rows, whatever the answer
+    # If there are more labels, `counts` has a last row and column for them. Those meet in the
+    # number of mistakes among them, so that every mistake is in the matrix.
+    n_others: int
 
 
 def truth_mask(evidence: Evidence) -> Array:
@@ -59,11 +62,17 @@ def label_table(evidence: Evidence, figures: Mapping[str, Any]) -> tuple[list[di
     return table, len(every)
 
 
-def _single_figures(evidence: Evidence) -> dict[str, dict[str, Any]]:
+def _truths_and_answers(evidence: Evidence) -> tuple[Array, Array]:
+    """To abstain on a label that the model lacks counts as giving that label."""
     rows = evidence.rows.columns()
-    names = dict.fromkeys([*rows["given"], *rows["answer"]])
+    return rows["given"], np.where(rows["loss"] == 0, rows["given"], rows["answer"])
+
+
+def _single_figures(evidence: Evidence) -> dict[str, dict[str, Any]]:
+    columns = _truths_and_answers(evidence)
+    names = dict.fromkeys(np.concatenate(columns))
     codes = {name: code for code, name in enumerate(sorted(names))}
-    truths, answers = ([codes[name] for name in rows[key]] for key in ("given", "answer"))
+    truths, answers = ([codes[name] for name in column] for column in columns)
     # One label more than occur, since scikit-learn warns of a matrix with only one.
     matrices = multilabel_confusion_matrix(truths, answers, labels=range(len(codes) + 1))
     counts = matrices.astype(np.int64).tolist()
@@ -79,20 +88,25 @@ def _single_figures(evidence: Evidence) -> dict[str, dict[str, Any]]:
 
 
 def confusions(evidence: Evidence) -> tuple[list[Confusion], Matrix | None]:
-    """The commonest, and for single labels a matrix of all labels or of the most confused."""
+    """Commonest first, and for single labels a matrix of all labels or of the most confused."""
     if evidence.model.task == "multi":
         return _swaps(evidence), None
-    rows = evidence.rows.columns()
-    pairs: Pairs = Counter(zip(rows["given"], rows["answer"], strict=True))
-    totals = Counter(rows["given"])
+    truths, answers = _truths_and_answers(evidence)
+    pairs: Pairs = Counter(zip(truths, answers, strict=True))
+    totals = Counter(truths)
     wrong = [Confusion(a, b, n, n / totals[a]) for (a, b), n in pairs.most_common() if a != b]
     shown = dict.fromkeys(name for confusion in wrong for name in confusion[:2]) | totals
     names = list(shown)
     if len(names) <= _MAX_MATRIX:
         names.sort(key=lambda name: (-totals[name], name))
-    names = names[:_MAX_MATRIX]
-    counts = [[pairs[truth, answer] for answer in names] for truth in names]
-    return wrong[:_MAX_PAIRS], Matrix(names, counts, [totals[name] for name in names])
+    names, others = names[:_MAX_MATRIX], names[_MAX_MATRIX:]
+    places, size = {name: at for at, name in enumerate(names)}, len(names) + bool(others)
+    counts, sums = [[0] * size for _ in range(size)], [0] * size
+    for (truth, answer), n in pairs.items():
+        sums[places.get(truth, -1)] += n
+        if truth in places or truth != answer:
+            counts[places.get(truth, -1)][places.get(answer, -1)] += n
+    return wrong, Matrix(names, counts, sums, len(others))
 
 
 def _swaps(evidence: Evidence) -> list[Confusion]:

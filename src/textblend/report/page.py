@@ -1,7 +1,7 @@
 """Puts the sections together as one file, which needs no script and no network."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from textblend.report.figures import (
     BIAS_FIGURES,
     IDENTITY_FIGURES,
     LABEL_FIGURES,
+    MEANINGS,
     headlines,
     number,
 )
@@ -26,6 +27,7 @@ from textblend.text.escaping import printable
 
 _MAX_NAME = 80
 _WORD_END = re.compile(r"(?<=[_/:])(?=\w)|(?<=[a-z])(?=[A-Z])")  # where a label may wrap
+_LINE_BREAK = re.compile(r"\r\n|[\r\v\f\x85\u2028\u2029]")
 
 
 def write_page(
@@ -36,8 +38,14 @@ def write_page(
     names: Sequence[str],
     source: str,
     notes: Sequence[str],
+    warnings: Sequence[str],
+    without_folders: Callable[[str], str],
 ) -> None:
-    """`figures` are those of `evaluate --json`, and `names` the model's and any rival's."""
+    """`figures` are those of `evaluate --json`, and `names` the model's and any rival's.
+
+    `warnings` go above the figures and `notes` below. `without_folders` is applied to whatever
+    may name an input file.
+    """
     environment = Environment(
         loader=PackageLoader(__package__, ""),
         autoescape=True,
@@ -46,11 +54,14 @@ def write_page(
         lstrip_blocks=True,
     )
     environment.filters |= {"number": number, "short": _short, "words": _WORD_END.split}
+    environment.filters["without_folders"] = without_folders
     page = environment.get_template("page.html").render(
         _sections(evidence, figures, names),
         names=names,
         source=source,
         notes=notes,
+        warnings=warnings,
+        meanings=MEANINGS,
         figures=figures,
         version=textblend.__version__,
         bias_figures=BIAS_FIGURES,
@@ -58,13 +69,14 @@ def write_page(
         label_figures=LABEL_FIGURES,
     )
     with replacing(path) as draft:
-        draft.write_bytes(printable(page.replace("\t", " ").replace("\r", " ")).encode())
+        draft.write_bytes(printable(_LINE_BREAK.sub("\n", page).replace("\t", " ")).encode())
 
 
 def _sections(
     evidence: Evidence, figures: Mapping[str, Any], names: Sequence[str]
 ) -> dict[str, Any]:
     model, bands = evidence.model, lengths.length_bands(evidence)
+    quoted = excerpt if evidence.keeps_texts else lambda *_: []
     sections: dict[str, Any] = {
         "model": model,
         "n_rows": len(evidence.rows.columns()["loss"]),
@@ -74,9 +86,12 @@ def _sections(
         "merit": lengths.MERITS[model.task],
         "bands": bands,
         "length_plot": lengths.length_plot(model.task, bands, names),
-        "mistakes": [(case, excerpt(case, model)) for case in evidence.mistakes.items()],
+        "has_texts": evidence.keeps_texts,
+        "mistakes": [(case, quoted(case, model)) for case in evidence.mistakes.items()],
+        "n_mistakes": evidence.n_mistakes,
         "contest": contest(evidence) if evidence.rival else None,
-        "disputes": [(case, excerpt(case)) for case in evidence.disputes.items()],
+        "disputes": [(case, quoted(case, None)) for case in evidence.disputes.items()],
+        "n_disputes": evidence.n_disputes,
     }
     if model.task == "score":
         return sections | {"ranking_plots": [], "trust_plots": score_plots(evidence)}

@@ -12,6 +12,7 @@ from textblend.runtime.model import Label, Model
 from textblend.runtime.student import Float32
 
 _LARGEST = float(np.finfo(np.float32).max)  # of a score that is drawn; no model gives more
+_NO_LABEL = "(no label)"
 
 
 class Answer(NamedTuple):
@@ -30,7 +31,7 @@ class Verdicts(ABC):
     answers: Array  # the model's, in the same form
     loss: Array  # 1 for a wrong answer and 0 for a right one, or a score's absolute error
     confidence: Array  # in the answer, or in its worst decision
-    severity: Array  # ranks the mistakes; 0 if there is none, or none that the model could avoid
+    severity: Array  # ranks the mistakes
 
     def __init__(self, model: Model, outputs: Float32, targets: Sequence[Target]) -> None:
         self._labels, self._outputs, self._targets = model.labels, outputs, targets
@@ -54,10 +55,12 @@ class _Single(Verdicts):
         self.given = np.array([self._likeliest(target) for target in self._targets], object)
         self.truths = np.array([self._columns.get(name, -1) for name in self.given])
         self._guesses = self._outputs.argmax(axis=1)
+        self.confidence = self.severity = self._outputs.max(axis=1).astype(np.float64)
+        threshold = model.abstention.threshold if model.abstention else 0
+        self._rightly_abstains = (self.truths < 0) & (self.confidence < threshold)
         self.answers = self._names[self._guesses]
-        self.loss = (self._guesses != self.truths).astype(np.float64)
-        self.confidence = self._outputs.max(axis=1).astype(np.float64)
-        self.severity = self.confidence * self.loss * (self.truths >= 0)
+        self.answers[self._rightly_abstains] = _NO_LABEL
+        self.loss = ((self._guesses != self.truths) & ~self._rightly_abstains).astype(np.float64)
 
     def _likeliest(self, target: Target) -> str:
         if isinstance(target, str):
@@ -71,6 +74,8 @@ class _Single(Verdicts):
         return Answer((self.given[row],), share if share < 1 else None)
 
     def answer(self, row: int) -> Answer:
+        if self._rightly_abstains[row]:
+            return Answer()
         return Answer((self.answers[row],), self.confidence[row])
 
     def focus(self, row: int) -> tuple[Label | None, float]:
@@ -87,6 +92,8 @@ class _Multi(Verdicts):
             self.answers[row] = tuple(sorted(self._names[guesses[row]]))
             self.truths[row, [self._columns[n] for n in names if n in self._columns]] = True
         self.loss = (self.given != self.answers).astype(np.float64)
+        if model.abstention:  # no label is right where the model has none of the row's labels
+            self.loss[~(guesses | self.truths).any(axis=1)] = 0
         gaps = np.abs(self._outputs - self.truths) * (guesses != self.truths)
         self._worst = gaps.argmax(axis=1)
         self.confidence = self.severity = gaps.max(axis=1).astype(np.float64)
@@ -98,6 +105,8 @@ class _Multi(Verdicts):
         return Answer(self.answers[row])
 
     def focus(self, row: int) -> tuple[Label | None, float]:
+        if not self.severity[row]:  # only a label that the model lacks is missing
+            return None, 0.0
         return self._labels[self._worst[row]], float(self._outputs[row, self._worst[row]])
 
 
