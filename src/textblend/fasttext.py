@@ -18,6 +18,7 @@ from textblend.deploy.fasttext_files import PREFIX, read_examples, read_lines, w
 from textblend.deploy.fitting import config_from, fit
 from textblend.errors import ConfigError, ModelFileError
 from textblend.inference.loading import load
+from textblend.runtime import container
 from textblend.runtime.batching import check_texts, in_batches
 from textblend.runtime.model import Model, batch_rows
 from textblend.runtime.student import Float32
@@ -114,7 +115,12 @@ class FastTextModel:
         return n_lines, n_right / (n_given or math.nan), n_right / (n_true or math.nan)
 
     def save_model(self, path: str | os.PathLike[str]) -> None:
-        """Write a textblend model file, whatever its name. fastText cannot open it."""
+        """Write a textblend model file, whatever its name. fastText cannot open it.
+
+        A script that was written for fastText may name the only copy of a fastText model here,
+        so no file is replaced unless it is empty or is a textblend model too.
+        """
+        _check_replaceable(Path(path))
         self._model.save(path)
 
     def _checked(self, k: int, threshold: float) -> int:
@@ -156,6 +162,20 @@ def load_model(path: str | os.PathLike[str]) -> FastTextModel:
     if model.task == "score":
         raise ModelFileError(f"{path} gives a score, not labels. Open it with textblend.load.")
     return FastTextModel(model)
+
+
+def _check_replaceable(path: Path) -> None:
+    try:
+        if path.is_file() and path.stat().st_size:
+            container.read_metadata(path)
+    except (ModelFileError, OSError) as error:
+        if _is_from_fasttext(path):
+            reason = "it is a model of fastText's own, and fastText cannot open textblend's"
+        else:
+            reason = getattr(error, "strerror", None) or str(error)
+        raise ModelFileError(
+            f"Will not replace {path}: {reason}. Save under another name, or delete it first."
+        ) from None
 
 
 def _is_from_fasttext(path: Path) -> bool:

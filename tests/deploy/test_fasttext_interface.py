@@ -1,9 +1,11 @@
 import pickle
 import random
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
 from adapter_kit import CUES, QUICK, cue_model, cue_rows, run_example, shorten_training
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -60,7 +62,7 @@ def pair(tmp_path_factory):
     path = write(tmp_path_factory.mktemp("fasttext") / "rows.train", LINES)
     # With fewer than ten threads, fastText leaves part of its matrix uninitialised.
     theirs = real.train_supervised(path, thread=12, bucket=10, dim=10, epoch=50, lr=0.5, verbose=0)
-    return train(path), theirs
+    return train(path, alone_steps=100), theirs
 
 
 def test_the_labels_are_those_of_fasttext(pair):
@@ -105,6 +107,40 @@ def test_a_file_of_fasttexts_own_is_explained(pair, tmp_path):
     pair[1].save_model(str(tmp_path / "theirs.bin"))
     with pytest.raises(ModelFileError, match=r"fastText's own.*Train again"):
         fasttext.load_model(tmp_path / "theirs.bin")
+
+
+def test_saving_leaves_a_file_of_fasttexts_own_as_it_is(pair, tmp_path):
+    ours, theirs = pair
+    path = tmp_path / "theirs.bin"
+    theirs.save_model(str(path))
+    before = path.read_bytes()
+    (tmp_path / "link.bin").symlink_to(path)
+    for name in str(path), path, tmp_path / "link.bin":
+        with pytest.raises(ModelFileError, match=r"fastText's own.*another name"):
+            ours.save_model(name)
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"__label__billing my card\n",
+        b"2 1\ncard 0.5\nparcel -0.5\n",
+        b"\x64\0\0\0\5\0\0\0" * 20,
+        safetensors.numpy.save({"weights": np.ones(3)}),
+    ],
+    ids=["training data", "vectors", "fastText before its files had a mark", "safetensors"],
+)
+def test_saving_replaces_no_file_but_a_textblend_model_or_an_empty_one(content, tmp_path):
+    model, path = wrapped(tmp_path, cue_model()), tmp_path / "model.bin"
+    path.write_bytes(content)
+    with pytest.raises(ModelFileError, match="Will not replace"):
+        model.save_model(path)
+    assert path.read_bytes() == content
+    path.write_bytes(b"")
+    for _ in range(2):
+        model.save_model(path)
+    assert fasttext.load_model(path).labels == model.labels
 
 
 def test_the_example_in_the_docs(tmp_path, monkeypatch):
@@ -164,19 +200,23 @@ def test_mistakes_with_a_model_are_named(tmp_path):
 
 
 def test_fasttexts_arguments_are_taken_or_named_in_a_warning(data, tmp_path, capsys):
-    valid = write(tmp_path / "valid", [*LINES[:9], "__label__unknown card"])
+    endings = "arrived broken on friday", "went missing last week", "never worked for anybody"
+    held_out = [f"__label__{label} {cue} {end}" for label, cue in CUES.items() for end in endings]
+    valid = write(tmp_path / "valid", [*held_out, "__label__unknown card"])
     vectors = write(tmp_path / "words.vec", ["2 8", "card" + " 0.5" * 8, "parcel" + " -0.5" * 8])
-    with pytest.warns(UserWarning, match="ignores fastText's epoch, wordNgrams.*is 90 s") as warned:
+    with pytest.warns(UserWarning, match="ignores fastText's|Word vectors cover") as warned:
         model = train(
             data,
             **{"epoch": 25, "word_ngrams": 2, "seed": 7, "verbose": 0, "label": "__label__"},
             **{"autotuneValidationFile": valid, "autotuneDuration": 90},
             pretrainedVectors=vectors,
         )
-    assert [warning.filename for warning in warned] == [__file__]
+    assert [warning.filename for warning in warned] == [__file__] * 2
+    assert re.search("ignores fastText's epoch, wordNgrams.*is 90 s", str(warned[0].message))
     plan = plan_of(model, tmp_path)
     assert [plan[key] for key in ("seed", "time_budget", "n_valid")] == [7, 90, 9]
-    assert plan["vectors"] == vectors
+    assert "Word vectors cover 2 of" in str(warned[1].message)
+    assert plan["vectors"] and tmp_path.name not in plan["vectors"]
     assert capsys.readouterr() == ("", "")
 
 
@@ -193,8 +233,14 @@ def test_the_loss_decides_whether_labels_compete(loss, tmp_path, capsys):
 
 def test_labels_are_kept_as_spelt(tmp_path):
     names = ["A", "a", "[a,b]", "0.5", "é"]
-    lines = [f"__label__{name} word{i} {n}" for i, name in enumerate(names) for n in range(4)]
-    assert train(write(tmp_path / "rows.csv", lines)).labels == [f"__label__{x}" for x in names]
+    cues, rng = ["card", "parcel", "login", "refund", "crash"], random.Random(0)
+    lines = [
+        f"__label__{name} {cue} {''.join(rng.choices('abcdefgh', k=8))}"
+        for name, cue in zip(names, cues, strict=True)
+        for _ in range(12)
+    ]
+    model = train(write(tmp_path / "rows.csv", lines), alone_steps=20)
+    assert model.labels == [f"__label__{x}" for x in names]
 
 
 @pytest.mark.parametrize(

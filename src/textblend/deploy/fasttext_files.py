@@ -46,7 +46,7 @@ def read_examples(
     usable = [(text, found) for text, labels in lines if text and (found := _among(labels, kept))]
     if not usable:
         raise DataError(f"{reading.source} has no line with both a text and a {PREFIX} to learn.")
-    if n_left := len(lines) - len(usable) + reading.n_skipped:
+    if n_left := len(lines) - len(usable):
         tell(f"{reading.source}: left out {n_left:,} of its lines, for want of a text or a label.")
     examples = Examples(
         texts=[text for text, _ in usable],
