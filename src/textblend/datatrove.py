@@ -34,6 +34,7 @@ class TextBlendFilter(BaseFilter):  # type: ignore[misc]
 
     With a score model, keeps one from `min_score` to `max_score`. With no rule, keeps them all.
     The model's answer goes in the metadata, under names that start with `metadata_prefix`.
+    A document with no text meets no rule, and its metadata holds no answer.
     A `model` that is a path or a reference to the Hub is opened by each task, when first needed.
     """
 
@@ -68,11 +69,21 @@ class TextBlendFilter(BaseFilter):  # type: ignore[misc]
     def filter_batch(self, batch: list[Document]) -> list[bool | tuple[bool, str]]:
         model = self._loaded = self._loaded or self._open()
         outputs = model.outputs([doc.text for doc in batch])
+        fields, reasons = _fields(model, outputs), self._reasons(model, outputs)
+        for row in (row for row, doc in enumerate(batch) if not doc.text.strip()):
+            self.stat_update("no_text")
+            reasons[row] = "no_text" if self.keep_labels or self._has_range else ""
+            for field, column in fields.items():
+                column[row] = _no_answer(model)[field]
         if self.metadata_prefix is not None:
-            for field, column in _fields(model, outputs).items():
+            for field, column in fields.items():
                 for doc, value in zip(batch, column, strict=True):
                     doc.metadata[self.metadata_prefix + field] = value
-        return [(False, reason) if reason else True for reason in self._reasons(model, outputs)]
+        return [(False, reason) if reason else True for reason in reasons]
+
+    @property
+    def _has_range(self) -> bool:
+        return (self.min_score, self.max_score) != (-math.inf, math.inf)
 
     def _open(self) -> Model:
         model = self.model if isinstance(self.model, Model) else load(self.model)
@@ -80,7 +91,7 @@ class TextBlendFilter(BaseFilter):  # type: ignore[misc]
         labels = list(map(str, model.labels))
         if model.task == "score" and named:
             raise ConfigError("This model gives a score. Filter with min_score or max_score.")
-        if model.task != "score" and (self.min_score, self.max_score) != (-math.inf, math.inf):
+        if model.task != "score" and self._has_range:
             raise ConfigError("This model gives labels. Filter with keep_labels or remove_labels.")
         if unknown := [label for label in named if label not in labels]:
             raise ConfigError(f"The model has no label {unknown[0]!r}. It has {listed(labels)}.")
@@ -112,6 +123,18 @@ def _fields(model: Model, outputs: Float32) -> dict[str, list[Any]]:
     if model.abstention:
         fields["abstains"] = [label is None for label in model.decide(outputs)]
     return fields
+
+
+def _no_answer(model: Model) -> dict[str, Any]:
+    """What stands for null in each field, with the field's own type."""
+    numbers = [label for label in model.labels if isinstance(label, int)]
+    return {
+        "label": min([0, *numbers]) - 1 if numbers else "",
+        "confidence": math.nan,
+        "abstains": True,
+        "probabilities": dict.fromkeys(map(str, model.labels), math.nan),
+        "score": math.nan,
+    }
 
 
 def _number(name: str, value: Any) -> float:

@@ -20,8 +20,8 @@ def test_predict_agrees_with_the_library():
 
 
 def test_predict_keeps_every_line_in_order_across_batches():
-    result = run("predict", "m.tblend", input="card\n\nparcel\n" * 2000)
-    assert labels_in(result.stdout) == ["billing", "other", "delivery"] * 2000
+    result = run("predict", "m.tblend", input="card\n\nhello\nparcel\n" * 2000)
+    assert labels_in(result.stdout) == ["billing", None, "other", "delivery"] * 2000
 
 
 def test_predict_keeps_the_place_of_an_unreadable_row():
@@ -81,7 +81,7 @@ def test_mistakes_get_one_line_and_change_nothing(arguments, message):
 def test_help_shows_each_switch_and_list_as_it_is_typed(command):
     shown = run(*command.split(), "--help").stdout
     assert "--no-header" in shown and "...]..." not in shown and "...}..." not in shown
-    assert [line for line in shown.splitlines() if "<bool>" in line and "--help" not in line] == []
+    assert "<bool>" not in shown
 
 
 @pytest.mark.parametrize("command", ["predict", "explain"])
@@ -155,7 +155,7 @@ def test_labels_are_neither_markup_nor_terminal_codes():
     labels = ["[/bold] :smile:", "\x1b[2J\x9b", '退款 "100%"']
     save_model(labels=labels)
     shown = run("info", "m.tblend").stdout
-    predicted = run("predict", "m.tblend", input="\ncard\nparcel\n").stdout
+    predicted = run("predict", "m.tblend", input="hello\ncard\nparcel\n").stdout
     assert labels_in(predicted) == labels
     assert "[/bold] :smile:" in shown
     assert not {"\x1b", "\x9b"} & set(shown + predicted)

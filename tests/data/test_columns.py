@@ -32,7 +32,11 @@ def test_columns_are_found_by_content(read, texts, header, row):
     reading, rows = read(table(header, row))
     assert (rows, reading.n_skipped) == (ROWS, 0)
     assert reading.by_content
-    assert texts(table(header, row)) == TEXTS
+    if header.startswith(("Verbatim,Team", "Team;")):  # these could be a row with a rare label
+        with pytest.raises(DataError, match="may start with data"):
+            texts(table(header, row))
+    else:
+        assert texts(table(header, row)) == TEXTS
 
 
 def test_a_column_of_occasional_remarks_is_neither_text_nor_label(read):
@@ -71,7 +75,7 @@ def test_a_doubtful_header_is_mentioned(read):
 
 
 def test_a_row_of_data_is_not_mistaken_for_the_header(texts):
-    content = "q,kind\nWho is it?,human\nWhy is it?,description\nWho was it?,human\n"
+    content = "q,class\nWho is it?,human\nWhy is it?,description\nWho was it?,human\n"
     assert texts(content) == ["Who is it?", "Why is it?", "Who was it?"]
 
 
@@ -81,7 +85,7 @@ def test_a_row_of_data_is_not_mistaken_for_the_header(texts):
 def test_a_usual_name_among_the_data_loses_no_row(texts, name, at, row):
     lines = table("", row).splitlines(keepends=True)
     lines[at] = lines[at].replace(ROWS[at][1], name)
-    header = row.format(n="No", t="Verbatim", l="Channel") + "\n"
+    header = row.format(n="No", t="Verbatim", l="Category") + "\n"
     assert texts(header + "".join(lines)) == TEXTS
     if at:  # a first row with a label of its own could be a header
         with pytest.raises(DataError, match="pass --no-header"):
@@ -89,7 +93,8 @@ def test_a_usual_name_among_the_data_loses_no_row(texts, name, at, row):
 
 
 def test_a_text_that_is_a_usual_name_loses_no_row(texts):
-    assert texts("Verbatim\nby phone please\ntext\nby post\n")[:2] == ["by phone please", "text"]
+    with pytest.raises(DataError, match="column names: 'Verbatim'"):
+        texts("Verbatim\nby phone please\ntext\nby post\n")
     content = "No,Verbatim\n1,text\n2,by phone please\n3,by post\n"
     assert texts(content) == ["text", "by phone please", "by post"]
 
@@ -195,6 +200,7 @@ def test_the_notices_say_what_was_done(read, capsys):
     assert capsys.readouterr().err.replace(f"{reading.source}: ", "").splitlines() == [
         "text from column 'text', label from column 'Team' (judged by content).",
         "ignored 1 row above the header.",
+        "the task is single: each text has one label.",
         "read the label 'Post.' as 'post'. To keep them apart, pass --keep-label-spellings.",
         "skipped 1 row (line 12): no label.",
     ]

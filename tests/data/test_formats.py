@@ -149,7 +149,9 @@ def test_whatever_the_csv_module_writes_is_read_back(read, texts, separator):
 def test_a_json_array_is_read_wherever_its_pieces_end(texts, monkeypatch, values, indent, size):
     monkeypatch.setattr(source, "_PIECE_CHARACTERS", size)
     records = [{"n": -1.5e-7, "text": text, "more": [None, True]} for text in values]
-    assert texts(json.dumps(records, indent=indent), "a.json") == values
+    assert texts(json.dumps(records, indent=indent), "a.json") == [
+        v if v.strip() else None for v in values
+    ]
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
@@ -260,7 +262,7 @@ UNUSABLE = [
     ("a.json", json.dumps(RECORDS, indent=1)[:-30], {}, "line 11: not valid JSON"),
     ("a.json", json.dumps(RECORDS)[:-1], {}, "not valid JSON"),
     ("a.json", json.dumps(RECORDS) * 2, {}, "more follows the array"),
-    ("a.json", "[" * 50_000, {}, "too deep"),
+    ("a.json", "[" * 50_000, {}, "nested too deeply"),
     ("a.json", json.dumps({"train": RECORDS, "test": RECORDS}), {}, "'train', 'test'"),
     ("a.json", json.dumps({"spam": ["a"], "ham": ["b"]}), {}, "keys 'spam', 'ham'"),
     ("a.csv.gz", CLEAN, {}, "gzip"),
@@ -296,16 +298,20 @@ def test_a_missing_library_gives_the_install_command(read, monkeypatch, name, mo
 @pytest.mark.parametrize(
     ("name", "content", "expected"),
     [
-        ("a.txt", 'text\n\n"a\u2028b\x0c\r\n \nend', ["text", "", '"a\u2028b\x0c', " ", "end"]),
+        ("a.txt", 'text\n\n"a\u2028b\x0c\r\n \nend', ["text", None, '"a\u2028b\x0c', None, "end"]),
         ("a.txt", "", []),
-        ("a.txt", FASTTEXT, ["late, again", "", "café", "404"]),
-        ("a.csv", 'text\nlate, again\n""\n\n"two\nlines"\n', ["late, again", "", "", "two\nlines"]),
-        ("a.csv", "id,text\n1,\n\n,\n3,a,b\n4,c\n", ["", "", None, "c"]),
-        ("a.jsonl", '{"id": 1}\n{"text": "a"}\n\noops\n{"text": null}\n', ["", "a", None, ""]),
+        ("a.txt", FASTTEXT, ["late, again", None, "café", "404"]),
+        (
+            "a.csv",
+            'text\nlate, again\n""\n\n"two\nlines"\n',
+            ["late, again", None, None, "two\nlines"],
+        ),
+        ("a.csv", "id,text\n1,\n\n,\n3,a,b\n4,c\n", [None, None, None, "c"]),
+        ("a.jsonl", '{"id": 1}\n{"text": "a"}\n\noops\n{"text": null}\n', [None, "a", None, None]),
         ("a.json", '["a", 1e400, null, {"text": "b"}]', ["a", "1e400", None, "b"]),
         ("a.json", '{"text": "a", "tags": ["b"]}', ["a"]),
-        ("a.xlsx", workbook(a=[["text"], ["a"], [], ["b"], [""]]), ["a", "", "b"]),
-        ("a.parquet", parquet({"text": ["a", None]}), ["a", ""]),
+        ("a.xlsx", workbook(a=[["text"], ["a"], [], ["b"], [""]]), ["a", None, "b"]),
+        ("a.parquet", parquet({"text": ["a", None]}), ["a", None]),
     ],
     ids=lambda _: "",
 )
@@ -353,7 +359,7 @@ def test_folders_can_be_named_one_by_one_but_splits_are_not_labels(read, write, 
     for name in "train/ham/1.txt", "train/spam/1.txt", "test/ham/1.txt":
         write("a", name)
     assert read([tmp_path / "train" / "*"])[1] == [("a", "ham"), ("a", "spam")]
-    with pytest.raises(DataError, match="splits, not labels"):
+    with pytest.raises(DataError, match="both a training split"):
         read([tmp_path])
 
 
@@ -376,7 +382,8 @@ def test_a_downloaded_data_set_may_have_a_readme_and_splits(read, write, tmp_pat
     reading, rows = read([tmp_path / "data"])
     assert (rows, reading.notes) == (ROWS, [])
     write(CLEAN, "data/test-0.csv")
-    assert "held-out" in read([tmp_path / "data"])[0].notes[0]
+    with pytest.raises(DataError, match="held-out"):
+        read([tmp_path / "data"])
 
 
 def test_plain_lines_that_have_columns(write, texts):

@@ -18,7 +18,7 @@ WORDS = " ".join(CORPUS).split()
 def write_shard(name, n_rows=20, seed=0, column="text"):
     rng, path = random.Random(f"{name} {seed}"), Path("shards", name)
     rows = [
-        {"id": f"{name} {row}", column: " ".join(rng.choices(WORDS, k=rng.randrange(9)))}
+        {"id": f"{name} {row}", column: " ".join(rng.choices(WORDS, k=rng.randrange(1, 9)))}
         for row in range(n_rows)
     ]
     path.parent.mkdir(exist_ok=True)

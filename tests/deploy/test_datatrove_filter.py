@@ -15,7 +15,7 @@ from datatrove.pipeline.writers import ParquetWriter
 
 from textblend.datatrove import TextBlendFilter
 
-TEXTS = ["card", "parcel", "card\nparcel", ""]
+TEXTS = ["card", "parcel", "card\nparcel", "hello"]
 
 
 def kept(model, **arguments):
@@ -108,3 +108,25 @@ def test_the_metadata_survives_parquet_when_the_first_document_has_no_label(task
 def test_mistakes_are_named(task, arguments, message):
     with pytest.raises(ConfigError, match=message):
         kept(cue_model(task), **arguments)
+
+
+@pytest.mark.parametrize(
+    ("task", "labels", "rule", "nulls"),
+    [
+        ("single", None, {"keep_labels": "other"}, {"label": "", "confidence": None}),
+        ("single", [5, 0, 1], {"keep_labels": 5}, {"label": -1, "confidence": None}),
+        ("score", None, {"max_score": 0}, {"score": None}),
+    ],
+)
+def test_a_document_with_no_text_gets_no_answer(task, labels, rule, nulls, tmp_path):
+    def through(**rules):
+        step = TextBlendFilter(cue_model(task, labels), metadata_prefix="", **rules)
+        return step, list(step(iter([Document(" \n", "0"), Document("hello", "1")])))
+
+    assert [document.id for document in through(**rule)[1]] == ["1"]
+    step, documents = through()
+    list(ParquetWriter(str(tmp_path))(iter(documents)))
+    empty, answered = pq.read_table(tmp_path)["metadata"].to_pylist()
+    assert {name: value if value == value else None for name, value in empty.items()} == nulls
+    assert answered == documents[1].metadata
+    assert step.stats["no_text"].total == 1

@@ -12,6 +12,7 @@ from shard_files import command, local_rows, results, rows_in, write_shard
 
 from textblend.deploy.ray_engine import RayEngine, Worker
 from textblend.deploy.shards import Predicting
+from textblend.files import replacing
 
 NAMES = ["a.parquet", "b.jsonl", "c.jsonl.gz"]
 USUAL = ("m.tblend", "shards", "--keep-columns")
@@ -226,3 +227,30 @@ def test_an_address_with_no_cluster_is_refused_at_once():
 def test_the_extra_is_named(monkeypatch):
     monkeypatch.setattr("textblend.extras.find_spec", lambda name: None)
     assert 'pip install ".[ray]"' in on_ray(*USUAL, exit_code=1)
+
+
+def test_a_row_with_no_text_gets_no_label():
+    Path("shards/d.jsonl").write_text('{"text": " "}\n{"id": 1}\n')
+    assert "d.jsonl line 2): no text" in on_ray("m.tblend", "shards")
+    assert [row["label"] for row in rows_in(results("out")[-1])] == [None, None]
+
+
+def test_shards_with_no_readable_row_fail_and_leave_the_results():
+    on_ray(*USUAL)
+    before = sorted(Path("out").rglob("*"))
+    Path("objects.jsonl").write_text('{"data": {"text": "card"}}\n')
+    error = on_ray("m.tblend", "objects.jsonl", "--text-column", "data", exit_code=1)
+    assert "list or object" in error and sorted(Path("out").rglob("*")) == before
+
+
+def test_a_stopped_run_leaves_no_draft_of_its_workers(monkeypatch):
+    writing = []
+
+    def stop_while_writing(self, store, job, shards):
+        writing.append(replacing(store.result(job, shards[0])))
+        writing[0].__enter__().write_text("half")
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(RayEngine, "run", stop_while_writing)
+    on_ray(*USUAL, exit_code=130)
+    assert list(Path("out/.textblend").iterdir()) == []

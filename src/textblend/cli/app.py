@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 import textblend
 from textblend.cli import lm_evaluate, lm_find_rate, lm_import, lm_parse, lm_train
@@ -27,7 +28,28 @@ from textblend.errors import TextBlendError
 EXIT_FAILED = 1
 EXIT_CLOSED_PIPE = 141  # what a shell reports for any program that SIGPIPE ends
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+def _without_bool(parameters: list[Any]) -> list[Any]:
+    """With no metavar, the help would show `--help <bool>`, as if a switch took a value."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
+
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_bool(super().get_params(ctx))
+
+
+class _Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_bool(super().get_params(ctx))
+
+
+app = typer.Typer(
+    cls=_Group, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
+)
 
 
 def _print_version(asked: bool) -> None:
@@ -42,7 +64,6 @@ def _root(
         bool,
         typer.Option(
             "--version",
-            metavar="",
             callback=_print_version,
             is_eager=True,
             help="Show the version.",
@@ -87,12 +108,14 @@ def _drop_unwritable_output() -> None:
 
 _COMMANDS = train, predict, evaluate, explain, compare, ensemble, export, serve, inspect, info
 for _command in _COMMANDS:
-    app.command()(_reporting_errors(_command))
+    app.command(cls=_Command)(_reporting_errors(_command))
 
-_lm = typer.Typer(no_args_is_help=True, help="Pretrain and use language models, which can teach.")
+_lm = typer.Typer(
+    cls=_Group, no_args_is_help=True, help="Pretrain and use language models, which can teach."
+)
 app.add_typer(_lm, name="lm")
-_lm.command("train")(_reporting_errors(lm_train.train))
-_lm.command("evaluate")(_reporting_errors(lm_evaluate.evaluate))
-_lm.command("parse")(_reporting_errors(lm_parse.parse))
-_lm.command("find-rate")(_reporting_errors(lm_find_rate.find_rate))
-_lm.command("import")(_reporting_errors(lm_import.import_checkpoint))
+_lm.command("train", cls=_Command)(_reporting_errors(lm_train.train))
+_lm.command("evaluate", cls=_Command)(_reporting_errors(lm_evaluate.evaluate))
+_lm.command("parse", cls=_Command)(_reporting_errors(lm_parse.parse))
+_lm.command("find-rate", cls=_Command)(_reporting_errors(lm_find_rate.find_rate))
+_lm.command("import", cls=_Command)(_reporting_errors(lm_import.import_checkpoint))

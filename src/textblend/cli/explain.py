@@ -16,7 +16,6 @@ from textblend.cli.output import notice, print_facts, print_json, report_reading
 from textblend.data.options import ReadOptions
 from textblend.data.reader import stream_texts
 from textblend.data.writers.explanations import explained
-from textblend.errors import DataError
 from textblend.evaluation.phrases import Ranking, strongest_phrases, strongest_words
 from textblend.runtime.explanation import DEFAULT_TOP, MAX_TOP
 from textblend.runtime.table_model import TableModel
@@ -74,9 +73,9 @@ def _first_texts(files: list[str], how: ReadOptions) -> list[str]:
     reading, rows = stream_texts(files, how)
     check_text_column(reading, how)
     texts = list(islice((text[:_MAX_CHARACTERS] for text, _ in rows if text), _MAX_TEXTS))
-    report_reading(reading)
     if not texts:
-        raise DataError(f"{reading.source} has no text.")
+        raise reading.no_text_error()
+    report_reading(reading)
     if len(texts) == _MAX_TEXTS:
         notice(f"Read the first {_MAX_TEXTS:,} texts.")
     return texts

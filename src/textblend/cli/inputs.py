@@ -55,9 +55,9 @@ def corpus_texts(paths: list[str], how: ReadOptions, *, is_main: bool = True) ->
     reading, texts = read_texts(paths, how)
     if is_main:
         check_text_column(reading, how)
-    report_reading(reading)
     if not texts:
-        raise DataError(f"{reading.source} has no text.")
+        raise reading.no_text_error()
+    report_reading(reading)
     return texts
 
 

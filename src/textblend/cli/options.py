@@ -16,8 +16,7 @@ def option(name: str, metavar: str, help: str) -> Any:
 
 
 def switch(name: str, help: str) -> Any:
-    """With no metavar, the help would show `<bool>`, as if it took a value."""
-    return option(name, "", help)
+    return typer.Option(name, help=help, show_default=False)
 
 
 def model_file(given: str) -> Path:
@@ -76,7 +75,7 @@ KeepSpellings = Annotated[
     bool,
     switch(
         "--keep-label-spellings",
-        "Do not merge labels that differ only in case, width or a final full stop.",
+        "Do not merge labels such as 1 and 1.0, or a stray Spam into spam.",
     ),
 ]
 Encoding = Annotated[

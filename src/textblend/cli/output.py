@@ -23,11 +23,12 @@ def notice(message: str) -> None:
 
 
 def report_reading(reading: Reading) -> None:
-    """Say which columns were taken, which labels were merged and which rows were left out."""
+    """Say which columns and task were taken, and what was merged or left out."""
     report_columns(reading)
-    if reading.task != "single" or reading.soft:
+    if reading.is_labelled:
         soft = ", given as probabilities" if reading.soft else ""
-        notice(f"{reading.source}: each text has {_TASKS[reading.task]}{soft}.")
+        meaning = f"each text has {_TASKS[reading.task]}{soft}"
+        notice(f"{reading.source}: the task is {reading.task}: {meaning}.")
     if reading.merged:
         pairs = islice(reading.merged.items(), _MAX_MERGES_LISTED)
         merges = ", ".join(f"{listed([spelling])} as {listed([kept])}" for spelling, kept in pairs)

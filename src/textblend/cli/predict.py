@@ -124,6 +124,8 @@ def predict(
     layout = plan_layout(answers, destination.format, reading if keep_columns else None, inputs)
     with open_writer(destination, layout) as write:
         batcher.run(rows, layout, write)
+        if 0 < batcher.n_written == reading.n_skipped:
+            raise reading.no_text_error()
 
     for phrase in reading.describe_skipped():
         notice(f"{reading.source}: no prediction for {phrase}.")

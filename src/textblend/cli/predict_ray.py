@@ -3,6 +3,7 @@
 import dataclasses
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
 from textblend.cli.answers import cut_among, report_passed
@@ -13,9 +14,10 @@ from textblend.data.writers.answers import Answers
 from textblend.data.writers.destination import Destination
 from textblend.deploy.ray_cluster import check_cluster
 from textblend.deploy.ray_engine import RayEngine
-from textblend.deploy.result_folder import check_folder
+from textblend.deploy.result_folder import STORE, check_folder
 from textblend.deploy.sharded import ShardedRun, Summary
 from textblend.deploy.shards import Predicting, open_inputs
+from textblend.files import remove_drafts
 
 _PROGRESS_SECONDS = 10.0
 _MAX_NOTES = 10
@@ -38,7 +40,10 @@ def predict_on_ray(
     check_folder(folder, [*files, *inputs.paths])
     check_text_column(inputs.reading, options)
     report_columns(dataclasses.replace(inputs.reading))
-    with RayEngine(address) as engine:
+    inputs.require_text()
+    with ExitStack() as stack:
+        stack.callback(remove_drafts, folder / STORE)  # Ray ends its workers without warning
+        engine = stack.enter_context(RayEngine(address))
         run = ShardedRun(folder, engine.run, _progress())
         if top_share is not None:
             scores = run.scores(inputs, answers.model)
@@ -67,7 +72,7 @@ def _report(summary: Summary, answers: Answers, folder: Path) -> None:
     if notes[_MAX_NOTES:]:
         n_unreadable = counted(sum(receipt.n_unreadable for receipt in receipts), "row")
         more = counted(len(notes) - _MAX_NOTES, "more notice")
-        notice(f"Left out {more}. In all, {n_unreadable} could not be read.")
+        notice(f"Left out {more}. In all, {n_unreadable} got no prediction.")
     n_rows = sum(receipt.n_rows for receipt in receipts)
     report_passed(answers, sum(receipt.n_passed for receipt in receipts), n_rows)
     if summary.n_skipped:

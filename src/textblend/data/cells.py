@@ -25,9 +25,16 @@ class BadCell(Exception):
     """Why a row cannot be used, as a phrase that many rows can share."""
 
 
+class Uncalculated(str):
+    """What a workbook holds for a formula that no spreadsheet has worked out: nothing, or 0."""
+
+
 def as_text(cell: Any, role: str) -> str:
     """A single value as a string, which is empty if the value is missing."""
     if isinstance(cell, str):
+        # As anything but a text, 0 may be the true result.
+        if type(cell) is Uncalculated and role and (role == "text" or not cell):
+            raise BadCell("a formula with no saved value (open the workbook and save it again)")
         return cell
     if cell is None or cell != cell:  # NaN is how pandas writes a missing value
         return ""

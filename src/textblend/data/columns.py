@@ -6,15 +6,23 @@ from itertools import chain
 from typing import NamedTuple
 
 from textblend.data.contents import Contents
-from textblend.data.header import header_is_data
-from textblend.data.names import KEPT_PREFIX, Wanted, fold, listed, named, numbered, usual
+from textblend.data.header import header_is_certain, header_is_data
+from textblend.data.names import (
+    KEPT_PREFIX,
+    Wanted,
+    fold,
+    is_bookkeeping,
+    listed,
+    named,
+    numbered,
+    usual,
+)
 from textblend.data.options import ReadOptions
 from textblend.data.spellings import spelling_key
 from textblend.data.table import Table
 from textblend.errors import DataError
 
 _ID = re.compile(r"(id|idx|index)\Z", re.I)  # as in label_id
-_BOOKKEEPING = re.compile(r"|(.*[\s_-])?(id|idx|index|weight)|unnamed: \d+|__index.*", re.I)
 
 
 class OneColumn(DataError):
@@ -62,8 +70,9 @@ def choose_columns(table: Table, wanted: Wanted, where: str, *, is_live: bool = 
     if wanted.labelled and len(names) == 1:
         raise OneColumn(f"{where} has only one column, {listed(names)}, not a text and a label.")
     is_doubtful = table.has_header and not wanted.is_unmistakable(names)
-    if is_doubtful and not (is_live and wanted.is_found(names)) and header_is_data(table):
-        raise _headless(table, wanted, where)
+    is_checked = is_doubtful and not (is_live and wanted.is_found(names))
+    if is_checked and header_is_data(table):
+        raise _headless(table, wanted, where, "seems to")
 
     found = _find(table, wanted)
     chosen = [name for f in found.values() for name in f.names]
@@ -74,6 +83,8 @@ def choose_columns(table: Table, wanted: Wanted, where: str, *, is_live: bool = 
     if twice := [name for name in chosen if chosen.count(name) > 1]:
         raise DataError(f"Column {twice[0]!r} is chosen twice. It cannot have both uses.")
 
+    if is_checked and wanted.every_row and not header_is_certain(table):
+        raise _headless(table, wanted, where, "may")
     if is_doubtful and not wanted.n_found(names):
         table.notes.append("took the first row for column names. If it is data, pass --no-header")
     labels = tuple(found["label"].names) if wanted.labelled else ()
@@ -127,13 +138,13 @@ def _find(table: Table, wanted: Wanted) -> dict[str, _Found]:
     return found
 
 
-def _headless(table: Table, wanted: Wanted, where: str) -> DataError:
+def _headless(table: Table, wanted: Wanted, where: str, verb: str) -> DataError:
     """Name every flag that it takes to read the first row as data."""
     rows = chain([(0, table.names, None)], table.rows)
     found = _find(Table(names=numbered(len(table.names)), rows=rows), wanted)
     flags = "".join(f" --{role}-column N" for role, f in found.items() if not f.is_clear)
     return DataError(
-        f"{where} seems to start with data, not column names: {listed(table.names)}. If so, pass "
+        f"{where} {verb} start with data, not column names: {listed(table.names)}. If so, pass "
         f"--no-header{flags}{', counting columns from 1' * bool(flags)}. "
         "If it does have a header, give the text's column with --text-column NAME."
     )
@@ -154,7 +165,7 @@ def _unclear(table: Table, wanted: Wanted, where: str, unclear: dict[str, _Found
 
 
 def _candidates(table: Table, free: Sequence[str]) -> dict[str, Contents]:
-    return {name: table.sample[name] for name in free if not _BOOKKEEPING.fullmatch(name)}
+    return {name: table.sample[name] for name in free if not is_bookkeeping(name)}
 
 
 def _text(table: Table, free: Sequence[str]) -> _Found:
@@ -220,7 +231,8 @@ def _known(
             own = own or names
     held = {name: columns[name].share_known(keys) for name in by_name}
     if own and (options.task == "multi" or 1 not in held.values()):
-        return _Found(own, together=True)
+        more = _completing(columns, own) if options.task == "single" and len(own) > 1 else []
+        return _Found([*own, *more], together=True)
     if len(by_name) == 1 and held[by_name[0]]:
         return _Found(by_name)
     holders = [name for name, contents in columns.items() if contents.share_known(keys) > 0.5]
@@ -228,3 +240,14 @@ def _known(
     if len(holders) == 1 and not (by_name and columns[holders[0]].numbers):
         return _Found(holders, by_content=True)
     return None
+
+
+def _completing(columns: Mapping[str, Contents], own: list[str]) -> list[str]:
+    """The columns of labels that the model lacks: they mark only rows that `own` leave unmarked."""
+    taken = {row for name in own for row in _marked_rows(columns[name])}
+    others = {name: _marked_rows(c) for name, c in columns.items() if name not in own and c.shares}
+    return [name for name, rows in others.items() if rows and not rows & taken]
+
+
+def _marked_rows(contents: Contents) -> set[int]:
+    return {row for row, cell in enumerate(contents.cells) if any(Contents([cell]).shares)}

@@ -74,7 +74,7 @@ class Contents:
 
     @property
     def could_be_text(self) -> bool:
-        if self.numbers or self.shares or len(self.lists) > len(self.values) / 2 or self._are_dates:
+        if self.numbers or self.shares or len(self.lists) > len(self.values) / 2 or self.are_dates:
             return False
         return self.n_words >= (5 if self.repeats else 0.9) and not self._is_sparse
 
@@ -87,7 +87,7 @@ class Contents:
     def could_be_label(self) -> bool:
         if self.lists or self.shares:
             return True
-        is_name = self.repeats and self.n_words < 8 and not self._are_dates
+        is_name = self.repeats and self.n_words < 8 and not self.are_dates
         return (is_name or self.could_be_score) and not self._is_sparse
 
     def share_known(self, keys: Collection[str]) -> float:
@@ -105,7 +105,7 @@ class Contents:
         return len(self.values) <= len(self.cells) / 2
 
     @property
-    def _are_dates(self) -> bool:
+    def are_dates(self) -> bool:
         return sum(bool(_DATE.match(value)) for value in self.values) > len(self.values) * _MOST
 
     def _parsed(self, parse: Callable[[str], float]) -> list[float]:

@@ -8,17 +8,20 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import NamedTuple
 
+from textblend.data.formulas import restored
 from textblend.data.header import (
     REPEATED,
     Numbered,
     is_repeat,
     likeliest_header,
+    marking_totals,
     n_filled,
     named_header,
     title_notes,
 )
 from textblend.data.names import Wanted, numbered
-from textblend.data.source import MAX_HEAD_LINES, Source, too_long
+from textblend.data.quotes import StrayQuotes, padded_cells
+from textblend.data.source import MAX_HEAD_LINES, Source, joined_at_returns, too_long
 from textblend.data.table import Row, Table
 from textblend.errors import DataError
 from textblend.limits import MAX_TEXT_CHARACTERS
@@ -28,9 +31,16 @@ SEPARATORS = "\t;|,"  # the rarest in text comes first, to win a tie
 _NO_SEPARATOR = "\x1f"
 _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
 _SURPLUS = "more cells than the header (quote text that holds a separator)"
+_STRAY_QUOTE = "a stray quote, which takes in all the rows up to the next quote"
+_INNER_RETURN = re.compile(r"\r(?=\r*+[^\r\n])")
+_HIDDEN_RETURN = "\ud800"  # from the csv module, which would end the row there
 _MAX_HEAD_CHARACTERS = 1_000_000
 _MAX_LINES_IN_ROW = 5_000_000
 _MAX_TSV_ROWS_IN_CELL = 1000
+
+_Record = tuple[
+    int, list[str], bool
+]  # its first line's number, its cells, and if it has more lines
 
 
 class _Header(NamedTuple):
@@ -85,13 +95,31 @@ def read_delimited(source: Source, wanted: Wanted) -> Table:
         return Table(names=[], rows=iter(()))
     if len(header.names) == 1:
         header = header._replace(separator=_NO_SEPARATOR)
-    records = _records(chain(head.lines[header.n_lines :], lines), header, source.name)
+    first_lines = [] if source.is_live else list(head.lines_from(header.n_lines))
+    quotes = StrayQuotes(header.separator, len(header.names), first_lines)
+    body: Iterator[str] = chain(head.lines[header.n_lines :], lines)
+    if _ends_lines_with_feeds(head.lines, header):
+        body = joined_at_returns(body, source.name, _hide_returns)
+    notes = title_notes(header.n_title_rows)
+    records = _records(body, header, source.name)
+    rows = _rows(records, header, quotes, notes, skip_repeats=has_header and wanted.labelled)
     return Table(
-        names=header.names,
-        rows=_rows(records, header, skip_repeats=has_header and wanted.labelled),
+        names=[restored(name) for name in header.names],
+        rows=rows if source.is_live else marking_totals(rows),
         has_header=has_header,
-        notes=title_notes(header.n_title_rows),
+        notes=notes,
     )
+
+
+def _ends_lines_with_feeds(lines: list[str], header: _Header) -> bool:
+    """If so, a lone carriage return is text. pandas writes one with no quotes around it."""
+    if n := header.n_lines:  # the csv module on Windows often ends lines in CR CR LF
+        return lines[n - 1].endswith("\n") or lines[n : n + 1] == ["\r\n"]
+    return 2 * sum(line.endswith("\n") for line in lines) >= len(lines)
+
+
+def _hide_returns(line: str) -> str:
+    return _INNER_RETURN.sub(_HIDDEN_RETURN, line)
 
 
 def _named_header(
@@ -144,8 +172,7 @@ def _header_by_shape(
     return _Header(names, separator, n_lines, index)
 
 
-def _records(lines: Iterator[str], header: _Header, where: str) -> Iterator[tuple[int, list[str]]]:
-    """Each record's first line number and cells."""
+def _records(lines: Iterator[str], header: _Header, where: str) -> Iterator[_Record]:
     taken: list[str] = []  # the lines of the record being parsed
     put_back: deque[str] = deque()
 
@@ -155,8 +182,13 @@ def _records(lines: Iterator[str], header: _Header, where: str) -> Iterator[tupl
             taken.append(line)
             if len(taken) > 1:
                 size = len(line) + (size if len(taken) > 2 else len(taken[0]))
-                if size > MAX_TEXT_CHARACTERS or len(taken) > _MAX_LINES_IN_ROW:
+                if size > MAX_TEXT_CHARACTERS:
                     raise too_long(f"{where}, line {number:,}", " Is a quote left open?")
+                if len(taken) > _MAX_LINES_IN_ROW:
+                    raise DataError(
+                        f"{where}, line {number:,}: the row has more than the limit of "
+                        f"{_MAX_LINES_IN_ROW:,} lines. Is a quote left open?"
+                    )
                 # Do not search a whole unquoted file for the partner of a stray quote.
                 if len(taken) == _MAX_TSV_ROWS_IN_CELL and are_whole_tsv_rows():
                     raise csv.Error
@@ -171,6 +203,12 @@ def _records(lines: Iterator[str], header: _Header, where: str) -> Iterator[tupl
     def are_whole_tsv_rows() -> bool:
         return all(map(is_whole_tsv_row, filter(str.strip, taken)))
 
+    def tidied() -> list[str] | None:
+        cells = padded_cells("".join(taken), header.separator)
+        return cells if cells and len(cells) == len(header.names) else None
+
+    # The csv module allows spaces before a quoted cell, but no other blank and none after it.
+    odd_start = re.compile(rf'(?:^|{re.escape(header.separator)}) *+[\t\xa0\u3000]\s*+"')
     reader = parse()
     number = header.n_lines + 1
     while True:
@@ -181,27 +219,52 @@ def _records(lines: Iterator[str], header: _Header, where: str) -> Iterator[tupl
         except StopIteration:
             return
         except csv.Error as error:
-            if not is_whole_tsv_row(taken[0]):
+            literal = is_whole_tsv_row(taken[0])
+            if not literal and (padded := tidied()):
+                cells, reader = padded, parse()
+            elif not literal:
                 raise DataError(
                     f"{where}, line {number:,}: a quoted cell is not closed properly ({error}). "
                     'Put the whole cell in quotes, and write each quote inside it twice ("").'
                 ) from None
-            literal = True
         if literal:
             # Much TSV is written with no quoting at all: this quote is part of the text.
             put_back.extendleft(reversed(taken[1:]))
             del taken[1:]
             cells, reader = taken[0].rstrip("\r\n").split("\t"), parse()
-        yield number, cells
+        record = taken[0] if len(taken) == 1 else "".join(taken)
+        if '"' in record and header.separator != "\t" and _has_odd_blank(record):
+            cells = (odd_start.search(record) and tidied()) or cells
+        if _HIDDEN_RETURN in record:
+            cells = [cell.replace(_HIDDEN_RETURN, "\r") for cell in cells]
+        if "'" in record:
+            cells = [restored(cell) if cell[:1] == "'" else cell for cell in cells]
+        yield number, cells, len(taken) > 1
         number += len(taken)
 
 
+def _has_odd_blank(text: str) -> bool:
+    return "\t" in text or "\xa0" in text or "\u3000" in text
+
+
 def _rows(
-    records: Iterator[tuple[int, list[str]]], header: _Header, *, skip_repeats: bool
+    records: Iterator[_Record],
+    header: _Header,
+    quotes: StrayQuotes,
+    notes: list[str],
+    *,
+    skip_repeats: bool,
 ) -> Iterator[Row]:
     width, last_name = len(header.names), header.names[-1]
     first_width = 0
-    for number, cells in records:
+    previous: list[str] = []
+    for number, cells, has_more_lines in records:
+        if has_more_lines and quotes.joins_rows(number, cells, previous):
+            yield number, (cells + [""] * width)[:width], _STRAY_QUOTE
+            continue
+        previous = cells
+        if quotes.n_to_learn:
+            quotes.learn(cells)
         if not first_width and n_filled(cells):
             first_width = len(cells)
         if len(cells) != width:
@@ -216,3 +279,4 @@ def _rows(
             cells = (cells + [""] * width)[:width]
         may_repeat = skip_repeats and cells[-1].strip() == last_name
         yield number, cells, REPEATED if may_repeat and is_repeat(cells, header.names) else None
+    notes += quotes.notes()

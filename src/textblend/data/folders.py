@@ -2,8 +2,7 @@
 
 import mimetypes
 import os
-import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from textblend.data.names import Wanted
@@ -15,13 +14,11 @@ from textblend.limits import MAX_TEXT_CHARACTERS
 _SYSTEM_FILES = {"__macosx", "thumbs.db", "desktop.ini", "_success", "icon\r"}
 _TABLES = {".csv", ".tsv", ".jsonl", ".parquet", ".xlsx"}
 _NOT_TEXT = {".docx", ".pptx", ".odt", ".webp"}
-_SPLIT = re.compile(r"(train|test|dev|val|valid|validation)(\Z|\.|-\d)")
 
 
-def are_splits(names: Iterable[str]) -> bool:
-    """Whether these files or folders include both a training split and another."""
-    splits = {match[1] for name in names if (match := _SPLIT.match(name))}
-    return "train" in splits and len(splits) > 1
+def is_partition(folder: Path) -> bool:
+    """Whether a folder is named as Hive and Spark name a part of a table: `year=2024`."""
+    return "=" in folder.name[1:]
 
 
 def entries(folder: Path) -> list[Path]:
@@ -46,8 +43,13 @@ def files_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
 def read_folder(source: Source, wanted: Wanted) -> Table:
     root = Path(source.path)
     classes = {entry.name for entry in entries(root) if entry.is_dir()}
-    if wanted.labelled and are_splits(classes):
-        raise DataError(f"{root} holds splits, not labels. Give one, such as {root / 'train'}.")
+    are_tables = [extension(path.name) in _TABLES for path in files_in(root)]
+    if 2 * sum(are_tables) >= len(are_tables) > 0:
+        table = next(path for path in files_in(root) if extension(path.name) in _TABLES)
+        raise DataError(
+            f"{root} holds tables among other files or in subfolders. Give them by name, or with "
+            f'a pattern such as "{root / "**" / "*"}{"".join(table.suffixes[-2:])}".'
+        )
     own_name = Path(os.path.abspath(root)).name  # noqa: PTH100, a link keeps its name
     is_text = _text_test()
 

@@ -14,7 +14,7 @@ def stream_following(
     first: str, path: str, options: ReadOptions, *, keep_columns: bool
 ) -> tuple[Reading, Iterator[TextRow | Run]]:
     """The rows of `path` in `stream_runs([first, path])`, with none of the notes on `first`."""
-    wanted = Wanted(options=options, labelled=False, keep_columns=keep_columns)
+    wanted = Wanted(options=options, labelled=False, keep_columns=keep_columns, every_row=True)
     reading, files = _open(list(dict.fromkeys([first, path])), wanted)
     if path != first:
         next(files, None)

@@ -7,11 +7,11 @@ A format is a function from a `Source` and what is `Wanted` to a `Table`. To add
 import glob
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from textblend.data.delimited import read_delimited
-from textblend.data.folders import entries, files_in, read_folder
+from textblend.data.folders import entries, files_in, is_partition, read_folder
 from textblend.data.lines import is_fasttext, read_fasttext, read_plain_lines
 from textblend.data.names import Wanted
 from textblend.data.objects import read_json, read_json_lines
@@ -59,6 +59,7 @@ _PLAIN_EXTENSIONS = (
     ".test",
     ".tokens",
 )
+_MARKER = re.compile(r"_((common_)?metadata$|committed_|started_)")  # left by Spark and Dask
 _FASTTEXT_START = re.compile(r"__label__[^\s,;]+[ \t]")  # pandas users save such lines as .csv
 
 
@@ -66,8 +67,7 @@ def inputs(paths: Paths) -> list[str]:
     """The files and folders of texts to read, in order. A folder of tables stands for those."""
     found: list[str] = []
     for path in (match for pattern in paths for match in _matches(os.fspath(pattern))):
-        inside = entries(Path(path)) if _is_folder(path) else []
-        inside = [entry for entry in inside if entry.stem.lower() not in ("readme", "license")]
+        inside = list(_table_parts(Path(path))) if _is_folder(path) else []
         tables = [str(entry) for entry in inside if extension(entry.name) in EXTENSIONS]
         found += tables if tables and len(tables) == len(inside) else [path]
     if not found:
@@ -90,6 +90,16 @@ def open_table(source: Source, wanted: Wanted) -> tuple[str, Table]:
         return "folder", read_folder(source, wanted)
     format = _choose_format(source, wanted)
     return format, FORMATS[format](source, wanted)
+
+
+def _table_parts(folder: Path) -> Iterator[Path]:
+    """What a folder and its partitions hold, without the files that only describe a table."""
+    for entry in entries(folder):
+        if entry.is_dir():
+            is_followed = is_partition(entry) and not entry.is_symlink()  # a link can lead back up
+            yield from _table_parts(entry) if is_followed else [entry]
+        elif entry.stem.lower() not in ("readme", "license") and not _MARKER.match(entry.name):
+            yield entry
 
 
 def _is_folder(path: str) -> bool:

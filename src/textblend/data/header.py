@@ -1,13 +1,15 @@
-"""Tell the header of a CSV file or a sheet from titles above it, and from data."""
+"""Tell the header of a CSV file or a sheet from titles above it, and data from totals below."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from textblend.data.contents import Contents
-from textblend.data.names import Wanted, numbered, usual
-from textblend.data.table import Table
+from textblend.data.names import Wanted, is_bookkeeping, numbered, usual
+from textblend.data.table import Row, Table
 
 REPEATED = "a repeat of the header"
+_TOTAL = re.compile(r"\s*(grand |sub-?)?(totals?|sum):?\s*", re.IGNORECASE)
 Numbered = tuple[int, list[str]]  # a row that is not empty, after its number in the file
 
 
@@ -66,19 +68,78 @@ def is_repeat(cells: list[str], names: list[str]) -> bool:
     return [cell.lstrip("\ufeff").strip().strip('"') for cell in cells] == names
 
 
-def header_is_data(table: Table) -> bool:
-    """Whether the row that was taken for names is like the rows below it."""
-    width = len(table.names)
-    if width > 1 and [name for name in table.names if name] in (
+def marking_totals(rows: Iterator[Row]) -> Iterator[Row]:
+    """Give a problem to a last row such as `Total,,120`, which only adds up the others."""
+    held: list[Row] = []
+    for row in rows:
+        if held:
+            if not n_filled(row[1]):
+                held.append(row)
+                continue
+            yield from held
+            held = []
+        first = row[1][0]
+        if len(first) < 16 and _TOTAL.fullmatch(first) and _are_sums(row[1][1:]):
+            held = [row]
+        else:
+            yield row
+    if held:
+        yield (*held[0][:2], "a totals row")
+        yield from held[1:]
+
+
+def _are_sums(cells: list[str]) -> bool:
+    contents = Contents(cells)
+    return bool(cells) and len(contents.numbers) == len(contents.values)
+
+
+def header_is_certain(table: Table) -> bool:
+    """Whether the row that was taken for names cannot be data.
+
+    A name that merely differs from the labels below it is no proof, as it may be a rare label.
+    """
+    columns = table.sample
+    if _are_positions(table.names) or _text_is_named(columns):
+        return True
+    for position, (name, contents) in enumerate(columns.items()):
+        first = Contents([name])
+        if not name:  # pandas leaves the name of its index empty
+            is_name = position == 0 and contents.values[:1] == ["0"]
+        else:
+            is_name = (is_bookkeeping(name) and not contents.n_words > 1) or (
+                (bool(contents.numbers) and not first.numbers)
+                or (bool(contents.lists) and not first.lists)
+                or (contents.are_dates and not first.are_dates)
+            )
+        if is_name:
+            return True
+    # A usual name may be a label too, such as `question`, but then a text stands beside it.
+    has_usual_name = usual("text", table.names) or usual("label", table.names)
+    return bool(has_usual_name) and not any(
+        _is_sentence(name) for name in columns if columns[name].n_words >= 3
+    )
+
+
+def _are_positions(names: list[str]) -> bool:
+    """As pandas names columns."""
+    width = len(names)
+    return width > 1 and [name for name in names if name] in (
         ["0", *numbered(width - 1)],
         ["0", *numbered(width - 2)],
-    ):
-        return False  # as pandas names columns
-    if _text_is_named(table.sample):
+    )
+
+
+def _is_sentence(name: str) -> bool:
+    return Contents([name]).n_words > 2 or name.endswith((*".?!",))
+
+
+def header_is_data(table: Table) -> bool:
+    """Whether the row that was taken for names is like the rows below it."""
+    if _are_positions(table.names) or _text_is_named(table.sample):
         return False
     if likenesses := _likenesses(table.sample):
         return any(likenesses)
-    return any(Contents([name]).n_words > 2 or name.endswith((*".?!",)) for name in table.names)
+    return any(map(_is_sentence, table.names))
 
 
 def _text_is_named(columns: Mapping[str, Contents]) -> bool:

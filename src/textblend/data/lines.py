@@ -14,7 +14,7 @@ _LABEL = re.compile(r"(?<!\S)__label__(\S*)\s*")
 def read_plain_lines(source: Source, wanted: Wanted) -> Table:
     if wanted.labelled:
         raise DataError(f"Plain lines have no labels. Give {source.name} as CSV or JSON Lines.")
-    rows = ((n, [line.rstrip("\r\n")], None) for n, line in enumerate(source.lines(), 1))
+    rows = ((n, [line.rstrip("\r\n")], None) for n, line in enumerate(source.plain_lines(), 1))
     table = Table(names=["text"], rows=rows, is_fixed=True)
     if wanted.options.format is None and source.head:
         first = source.head[0]
@@ -40,7 +40,7 @@ def read_fasttext(source: Source, wanted: Wanted) -> Table:
     as_lists = wanted.options.task == "multi"  # or a label with a comma in it would be split
 
     def rows() -> Iterator[Row]:
-        for number, line in enumerate(source.lines(), 1):
+        for number, line in enumerate(source.plain_lines(), 1):
             parts = _LABEL.split(line)
             text, labels = "".join(parts[::2]).strip(), list(dict.fromkeys(parts[1::2]))
             if not wanted.labelled:

@@ -21,6 +21,7 @@ USUAL_NAMES = {
 }
 KEPT_PREFIX = "input_"  # of a kept column that gives way to a field of the prediction
 _MAX_LISTED = 20
+_BOOKKEEPING = re.compile(r"|(.*[\s_-])?(id|idx|index|weight)|unnamed: \d+|__index.*", re.I)
 
 
 def fold(name: str) -> str:
@@ -35,6 +36,10 @@ def named(name: str, names: Sequence[str]) -> list[str]:
 def usual(role: str, names: Sequence[str]) -> list[str]:
     best = [name for name in names if fold(name) == role]
     return best or [name for name in names if fold(name) in USUAL_NAMES[role]]
+
+
+def is_bookkeeping(name: str) -> bool:
+    return bool(_BOOKKEEPING.fullmatch(name))
 
 
 def numbered(width: int) -> list[str]:
@@ -66,6 +71,7 @@ class Wanted:
     labelled: bool
     any_sole_column: bool = False  # a lone column is the text, even if another was asked for
     keep_columns: bool = False
+    every_row: bool = False  # each gets an answer, so a doubtful first row cannot pass for names
 
     def has_text(self, names: Sequence[str]) -> bool:
         if asked := self.options.text_columns:

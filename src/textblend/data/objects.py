@@ -12,11 +12,13 @@ import msgspec
 
 from textblend.data.names import Wanted, fold, listed
 from textblend.data.source import Source, too_long
-from textblend.data.table import SAMPLE_ROWS, ObjectTable, Row, Run, Table
+from textblend.data.table import SAMPLE_ROWS, ObjectTable, Row, Run, Table, resumed, up_to_failure
 from textblend.errors import DataError
 from textblend.limits import MAX_TEXT_CHARACTERS
 
 _NOT_OBJECT = "not a JSON object"
+_TOO_DEEP = "a value that is nested too deeply"
+_LONG_NUMBER = "a number with too many digits"
 _EXAMPLE = '{"text": "Where is my parcel?", "label": "delivery"}'
 # Joined files leave byte-order marks, and rows copied from an array leave commas.
 _AROUND_LINE = "\ufeff, \t\r\n"
@@ -50,11 +52,19 @@ def _line_rows(lines: Iterable[str], start: int, decoder: json.JSONDecoder) -> I
     for number, line in enumerate(lines, start):
         if not line or line.isspace():
             continue
+        value, problem = None, _NOT_OBJECT
         try:
             value = decoder.decode(line.strip(_AROUND_LINE))
-        except (ValueError, RecursionError):
-            value = None
-        yield (number, value, None) if isinstance(value, dict) else (number, {}, _NOT_OBJECT)
+        except json.JSONDecodeError:
+            pass
+        except (ValueError, RecursionError) as error:
+            problem = _past_limit(error)
+        yield (number, value, None) if isinstance(value, dict) else (number, {}, problem)
+
+
+def _past_limit(error: Exception) -> str:
+    """Why Python cannot read JSON that is valid."""
+    return _TOO_DEEP if isinstance(error, RecursionError) else _LONG_NUMBER
 
 
 def _as_run(lines: list[str], key: str) -> Run | None:
@@ -94,8 +104,9 @@ def _table(rows: Iterator[Row], source: Source, wanted: Wanted, unit: str) -> Ta
     """The columns are the keys of the first rows."""
     head: list[Row] = []
     keys: dict[str, None] = {}
+    failures: list[DataError] = []
     size = 0
-    for row in islice(rows, SAMPLE_ROWS):
+    for row in islice(up_to_failure(rows, failures), SAMPLE_ROWS):
         head.append(row)
         if not row[1].keys() <= keys.keys():
             known = set(map(fold, keys))
@@ -103,12 +114,18 @@ def _table(rows: Iterator[Row], source: Source, wanted: Wanted, unit: str) -> Ta
         size += sum(len(cell) for cell in row[1].values() if isinstance(cell, str))
         if size > _MAX_HEAD_CHARACTERS or (source.is_live and wanted.is_found(list(keys))):
             break
+    if failures and not keys:
+        raise failures[0]
     if head and not keys:
+        position, _, problem = head[0]
+        if problem in (_TOO_DEEP, _LONG_NUMBER):
+            raise DataError(f"{source.name}, {unit} {position}: cannot read {problem}.")
         raise DataError(
             f"{source.name} is not JSON Lines or an array of objects. "
             f"Each row must be an object, such as {_EXAMPLE}."
         )
-    return ObjectTable(names=list(keys), rows=chain(head, rows), unit=unit)
+    rows = resumed(head, failures, rows)
+    return ObjectTable(names=list(keys), rows=rows, unit=unit, failures=failures)
 
 
 def _read_document(source: Source, wanted: Wanted) -> Table:
@@ -209,8 +226,9 @@ class _Scanner:
                 may_be_cut = "Unterminated" in error.msg or error.pos > len(self._buffer) - 16
                 if not (may_be_cut and self._extend()):
                     raise self._invalid(error.msg.removesuffix(" at"), error.pos) from None
-            except (ValueError, RecursionError):
-                raise self._invalid("a value is too deep or too large", self._at) from None
+            except (ValueError, RecursionError) as error:
+                where = self._where(self._at)
+                raise DataError(f"{where}: cannot read {_past_limit(error)}.") from None
 
     def _extend(self) -> bool:
         """Double what is left to parse, so that a long value is not parsed many times over."""

@@ -19,6 +19,7 @@ class ReadOptions:
     soft: bool = False  # the label columns hold probabilities
     no_header: bool = False  # the columns are then named 1, 2, ...
     merge_labels: bool = True
+    mix_splits: bool = False  # read training and held-out files as one, rather than refuse
     # A model's or a training file's labels. For a score, the name of its column.
     known_labels: tuple[str, ...] = ()
 

@@ -5,19 +5,18 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice, repeat
 from operator import itemgetter
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from textblend.data.cells import BadCell, as_number, as_text
 from textblend.data.columns import Columns, choose_columns
 from textblend.data.contents import Contents
 from textblend.data.examples import Example, Examples, Target
-from textblend.data.folders import are_splits
 from textblend.data.formats import Paths, expand, inputs, open_table
 from textblend.data.names import Wanted, distinct, fold, listed, named
 from textblend.data.options import ReadOptions
 from textblend.data.reading import Place, Reading
 from textblend.data.source import Source, too_long
+from textblend.data.splits import mixed_splits
 from textblend.data.table import Run, Table
 from textblend.data.targets import Parser, make_parser
 from textblend.errors import DataError
@@ -61,7 +60,7 @@ def stream_labelled(paths: Paths, options: ReadOptions) -> tuple[Reading, Iterat
     """Open files and give their complete rows. Having none is an error.
 
     With no task given, a row's target has the form that the rows so far suggest. Spellings merge
-    into the commonest among the first rows. `read_labelled` settles both on all the rows.
+    as the first rows suggest. `read_labelled` settles both on all the rows.
     """
     reading, _, rows = _open_labelled(paths, options)
     return reading, map(itemgetter(0), rows)
@@ -79,7 +78,7 @@ def stream_records(
 
 
 def read_labelled(paths: Paths, options: ReadOptions) -> tuple[Reading, Examples]:
-    reading, parser, rows = _open_labelled(paths, options)
+    reading, parser, rows = _open_labelled(paths, options, is_streamed=False)
     texts: list[str] = []
     targets: list[Target] = []
     weights = array("d")
@@ -101,7 +100,7 @@ def read_labelled(paths: Paths, options: ReadOptions) -> tuple[Reading, Examples
 def stream_texts(
     paths: Paths, options: ReadOptions, *, keep_columns: bool = False
 ) -> tuple[Reading, Iterator[TextRow]]:
-    """Give each row's text, or None if it cannot be read, and its cells if `keep_columns`."""
+    """Give each row's text, or None if it has none, and its cells if `keep_columns`."""
     reading, rows = stream_runs(paths, options, keep_columns=keep_columns)
     return reading, singly(rows)
 
@@ -114,7 +113,7 @@ def stream_runs(
     before_wait: Callable[[], None] | None = None,
 ) -> tuple[Reading, Iterator[TextRow | Run]]:
     """The rows of `stream_texts`, many of them in runs. `Source` explains `before_wait`."""
-    wanted = Wanted(options=options, labelled=False, keep_columns=keep_columns)
+    wanted = Wanted(options=options, labelled=False, keep_columns=keep_columns, every_row=True)
     reading, files = _open(paths, wanted, before_wait)
     return reading, chain.from_iterable(_texts(file, reading, keep_columns) for file in files)
 
@@ -130,7 +129,7 @@ def singly(rows: Iterable[TextRow | Run]) -> Iterator[TextRow]:
 def read_texts(paths: Paths, options: ReadOptions) -> tuple[Reading, list[str]]:
     """The texts of unlabelled files. Rows with none are skipped and counted."""
     reading, files = _open(paths, Wanted(options=options, labelled=False, any_sole_column=True))
-    rows = (row for file in files for row in _texts(file, reading, False, skip_empty=True))
+    rows = (row for file in files for row in _texts(file, reading, False))
     return reading, [text for text, _ in singly(rows) if text]
 
 
@@ -140,9 +139,15 @@ def _open(
     """The first file is opened at once, and each later one when the one before has been read."""
     names = inputs(paths)
     sources = (Source(name, wanted.options.encoding, before_wait) for name in names)
-    reading = Reading(source="")
-    if wanted.labelled and are_splits(Path(name).name for name in names):
-        reading.note("Training and held-out files are read as one. If that is not meant, give one.")
+    reading = Reading(source="", is_labelled=wanted.labelled)
+    if not wanted.every_row and (splits := mixed_splits(names)):
+        both = f"a training split, {splits[0]}, and a held-out one, {splits[1]}"
+        if not wanted.options.mix_splits:
+            raise DataError(
+                f"The data holds both {both}. Mixing them would make every figure too good. Give "
+                "one split, by name or pattern. To read them as one on purpose, rename one."
+            )
+        reading.note(f"The data holds both {both}. To train or evaluate, give one split.")
 
     def files() -> Iterator[_File]:
         first: Columns | None = None
@@ -156,20 +161,28 @@ def _open(
                 if not table.names:
                     reading.note(f"{source.name} is empty.")
                     continue
-                if first is None:
-                    columns = choose_columns(table, wanted, source.name, is_live=source.is_live)
-                    first = columns
-                    _record(reading, table, columns)
-                else:
-                    columns = _later_columns(table, first, wanted, source)
+                try:
+                    if first is None:
+                        columns = choose_columns(table, wanted, source.name, is_live=source.is_live)
+                        first = columns
+                        _record(reading, table, columns)
+                    else:
+                        columns = _later_columns(table, first, wanted, source)
+                except DataError as error:  # a bad row can leave too few to tell the columns by
+                    raise (table.failures or [error])[0] from None
                 known = set(map(fold, reading.columns))
                 reading.columns += tuple(n for n in distinct(table.names) if fold(n) not in known)
-                for note in table.notes:
-                    reading.note(f"{source.name}: {note}.")
+                _pass_notes(table, reading, source.name)
                 yield _File(table, columns, source.name, source.name if more else "")
+                _pass_notes(table, reading, source.name)
 
     rest = files()
     return reading, chain(list(islice(rest, 1)), rest)
+
+
+def _pass_notes(table: Table, reading: Reading, name: str) -> None:
+    while table.notes:
+        reading.note(f"{name}: {table.notes.pop(0)}.")
 
 
 def _record(reading: Reading, table: Table, columns: Columns) -> None:
@@ -209,12 +222,10 @@ def _joined(file: _File, position: int | str, cells: list[Any]) -> str:
     return text
 
 
-def _texts(
-    file: _File, reading: Reading, keep: bool, *, skip_empty: bool = False
-) -> Iterator[TextRow | Run]:
+def _texts(file: _File, reading: Reading, keep: bool) -> Iterator[TextRow | Run]:
     keys, rows = file.table.select(file.columns.text, keep)
     key, is_joined = keys[0], len(keys) > 1
-    if not (is_joined or keep or skip_empty):
+    if not (is_joined or keep):
         file.table.run_column = file.columns.text[0]
     # A later file's columns go by the first one's spellings.
     spelt = {fold(name): name for name in reading.columns}
@@ -224,14 +235,17 @@ def _texts(
     kept: dict[Any, Any] | None = None
     for position, cells, problem in rows:
         if type(cells) is Run:
-            yield cells
+            if all(cells) and not any(map(str.isspace, cells)):
+                yield cells
+            else:
+                yield from _with_gaps(cells, int(position), file, reading)
             continue
         text = cells[key]
         if problem is None:
             try:
                 if is_joined or type(text) is not str or len(text) > MAX_TEXT_CHARACTERS:
                     text = _joined(file, position, [cells[key] for key in keys])
-                if skip_empty and not text.strip():
+                if not text or text.isspace():
                     problem = "no text"
             except BadCell as bad:
                 problem = str(bad)
@@ -245,8 +259,15 @@ def _texts(
         yield text, kept
 
 
+def _with_gaps(run: Run, start: int, file: _File, reading: Reading) -> Iterator[TextRow]:
+    for position, text in enumerate(run, start):
+        if is_empty := not text or text.isspace():
+            reading.skip("no text", file.prefix, file.table.unit, position)
+        yield None if is_empty else text, None
+
+
 def _open_labelled(
-    paths: Paths, options: ReadOptions, extra_columns: Sequence[str] = ()
+    paths: Paths, options: ReadOptions, extra_columns: Sequence[str] = (), is_streamed: bool = True
 ) -> tuple[Reading, Parser, Iterator[_Row]]:
     reading, files = _open(paths, Wanted(options=options, labelled=True))
     first = next(files, None)
@@ -254,6 +275,8 @@ def _open_labelled(
         raise DataError(" ".join(reading.notes))
     label_contents = {name: first.table.sample[name] for name in first.columns.labels}
     parser = make_parser(label_contents, reading, options, first.name)
+    if is_streamed:
+        parser.start_stream()
     return reading, parser, _examples(chain([first], files), reading, parser, extra_columns)
 
 

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from textblend.errors import DataError
+
 _MAX_PLACES_REPORTED = 5
 
 
@@ -56,6 +58,7 @@ class Reading:
     label_columns: tuple[str, ...] = ()
     weight_column: str | None = None
     by_content: tuple[str, ...] = ()  # the columns that were not chosen by their names
+    is_labelled: bool = False  # otherwise only texts are read, and `task` means nothing
     task: str = "single"
     soft: bool = False
     label_names: tuple[str, ...] = ()
@@ -76,6 +79,12 @@ class Reading:
     def describe_skipped(self) -> list[str]:
         """One phrase for each reason, such as `2 rows (lines 4, 9): no label`."""
         return [f"{skipped}: {reason}" for reason, skipped in self.skipped.items()]
+
+    def no_text_error(self) -> DataError:
+        """For a reading in which every row was left out."""
+        reasons = "".join(f" Skipped {phrase}." for phrase in self.describe_skipped())
+        advice = " To read another column, pass --text-column." if self.text_columns else ""
+        return DataError(f"{self.source} has no text that can be read.{reasons}{advice}")
 
     def note(self, sentence: str) -> None:
         self.notes.append(sentence)

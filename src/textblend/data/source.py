@@ -5,14 +5,15 @@ import importlib
 import io
 import shutil
 import sys
-import tempfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from textblend.data.spool import explaining_no_room, temporary_file
 from textblend.errors import DataError, MissingExtraError
 from textblend.extras import where_to_get
 from textblend.limits import MAX_TEXT_CHARACTERS
@@ -44,6 +45,26 @@ def too_long(where: str, advice: str = "") -> DataError:
     )
 
 
+def joined_at_returns(
+    lines: Iterable[str], where: str, change: Callable[[str], str] = str
+) -> Iterator[str]:
+    """Join each line that ends in a lone carriage return to the next, and `change` the result."""
+    parts: list[str] = []
+    number = size = 0
+    for line in lines:
+        if line[-1] == "\r" or parts:
+            parts.append(line)
+            if (size := size + len(line)) > MAX_TEXT_CHARACTERS:
+                raise too_long(f"{where}, line {number + 1:,}")
+            if line[-1] == "\r":
+                continue
+            line, parts, size = change("".join(parts)), [], 0
+        number += 1
+        yield line
+    if parts:
+        yield change("".join(parts))
+
+
 class Source(ExitStack):
     """Where rows come from. It can be read once, and is closed as a context manager.
 
@@ -73,10 +94,10 @@ class Source(ExitStack):
         """The first lines, without a byte-order mark. The last may be only the start of a line."""
         head: list[str] = []
         with self._explained():
-            while len(head) < (1 if self.is_live else MAX_HEAD_LINES):
+            while len(head) < MAX_HEAD_LINES:
                 if piece := self._text.readline(_PIECE_CHARACTERS):
                     head.append(piece)
-                if len(piece) in (0, _PIECE_CHARACTERS):
+                if len(piece) in (0, _PIECE_CHARACTERS) or (self.is_live and piece[-1] == "\n"):
                     break
             # UTF-16 with no byte-order mark can be valid UTF-8, but has a NUL beside each line end.
             if "\0" in "".join(head[:1]) or "".join(head[1:2]).startswith("\0"):
@@ -94,6 +115,14 @@ class Source(ExitStack):
                     if len(line) > MAX_TEXT_CHARACTERS:
                         raise too_long(f"{self.name}, line {number:,}")
                     yield line
+
+    def plain_lines(self) -> Iterator[str]:
+        """The lines of a format with no quoting. Where they end in LF, a lone CR ends none."""
+        rest = self.lines()
+        first = list(islice(rest, len(self.head)))
+        has_feeds = any(line.endswith("\n") for line in first)
+        lines = chain(first, rest)
+        return joined_at_returns(lines, self.name) if has_feeds else lines
 
     def blocks(self) -> Iterator[list[str]]:
         """The same lines without their ends, many at a time. It reads ahead: see `is_live`."""
@@ -126,8 +155,10 @@ class Source(ExitStack):
         # On Windows a pipe claims to be seekable.
         if self.path != STANDARD_INPUT and stream.seekable():
             return stream
-        copy = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        shutil.copyfileobj(stream, copy)
+        copy = self.enter_context(temporary_file())
+        with explaining_no_room():
+            shutil.copyfileobj(stream, copy)
+            copy.flush()
         return copy
 
     def unpacked(self) -> Any:

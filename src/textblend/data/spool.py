@@ -3,20 +3,24 @@
 import pickle
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
+
+from textblend.errors import TextBlendError
 
 
 class Spool:
     """Append batches, then iterate over them as often as needed."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+    def __init__(self, file: IO[bytes], folder: Path | None) -> None:
+        self._file, self._folder = file, folder
         self._n_batches = 0
 
     def append(self, batch: Any) -> None:
-        pickle.dump(batch, self._file, pickle.HIGHEST_PROTOCOL)
+        with explaining_no_room(self._folder):
+            pickle.dump(batch, self._file, pickle.HIGHEST_PROTOCOL)
+            self._file.flush()
         self._n_batches += 1
 
     def __iter__(self) -> Iterator[Any]:
@@ -26,6 +30,31 @@ class Spool:
 
 @contextmanager
 def open_spool(folder: Path | None = None) -> Iterator[Spool]:
+    with temporary_file(folder) as file:
+        yield Spool(file, folder)
+
+
+@contextmanager
+def temporary_file(folder: Path | None = None) -> Iterator[IO[bytes]]:
     """The file has no name, so nothing else can write to it and not even kill -9 leaves it."""
-    with tempfile.TemporaryFile(dir=folder) as file:
-        yield Spool(file)
+    with explaining_no_room(folder):
+        file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+    try:
+        yield file
+    finally:
+        with suppress(OSError):  # closing would repeat a failure to write
+            file.close()
+
+
+@contextmanager
+def explaining_no_room(folder: Path | None = None) -> Iterator[None]:
+    """Name the system's temporary folder, which the user has no reason to think of."""
+    try:
+        yield
+    except OSError as error:
+        if folder is not None:
+            raise
+        raise TextBlendError(
+            f"Cannot write a temporary file in {tempfile.gettempdir()}: {error.strerror}. "
+            "Make room there, or set TMPDIR to another folder."
+        ) from None

@@ -20,7 +20,9 @@ from textblend.data.reading import Reading
 from textblend.data.source import STANDARD_INPUT
 from textblend.data.spellings import Spellings
 from textblend.data.spool import Spool, open_spool
+from textblend.data.targets import settle_spellings
 from textblend.errors import DataError
+from textblend.text.near_copies import duplicate_key
 
 N_EXAMPLES = 5
 _EXCERPT_CHARACTERS = 80
@@ -34,20 +36,23 @@ def summarise(paths: Paths, options: ReadOptions) -> tuple[Reading, dict[str, An
     reading, rows, label_problem = _open(paths, options)
     tally = _Targets(reading, options)
     digests, lengths = Digests(), array("I")
-    # Which texts will serve as examples is known only at the end, and a pipe cannot be read again.
+    # Which spellings are one label, and so which texts conflict, is known only at the end, and a
+    # pipe cannot be read again. Until then a text's hash stands in for it.
     with open_spool() as excerpts:
         batch = []
         for text, target in rows:
-            digests.add(text, tally.add(target))
+            tally.add(target)
             lengths.append(len(text))
-            batch.append((text[: _EXCERPT_CHARACTERS + 1], target))
+            batch.append((text[: _EXCERPT_CHARACTERS + 1], target, hash(duplicate_key(text))))
             if len(batch) == _BATCH_ROWS:
                 excerpts.append(batch)
                 batch = []
         excerpts.append(batch)
+        labels = tally.finish()
+        for _, target, hashed in chain.from_iterable(excerpts):
+            digests.add(str(hashed), tally.key(target))
         repeats = digests.repeats(N_EXAMPLES)
         found = _find(excerpts, set(chain.from_iterable(repeats.examples)))
-    labels = tally.finish()
     return reading, {
         "rows": len(lengths),
         "skipped": reading.n_skipped,
@@ -87,7 +92,8 @@ def _open(paths: Paths, options: ReadOptions) -> tuple[Reading, Iterator[Row], s
     """The labelled rows or, failing that, the texts alone and the reason."""
     try:
         # A stream cannot tell the commonest spelling, so `_Targets` does the merging.
-        reading, examples = stream_labelled(paths, replace(options, merge_labels=False))
+        how = replace(options, merge_labels=False, mix_splits=True)
+        reading, examples = stream_labelled(paths, how)
         first = next(examples)
         return reading, (example[:2] for example in chain([first], examples)), None
     except DataError as error:
@@ -96,7 +102,7 @@ def _open(paths: Paths, options: ReadOptions) -> tuple[Reading, Iterator[Row], s
             raise
         try:
             reading, texts = stream_texts(paths, options)
-            rows = _with_text(reading, texts)
+            rows = ((text, None) for text, _ in texts if text is not None)
             return reading, chain([next(rows)], rows), str(error)
         except DataError as text_error:
             raise (text_error if isinstance(error, OneColumn) else error) from None
@@ -108,14 +114,6 @@ def _can_read_again(path: str) -> bool:
     return path != STANDARD_INPUT and (Path(path).is_file() or Path(path).is_dir())
 
 
-def _with_text(reading: Reading, rows: Iterator[tuple[str | None, Any]]) -> Iterator[Row]:
-    for number, (text, _) in enumerate(rows, start=1):
-        if text and not text.isspace():
-            yield text, None
-        elif text is not None:  # the reader has counted the unreadable ones
-            reading.skip("no text", "", "data row", number)
-
-
 class _Targets:
     """Counts labels and gathers scores."""
 
@@ -123,39 +121,42 @@ class _Targets:
         self._reading = reading
         merge = options.merge_labels and not reading.label_names
         self._spellings = Spellings((), merge=merge, where=reading.source)
-        self._certain: Counter[str] = Counter(dict.fromkeys(reading.label_names, 0))
+        # Rows by their spellings, which become labels only once all are counted.
+        self._certain: Counter[tuple[str, ...]] = Counter()
         # The task can still change, so probabilities are counted as either one would need.
         self._probable: dict[str, Counter[str]] = {"single": Counter(), "multi": Counter()}
         self._n_without_labels = 0
         self.scores = array("d")
 
-    def add(self, target: Any) -> str:
-        """Count the target, and return a key that it shares only with those equal to it."""
-        if target is None:
-            return ""
+    def add(self, target: Any) -> None:
         if isinstance(target, float):
             self.scores.append(target)
-            return repr(target + 0.0)  # which makes -0.0 into 0.0
-        if isinstance(target, Mapping):
+        elif isinstance(target, Mapping):
             likely = [label for label, share in target.items() if share >= 0.5]
             self._probable["single"][max(target, key=target.__getitem__)] += 1
             self._probable["multi"].update(likely)
             self._n_without_labels += not likely
-            return repr(target)
-        labels = {self._spellings.label(str(label)) for label in shares(target)}
-        for label in labels:
-            self._certain[label] += 1
-        self._n_without_labels += not labels
-        return repr(sorted(labels))
+        elif target is not None:
+            labels = tuple(self._spellings.label(str(label)) for label in shares(target))
+            self._certain[labels] += 1
+            self._n_without_labels += not labels
+
+    def key(self, target: Any) -> str:
+        """After `finish`, a key that the target shares only with those equal to it."""
+        if isinstance(target, str | tuple):
+            return repr(sorted({self._spellings.labels[str(label)] for label in shares(target)}))
+        return repr(target + 0.0 if isinstance(target, float) else target)  # -0.0 becomes 0.0
 
     def finish(self) -> dict[str, int]:
         """The rows with each label, commonest first, under the spellings that training takes."""
         if self._reading.task == "score":
             return {}
-        changes = self._spellings.settle()
-        self._reading.merged = self._spellings.merged
-        self._certain.update(self._probable[self._reading.task])
-        return {changes.get(label, label): n for label, n in self._certain.most_common()}
+        settle_spellings(self._spellings, self._reading)
+        counts = Counter(dict.fromkeys(self._reading.label_names, 0))
+        for spellings, n_rows in self._certain.items():
+            counts.update(dict.fromkeys(map(self._spellings.labels.__getitem__, spellings), n_rows))
+        counts.update(self._probable[self._reading.task])
+        return dict(counts.most_common())
 
     def n_without_labels(self) -> int | None:
         return self._n_without_labels if self._reading.task == "multi" else None
@@ -169,7 +170,7 @@ class _Targets:
 
 def _find(batches: Spool, rows: set[int]) -> dict[int, Row]:
     every = enumerate(islice(chain.from_iterable(batches), max(rows, default=0) + 1))
-    return {number: row for number, row in every if number in rows}
+    return {number: row[:2] for number, row in every if number in rows}
 
 
 def _excerpt(text: str) -> str:

@@ -29,6 +29,9 @@ class Parser:
     def parse(self, cell: Any) -> Target:
         raise NotImplementedError
 
+    def start_stream(self) -> None:
+        """Decide by the first rows what `settle` would by all, as it will not be called."""
+
     def finish(self, n_rows: int) -> None:
         """Complete the reading after its last row."""
         if 0 < self.n_not_single < n_rows / 20:
@@ -146,6 +149,18 @@ def _normalised(target: Mapping[Any, float]) -> Target:
     return {label: value / total for label, value in target.items()}
 
 
+def settle_spellings(spellings: Spellings, reading: Reading) -> None:
+    """After the last row, record which spellings are one label and which are not."""
+    spellings.settle()
+    reading.merged = spellings.merged
+    if groups := spellings.kept_apart:
+        more = f", and likewise in {len(groups) - 1:,} more cases" if groups[1:] else ""
+        reading.note(
+            f"{reading.source}: kept the labels {listed(groups[0])} apart, as none is a stray "
+            f"spelling{more}. If they are one label, spell them alike."
+        )
+
+
 def _is_vector(items: tuple[str, ...]) -> bool:
     vector = Contents(list(items))
     are_shares = len(vector.shares) == len(vector.numbers) == len(items) > 1
@@ -172,9 +187,12 @@ class _Names(Parser):
         # Beside lists, where `[]` says that there are none, a blank is a missing value.
         self._blank_is_none = options.task == "multi" and not lists
         listed_labels = [label.strip() for items in contents.lists for label in items]
-        self._spellings.expect(listed_labels or contents.values)
+        self._first_labels = listed_labels or contents.values
         if contents.lists and options.task is None:
             reading.task = "multi"
+
+    def start_stream(self) -> None:
+        self._spellings.expect(self._first_labels)
 
     def parse(self, cell: Any) -> Target:
         spellings = self._spellings
@@ -206,10 +224,11 @@ class _Names(Parser):
 
     def finish(self, n_rows: int) -> None:
         super().finish(n_rows)
+        settle_spellings(self._spellings, self.reading)
         labels = set(self._spellings.labels.values())
         self._refuse_fractions(labels)
-        self.reading.merged = self._spellings.merged
         if self.options.task is None:
+            self._mention_numbers(labels)
             for label in sorted(labels):
                 parts = {part.strip() for part in split_labels(label)}
                 if len(parts) > 1 and parts & labels:
@@ -220,16 +239,27 @@ class _Names(Parser):
                     break
 
     def settle(self, targets: list[Target]) -> list[Target]:
-        changes: Mapping[Any, str] = self._spellings.settle()
-        self.reading.merged = self._spellings.merged
+        changes: Mapping[Any, str] = self._spellings.merged
         if changes:
             targets = [
-                tuple(changes.get(label, label) for label in target)
+                tuple(dict.fromkeys(changes.get(label, label) for label in target))
                 if isinstance(target, tuple)
                 else changes.get(target, target)
                 for target in targets
             ]
         return super().settle(targets)
+
+    def _mention_numbers(self, labels: Collection[str]) -> None:
+        """Grades and stars can be classes or a score. Under a name such as `label` they are ids."""
+        columns = self.reading.label_columns
+        numbers = Contents(list(labels)).numbers
+        is_open = columns and not usual("label", columns) and self.reading.task == "single"
+        if is_open and len(numbers) == len(labels) and len(set(numbers)) > 2:
+            self.reading.note(
+                f"{self.reading.source}: took the numbers in {listed(columns)} for "
+                f"{len(set(numbers)):,} classes, which have no order. "
+                "To predict a number, pass --task score."
+            )
 
     def _refuse_fractions(self, labels: Collection[str]) -> None:
         if self.options.task is None and not self._known:

@@ -4,16 +4,19 @@ import datetime
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache, partial
 from itertools import chain, islice
 from typing import Any
 
+from textblend.data.cells import Uncalculated
 from textblend.data.header import (
     REPEATED,
     Numbered,
     is_repeat,
     likeliest_header,
+    marking_totals,
     n_filled,
     named_header,
     title_notes,
@@ -35,22 +38,42 @@ def read_workbook(source: Source, wanted: Wanted) -> Table:
     stream = source.seekable()
     with _explained(source), zipfile.ZipFile(stream) as archive:
         parts = archive.infolist()
+        is_strict = _is_strict(archive)
+    if is_strict:  # openpyxl would find no sheet in it
+        raise DataError(
+            f"{source.name} is saved as Strict Open XML, which cannot be read. "
+            "Save it as an ordinary Excel workbook, or as CSV."
+        )
     # openpyxl holds all of a workbook's strings at once.
     if any(p.file_size > max(MAX_TEXT_CHARACTERS, _MAX_PACKING * p.compress_size) for p in parts):
         raise DataError(f"{source.name} unpacks to far more than a workbook does. Save it as CSV.")
-    with _explained(source):
-        book = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
-    source.callback(book.close)
+
+    @cache
+    def load(data_only: bool) -> Any:
+        with _explained(source):
+            book = openpyxl.load_workbook(
+                stream, read_only=True, data_only=data_only, keep_links=False
+            )
+        source.callback(book.close)
+        return book
+
+    book = load(True)
+    if not book.worksheets:
+        raise DataError(f"{source.name} has no sheet of cells that can be read. Save it as CSV.")
+    filled_rows = partial(_filled_rows, source=source, formulas=partial(load, False))
     tables, ranks = {}, {}
     for sheet in book.worksheets:
-        rows = _filled_rows(sheet, source)
+        rows = filled_rows(sheet)
         if head := list(islice(rows, MAX_HEAD_LINES)):
             table = tables[sheet.title] = _table(head, rows, wanted)
             n_found = wanted.n_found(table.names)
             ranks[sheet.title] = sheet.sheet_state == "visible", n_found, not n_found and len(head)
     if not tables:
         return Table(names=[], rows=iter(()))
-    title = max(ranks, key=ranks.__getitem__)
+    best = max(ranks.values())
+    title, *rivals = [title for title, rank in ranks.items() if rank == best]
+    if rivals and best[2] == MAX_HEAD_LINES:  # each fills its head, so count the rest
+        title = max([title, *rivals], key=lambda title: sum(1 for _ in filled_rows(book[title])))
     table = tables.pop(title)
     if tables:
         table.notes.insert(
@@ -59,6 +82,13 @@ def read_workbook(source: Source, wanted: Wanted) -> Table:
             "To read another, save it as a file of its own",
         )
     return table
+
+
+def _is_strict(archive: zipfile.ZipFile) -> bool:
+    if "xl/workbook.xml" not in archive.namelist():
+        return False
+    with archive.open("xl/workbook.xml") as part:
+        return b"//purl.oclc.org/ooxml/spreadsheetml" in part.read(4096)
 
 
 def _table(head: list[Numbered], rest: Iterator[Numbered], wanted: Wanted) -> Table:
@@ -83,24 +113,47 @@ def _table(head: list[Numbered], rest: Iterator[Numbered], wanted: Wanted) -> Ta
             yield number, cells, REPEATED if is_header else None
 
     notes = title_notes(max(index, 0))
-    return Table(names=names, rows=rows(), unit="row", has_header=has_header, notes=notes)
+    return Table(
+        names=names, rows=marking_totals(rows()), unit="row", has_header=has_header, notes=notes
+    )
 
 
-def _filled_rows(sheet: Any, source: Source) -> Iterator[Numbered]:
+def _numbered_rows(sheet: Any) -> Iterator[tuple[int, Any]]:
     sheet.reset_dimensions()  # some programs record a wrong size, which would cut the sheet short
-    rows = enumerate(sheet.iter_rows(), 1)
+    return enumerate(sheet.iter_rows(), 1)
+
+
+def _filled_rows(sheet: Any, source: Source, formulas: Callable[[], Any]) -> Iterator[Numbered]:
+    """`formulas` opens the workbook again: openpyxl gives formulas or their values, never both."""
+    rows = _numbered_rows(sheet)
+    typed_rows = cache(lambda: _numbered_rows(formulas()[sheet.title]))
+
+    def shown(number: int, row: Any) -> Numbered:
+        cells = list(map(_as_shown, row))
+        if suspects := [at for at, cell in enumerate(row) if _may_be_uncalculated(cell)]:
+            typed = next(typed for at, typed in typed_rows() if at == number)
+            for at in suspects:
+                if typed[at].data_type == "f":
+                    cells[at] = Uncalculated(cells[at])
+        return number, cells
+
     while True:
         with _explained(source):
-            batch = [(number, list(map(_as_shown, row))) for number, row in islice(rows, 100)]
+            batch = [shown(number, row) for number, row in islice(rows, 100)]
         if not batch:
             return
         if batch[-1][0] > _MAX_ROWS:
             raise DataError(f"{source.name} has more rows than a sheet can. Save it as CSV.")
         for number, cells in batch:
-            if n_filled(cells):
-                while not cells[-1]:
+            if n_filled(cells) or Uncalculated in map(type, cells):
+                while not (cells[-1] or type(cells[-1]) is Uncalculated):
                     cells.pop()
                 yield number, cells
+
+
+def _may_be_uncalculated(cell: Any) -> bool:
+    """Libraries that write formulas save nothing or 0. A cell that is not stored has no row."""
+    return cell.data_type == "n" and not cell.value and hasattr(cell, "row")
 
 
 def _as_shown(cell: Any) -> str:

@@ -2,6 +2,7 @@
 
 import logging
 import pickle
+import signal
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -45,7 +46,10 @@ class RayEngine(ExitStack):
     def run(self, store: Store, job: Job, shards: Sequence[Shard]) -> Iterator[Outcome]:
         """Each shard as it ends. Ray restarts a worker that dies, and hands its shard out again."""
         if not self._is_connected:
+            on_sigterm = signal.getsignal(signal.SIGTERM)
             self.enter_context(connected(self._address))
+            if callable(on_sigterm):  # Ray has put its own handler in place of the command's
+                signal.signal(signal.SIGTERM, on_sigterm)
             self._is_connected = True
         import ray.data
 

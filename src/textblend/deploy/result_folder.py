@@ -13,7 +13,7 @@ from pathlib import Path
 
 from textblend.deploy.shards import KEY_LENGTH, Job, Receipt, Shard
 from textblend.errors import ConfigError, TextBlendError
-from textblend.files import replacing
+from textblend.files import replacing, sync_folder
 
 STORE, SUCCESS = ".textblend", "_SUCCESS"
 
@@ -126,7 +126,9 @@ class ResultFolder:
                 "Every worker must see that same folder, and no other run may use it."
             )
         self._store.keep_only([*self._paths, *also_kept])
+        sync_folder(self._folder)  # the results must be on disk before the mark that says so
         (self._folder / SUCCESS).touch()
+        sync_folder(self._folder)
 
     def _others(self) -> list[tuple[Path, str]]:
         """The results in view that are not this run's finished ones, and their stored names."""

@@ -12,7 +12,7 @@ import textblend
 from textblend.data.following import stream_following
 from textblend.data.formats import Paths, inputs
 from textblend.data.options import ReadOptions
-from textblend.data.reader import Reading, TextRow, singly, stream_texts
+from textblend.data.reader import Reading, TextRow, singly, stream_runs, stream_texts
 from textblend.data.source import STANDARD_INPUT
 from textblend.data.table import Run
 from textblend.data.writers.answers import Answers
@@ -52,6 +52,12 @@ class Inputs:
 
     def stream(self, path: str, keep_columns: bool) -> tuple[Reading, Iterator[TextRow | Run]]:
         return stream_following(self.first, path, self.options, keep_columns=keep_columns)
+
+    def require_text(self) -> None:
+        """Refuse shards in which no row has a text. This stops reading at the first that has."""
+        reading, rows = stream_runs(self.paths, self.options)
+        if all(text is None for text, _ in singly(rows)) and reading.n_skipped:
+            raise reading.no_text_error()
 
 
 def open_inputs(given: Paths, options: ReadOptions) -> Inputs:

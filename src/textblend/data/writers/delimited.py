@@ -8,23 +8,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from textblend.data.formulas import SIGNS, defused
 from textblend.data.spool import open_spool
 from textblend.data.writers.layout import Batch, Layout
 from textblend.data.writers.values import as_text
 from textblend.text.escaping import printable
 
-_SIGNS = r"=+\-@＝＋－＠"
-_BLANKS = r"\s\x00-\x1f\u200b-\u200f\u2060\ufeff"  # what a spreadsheet may trim or not show
-_FORMULA = re.compile(rf" *+[\t\r]|[{_BLANKS}]*+[{_SIGNS}]")
-_NUMBER = re.compile(r" *[+-]\.?[0-9][0-9.,]*([eE][+-]?[0-9]+)? *")
 # Spreadsheets can be set to split at all three separators at once, but not inside quotes. And the
-# csv module quotes a lone carriage return only from Python 3.13 on.
-_NEEDS_QUOTES = re.compile(rf'\r|[,;\t][ "]*+[{_SIGNS}]')
-
-
-def defused(cell: str) -> str:
-    """The cell, after an apostrophe if a spreadsheet could take it for a formula."""
-    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+# csv module quotes a lone carriage return only from Python 3.13 on. Our own reader drops the spaces
+# that start a cell with no quotes.
+_NEEDS_QUOTES = re.compile(rf'\r|[,;\t][ "]*+[{SIGNS}]|^ ', re.MULTILINE)
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from textblend.data.source import ZSTD_MODULE, extension, optional_library
 from textblend.data.writers.delimited import write_delimited
 from textblend.data.writers.json_lines import write_json_lines
 from textblend.data.writers.layout import Batch, Layout
-from textblend.errors import ConfigError
+from textblend.errors import ConfigError, DataError
 from textblend.files import replacing
 
 Write = Callable[[Batch], None]
@@ -71,7 +71,7 @@ def choose_destination(path: Path | None, format: str | None) -> Destination:
 @contextmanager
 def open_writer(destination: Destination, layout: Layout) -> Iterator[Write]:
     """Yield a function that writes a batch. A file is replaced only if the block succeeds."""
-    path = destination.path
+    path, failure = destination.path, None
     try:
         with ExitStack() as stack:
             stream: Any = sys.stdout.buffer
@@ -83,11 +83,19 @@ def open_writer(destination: Destination, layout: Layout) -> Iterator[Write]:
                 scratch = draft.parent if draft.is_file() else None
             if destination.compression:
                 stream = stack.enter_context(_compressing(stream, destination.compression))
-            yield stack.enter_context(WRITERS[destination.format](stream, layout, scratch))
+            write = stack.enter_context(WRITERS[destination.format](stream, layout, scratch))
+            try:
+                yield write
+            except DataError as error:
+                if scratch is not None:
+                    raise
+                failure = error  # a stream replaces nothing, so it gets the rows that are waiting
     except OSError as error:
         if path is not None and error.errno in _OUT_OF_ROOM:
             error.filename = str(path)
         raise
+    if failure:
+        raise failure
 
 
 def _compressing(stream: IO[bytes], compression: str) -> Any:

@@ -37,6 +37,8 @@ def write_json_lines(
         "score": str,
         "keep": as_json,
     }
+    spellers["suggestions"] = spellers["labels"]
+    spellers["suggestion_confidences"] = spellers["confidences"]
 
     def write(batch: Batch) -> None:
         n_rows = len(batch.results[0])

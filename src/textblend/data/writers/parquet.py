@@ -9,6 +9,7 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from textblend.data.parquet import ExactTime
 from textblend.data.spool import Spool, open_spool
 from textblend.data.writers.layout import Batch, Layout
 from textblend.data.writers.values import as_text
@@ -46,6 +47,7 @@ def _write_groups(
 ) -> Iterator[Callable[[Batch], None]]:
     label = pa.int64() if isinstance(layout.labels[0], int) else pa.string()
     lists = {"labels": pa.list_(label), "confidences": pa.list_(pa.float64())}
+    lists |= {"suggestions": lists["labels"], "suggestion_confidences": lists["confidences"]}
     kinds = {"label": label, "keep": pa.bool_(), **lists}
     results = [kinds.get(field, pa.float64()) for field in layout.fields]
     names, types = [*map(_utf8, kept), *layout.fields], [*kept.values(), *results]
@@ -82,6 +84,8 @@ def _array(values: list[Any], type: Any) -> Any:
         values = [None if value is None else _utf8(as_text(value)) for value in values]
     elif type == pa.list_(pa.string()):
         values = [items and [item and _utf8(item) for item in items] for items in values]
+    elif pa.types.is_temporal(type):
+        values = [value.ticks if isinstance(value, ExactTime) else value for value in values]
     return pa.array(values, type)
 
 

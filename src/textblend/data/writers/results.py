@@ -7,7 +7,7 @@ from textblend.data.writers.answers import Answers
 from textblend.data.writers.layout import Batch, Cells, Layout
 from textblend.errors import DataError
 
-Row = tuple[str | None, Cells | None]  # the text, or None if it is unreadable, and the kept cells
+Row = tuple[str | None, Cells | None]  # the text, or None if there is none, and the kept cells
 
 _BATCH_ROWS = 1024
 _BATCH_CHARACTERS = 1 << 22
@@ -27,7 +27,16 @@ class Batcher:
     def run(
         self, rows: Iterable[Row | Run], layout: Layout, write: Callable[[Batch], None]
     ) -> None:
+        """If reading fails, the rows before the failure are answered first."""
         self._layout, self._write = layout, write
+        try:
+            self._add(rows)
+        except DataError:
+            self.flush()
+            raise
+        self.flush()
+
+    def _add(self, rows: Iterable[Row | Run]) -> None:
         for row in rows:
             if isinstance(row, Run):
                 self._add_run(row)
@@ -41,7 +50,6 @@ class Batcher:
                 self._n_characters += len(text)
             if len(self._texts) >= _BATCH_ROWS or self._n_characters >= _BATCH_CHARACTERS:
                 self.flush()
-        self.flush()
 
     def _add_run(self, texts: list[str]) -> None:
         """A run can be several batches long, and each row costs memory for every label."""
