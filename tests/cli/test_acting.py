@@ -1,5 +1,6 @@
 """Abstaining, ranking, cutting and explaining on the command line."""
 
+import csv
 import json
 from pathlib import Path
 
@@ -80,6 +81,33 @@ def test_a_multi_label_models_suggestions_are_kept_apart_from_its_answer():
     assert pq.read_table("out.parquet").to_pylist() == rows(done)
 
 
+@pytest.mark.parametrize("name", ["out.jsonl", "out.csv", "out.tsv", "out.parquet"])
+@pytest.mark.parametrize(
+    ("save", "names", "values", "best"),
+    [
+        (save_model, "labels", "confidences", ["other", "billing", "delivery"]),
+        (save_multi_model, "suggestions", "suggestion_confidences", ["billing", "delivery"]),
+    ],
+)
+def test_every_format_carries_the_suggestions(save, names, values, best, name):
+    save()
+    Path("in.txt").write_text("hello\n\n")
+    flags = "--top-k", "3", "--threshold", "0.8", "--keep-columns", "-o", name
+    assert run("predict", "m.tblend", "in.txt", *flags).exit_code == 0
+    if name.endswith("parquet"):
+        table = pq.read_table(name).to_pylist()
+    elif name.endswith("jsonl"):
+        table = list(map(json.loads, Path(name).read_text().splitlines()))
+    else:
+        lines = Path(name).read_text().splitlines()
+        cells = csv.DictReader(lines, delimiter="," if name.endswith("csv") else "\t")
+        table = [{key: json.loads(row[key] or "null") for key in (names, values)} for row in cells]
+    unsure, empty = table
+    expected = sorted(textblend.load("m.tblend").predict_proba("hello").tolist(), reverse=True)
+    assert (unsure[names], unsure[values]) == (best, pytest.approx(expected, abs=1e-6))
+    assert (empty[names], empty[values]) == (None, None)
+
+
 @pytest.mark.parametrize("save", [save_model, save_multi_model])
 def test_a_model_that_abstains_still_ranks_its_labels_in_python(save):
     save()
@@ -96,7 +124,7 @@ def test_a_multi_label_model_that_does_not_abstain_ranks_only_the_labels_that_it
     assert [[label for label, _ in row] for row in ranked] == [["billing"], []]
 
 
-def test_the_top_share_of_a_file_is_exact_and_that_of_a_pipe_comes_from_validation():
+def test_the_top_share_is_that_of_the_input_and_not_of_the_validation_rows():
     save_score_model()
     calibrate({"quantiles": [-9, -5, 9]})
     Path("in.txt").write_text("a\n" * 7 + "card\n" * 3)
@@ -106,7 +134,7 @@ def test_the_top_share_of_a_file_is_exact_and_that_of_a_pipe_comes_from_validati
 
     assert kept("in.txt", "--keep-top", "30%") == [False] * 7 + [True] * 3
     assert kept("in.txt", "--keep-top", "0") == [False] * 10
-    assert kept("--keep-top", "0.5", input="a\ncard\n") == [True, True]
+    assert kept("--keep-top", "0.5", input="a\ncard\n") == [False, True]
     assert kept("--keep-top", "0.5", "--text", "a", "--text", "card") == [False, True]
     Path("notes").mkdir()
     for name, text in ("a", "card\na\na"), ("b", "a\na\na"):
@@ -114,6 +142,24 @@ def test_the_top_share_of_a_file_is_exact_and_that_of_a_pipe_comes_from_validati
     assert kept("notes", "--keep-top", "50%") == [True, False]
     assert kept("in.txt", "in.txt", "--keep-top", "30%") == ([False] * 7 + [True] * 3) * 2
     assert kept("--threshold", "3", input="a\ncard\n") == [False, True]
+
+
+@pytest.mark.parametrize("flags", [(), ("--keep-columns",), ("--keep-columns", "-o", "out.csv")])
+@pytest.mark.parametrize("before", [(), ("a.jsonl",)])
+def test_the_top_share_of_a_pipe_is_that_of_the_same_file(before, flags):
+    save_score_model()
+    calibrate({"quantiles": [-9, -5, 9]})
+    texts = ["a"] * 9000 + [""] + ["card"] * 1000
+    content = "".join(json.dumps({"n": n, "text": text}) + "\n" for n, text in enumerate(texts))
+    Path("a.jsonl").write_text(content)
+
+    def output(name, **options):
+        command = "predict", "m.tblend", *before, name, "--format=jsonl", "--keep-top=10%", *flags
+        done = run(*command, **options)
+        assert f"Marked to keep {1 + len(before)},000 of" in done.stderr
+        return Path("out.csv").read_text() if "-o" in flags else done.stdout
+
+    assert output("-", input=content).splitlines() == output("a.jsonl").splitlines()
 
 
 @pytest.mark.parametrize(
@@ -163,6 +209,12 @@ def test_each_labels_strongest_phrases_come_from_the_vocabulary_or_from_texts():
         "card",
         "(+5)",
     ]
+
+
+def test_a_long_file_that_is_sorted_by_label_gives_every_label_its_phrases():
+    Path("in.txt").write_text("card\n" * 10_000 + "parcel\n" * 1000)
+    found = json.loads(run("explain", "m.tblend", "in.txt", "--json").stdout)["labels"]
+    assert [phrase["text"] for phrase in found["delivery"]] == ["parcel"]
 
 
 def test_a_label_that_is_never_the_likeliest_still_has_its_phrases():

@@ -11,8 +11,8 @@ import textblend
 
 
 def test_predict_agrees_with_the_library():
-    result = run("predict", "m.tblend", "--text", "card", "--text", "")
-    confidences = textblend.load("m.tblend").predict_proba(["card", ""]).max(axis=1)
+    result = run("predict", "m.tblend", "--text", "card", "--text", "hello")
+    confidences = textblend.load("m.tblend").predict_proba(["card", "hello"]).max(axis=1)
     assert [json.loads(line) for line in result.stdout.splitlines()] == [
         {"label": label, "confidence": pytest.approx(confidence, abs=1e-6)}
         for label, confidence in zip(["billing", "other"], confidences, strict=True)

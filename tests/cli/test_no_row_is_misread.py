@@ -88,6 +88,46 @@ def test_a_row_with_no_text_gets_no_label(name, content, reason):
     assert "no prediction for 1 row" in result.stderr and reason in result.stderr
 
 
+def test_an_empty_text_on_the_command_line_gets_no_label():
+    result = run("predict", "m.tblend", "--text", "card", "--text", " ")
+    assert labels_in(result.stdout) == ["billing", None]
+    assert "(item 2): no text" in result.stderr
+    assert run("predict", "m.tblend", "--text", "").exit_code == 1
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,text\nparcel,card\n2,hello\n",
+        '"Ticket No";"Message"\r\nparcel;card\r\n2;hello\r\n',
+        "\ttext\tlabel\n0\tcard\tparcel\n1\thello\tparcel\n",
+        '{"id": "parcel", "text": "card"}\n{"id": "parcel", "text": "hello"}\n',
+        '[\n {"id": "parcel", "text": "card"},\n {"text": "hello"}\n]\n',
+    ],
+)
+def test_a_table_on_a_pipe_or_in_a_txt_file_is_not_taken_for_plain_lines(content):
+    for result in run("predict", "m.tblend", input=content), predict("a.txt", content):
+        assert labels_in(result.stdout) == ["billing", "other"]
+    as_lines = run("predict", "m.tblend", "--format", "lines", input=content)
+    assert len(labels_in(as_lines.stdout)) == content.count("\n")
+
+
+@pytest.mark.parametrize(
+    "first", ["Question, please", "question", "Question,where has my parcel gone?", '{"a": 1}']
+)
+def test_a_first_line_that_is_only_like_a_header_is_a_text(first):
+    content = f"{first}\ncard, again\n"
+    for result in run("predict", "m.tblend", input=content), predict("a.txt", content):
+        assert labels_in(result.stdout)[1:] == ["billing"]
+
+
+def test_a_text_that_is_padded_with_nuls_is_not_taken_for_utf_16():
+    assert labels_in(predict("a.txt", "card\0\0\nparcel\n").stdout) == ["billing", "delivery"]
+    for text in "card\n", "a\nb\n", "карта\nда\n", "\ncard\n":
+        for encoding in "utf-16-le", "utf-16-be":
+            assert "--encoding" in predict("a.txt", text.encode(encoding)).stderr
+
+
 def test_a_saved_formula_and_a_text_that_says_total_are_answered():
     saved = workbook(*FORMULAS, [0], replace=(b"<v></v>", b"<v>7</v>"))
     assert texts_in("a.xlsx", saved) == ["card", "7", "0"]

@@ -1,6 +1,7 @@
 """textblend explain"""
 
-from itertools import islice, zip_longest
+import random
+from itertools import zip_longest
 from typing import Annotated, Any
 
 import typer
@@ -21,7 +22,7 @@ from textblend.runtime.explanation import DEFAULT_TOP, MAX_TOP
 from textblend.runtime.table_model import TableModel
 from textblend.text.escaping import printable
 
-_MAX_TEXTS, _MAX_CHARACTERS = 10_000, 5000  # read of the files, and of each text in them
+_MAX_TEXTS, _MAX_CHARACTERS = 10_000, 5000  # taken of the files, and of each text in them
 _FOR, _AGAINST = "bold black on green", "bold white on red"
 
 
@@ -63,21 +64,28 @@ def explain(
         return
 
     if files:
-        ranking = strongest_phrases(model, _first_texts(files, how), top)
+        ranking = strongest_phrases(model, _sampled_texts(files, how), top)
     else:
         ranking = strongest_words(model, top)
     _print_ranking(ranking if label is None else {chosen: ranking[chosen]}, as_json)
 
 
-def _first_texts(files: list[str], how: ReadOptions) -> list[str]:
+def _sampled_texts(files: list[str], how: ReadOptions) -> list[str]:
+    """A reservoir sample, since the first rows of a sorted file lack most of its labels."""
     reading, rows = stream_texts(files, how)
     check_text_column(reading, how)
-    texts = list(islice((text[:_MAX_CHARACTERS] for text, _ in rows if text), _MAX_TEXTS))
+    texts: list[str] = []
+    rng, n_texts = random.Random(0), 0
+    for n_texts, text in enumerate((text for text, _ in rows if text), 1):
+        if n_texts <= _MAX_TEXTS:
+            texts.append(text[:_MAX_CHARACTERS])
+        elif (slot := rng.randrange(n_texts)) < _MAX_TEXTS:
+            texts[slot] = text[:_MAX_CHARACTERS]
     if not texts:
         raise reading.no_text_error()
     report_reading(reading)
-    if len(texts) == _MAX_TEXTS:
-        notice(f"Read the first {_MAX_TEXTS:,} texts.")
+    if n_texts > _MAX_TEXTS:
+        notice(f"Took a sample of {_MAX_TEXTS:,} of the {n_texts:,} texts.")
     return texts
 
 

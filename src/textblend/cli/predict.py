@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -22,12 +23,13 @@ from textblend.cli.output import counted, notice, report_columns
 from textblend.cli.paths import check_output
 from textblend.data.options import ReadOptions
 from textblend.data.reader import Reading, expand, stream_runs
-from textblend.data.source import STANDARD_INPUT
+from textblend.data.source import STANDARD_INPUT, can_read_again
+from textblend.data.spool import open_spool
 from textblend.data.table import Run
 from textblend.data.writers.answers import Answers
 from textblend.data.writers.destination import WRITERS, choose_destination, open_writer
 from textblend.data.writers.layout import plan_layout
-from textblend.data.writers.results import Batcher, Row
+from textblend.data.writers.results import Batcher, Row, spool_rows
 from textblend.errors import ConfigError
 
 
@@ -106,24 +108,30 @@ def predict(
             top_share=top_share,
             address=ray_address,
         )
-    if top_share is not None:
-        cut = top_cut(answers.model, top_share, text, files or [], options)
-        answers = Answers(answers.model, cut=cut)
     batcher = Batcher(answers)
     rows: Iterable[Row | Run]
     if files:
+        before_wait = batcher.flush if top_share is None else None  # a cut needs every row first
         reading, rows = stream_runs(
-            files, options, keep_columns=keep_columns, before_wait=batcher.flush
+            files, options, keep_columns=keep_columns, before_wait=before_wait
         )
         check_text_column(reading, options)
         report_columns(reading)
     else:
-        reading = Reading(source="--text", format="lines", columns=("text",))
-        rows = [(given, {"text": given}) for given in text or ()]
+        reading, rows = _given_rows(text or [])
 
-    layout = plan_layout(answers, destination.format, reading if keep_columns else None, inputs)
-    with open_writer(destination, layout) as write:
-        batcher.run(rows, layout, write)
+    with ExitStack() as stack:
+        if top_share is not None:
+            if files and all(map(can_read_again, inputs)):
+                first_pass: Iterable[Row | Run] = stream_runs(files, options)[1]
+            else:
+                spool = stack.enter_context(open_spool(destination.scratch))
+                spool_rows(rows, spool)
+                first_pass = rows = spool
+            answers = Answers(answers.model, cut=top_cut(answers.model, top_share, first_pass))
+            batcher = Batcher(answers)
+        layout = plan_layout(answers, destination.format, reading if keep_columns else None, inputs)
+        batcher.run(rows, layout, stack.enter_context(open_writer(destination, layout)))
         if 0 < batcher.n_written == reading.n_skipped:
             raise reading.no_text_error()
 
@@ -134,6 +142,15 @@ def predict(
     report_passed(answers, batcher.n_passed, batcher.n_written)
     if output is not None:
         notice(f"Wrote {counted(batcher.n_written, 'result')} to {output}.")
+
+
+def _given_rows(texts: list[str]) -> tuple[Reading, list[Row]]:
+    """The rows of --text. An empty one, as from a variable that is not set, has no text."""
+    reading = Reading(source="--text", format="lines", columns=("text",))
+    for number, text in enumerate(texts, 1):
+        if not text.strip():
+            reading.skip("no text", "", "item", number)
+    return reading, [(text if text.strip() else None, {"text": text}) for text in texts]
 
 
 def _check_engine(

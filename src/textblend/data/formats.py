@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from textblend.data.delimited import read_delimited
+from textblend.data.delimited import SEPARATORS, read_delimited
 from textblend.data.folders import entries, files_in, is_partition, read_folder
 from textblend.data.lines import is_fasttext, read_fasttext, read_plain_lines
 from textblend.data.names import Wanted
@@ -60,6 +60,9 @@ _PLAIN_EXTENSIONS = (
     ".tokens",
 )
 _MARKER = re.compile(r"_((common_)?metadata$|committed_|started_)")  # left by Spark and Dask
+_JSON_KEY = re.compile(r'"([\w -]{1,40})"\s*:')
+# Up to three words. In prose, a space follows the comma.
+_COLUMN_NAME = re.compile(r"([\w.:()#-]+( [\w.:()#-]+){0,2})?")
 _FASTTEXT_START = re.compile(r"__label__[^\s,;]+[ \t]")  # pandas users save such lines as .csv
 
 
@@ -138,7 +141,22 @@ def _choose_format(source: Source, wanted: Wanted) -> str:
         )
     if is_fasttext(source.head):
         return "fasttext"
+    head = "".join(source.head)
+    if head.partition("\n")[0].strip() in ("[", "{"):  # on a pipe, no more may have arrived
+        return "json"
+    is_json = "".join(head[:200].split()).startswith(('{"', "[{"))
     if not wanted.labelled and (wanted.any_sole_column or not wanted.options.text_columns):
-        return "lines"
-    start = "".join("".join(source.head)[:200].split())
-    return "json" if start.startswith(('{"', "[{")) else "csv"
+        columns = _JSON_KEY.findall(head) if is_json else _column_names(source.head)
+        if wanted.options.no_header or not wanted.has_text(columns):
+            return "lines"
+    return "json" if is_json else "csv"
+
+
+def _column_names(head: list[str]) -> list[str]:
+    """The cells of the first line, if it can only be the header of several columns."""
+    for separator in SEPARATORS if head else "":
+        names = [cell.strip('"') for cell in head[0].rstrip("\r\n").split(separator)]
+        has_rows = not head[1:] or 2 * sum(separator in line for line in head[1:]) >= len(head[1:])
+        if len(names) > 1 and has_rows and all(map(_COLUMN_NAME.fullmatch, names)):
+            return names
+    return []

@@ -31,6 +31,11 @@ def extension(path: str) -> str:
     return Path(name.stem).suffix if name.suffix in _COMPRESSIONS else name.suffix
 
 
+def can_read_again(path: str) -> bool:
+    """Whether a path is a file or a folder, and not a pipe."""
+    return path != STANDARD_INPUT and (Path(path).is_file() or Path(path).is_dir())
+
+
 def optional_library(module: str, purpose: str) -> Any:
     try:
         return importlib.import_module(module)
@@ -100,7 +105,9 @@ class Source(ExitStack):
                 if len(piece) in (0, _PIECE_CHARACTERS) or (self.is_live and piece[-1] == "\n"):
                     break
             # UTF-16 with no byte-order mark can be valid UTF-8, but has a NUL beside each line end.
-            if "\0" in "".join(head[:1]) or "".join(head[1:2]).startswith("\0"):
+            first, second = [*head, "", ""][:2]
+            unpadded = first.rstrip("\0\r\n")  # fixed-width exports fill a text up with NULs
+            if ("\0" in first and not (unpadded and unpadded.isprintable())) or second[:1] == "\0":
                 raise UnicodeError
         self._is_cut = len(piece) == _PIECE_CHARACTERS and not piece.endswith("\n")
         return [line for line in [*(s.removeprefix("\ufeff") for s in head[:1]), *head[1:]] if line]

@@ -45,6 +45,13 @@ class Destination:
     format: str
     compression: str | None = None
 
+    @property
+    def scratch(self) -> Path | None:
+        """The folder for temporary files: the output's, as the system's is often small."""
+        if self.path is None or (self.path.exists() and not self.path.is_file()):
+            return None
+        return self.path.resolve().parent
+
 
 def choose_destination(path: Path | None, format: str | None) -> Destination:
     """Go by `format`, or else by the extension. Refuse now what would fail after the work."""
@@ -71,16 +78,13 @@ def choose_destination(path: Path | None, format: str | None) -> Destination:
 @contextmanager
 def open_writer(destination: Destination, layout: Layout) -> Iterator[Write]:
     """Yield a function that writes a batch. A file is replaced only if the block succeeds."""
-    path, failure = destination.path, None
+    path, scratch, failure = destination.path, destination.scratch, None
     try:
         with ExitStack() as stack:
             stream: Any = sys.stdout.buffer
-            scratch = None
             if path is not None:
                 draft = stack.enter_context(replacing(path))
                 stream = stack.enter_context(draft.open("wb"))
-                # Beside the output, as the system's temporary folder is often small or in memory.
-                scratch = draft.parent if draft.is_file() else None
             if destination.compression:
                 stream = stack.enter_context(_compressing(stream, destination.compression))
             write = stack.enter_context(WRITERS[destination.format](stream, layout, scratch))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
+from textblend.data.spool import Spool
 from textblend.data.table import Run
 from textblend.data.writers.answers import Answers
 from textblend.data.writers.layout import Batch, Cells, Layout
@@ -11,6 +12,15 @@ Row = tuple[str | None, Cells | None]  # the text, or None if there is none, and
 
 _BATCH_ROWS = 1024
 _BATCH_CHARACTERS = 1 << 22
+
+
+def spool_rows(rows: Iterable[Row | Run], spool: Spool) -> None:
+    """Keep the rows of a pipe on disk, where they can be read more than once."""
+    try:
+        for row in rows:
+            spool.append(row)
+    except RecursionError:
+        raise DataError("A value is nested too deeply to be kept. Drop --keep-columns.") from None
 
 
 class Batcher:

@@ -90,6 +90,8 @@ class Service:
         if self._model.task != "score":
             self._metrics.abstained.inc(len(texts) - self._answers.count_passed(columns))
         rows = [dict(zip(fields, row, strict=True)) for row in zip(*columns, strict=True)]
+        blank = dict.fromkeys(fields) | {"error": "unreadable row"}
+        rows = [row if text.strip() else blank for text, row in zip(texts, rows, strict=True)]
         return json_response({"predictions": rows})
 
     def _trial(self, texts: list[str]) -> Response:

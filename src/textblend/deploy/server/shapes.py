@@ -59,8 +59,8 @@ def limited(shape: type[PredictRequest], max_batch: int) -> Any:
 
 def predictions(answers: Answers) -> type[BaseModel]:
     label: Any = type(answers.model.labels[0])
-    types = {
-        "label": label | None if answers.model.abstention else label,
+    types: dict[str, Any] = {
+        "label": label,
         "confidence": float,
         "labels": list[label],
         "confidences": list[float],
@@ -69,7 +69,8 @@ def predictions(answers: Answers) -> type[BaseModel]:
         "score": float,
         "keep": bool,
     }
-    return _listing("Prediction", {name: types[name] for name in answers.fields})
+    error = (str, Field(None, description="Only for a blank text, whose other fields are null."))
+    return _listing("Prediction", {n: types[n] | None for n in answers.fields}, error=error)
 
 
 def explanations(model: Model) -> type[BaseModel]:
@@ -84,9 +85,9 @@ def explanations(model: Model) -> type[BaseModel]:
     return _listing("Explanation", types)
 
 
-def _listing(name: str, types: dict[str, Any]) -> type[BaseModel]:
+def _listing(name: str, types: dict[str, Any], **optional: Any) -> type[BaseModel]:
     """An object with one list, such as {"predictions": [...]}."""
     fields: dict[str, Any] = {key: (kind, ...) for key, kind in types.items()}
-    row: Any = create_model(name, __base__=_Closed, **fields)
+    row: Any = create_model(name, __base__=_Closed, **fields, **optional)
     outer: dict[str, Any] = {f"{name.lower()}s": (list[row], ...)}
     return create_model(f"{name}s", __base__=_Closed, **outer)
