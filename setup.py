@@ -19,8 +19,9 @@ class BuildCore(build_ext):
         super().build_extension(extension)
 
 
-# Free-threaded Python has no stable ABI to build for, so NumPy predicts there.
+# Free-threaded Python has no stable ABI, so there the core is built for the one version.
 HAS_STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
+FREE_THREADED = ("Py_GIL_DISABLED", "1")  # on Windows, Python's headers do not define it
 
 setup(
     ext_modules=[
@@ -28,12 +29,11 @@ setup(
             "textblend.runtime._core",
             sources=sorted(path.as_posix() for path in CORE.glob("*.c")),
             depends=sorted(path.as_posix() for path in CORE.glob("*.h")),
-            py_limited_api=True,
+            define_macros=[("Py_LIMITED_API", "0x030B0000") if HAS_STABLE_ABI else FREE_THREADED],
+            py_limited_api=HAS_STABLE_ABI,
             optional=True,  # without a compiler, NumPy predicts
         )
-    ]
-    if HAS_STABLE_ABI
-    else [],
+    ],
     cmdclass={"build_ext": BuildCore},
     options={"bdist_wheel": {"py_limited_api": "cp311"}} if HAS_STABLE_ABI else {},
 )

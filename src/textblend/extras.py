@@ -1,5 +1,6 @@
 """The optional parts of the install, and what a user is told when one is missing."""
 
+import platform
 from importlib.util import find_spec
 
 from textblend.errors import MissingExtraError
@@ -16,9 +17,14 @@ def require_extra(extra: str, purpose: str, *packages: str) -> None:
     """Refuses unless the whole extra is installed, or just these `packages` of it."""
     for package in packages or _PACKAGES[extra]:
         if find_spec(package) is None:
-            raise MissingExtraError(f"{purpose} needs {package}, {where_to_get(extra)}")
+            raise MissingExtraError(f"{purpose} needs {package}, {where_to_get(extra, package)}")
 
 
-def where_to_get(extra: str) -> str:
+def where_to_get(extra: str, package: str = "") -> str:
+    if package == "torch" and (platform.system(), platform.machine()) == ("Darwin", "x86_64"):
+        return (
+            "which is no longer built for Intel Macs. Use a Linux container or another machine; "
+            "the default student that it trains runs here. On Apple silicon, use an arm64 Python"
+        )
     command = f'pip install ".[{extra}]"'
     return f"which comes with the {extra} extra. In textblend's folder, run: {command}"

@@ -12,7 +12,7 @@ from typing import Any
 from unittest.mock import patch
 
 from textblend.errors import ConfigError, TextBlendError
-from textblend.extras import require_extra
+from textblend.extras import require_extra, where_to_get
 
 _ADDRESS = re.compile(r"(?:\[([0-9a-fA-F:]+)\]|([\w.-]+)):(\d{1,5})", re.ASCII)
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -57,12 +57,18 @@ def connected(address: str | None) -> Iterator[None]:
         stack.enter_context(redirect_stdout(sys.stderr))  # where Ray tells of a worker's death
         import ray
 
-        if on_loopback:  # in case it was imported before
-            stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
-        for name in _NOT_STARTED:
-            stack.enter_context(patch(f"ray._private.node.Node.{name}"))
+        try:  # these names are private, which is why pyproject.toml bounds Ray's version
+            if on_loopback:  # in case it was imported before
+                stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+            for name in _NOT_STARTED:
+                stack.enter_context(patch(f"ray._private.node.Node.{name}"))
+            options = _local_options() if address is None else {"address": address}
+        except (AttributeError, ImportError):
+            raise TextBlendError(
+                f"textblend does not work with Ray {ray.__version__}. It needs the version "
+                f"{where_to_get('ray')}"
+            ) from None
         stack.callback(ray.shutdown)
-        options = _local_options() if address is None else {"address": address}
         try:
             ray.init(**options, logging_level=logging.ERROR, log_to_driver=False)
         except Exception as error:  # Ray has many types for this, plain Exception among them

@@ -1,6 +1,7 @@
 """Choosing a kernel, and handing checked tables to the C core."""
 
 import os
+import warnings
 from functools import cache
 from typing import Protocol
 from weakref import WeakKeyDictionary
@@ -8,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from textblend.errors import ConfigError
+from textblend.errors import ConfigError, TextBlendWarning
 from textblend.runtime.metadata import TASKS
 from textblend.runtime.reference import ReferencePredictor
 from textblend.runtime.student import Float32
@@ -50,7 +51,16 @@ def available_kernels() -> tuple[str, ...]:
 def choose_kernel(kernel: str | None) -> str:
     """`kernel`, else the one that TEXTBLEND_KERNEL names, else the fastest."""
     available = available_kernels()
-    chosen = kernel or os.environ.get("TEXTBLEND_KERNEL") or available[-1]
+    asked = kernel or os.environ.get("TEXTBLEND_KERNEL")
+    chosen = asked or available[-1]
+    if chosen == "numpy" and not asked:
+        warnings.warn(
+            "textblend's C core was not built for this Python, so it predicts with NumPy, which is "
+            "far slower. Install a C compiler and reinstall textblend, or set "
+            "TEXTBLEND_KERNEL=numpy to accept this.",
+            TextBlendWarning,
+            stacklevel=1,  # one place, so that Python shows it once
+        )
     if chosen not in available:
         source = "The kernel" if kernel else "TEXTBLEND_KERNEL"
         raise ConfigError(

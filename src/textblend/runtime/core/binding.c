@@ -1,11 +1,22 @@
 /* textblend.runtime._core: the core as a Python module. _core.pyi has the signatures. */
-#define Py_LIMITED_API 0x030B0000
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <stdlib.h>
 
 #include "core.h"
 #include "portable.h"
+
+/* With the GIL, setup.py builds this for the stable ABI, and the GIL guards what threads share.
+ * Free-threaded Python needs a lock for that. No Python code may run while it is held. */
+#ifdef Py_GIL_DISABLED
+#define LOCK(self) PyMutex_Lock(&(self)->mutex)
+#define UNLOCK(self) PyMutex_Unlock(&(self)->mutex)
+#define LIST_ITEM PyList_GetItemRef
+#else
+#define LOCK(self) ((void)0)
+#define UNLOCK(self) ((void)0)
+#define LIST_ITEM(list, index) Py_XNewRef(PyList_GetItem(list, index))
+#endif
 
 enum {
     GIL_BYTES = 4096, /* less text than this is done in microseconds, so the GIL is kept */
@@ -27,7 +38,10 @@ typedef struct {
     PyObject *tokeniser;
     Py_buffer arrays[N_MODEL_ARRAYS];
     tb_model model;
-    /* These save a short call its allocations. They change only under the GIL. */
+#ifdef Py_GIL_DISABLED
+    PyMutex mutex;
+#endif
+    /* These save a short call its allocations. They change only between LOCK and UNLOCK. */
     tb_reading *idle;    /* scratch that no call is using */
     PyObject *new_block; /* makes a float32 array of a shape */
     Py_buffer block;     /* (n, n_labels): `one` hands out its rows, each once */
@@ -92,8 +106,10 @@ static bool batch_open(Batch *batch, PyObject *list, const Py_buffer *out, size_
     if (!batch->texts) return no_memory();
     if (!has_size(out, n * item_size)) return false;
     for (; batch->n < n; batch->n++) {
-        PyObject *string = PyList_GetItem(list, (Py_ssize_t)batch->n);
-        if (!string || !text_open(&batch->texts[batch->n], string)) return false;
+        PyObject *string = LIST_ITEM(list, (Py_ssize_t)batch->n);
+        bool is_open = string && text_open(&batch->texts[batch->n], string);
+        Py_XDECREF(string);
+        if (!is_open) return false;
         batch->size += batch->texts[batch->n].size + 64; /* an empty text takes time too */
     }
     return true;
@@ -241,11 +257,18 @@ static void predictor_dealloc(PyObject *object) {
     destroy(object, self->arrays, N_MODEL_ARRAYS);
 }
 
+static tb_reading *swap_idle(Predictor *self, tb_reading *reading) {
+    LOCK(self);
+    tb_reading *idle = self->idle;
+    self->idle = reading;
+    UNLOCK(self);
+    return idle;
+}
+
 static bool predict_batch(Predictor *self, const Batch *batch, float *out) {
     const tb_model *model = &self->model;
-    tb_reading *reading = self->idle ? self->idle : tb_reading_new(model);
-    if (!reading) return no_memory();
-    self->idle = NULL;
+    tb_reading *reading = swap_idle(self, NULL);
+    if (!reading && !(reading = tb_reading_new(model))) return no_memory();
     PyThreadState *state = release_gil(batch->size);
     for (size_t i = 0; i < batch->n; i++) {
         const Text *text = &batch->texts[i];
@@ -255,8 +278,7 @@ static bool predict_batch(Predictor *self, const Batch *batch, float *out) {
         tb_predict(reading, text->bytes, text->size, out + i * model->n_labels);
     }
     restore_gil(state);
-    free(self->idle); /* another thread's */
-    self->idle = reading;
+    free(swap_idle(self, reading)); /* another thread's */
     return true;
 }
 
@@ -293,9 +315,11 @@ static bool renew_block(Predictor *self) {
                 has_size(&block, n_rows * n_labels * sizeof(float));
     Py_XDECREF(array);
     if (done) {
+        LOCK(self);
         Py_buffer used = self->block;
         self->block = block;
         self->n_unused = (Py_ssize_t)n_rows;
+        UNLOCK(self);
         block = used;
     }
     PyBuffer_Release(&block);
@@ -305,12 +329,17 @@ static bool renew_block(Predictor *self) {
 /* A new array and its buffer take as long as a short text does; a row of an old one far less. */
 static PyObject *predictor_one(PyObject *object, PyObject *string) {
     Predictor *self = (Predictor *)object;
-    while (!self->n_unused)
+    LOCK(self);
+    while (!self->n_unused) {
+        UNLOCK(self);
         if (!renew_block(self)) return NULL;
+        LOCK(self);
+    }
     /* The row is claimed before anything that could let another thread in. */
     const Py_ssize_t index = --self->n_unused;
     float *out = (float *)self->block.buf + (size_t)index * self->model.n_labels;
     PyObject *block = Py_NewRef(self->block.obj);
+    UNLOCK(self);
     PyObject *row = predict_one(self, string, out) ? PySequence_GetItem(block, index) : NULL;
     Py_DECREF(block);
     return row;
@@ -379,5 +408,8 @@ PyMODINIT_FUNC PyInit__core(void) {
         PyModule_AddObjectRef(module, "Predictor", predictor_type))
         Py_CLEAR(module);
     Py_XDECREF(predictor_type);
+#ifdef Py_GIL_DISABLED
+    if (module && PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED)) Py_CLEAR(module);
+#endif
     return module;
 }
