@@ -1,5 +1,5 @@
 import math
-from itertools import islice, pairwise
+from itertools import islice, pairwise, product
 
 import pytest
 import tiny_lm
@@ -111,19 +111,24 @@ def test_the_sampled_softmax_is_the_whole_one_when_everything_is_drawn():
     )
 
 
-def test_the_sampled_softmax_is_least_at_the_true_probabilities():
-    network, counts = network_of(60)[0], 600 // torch.arange(1, 61)
-    sampling, targets = SampledSoftmax(counts, 10), torch.arange(60).repeat_interleave(counts)
-    assert sampling.chances.sum() == pytest.approx(10, abs=1e-3)
+def test_the_sampled_softmax_is_least_at_the_true_probabilities(monkeypatch):
+    """Eight entries have 256 possible samples, so the expected gradient is summed exactly."""
+    network, counts = network_of(8)[0], 60 // torch.arange(1, 9) ** 2 + 1
+    sampling, targets = SampledSoftmax(counts, 3), torch.arange(8).repeat_interleave(counts)
+    chances = sampling.chances
+    assert chances.sum() == pytest.approx(3, abs=1e-3)
 
     def slope(bias):
         network.bias.data, network.bias.grad = bias, None
-        for _ in range(100):
-            sampling.loss(network, torch.zeros(len(targets), 16), targets).backward()
+        for is_drawn in map(torch.tensor, product([False, True], repeat=8)):
+            monkeypatch.setattr(torch, "rand_like", lambda _, drawn=is_drawn: 1.0 - drawn.float())
+            loss = sampling.loss(network, torch.zeros(len(targets), 16), targets)
+            (chances.where(is_drawn, 1 - chances).prod() * loss).backward()
         return network.bias.grad.abs().sum()
 
-    # The second is where a sample with no correction would settle.
-    assert slope(counts.log()) < 0.3 * slope(counts.log() - sampling.chances.log())
+    assert slope(counts.log()) < 1e-5  # zero, but for rounding in float32
+    # Here a sample with no correction would settle.
+    assert slope(counts.log() - chances.log()) > 0.1
 
 
 def test_averaging_starts_when_validation_stalls_and_leaves_the_raw_weights_to_train():
@@ -215,7 +220,7 @@ def test_marked_text_keeps_its_words_and_other_text_gets_pieces():
     assert spelt(marked, "N n") == ["<eos>", "N", "<unk>", "<eos>", "<eos>"]
     assert spelt(marked, "N n", backward=True) == ["<eos>", "<eos>", "<unk>", "N", "<eos>"]
     assert spelt(["years ago."], "Ago.") == ["[PAD]", "ago", ".", "[PAD]", "[PAD]"]
-    assert build_words(["a b a \ud800 \ud800 <eos> <eos>"], 500).vocabulary == [
+    assert build_words(["a b a \ud800 \ud800 <eos> <eos>"], 500, min_rows=1).vocabulary == [
         "<eos>",
         "<unk>",
         "a",

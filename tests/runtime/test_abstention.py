@@ -3,7 +3,7 @@ import pickle
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import optimize, stats
 from students import TEXTS, VOCABULARY, random_weights
 
 import textblend
@@ -43,7 +43,18 @@ def test_the_promised_precision_holds_in_95_runs_of_100_and_is_not_timid():
         )
     # Above t the true precision is (1 + t) / 2, so the best threshold is 0.86.
     assert np.mean(np.array(thresholds) < 0.86) <= 0.05
-    assert 0.86 < np.median(thresholds) < 0.91
+
+    # Proof costs coverage. The typical run stops where the expected counts just pass the test,
+    # whose risk is 1%: each of the five starts has a fifth of the 5%.
+    def margin(threshold):
+        n = 2000 * (1 - threshold) / 0.2
+        n_wrong = n * (1 - threshold) / 2
+        return stats.beta.ppf(0.01, n - n_wrong, n_wrong + 1) - 0.93
+
+    typical = optimize.brentq(margin, 0.86, 0.95)
+    # Cuts are 0.2 / 50 apart and the one above is taken. A median's standard error is 1.25 σ / √n.
+    error = 3 * 1.25 * np.std(thresholds) / len(thresholds) ** 0.5
+    assert typical - error < np.median(thresholds) < typical + 0.2 / 50 + error
 
 
 @pytest.mark.parametrize("n_sure", [500, 2000])
@@ -77,7 +88,7 @@ def test_an_abstaining_model_keeps_each_row_and_survives_saving(tmp_path):
     model.save(tmp_path / "m.tblend")
     for same in model, textblend.load(tmp_path / "m.tblend"), pickle.loads(pickle.dumps(model)):
         assert same.predict(TEXTS) == list(map(same.predict, TEXTS)) == expected
-        assert [bool(row) for row in same.predict_top(TEXTS, 2)] == sure.tolist()
+        assert same.predict_top(TEXTS, 2) == plain.predict_top(TEXTS, 2)
     assert model.abstaining().predict(TEXTS) == plain.predict(TEXTS) and plain.abstention is None
     assert plain.abstaining(threshold=0.5).predict(TEXTS) == expected
 
