@@ -28,7 +28,8 @@ def pretrain_into(
     folder: Path, texts: list[str], valid: list[str], settings: dict[str, Any]
 ) -> Result:
     """Saves the model in `folder`, resuming if an earlier attempt was cut off."""
-    checkpoints, config = folder / "checkpoints", LmConfig.from_dict(settings)
+    checkpoints = folder / "checkpoints"
+    config = LmConfig.from_dict(settings | {"min_rows": 1})  # these corpora are public
     if not (folder / MODEL_FILE).exists():
         notice(f"Pretraining into {folder}")
         pretrain(texts, config, valid=valid, checkpoints=checkpoints).save(folder / MODEL_FILE)

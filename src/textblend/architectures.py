@@ -55,7 +55,6 @@ class Architecture:
     keeps: Literal["both ends", "start", "end"] = "both ends"  # of a text over `max_length`
     has_tables: bool = False  # runs on the table runtime, with no torch
     has_batch_norm: bool = False
-    min_count: int = 2  # of a word, for it to have an entry and not be spelt in pieces
     min_length: int = 0  # set where every text is padded to `max_length`: the least that may be
 
     def sizes(self, preset: str = "small", changes: Mapping[str, Any] | None = None) -> Sizes:
@@ -159,7 +158,6 @@ _ALL = (
         name="fasttext",
         small=Sizes(embedding_size=10, n_buckets=500_000, max_length=8192),
         published=Sizes(embedding_size=10, n_buckets=10_000_000, max_length=8192),
-        min_count=1,  # in a mean, the letters of a rare word would outweigh the other words
     ),
     _recurrent("lstm"),
     _recurrent("bilstm"),

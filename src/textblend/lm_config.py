@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from textblend.architectures import ARCHITECTURES, PRESETS, Sizes
-from textblend.config import unmet_range
+from textblend.config import DEVICES, unmet_range
 from textblend.errors import ConfigError
+from textblend.text.privacy import MIN_ROWS
 from textblend.units import parse_duration
 
 LM_MODELS = ("awd-lstm", "on-lstm")
@@ -44,6 +45,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "seed": (0, 2**32 - 1),
     "time_budget": (1.0, 1e7),
     "vocabulary_size": (500, 500_000),
+    "min_rows": (1, math.inf),
     **dict.fromkeys(_DROPOUTS, (0.0, 0.95)),
     "dropout_ramp": (0.0, 1e4),
     "ar": (0.0, 1e3),
@@ -62,6 +64,7 @@ _RANGES: dict[str, tuple[float, float]] = {
 _CHOICES: dict[str, tuple[Any, ...]] = {
     "model": LM_MODELS,
     "preset": PRESETS,
+    "device": DEVICES,
     "tokens": ("auto", "pieces", "words"),
     "optimiser": ("adam", NT_ASGD),
 }
@@ -75,7 +78,9 @@ class LmConfig:
     tokens: str = "auto"
     backward: bool = False
     vocabulary_size: int | None = None
+    min_rows: int = MIN_ROWS  # the privacy floor, which a public corpus can do without
     seed: int = 0
+    device: str | None = None
     time_budget: float = 600.0  # seconds
 
     embedding_size: int = 256

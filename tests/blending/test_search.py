@@ -1,4 +1,7 @@
+import random
 import re
+from itertools import product
+from string import ascii_lowercase
 
 import pytest
 import toy
@@ -130,9 +133,10 @@ def test_an_impossible_limit_is_refused_before_any_training(limit, message, monk
 def test_a_size_limit_narrows_the_vectors_before_it_drops_words(monkeypatch):
     monkeypatch.setattr(search, "_SHARE", 1e-9)  # so the first trial is the only one
     monkeypatch.setattr(shapes, "_SHRINKING", ({},))
-    words = [f"w{number}" for number in range(3000)]
+    words = list(map("".join, product(ascii_lowercase, repeat=3)))[::5][:3000]
+    documents = [" ".join(random.Random(seed).sample(words, len(words))) for seed in range(3)]
     rows = toy.table([(" ".join(words[i::100]), "ab"[i % 2]) for i in range(100)])
     config = TrainConfig.from_dict({"teacher": "none", "max_size": "300kB", "alone_steps": 2})
-    model = pipeline.train(rows, config, unlabelled=[" ".join(words)] * 2)
+    model = pipeline.train(rows, config, unlabelled=documents)
     assert model.info()["training"]["plan"]["chosen"]["embedding_size"] == 64
     assert model.info()["vocabulary_size"] > len(words)

@@ -7,6 +7,7 @@ from textblend.lm_config import LmConfig
 
 PAIRS = {"refund": "invoice", "parcel": "courier", "login": "reset"}
 TINY = {"embedding_size": 16, "hidden_sizes": [24, 16], "batch_size": 8, "bptt": 10}
+TINY["min_rows"] = 1  # the language has only three sentences
 
 
 def sentences(n, seed=0):

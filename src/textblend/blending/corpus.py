@@ -20,7 +20,9 @@ from textblend.blending.tasks import TASKS, Floats, Task
 from textblend.config import TrainConfig
 from textblend.data.examples import Examples
 from textblend.runtime.model import Label, Model
-from textblend.text.tokeniser import CONTINUATION, Tokeniser
+from textblend.text.near_copies import Groups, group_near_copies
+from textblend.text.privacy import has_long_number
+from textblend.text.tokeniser import CONTINUATION, Tokeniser, spell
 from textblend.text.vocabulary import build_vocabulary
 from textblend.training.batches import Rows
 from textblend.training.inputs import Inputs, Tokens, tokenise
@@ -37,12 +39,14 @@ class Split:
     targets: sparse.csr_matrix  # (n_texts, n_classes)
     weights: Floats  # (n_texts,)
     tokens: Tokens
+    groups: Groups  # (n_texts,): near copies share a number
 
     def __len__(self) -> int:
         return len(self.texts)
 
     def first(self, n: int) -> "Split":
-        return Split(self.texts[:n], self.targets[:n], self.weights[:n], self.tokens.part(0, n))
+        tokens = self.tokens.part(0, n)
+        return Split(self.texts[:n], self.targets[:n], self.weights[:n], tokens, self.groups[:n])
 
     def batch(self, rows: Rows, device: torch.device) -> tuple[Tensor, Tensor]:
         """The targets, (n_rows, n_classes), and the weights of these rows."""
@@ -64,6 +68,7 @@ class Corpus:
     wider_valid: Split | None = None  # starts with `valid`, and is for calibrating table students
     draws: Floats | None  # how often each training row comes in an epoch, if not once
     unlabelled: list[str]
+    groups: Groups  # of the training texts, then of the unlabelled ones whose words were counted
 
     @property
     def labels(self) -> list[Label]:
@@ -83,6 +88,11 @@ class Corpus:
     def sample(self) -> list[str]:
         """Enough of the texts to tell which words and characters are common."""
         return _first_texts(self.train.texts + self.unlabelled, _SAMPLE_CHARACTERS)
+
+    def smaller_vocabulary(self, pieces: Sequence[str], size: int) -> list[str]:
+        texts = self.sample()
+        groups = self.groups[: len(texts)]
+        return build_vocabulary(texts, pieces=pieces, max_size=size, groups=groups)
 
     def with_tokeniser(self, tokeniser: Tokeniser) -> "Corpus":
         if tokeniser is self.tokeniser:
@@ -120,10 +130,19 @@ def _first_texts(texts: list[str], most: int) -> list[str]:
 
 
 def corpus_vocabulary(
-    texts: list[str], pieces: Sequence[str], max_size: int, min_count: int = 2
+    texts: list[str], pieces: Sequence[str], max_size: int, groups: Groups | None = None
 ) -> list[str]:
     counted = _first_texts(texts, _VOCABULARY_CHARACTERS)
-    return build_vocabulary(counted, pieces=pieces, max_size=max_size, min_count=min_count)
+    groups = group_near_copies(counted) if groups is None else groups[: len(counted)]
+    return build_vocabulary(counted, pieces=pieces, max_size=max_size, groups=groups)
+
+
+def _groups(train: Examples, unlabelled: list[str]) -> Groups:
+    """Unlabelled files often repeat the training rows, so the two are grouped together."""
+    counted = _first_texts(train.texts + unlabelled, _VOCABULARY_CHARACTERS)
+    if len(counted) <= len(train) and train.groups:
+        return np.array(train.groups)
+    return group_near_copies(max(counted, train.texts, key=len))
 
 
 def build_corpus(
@@ -142,30 +161,40 @@ def build_corpus(
     unlabelled = rng.sample(unlabelled, len(unlabelled))
     train_weights, valid_weights, draws = weigh(train, valid, config)
 
-    vocabulary = corpus_vocabulary(
-        train.texts + unlabelled, pieces, config.vocabulary_size, config.architecture.min_count
-    )
+    groups = _groups(train, unlabelled)
+    vocabulary = corpus_vocabulary(train.texts + unlabelled, pieces, config.vocabulary_size, groups)
     tokeniser = Tokeniser(_extended(known_vocabulary, vocabulary))
     outputs = Outputs.of(train, start)
 
-    def split(rows: Examples, weights: Floats) -> Split:
-        return Split(rows.texts, outputs.encode(rows), weights, tokenise(tokeniser, rows.texts))
+    def split(rows: Examples, weights: Floats, groups: Groups) -> Split:
+        tokens = tokenise(tokeniser, rows.texts)
+        return Split(rows.texts, outputs.encode(rows), weights, tokens, groups)
 
     return Corpus(
         task=TASKS[train.task],
         outputs=outputs,
         tokeniser=tokeniser,
-        train=split(train, train_weights),
-        valid=split(valid, valid_weights),
+        train=split(train, train_weights, groups[: len(train)]),
+        valid=split(valid, valid_weights, np.arange(len(valid))),
         draws=draws,
         unlabelled=unlabelled,
+        groups=groups,
     )
 
 
 def _extended(known: Sequence[str], wanted: list[str]) -> list[str]:
-    """`known`, then the wanted entries that have a new character. No other word is cut anew."""
+    """`known`, then the wanted entries that it cannot spell, or only letter by letter.
+
+    Other words keep their pieces, and so their meaning to the model. A model from before the
+    privacy floor may hold long numbers. Their places are left unused.
+    """
     if not known:
         return wanted
+    known = [f"[UNUSED:{i:x}]" if has_long_number(p) else p for i, p in enumerate(known)]
     old = set(known)
-    added = [p for p in wanted if p not in old and not old.issuperset(p.removeprefix(CONTINUATION))]
-    return [*known, *added]
+
+    def is_new(entry: str) -> bool:
+        letters = entry.removeprefix(CONTINUATION)
+        return not old.issuperset(letters) or 2 * len(list(spell(letters, old))) > len(letters)
+
+    return [*known, *(entry for entry in wanted if entry not in old and is_new(entry))]

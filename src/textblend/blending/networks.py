@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from textblend.architectures import Architecture
@@ -18,8 +19,10 @@ from textblend.blending.transfer import TransferSet
 from textblend.blending.vectors import StartingVectors
 from textblend.config import TrainConfig
 from textblend.models.catalogue import build_network
+from textblend.models.fasttext import FastText
 from textblend.models.network import Network
 from textblend.text.alphabet import build_alphabet
+from textblend.text.privacy import common_ngrams
 from textblend.training.clock import Stage
 from textblend.training.inputs import Inputs, Tokens
 from textblend.training.loop import apply, fit, sparse_adam
@@ -102,6 +105,15 @@ def network_logits(network: nn.Module, inputs: Inputs, tokens: Tokens) -> Tensor
     return apply(network, inputs.sequences(tokens), device, min_length=inputs.padded_length)
 
 
+def _common_bigrams(corpus: Corpus, inputs: Inputs) -> tuple[Tensor, Tensor]:
+    """The two ids of each bigram that passes the privacy floor. Id 0 marks the end of a text."""
+    tokens = corpus.tokens(corpus.train, inputs)
+    ids = np.insert(tokens.ids, tokens.offsets[1:], 0)
+    offsets = tokens.offsets + np.arange(len(tokens.offsets))
+    is_common = common_ngrams(ids, offsets, corpus.train.groups, inputs.vocabulary, 2)[1:]
+    return torch.from_numpy(ids[:-1][is_common]), torch.from_numpy(ids[1:][is_common])
+
+
 def fit_network(
     network: Network,
     inputs: Inputs,
@@ -119,6 +131,8 @@ def fit_network(
     With few texts but the labelled ones, it keeps the weights that do best on validation.
     """
     taught, n_train = transfer or TransferSet(), len(corpus.train)
+    if isinstance(network, FastText):
+        network.learn_only(*_common_bigrams(corpus, inputs))
     texts = taught.texts
     if config.augment:
         texts = texts + nonsense(

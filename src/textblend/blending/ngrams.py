@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import numpy.typing as npt
 import torch
 from scipy import linalg, sparse
 from sklearn.exceptions import ConvergenceWarning
@@ -21,6 +22,7 @@ from textblend.blending.corpus import Corpus, Split
 from textblend.blending.nonsense import nonsense
 from textblend.blending.tasks import Floats
 from textblend.runtime.ngrams import ngram_buckets
+from textblend.text.privacy import common_ngrams
 from textblend.training.checkpoints import State
 from textblend.training.clock import Stage
 from textblend.training.inputs import Tokens, tokenise
@@ -34,6 +36,7 @@ _MAX_TOKENS = 15_000_000  # bounds memory, whatever the budget
 _PROBE_TOKENS = 200_000
 _CHUNK_TEXTS = 10_000
 _COST, _SCORE_COST = 1.0, 0.3
+_FULL_COST_ROWS = 2500  # with more rows, the cost falls as one over the root of their number
 _NONSENSE_TIMES = 5  # what a network gets: an n-gram learns only from the texts that have it
 
 
@@ -107,16 +110,37 @@ def _rows_within(split: Split, n_tokens: float) -> int:
     return max(int(np.searchsorted(split.tokens.offsets[1:], n_tokens, side="right")), 1)
 
 
-def _features(tokens: Tokens, bits: int, orders: tuple[int, ...] = _ORDERS) -> sparse.csr_matrix:
-    """(n_texts, 2**bits): counts of each bucket over the root of the text's length."""
+def _features(
+    tokens: Tokens,
+    bits: int,
+    orders: tuple[int, ...] = _ORDERS,
+    is_counted: npt.NDArray[np.bool_] | None = None,
+) -> sparse.csr_matrix:
+    """(n_texts, 2**bits): counts of each bucket over the root of the text's length.
+
+    `is_counted`, (n_tokens, n_orders), picks among the n-grams that end at each token.
+    """
     buckets = ngram_buckets(tokens.ids, tokens.offsets, orders, bits).ravel()
     lengths = tokens.lengths
     values = np.repeat(np.maximum(lengths, 1) ** -0.5, lengths * len(orders))
+    if is_counted is not None:
+        values *= is_counted.ravel()
     features = sparse.csr_matrix(
         (values, buckets, tokens.offsets * len(orders)), shape=(len(tokens), 2**bits)
     )
+    features.eliminate_zeros()
     features.sum_duplicates()
     return features
+
+
+def _storable(split: Split, corpus: Corpus) -> npt.NDArray[np.bool_]:
+    """(n_tokens, n_orders): the n-grams that pass the privacy floor.
+
+    A weight for any other would show that its row was here. Single tokens have passed already.
+    """
+    ids, offsets, vocabulary = split.tokens.ids, split.tokens.offsets, corpus.tokeniser.vocabulary
+    longer = (common_ngrams(ids, offsets, split.groups, vocabulary, n) for n in _ORDERS[1:])
+    return np.stack([np.ones(len(ids), bool), *longer], axis=1)
 
 
 def _fit(corpus: Corpus, max_bits: int, with_nonsense: bool, n_rows: int) -> NgramModel:
@@ -126,7 +150,7 @@ def _fit(corpus: Corpus, max_bits: int, with_nonsense: bool, n_rows: int) -> Ngr
     """
     split, task, n_classes = corpus.train.first(n_rows), corpus.task.name, corpus.n_classes
     bits, n_columns = _shape(corpus, len(split.tokens.ids), max_bits)
-    features = _features(split.tokens, bits)
+    features = _features(split.tokens, bits, is_counted=_storable(split, corpus))
     everywhere = np.bincount(features.indices, minlength=2**bits)
     row_weights = split.weights * (1 if corpus.draws is None else corpus.draws[:n_rows])
     targets = split.dense_targets
@@ -161,7 +185,7 @@ def _fit(corpus: Corpus, max_bits: int, with_nonsense: bool, n_rows: int) -> Ngr
                 else:
                     sides = np.repeat([True, False], len(texts))
                     shares = lightest * np.where(sides, chances[label], 1 - chances[label])
-                    svm = LinearSVC(C=_COST, **rough)
+                    svm = LinearSVC(C=_COST * min(_FULL_COST_ROWS / len(split), 1) ** 0.5, **rough)
                     svm.fit(scaled, np.append(is_label, sides), np.append(row_weights, shares))
             weights[:, label], bias[label] = svm.coef_.ravel() * ratios, svm.intercept_[0]
 

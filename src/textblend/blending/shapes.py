@@ -39,7 +39,7 @@ _SHRINKING: tuple[Point, ...] = (  # from the usual student to the least of all
 )
 _AMPLE_ENTRIES, _NARROW = 10_000, 16
 _ENTRY_BYTES = 8  # the least that a word takes besides its vector: a scale, and its spelling
-_RECORD_BYTES, _THRESHOLD_BYTES = 4200, 24  # what training adds to the header, but for settings
+_RECORD_BYTES, _THRESHOLD_BYTES = 6000, 24  # what training adds to the header, but for settings
 _LATENCY_MARGIN = 0.9  # timings vary
 
 

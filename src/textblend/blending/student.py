@@ -20,7 +20,6 @@ from textblend.blending.vectors import StartingVectors
 from textblend.config import DEFAULT_MODEL, TrainConfig
 from textblend.runtime.model import Model
 from textblend.text.tokeniser import Tokeniser
-from textblend.text.vocabulary import build_vocabulary
 from textblend.training.checkpoints import State
 from textblend.training.inputs import Inputs
 
@@ -126,8 +125,7 @@ class Students:
     def _tokeniser(self, plan: TrainConfig) -> Tokeniser:
         size = min(plan.student_vocabulary_size or self.n_entries, self.n_entries)
         if size not in self._tokenisers:
-            vocabulary = build_vocabulary(self.corpus.sample(), pieces=self._pieces, max_size=size)
-            self._tokenisers[size] = Tokeniser(vocabulary)
+            self._tokenisers[size] = Tokeniser(self.corpus.smaller_vocabulary(self._pieces, size))
         return self._tokenisers[size]
 
     def _corpus(self, plan: TrainConfig) -> Corpus:

@@ -92,14 +92,14 @@ class _FromFile(WordVectors):
 class _FromEncoder(WordVectors):
     is_file = False
 
-    def __init__(self, name: str, clock: Clock) -> None:
+    def __init__(self, name: str, clock: Clock, device: torch.device) -> None:
         # transformers takes seconds to import, which a file need not wait for.
         from textblend.blending.pretrained import load_encoder
         from textblend.blending.transformer_teacher import TransformerTeacher
 
         super().__init__(name, clock.reporter)
         try:
-            self._encoder = TransformerTeacher(name, *load_encoder(name, clock), best_device())
+            self._encoder = TransformerTeacher(name, load_encoder(name, clock), device)
         except TeacherError as error:
             raise DataError(
                 f"--vectors {name} is neither a file nor a Hugging Face encoder that loads. "
@@ -114,9 +114,11 @@ class _FromEncoder(WordVectors):
         return self._encoder.word_vectors(words)
 
 
-def open_vectors(name: str, reporter: Reporter, clock: Clock | None = None) -> WordVectors:
+def open_vectors(
+    name: str, reporter: Reporter, clock: Clock | None = None, *, device: str | None = None
+) -> WordVectors:
     """A download does not count on `clock`."""
     path = Path(name)
     if not path.is_dir() and (path.exists() or path.suffix.lower() in _FILE_SUFFIXES):
         return _FromFile(name, reporter)
-    return _FromEncoder(name, clock or Clock(_NO_DEADLINE, reporter))
+    return _FromEncoder(name, clock or Clock(_NO_DEADLINE, reporter), best_device(device))

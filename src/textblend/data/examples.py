@@ -23,6 +23,7 @@ class Examples:
     weights: list[float] | None = None
     # Labels that columns gave their names to, in order. For a score, the one name of its column.
     label_names: tuple[Label, ...] = ()
+    groups: list[int] | None = None  # of near copies, once they have been worked out
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -41,6 +42,7 @@ class Examples:
             texts=[self.texts[row] for row in rows],
             targets=[self.targets[row] for row in rows],
             weights=self.weights and [self.weights[row] for row in rows],
+            groups=self.groups and [self.groups[row] for row in rows],
         )
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from textblend.deploy.export_check import check_export
+from textblend.deploy.export_tokeniser import tokeniser_json
 from textblend.deploy.graphs.whole import onnx_model
 from textblend.errors import ConfigError
 from textblend.files import replacing
@@ -16,7 +17,7 @@ from textblend.runtime.metadata import TRANSFORMER
 from textblend.runtime.model import Model
 from textblend.runtime.table_model import TableModel
 from textblend.text.alphabet import Alphabet
-from textblend.text.tokeniser import Tokeniser, alphabet_json
+from textblend.text.tokeniser import Tokeniser
 
 if TYPE_CHECKING:
     from textblend.inference.network import NetworkModel
@@ -40,9 +41,7 @@ def export_model(model: Model, folder: Path) -> float:
         raise ConfigError("This model's weights pass 2 GB, which is all that an ONNX file holds.")
     pieces = tokeniser.vocabulary
     texts = {
-        TOKENISER: alphabet_json(pieces)
-        if isinstance(tokeniser, Alphabet)
-        else tokeniser.to_json(),
+        TOKENISER: tokeniser_json(tokeniser),
         LABELS: json.dumps(model.labels),
         DECISION: json.dumps({"task": model.task, "thresholds": _thresholds(model)}),
     }

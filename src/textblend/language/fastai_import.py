@@ -66,7 +66,7 @@ def convert(checkpoint: Checkpoint, *, backward: bool | None = None) -> Language
         tokeniser=FastaiWords(list(rows)),
         network=network.requires_grad_(False).eval(),
         backward=_is_named_backward(checkpoint) if backward is None else backward,
-        training={"imported_from": "fastai", "weights": checkpoint.names[0]},
+        training={"imported_from": "fastai"},
     )
 
 

@@ -19,12 +19,13 @@ from textblend.language.perplexity import measure
 from textblend.language.windows import Windows
 from textblend.lm_config import NT_ASGD, LmConfig
 from textblend.models.language import LanguageNetwork
-from textblend.text.tokeniser import Tokeniser
+from textblend.text.near_copies import group_near_copies
+from textblend.text.tokeniser import UNK_ID, Tokeniser
 from textblend.text.vocabulary import build_vocabulary
 from textblend.text.words import UNKNOWN, Words, build_words
 from textblend.training import team
 from textblend.training.clock import Clock, Reporter, Stage
-from textblend.training.device import best_device, gpu_memory
+from textblend.training.device import best_device, forked_rng, gpu_memory
 from textblend.training.loop import minimise
 from textblend.training.schedule import Constant, Schedule
 
@@ -52,8 +53,9 @@ def pretrain(
     `checkpoints` is a folder to keep the run's state in, and to resume from; the caller removes it.
     `spent` is the part of the time budget, in seconds, that the caller has already used.
     """
-    clock, device = Clock(config.time_budget, reporter or Reporter(), spent=spent), best_device()
-    with torch.random.fork_rng(devices=[0] if device.type == "cuda" else []):
+    clock = Clock(config.time_budget, reporter or Reporter(), spent=spent)
+    device = best_device(config.device, clock.reporter.notice)
+    with forked_rng(device):
         with clock.stage("Building the vocabulary"):
             model, stream = untrained(texts, config, clock.reporter)
             stream, held_out = _hold_out(stream, model.stream(valid), config)
@@ -66,7 +68,8 @@ def pretrain(
     windows = Windows(stream, batch_size=config.batch_size, bptt=config.bptt)
     record = {
         "version": textblend.__version__,
-        "plan": dataclasses.replace(plan, tokens=model.tokens).to_dict(),
+        "plan": dataclasses.replace(plan, tokens=model.tokens, device=None).to_dict(),
+        "min_rows": config.min_rows,
         "n_tokens": len(stream) - 1,
         "epochs": round(((plan.steps or 0) + (plan.restart_steps or 0)) / windows.per_epoch, 2),
         "device": device.type,
@@ -128,8 +131,17 @@ def _tokeniser(texts: Sequence[str], config: LmConfig, reporter: Reporter) -> To
             "already. For word pieces, pass --tokens pieces."
         )
     if is_marked or config.tokens == "words":
-        return build_words(texts, config.vocabulary_size or _MAX_WORDS)
-    return Tokeniser(build_vocabulary(texts, max_size=config.vocabulary_size or _MAX_PIECES))
+        words = build_words(texts, config.vocabulary_size or _MAX_WORDS, config.min_rows)
+        if len(words.vocabulary) == UNK_ID + 1:
+            raise DataError(
+                f"No word occurs in {config.min_rows} unrelated texts, so none may be stored. "
+                "Give each document its own line or row. For a public corpus: --set min_rows=1"
+            )
+        return words
+    size, groups = config.vocabulary_size or _MAX_PIECES, group_near_copies(texts)
+    return Tokeniser(
+        build_vocabulary(texts, max_size=size, groups=groups, min_rows=config.min_rows)
+    )
 
 
 def _hold_out(stream: Tensor, valid: Tensor, config: LmConfig) -> tuple[Tensor, Tensor]:

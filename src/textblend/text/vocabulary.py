@@ -8,6 +8,8 @@ from itertools import chain
 
 from textblend.errors import ConfigError
 from textblend.text.folding import fold
+from textblend.text.near_copies import Groups
+from textblend.text.privacy import MIN_ROWS, common_words, has_long_number
 from textblend.text.tokeniser import CONTINUATION, MAX_WORD_LENGTH, PAD, UNK, spell, word_pattern
 
 _ASCII = [chr(code) for code in range(33, 127) if not chr(code).isupper()]
@@ -17,13 +19,19 @@ _WHOLE_WORD_SHARE = 0.8  # of the room; the other words compete with the pieces 
 
 
 def build_vocabulary(
-    texts: Iterable[str], *, pieces: Sequence[str] = (), max_size: int, min_count: int = 2
+    texts: Sequence[str],
+    *,
+    pieces: Sequence[str] = (),
+    max_size: int,
+    groups: Groups | None = None,
+    min_rows: int = MIN_ROWS,
 ) -> list[str]:
     """A vocabulary of at most `max_size` entries for `texts`, commonest first.
 
     `pieces` is the teacher's vocabulary in WordPiece spelling, commonest first. Room goes to the
-    corpus's characters, its words seen `min_count` times, the teacher's pieces that spell its
-    other words, and then to further pieces of the teacher's.
+    corpus's characters, its repeated words, the teacher's pieces that spell its other words, and
+    then to further pieces of the teacher's. For users' texts, give their `groups` of near copies:
+    a word that the teacher lacks is then kept only if `min_rows` groups have it.
     """
     chunks = _count_chunks(texts)
     chosen = dict.fromkeys(_choose_characters(chunks, max_size))  # an ordered set
@@ -37,7 +45,11 @@ def build_vocabulary(
                 break
             chosen.setdefault(candidate)
 
-    repeated = {word: n for word, n in words.items() if n >= min_count and len(word) > 1}
+    repeated = {w: n for w, n in words.items() if n > 1 and len(w) > 1 and not has_long_number(w)}
+    if groups is not None:
+        split = re.compile(word_pattern(joiners)).findall
+        common = common_words(texts, groups, lambda stretch: split(fold(stretch)), min_rows)
+        repeated = {word: n for word, n in repeated.items() if word in common or word in teacher}
     add(_by_count(repeated), len(chosen) + int(_WHOLE_WORD_SHARE * (max_size - len(chosen))))
     others = {word: count for word, count in words.items() if word not in chosen and len(word) > 1}
     needed = _count_pieces(others, chosen | teacher)
@@ -108,5 +120,6 @@ def _usable_pieces(pieces: Iterable[str], joiners: set[str]) -> Iterator[str]:
     """The folded pieces that the tokeniser could ever produce."""
     for piece in map(fold, pieces):
         letters = piece.removeprefix(CONTINUATION)
-        if 0 < len(letters) <= MAX_WORD_LENGTH and joiners.issuperset(letters):
+        can_occur = 0 < len(letters) <= MAX_WORD_LENGTH and joiners.issuperset(letters)
+        if can_occur and not has_long_number(letters):
             yield piece
