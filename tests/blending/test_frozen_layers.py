@@ -15,6 +15,7 @@ from transformers import (
 from textblend.blending import pipeline
 from textblend.blending.transformer_teacher import TransformerTeacher
 from textblend.config import TrainConfig
+from textblend.inference.encoder import Encoder
 from textblend.training import clock
 
 ROWS = toy.table(toy.examples(90))
@@ -52,7 +53,8 @@ def trained(name, examples=ROWS, *, spent=0.0, checkpoints=None, reporter=None, 
 )
 def test_only_the_upper_layers_learn(encoder_folder, corpus, config, frozen, learning):
     tokeniser = AutoTokenizer.from_pretrained(encoder_folder)
-    teacher = TransformerTeacher("t", AutoModel.from_config(config), tokeniser, torch.device("cpu"))
+    given = Encoder(AutoModel.from_config(config), tokeniser)
+    teacher = TransformerTeacher("t", given, torch.device("cpu"))
     teacher.prepare(corpus, precision="float32", seed=0)
     teacher.n_frozen_layers, encoder = 1, teacher.network.encoder
     before = {name: weight.clone() for name, weight in encoder.named_parameters()}
@@ -82,7 +84,8 @@ def test_layers_are_frozen_only_if_the_plan_says(two_layers, settings, n_frozen)
 def test_a_rushed_plan_replays_with_time_to_spare(two_layers, rows, task, tmp_path):
     examples = toy.table(rows(90), task=task)
     first = trained(two_layers, examples, spent=1e3, n_frozen_layers=1)
-    again = trained(two_layers, examples, **first.info()["training"]["plan"])
+    plan = first.info()["training"]["plan"] | {"teacher": two_layers}
+    again = trained(two_layers, examples, **plan)
     assert toy.weights(again, tmp_path) == toy.weights(first, tmp_path)
 
 

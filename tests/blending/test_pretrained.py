@@ -25,7 +25,7 @@ CPU = torch.device("cpu")
 
 @pytest.fixture
 def teacher(encoder_folder):
-    return TransformerTeacher("tiny", *pretrained.load_encoder(str(encoder_folder), CLOCK), CPU)
+    return TransformerTeacher("tiny", pretrained.load_encoder(str(encoder_folder), CLOCK), CPU)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from textblend.architectures import ARCHITECTURES
 from textblend.errors import ModelFileError
 from textblend.inference.loading import from_contents
 from textblend.runtime import container
+from textblend.runtime.checks import under
 
 GONE = object()
 ODD_VALUES = [GONE, None, True, -1, 0, 1, 3, 10**400, 0.5, "x", [], [1], [3] * 8, [[]], {}]
@@ -148,6 +149,16 @@ def test_a_network_needs_its_own_kind_of_vocabulary_and_real_variances(refuse):
     refuse(metadata, tensors | {"vocabulary": words}, "vocabulary is invalid")
     name = next(name for name in tensors if name.endswith("running_var"))
     refuse(metadata, tensors | {name: -tensors[name]}, "out of range")
+
+
+@pytest.mark.parametrize("member", [0, 1])
+def test_any_settings_of_an_encoder_are_refused_or_work(member):
+    metadata, tensors = container.read(Path(__file__).with_name("format2-ensemble.tblend"))
+    metadata, tensors = metadata["members"][member], under(f"members.{member}.", tensors)
+    for path in [(), *paths_in(metadata["transformer"]["encoder"])]:
+        for value in [GONE, None, True, False, "x", "\ud800", [], ["max"] * 9]:
+            wrong = changed(metadata, ("transformer", "encoder", *path), value)
+            check_refused_or_sound(wrong, tensors)
 
 
 def as_tensor(data):

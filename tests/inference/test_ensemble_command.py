@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import textblend
 from textblend.cli.app import app
-from textblend.runtime.digests import digests
+from textblend.runtime.overlap import TextSketch
 
 _RNG = random.Random(0)
 VALID = sorted({" ".join(_RNG.choices(WORDS, k=3)) for _ in range(150)})
@@ -88,13 +88,14 @@ def test_tuning_heeds_row_weights():
 
 
 def test_unknown_labels_count_as_wrong_and_training_texts_are_pointed_out():
-    model = table().with_trained_on(digests(VALID[:7]))
+    model = table().with_training({"sketches": [TextSketch(VALID[:100]).stored()]})
     model.save("a")
     save_valid([*model.predict(VALID[:75]), *["pear"] * 25], VALID[:100])
     output = run(*JOIN, "--valid", "valid.jsonl")
     assert "never saw the label 'pear'" in output
-    assert "a was trained on 7 of the validation texts" in output
-    assert "75.0% b cnn" in output
+    assert "a was trained on about 100% of the validation texts" in output
+    assert "b was trained on" not in output
+    assert "74.7% b cnn" in output  # 74 of 99: one text is there twice
 
 
 def test_validation_needs_a_known_label():

@@ -9,7 +9,7 @@ import textblend
 from textblend.blending.ensemble_weights import tune_weights
 from textblend.errors import ConfigError, ModelFileError
 from textblend.inference.ensemble import ensemble_model
-from textblend.runtime.digests import count_seen, digests
+from textblend.runtime.overlap import TextSketch
 
 
 def three_models(task):
@@ -53,10 +53,12 @@ def test_labels_match_as_text_and_keep_the_first_models_type():
 
 def test_a_model_of_weight_0_is_left_out():
     models = [model_of("bilstm"), table(), table(seed=1)]
-    seen = [m.with_trained_on(digests([text])) for m, text in zip(models, TEXTS, strict=False)]
+    sketches = [TextSketch(f"text {i} of set {n}" for i in range(50)) for n in range(3)]
+    pairs = zip(models, sketches, strict=True)
+    seen = [model.with_training({"sketches": [sketch.stored()]}) for model, sketch in pairs]
     ensemble = ensemble_model(seen, [0, 1e308, 1e308])
     assert "torch" not in ensemble.info()["kernel"]
-    assert [count_seen([text], ensemble.trained_on) for text in TEXTS[:3]] == [0, 1, 1]
+    assert [sketch.share_seen_by(ensemble) for sketch in sketches] == [0, 1, 1]
 
 
 @pytest.mark.parametrize("weights", [[1], [0, 0], [2, -1], [1, np.nan], [1, np.inf]])

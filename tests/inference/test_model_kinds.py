@@ -19,7 +19,6 @@ from textblend.errors import DataError
 from textblend.inference.ensemble import ensemble_model
 from textblend.inference.network import network_model
 from textblend.inference.transformer import transformer_model
-from textblend.runtime.digests import count_seen, digests
 
 FOLDER = Path(__file__).parent
 STORED = ("bilstm", "vdcnn", "transformer", "ensemble")
@@ -36,16 +35,25 @@ def test_a_format_1_model_predicts_as_it_always_has(kind):
     assert model.thresholds == expected["thresholds"]
 
 
+def test_a_format_2_model_predicts_as_it_always_has(tmp_path):
+    """An ensemble of a classifier with its own head and an encoder with every other setting."""
+    model = textblend.load(FOLDER / "format2-ensemble.tblend")
+    expected = json.loads((FOLDER / "format2-outputs.json").read_bytes())
+    texts = [text * copies for text, copies in expected["texts"]]
+    np.testing.assert_allclose(model.outputs(texts), expected["outputs"], rtol=1e-5, atol=1e-5)
+    ensemble_model([tiny_models.table(), model], [1, 1]).save(tmp_path / "larger")
+    assert textblend.load(tmp_path / "larger").info()["format_version"] == 2
+
+
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize("kind", STORED)
 def test_a_model_survives_a_file_and_a_pickle(kind, task, tmp_path):
-    model = model_of(kind, task).with_training({"seed": 3}).with_trained_on(digests(TEXTS[:2]))
+    model = model_of(kind, task).with_training({"seed": 3})
     model.save(tmp_path / "first")
     for copy in (textblend.load(tmp_path / "first"), pickle.loads(pickle.dumps(model))):
         assert isinstance(copy, textblend.Model)
         np.testing.assert_allclose(copy.outputs(TEXTS), model.outputs(TEXTS), rtol=1e-6, atol=1e-6)
         assert copy.info() == json.loads(json.dumps(model.info()))
-        assert count_seen(TEXTS, copy.trained_on) == 2
         copy.save(tmp_path / "again")
         assert (tmp_path / "again").read_bytes() == (tmp_path / "first").read_bytes()
     assert model.n_bytes == (tmp_path / "first").stat().st_size

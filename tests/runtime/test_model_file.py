@@ -78,7 +78,7 @@ def test_a_missing_file_or_a_folder_is_named(tmp_path):
         (FORMAT_1.read_bytes()[: FORMAT_1.stat().st_size // 2], "damaged"),
         (FORMAT_1.read_bytes() + b"\0", "damaged"),
         (FORMAT_1.read_bytes().replace(b"zebra", b"cobra"), "damaged"),
-        (safetensors.numpy.save({}, {"textblend": '{"format_version": 2}'}), "upgrade textblend"),
+        (safetensors.numpy.save({}, {"textblend": '{"format_version": 3}'}), "upgrade textblend"),
         (safetensors.numpy.save({}, {"textblend": "[" * 100_000}), "damaged"),
     ],
     ids=["empty", "csv", "foreign", "half", "longer", "label", "newer", "nested"],

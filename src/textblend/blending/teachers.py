@@ -39,7 +39,7 @@ def open_teacher(run: Run, texts: Sequence[str]) -> Teacher | None:
     if name in ARCHITECTURES:
         return NetworkTeacher(run.plan, run.device)
     with clock.stage("Loading the teacher"):
-        torch.manual_seed(run.plan.seed)  # weights that a checkpoint lacks start at random
+        torch.manual_seed(run.plan.seed)  # unused weights that a checkpoint lacks are random
         if is_file and is_language_model(name):
             return UlmfitTeacher(run)
         if is_file:
@@ -56,7 +56,9 @@ def open_teacher(run: Run, texts: Sequence[str]) -> Teacher | None:
             clock.reporter.notice(f"Teacher: {name}")
             run.decide(teacher=name)
         encoder = load_encoder(name, clock)
-        return TransformerTeacher(name, *encoder, run.device, batch_size=run.plan.batch_size)
+        return TransformerTeacher(
+            name, encoder, run.device, batch_size=run.plan.batch_size, reporter=clock.reporter
+        )
 
 
 def _check_spelling(name: str) -> None:

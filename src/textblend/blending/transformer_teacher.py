@@ -1,21 +1,23 @@
 """A pretrained Hugging Face encoder, fine-tuned as a teacher."""
 
 import copy
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers import PreTrainedModel
 
+from textblend.blending.classifier_head import adapted_network, without_head
 from textblend.blending.corpus import Corpus
 from textblend.inference.encoder import Encoder, as_texts
 from textblend.inference.transformer import TransformerModel, transformer_model
 from textblend.models.transformer import TransformerClassifier
 from textblend.runtime.model import Model
 from textblend.training.batches import Rows, training_batches
-from textblend.training.clock import Stage
+from textblend.training.clock import Reporter, Stage
 from textblend.training.device import autocast
 from textblend.training.loop import apply, fit
 from textblend.training.schedule import Schedule
@@ -33,20 +35,19 @@ class TransformerTeacher:
     def __init__(
         self,
         name: str,
-        model: PreTrainedModel,
-        tokeniser: PreTrainedTokenizerBase,
+        encoder: Encoder,
         device: torch.device,
         *,
         batch_size: int | None = None,
+        reporter: Reporter | None = None,
     ) -> None:
         self.name, self._device, self._batch_size = name, device, batch_size
-        self._pretrained = Encoder(model, tokeniser)
-        self._encoder, self.max_tokens = self._pretrained.body, self._pretrained.max_tokens
+        self._pretrained, self.max_tokens = encoder, encoder.max_tokens
+        self._reporter = reporter or Reporter()
         self._precision = "float32"
-        self._layers = _layers_of(self._encoder)
-        self.n_layers, self.n_frozen_layers = len(self._layers), 0
+        self.n_layers, self.n_frozen_layers = len(_layers_of(encoder.body)), 0
         # Word vectors need no head, so any will do until `prepare`.
-        self._network = TransformerClassifier(self._encoder, n_classes=1).to(device).eval()
+        self._network = encoder.network(n_classes=1).to(device).eval()
 
     @classmethod
     def frozen_copy(cls, model: TransformerModel, device: torch.device, precision: str) -> Self:
@@ -54,7 +55,7 @@ class TransformerTeacher:
         network, encoder = model.network, model.encoder.model
         if device.type != "cpu" or precision != "float32":
             network, encoder = copy.deepcopy((network, encoder))
-        teacher = cls(model.name, encoder, model.encoder.tokeniser, device)
+        teacher = cls(model.name, dataclasses.replace(model.encoder, model=encoder), device)
         teacher._network, teacher._precision = network.to(device), precision
         teacher.max_tokens = model.max_tokens
         teacher.freeze()
@@ -69,9 +70,7 @@ class TransformerTeacher:
 
     def prepare(self, corpus: Corpus, *, precision: str, seed: int) -> None:
         self._precision, self._seed = precision, seed
-        self._network = TransformerClassifier(self._encoder, n_classes=corpus.n_classes)
-        self._network.head.bias.data += corpus.neutral_logits()
-        self._network.to(self._device).eval()
+        self._network = self._starting_network(corpus).to(self._device).eval()
         if self._device.type == "cpu":
             # Drawing dropout masks is a large part of a step here, and a few epochs do not
             # overfit without them.
@@ -89,10 +88,10 @@ class TransformerTeacher:
         schedule = Schedule(stage, max_steps=max_steps, steps=steps)
 
         self._freeze_lower_layers()
-        shape = self._encoder.config
+        shape = self._pretrained.body.config
         rate = _RATE * min(384 / shape.hidden_size * (6 / shape.num_hidden_layers) ** 0.5, 2.0)
         groups = [
-            {"params": [p for p in self._encoder.parameters() if p.requires_grad], "lr": rate},
+            {"params": [p for p in network.encoder.parameters() if p.requires_grad], "lr": rate},
             {"params": list(network.head.parameters()), "lr": _HEAD_RATE},
         ]
 
@@ -134,7 +133,7 @@ class TransformerTeacher:
     def freeze(self) -> None:
         # Labelling is quickest with no casts between layers. Buffers, such as rotary frequencies,
         # keep their precision.
-        for parameter in self._encoder.parameters():
+        for parameter in self._network.encoder.parameters():
             parameter.data = parameter.data.to(getattr(torch, self._precision))
 
     def logits(self, texts: Sequence[str]) -> Tensor:
@@ -146,10 +145,21 @@ class TransformerTeacher:
     def n_bytes(self) -> int:
         return 4 * sum(parameter.numel() for parameter in self._network.parameters())
 
+    def _starting_network(self, corpus: Corpus) -> TransformerClassifier:
+        """A classifier keeps its trained head if that fits the corpus. Others get a new one."""
+        if self._pretrained.settings.is_classifier:
+            if network := adapted_network(self._pretrained, corpus, self._device, self._reporter):
+                return network
+            self._pretrained = without_head(self._pretrained)
+        network = self._pretrained.network(corpus.n_classes)
+        network.head.bias.data += corpus.neutral_logits()
+        return network
+
     def _freeze_lower_layers(self) -> None:
         """With the weights that come before them, or gradients would still have to pass through."""
-        lower = {id(p) for p in self._layers[: self.n_frozen_layers].parameters()}
-        for parameter in self._encoder.parameters():
+        body = self._pretrained.body
+        lower = {id(p) for p in _layers_of(body)[: self.n_frozen_layers].parameters()}
+        for parameter in body.parameters():
             if not lower:
                 break
             lower.discard(id(parameter.requires_grad_(False)))

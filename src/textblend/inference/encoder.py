@@ -3,12 +3,25 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
+import numpy as np
 import torch
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers import (
+    AutoModel,
+    AutoModelForSequenceClassification,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
 
-from textblend.models.transformer import TransformerClassifier
+from textblend.models.transformer import (
+    POOLINGS,
+    AdaptedClassifier,
+    TransformerClassifier,
+    without_decoder,
+)
 from textblend.text.tokeniser import CONTINUATION
 from textblend.training.batches import TokenIds, head_and_tail
 
@@ -18,17 +31,35 @@ _MAX_PLACEHOLDERS = 10
 _SURROGATES = re.compile("[\ud800-\udfff]")
 
 
+@dataclass(frozen=True, kw_only=True)
+class EncoderSettings:
+    """How a model was trained to be used. A model file of format 1 always has the defaults."""
+
+    pooling: tuple[str, ...] = ("mean",)
+    prefix: str = ""  # goes before every text
+    pool_prefix: bool = True  # whether the prefix's tokens count in the pooling
+    lower_case: bool = False
+    is_classifier: bool = False  # the model has a trained head of its own
+
+    def __post_init__(self) -> None:
+        if not self.pooling or not set(self.pooling) <= set(POOLINGS):
+            raise ValueError(f"its pooling, {list(self.pooling)!r:.60}, is unknown")
+
+    @property
+    def model_class(self) -> Any:
+        return AutoModelForSequenceClassification if self.is_classifier else AutoModel
+
+
 @dataclass(frozen=True)
 class Encoder:
     model: PreTrainedModel
     tokeniser: PreTrainedTokenizerBase
+    settings: EncoderSettings = field(default_factory=EncoderSettings)
 
     @property
     def body(self) -> PreTrainedModel:
-        """The model without its decoder, if it has one."""
-        is_half = getattr(self.model.config, "is_encoder_decoder", False)
-        body: PreTrainedModel = self.model.get_encoder() if is_half else self.model
-        return body
+        """The model without its decoder and its head, if it has them."""
+        return without_decoder(self.model.base_model if self.settings.is_classifier else self.model)
 
     @property
     def max_tokens(self) -> int:
@@ -36,25 +67,45 @@ class Encoder:
         positions = getattr(self.body.config, "max_position_embeddings", -1)
         return min(_MAX_TOKENS, positions - 2) if positions > 0 else _MAX_TOKENS
 
+    def network(self, n_classes: int) -> TransformerClassifier:
+        """The model, not a copy of it, under a new linear head."""
+        settings = self.settings
+        n_skipped = 0 if settings.pool_prefix else self._n_prefix_tokens
+        kind = AdaptedClassifier if settings.is_classifier else TransformerClassifier
+        model = self.model if settings.is_classifier else self.body
+        return kind(model, n_classes=n_classes, pooling=settings.pooling, n_skipped=n_skipped)
+
     def try_out(self) -> None:
         """Raises whatever the model does if it cannot read a text, or its tokeniser's last word."""
         added = self.tokeniser.added_tokens_decoder  # real models may lack vectors for a few
         highest = max(set(self.tokeniser.get_vocab().values()) - set(added), default=0)
         with torch.no_grad():
             token_ids = torch.tensor([[*self.tokeniser("a a")["input_ids"], highest]])
-            network = TransformerClassifier(self.body, n_classes=2)
-            network(token_ids, torch.ones_like(token_ids, dtype=torch.bool))
+            self.network(n_classes=2)(token_ids, torch.ones_like(token_ids, dtype=torch.bool))
 
     def encode(self, texts: Sequence[str], max_tokens: int) -> list[TokenIds]:
         half = max_tokens * _MAX_TOKEN_CHARACTERS // 2
         ends = [t if len(t) <= 2 * half else f"{t[:half]} {t[-half:]}" for t in texts]
+        n_kept = min(self._n_prefix_tokens, max_tokens // 2)
+        return [_shortened(ids, max_tokens, n_kept) for ids in self._token_ids(ends)]
+
+    @cached_property
+    def _n_prefix_tokens(self) -> int:
+        """With the special tokens that come before the prefix."""
+        if not self.settings.prefix:
+            return 0
+        [token_ids] = self._token_ids([""])
+        return len(token_ids) - len(set(token_ids[-1:]) & set(self.tokeniser.all_special_ids))
+
+    def _token_ids(self, texts: Sequence[str]) -> list[list[int]]:
+        texts = [_SURROGATES.sub("\ufffd", self.settings.prefix + text) for text in texts]
         encoded = self.tokeniser(
-            [_SURROGATES.sub("\ufffd", text) for text in ends],
+            [text.lower() for text in texts] if self.settings.lower_case else texts,
             return_attention_mask=False,
             return_token_type_ids=False,
             verbose=False,
         )
-        return [head_and_tail(ids, max_tokens) for ids in encoded["input_ids"]]
+        return list(encoded["input_ids"])
 
     def pieces(self) -> list[str]:
         """Whatever the tokeniser's own spelling, decoding shows whether a piece starts a word."""
@@ -68,6 +119,14 @@ class Encoder:
             text = decode([*anchor, token])[start:]
             pieces.append(text[1:] if text.startswith(" ") else CONTINUATION + text)
         return pieces
+
+
+def _shortened(token_ids: list[int], max_tokens: int, n_kept: int) -> TokenIds:
+    """The first `n_kept` tokens, then the start and the end of the rest."""
+    if len(token_ids) <= max_tokens:
+        return token_ids
+    rest = head_and_tail(token_ids[n_kept:], max_tokens - n_kept)
+    return np.array([*token_ids[:n_kept], *rest], np.int32)
 
 
 def as_texts(pieces: Sequence[str]) -> list[str]:

@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from textblend.config import public_name
 from textblend.errors import ConfigError
 from textblend.inference.kinds import lone_model
 from textblend.inference.predictor import BatchPredictor
+from textblend.runtime import overlap
 from textblend.runtime.checks import read_units, require, require_known, under
-from textblend.runtime.container import Metadata, Tensors
-from textblend.runtime.metadata import ENSEMBLE, building, new_metadata
+from textblend.runtime.container import FORMAT_VERSION, Metadata, Tensors, version_of
+from textblend.runtime.metadata import ENSEMBLE, TRANSFORMER, building, new_metadata
 from textblend.runtime.model import Label, Model, logits_of
 
 MAX_MEMBERS = 64
@@ -129,17 +132,31 @@ def ensemble_model(
     flat = [(m.model, share * m.weight) for model, share in kept for m in members_of(model)]
     with building():
         metadata = new_metadata(ENSEMBLE, labels, task, thresholds) | {
-            "members": [model._metadata for model, _ in flat],
+            "members": [_member_metadata(model) for model, _ in flat],
             "weights": [weight for _, weight in flat],
         }
+        if (version := max(version_of(model._metadata) for model, _ in flat)) > FORMAT_VERSION:
+            metadata["format_version"] = version
         tensors = {
             _prefix(index) + name: tensor
             for index, (model, _) in enumerate(flat)
             for name, tensor in model._tensors.items()
         }
         ensemble = EnsembleModel(metadata, tensors, opened=[model for model, _ in flat])
-    seen = [model.trained_on for model, _ in kept if model.trained_on is not None]
-    return ensemble.with_trained_on(np.concatenate(seen) if seen else None)
+    sketches = dict.fromkeys(s for model, _ in kept for s in overlap.stored_sketches(model))
+    return ensemble.with_training({overlap.RECORD_KEY: list(sketches)} if sketches else {})
+
+
+def _member_metadata(model: Model) -> Metadata:
+    """Without the paths that an earlier release recorded in it."""
+    metadata = deepcopy(model._metadata)
+    if model.architecture == TRANSFORMER:
+        metadata["transformer"]["name"] = public_name(metadata["transformer"]["name"])
+    if isinstance(plan := metadata["training"].get("plan"), dict):
+        for key in ("teacher", "backward_teacher", "vectors"):
+            if isinstance(plan.get(key), str):
+                plan[key] = public_name(plan[key])
+    return metadata
 
 
 def members_of(model: Model) -> Sequence[Member]:

@@ -30,6 +30,5 @@ def lone_model(metadata: Metadata, tensors: Tensors, *, kernel: str | None = Non
 
 def _require_packages(architecture: str, *packages: str) -> None:
     for package in packages:
-        require(
-            find_spec(package), f"{architecture} models need {package}, {where_to_get('train')}"
-        )
+        source = where_to_get("train", package)
+        require(find_spec(package), f"{architecture} models need {package}, {source}")

@@ -1,23 +1,28 @@
 """A fine-tuned Hugging Face encoder as a model."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
+import msgspec
 import numpy as np
 import torch
 from torch import nn
 
-from textblend.inference.encoder import Encoder
+from textblend.config import public_name
+from textblend.errors import ModelFileError
+from textblend.inference.encoder import Encoder, EncoderSettings
 from textblend.inference.encoder_files import pack_encoder, unpack_encoder
 from textblend.inference.runner import Runner, RunnerModel, despite_fork
 from textblend.models.transformer import TransformerClassifier
 from textblend.runtime.checks import TensorReader, read_units, require, under
-from textblend.runtime.container import Metadata, Tensors
+from textblend.runtime.container import Metadata, Tensors, version_of
 from textblend.runtime.metadata import TRANSFORMER, building, new_metadata
 from textblend.runtime.model import Label, Model
 
 _FILES = "encoder."
+_SETTINGS_VERSION = 2  # the first format in which an encoder has settings
 
 
 class TransformerModel(RunnerModel):
@@ -45,12 +50,12 @@ class TransformerModel(RunnerModel):
         )
 
     def _read_network(self) -> tuple[Encoder, TransformerClassifier]:
-        encoder = unpack_encoder(under(_FILES, self._tensors))
+        encoder = unpack_encoder(under(_FILES, self._tensors), _read_settings(self._metadata))
+        network = encoder.network(self._n_labels)
         reader = TensorReader({n: t for n, t in self._tensors.items() if not n.startswith(_FILES)})
-        weight = reader.take("head", np.float32, self._n_labels, encoder.body.config.hidden_size)
+        weight = reader.take("head", np.float32, self._n_labels, network.head.in_features)
         bias = reader.take("head_bias", np.float32, self._n_labels)
         reader.finish()
-        network = TransformerClassifier(encoder.body, n_classes=self._n_labels)
         network.head.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
         return encoder, network.requires_grad_(False).eval()
 
@@ -62,6 +67,15 @@ class TransformerModel(RunnerModel):
             "n_layers": getattr(config, "num_hidden_layers", None),
             "max_length": self.max_tokens,
         }
+
+
+def _read_settings(metadata: Metadata) -> EncoderSettings:
+    if version_of(metadata) < _SETTINGS_VERSION:
+        return EncoderSettings()
+    try:
+        return msgspec.convert(metadata["transformer"].get("encoder"), EncoderSettings)
+    except (msgspec.ValidationError, UnicodeEncodeError) as error:
+        raise ModelFileError(f"its encoder's settings are invalid ({error})") from error
 
 
 def transformer_model(
@@ -79,12 +93,15 @@ def transformer_model(
     tensors = {_FILES + file: content for file, content in pack_encoder(encoder).items()}
     for key, weight in (("head", head.weight), ("head_bias", head.bias)):
         tensors[key] = weight.detach().to("cpu", torch.float32, copy=True).numpy()
-    settings = {
-        "name": name,
+    settings: Metadata = {
+        "name": public_name(name),
         "max_tokens": max_tokens,
         "scale": float(scale),
         "shift": float(shift),
     }
     with building():
         metadata = new_metadata(TRANSFORMER, labels, task, None)
+        if encoder.settings != EncoderSettings():  # a reader of format 1 would ignore them
+            metadata["format_version"] = _SETTINGS_VERSION
+            settings["encoder"] = asdict(encoder.settings)
         return TransformerModel(metadata | {"transformer": settings}, tensors)

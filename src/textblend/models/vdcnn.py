@@ -76,6 +76,7 @@ def k_max(states: Tensor, k: int) -> Tensor:
     """Each channel's largest values, in order: (batch, time, channels) -> (batch, k, channels)."""
     # ReLU leaves many ties, which topk settles differently on each device. A handicap too small
     # to matter otherwise gives them to the earliest position.
-    handicap = torch.arange(states.shape[1], dtype=torch.float64, device=states.device) * 2.0**-40
-    positions = (states.detach() - handicap[:, None]).topk(k, dim=1, sorted=False).indices
-    return states.gather(1, positions.sort(dim=1).values)
+    values = states.detach().cpu() if states.is_mps else states.detach()  # mps has no float64
+    handicap = torch.arange(states.shape[1], dtype=torch.float64, device=values.device) * 2.0**-40
+    positions = (values - handicap[:, None]).topk(k, dim=1, sorted=False).indices
+    return states.gather(1, positions.sort(dim=1).values.to(states.device))

@@ -24,7 +24,8 @@ from textblend.errors import ModelFileError
 from textblend.files import replacing
 from textblend.limits import MAX_HEADER_BYTES
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # unless a model needs a later one, so that older releases open what they can
+NEWEST_VERSION = 2
 MAX_DEPTH = 32  # of the metadata, so that code can recurse into it
 
 Metadata = dict[str, Any]
@@ -37,6 +38,12 @@ _NOT_A_MODEL = "it is not a textblend model file"
 _DAMAGED = "the file is damaged or incomplete; copy or train it again"
 # What json and safetensors raise. The first is for a tensor of a type that NumPy lacks.
 _MALFORMED = (AttributeError, KeyError, RecursionError, SafetensorError, TypeError, ValueError)
+
+
+def version_of(metadata: Metadata) -> int:
+    """The format that a model is written in."""
+    version = metadata.get("format_version")
+    return version if type(version) is int else FORMAT_VERSION
 
 
 def pack(metadata: Metadata, tensors: Tensors) -> bytes:
@@ -101,7 +108,7 @@ def _reason(error: Exception) -> str:
 
 def _sealed(metadata: Metadata, tensors: Tensors) -> tuple[Tensors, dict[str, str]]:
     """What safetensors is given: the tensors with their checksum, and the metadata as text."""
-    text = json.dumps({**metadata, "format_version": FORMAT_VERSION}, allow_nan=False)
+    text = json.dumps({**metadata, "format_version": version_of(metadata)}, allow_nan=False)
     _check_header_size(len(text))
     _check_depth(metadata)
     tensors = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
@@ -128,9 +135,9 @@ def _read_header(file: BinaryIO) -> tuple[bytes, str, Metadata]:
         version = metadata["format_version"]
     if type(version) is not int or version < 1:
         raise ModelFileError(_DAMAGED)
-    if version > FORMAT_VERSION:
+    if version > NEWEST_VERSION:
         raise ModelFileError(
-            f"it has format {version} and this textblend reads up to {FORMAT_VERSION}; "
+            f"it has format {version} and this textblend reads up to {NEWEST_VERSION}; "
             "upgrade textblend"
         )
     _check_depth(metadata)
