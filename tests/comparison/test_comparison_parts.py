@@ -49,7 +49,7 @@ def test_the_preset_that_a_gpu_brings_changes_the_key(monkeypatch, tmp_path):
         raise InterruptedError(key)
 
     def key(preset, device):
-        monkeypatch.setattr(contest, "best_device", lambda: torch.device(device))
+        monkeypatch.setattr(contest, "best_device", lambda _: torch.device(device))
         lineup = line_up(TrainConfig(preset=preset), ["cnn"], ["none"])
         with pytest.raises(InterruptedError) as stopped:
             contest.Contest(lineup, rows, rows, tmp_path).fill(lineup.entries[0], Reporter())

@@ -9,6 +9,7 @@ from rich import box
 from rich.table import Table
 
 from textblend.cli import options
+from textblend.cli.devices import Device
 from textblend.cli.inputs import require_train_extra, unlabelled_texts, validation_rows
 from textblend.cli.options import option
 from textblend.cli.output import counted, notice, print_json, report_reading, stdout
@@ -54,6 +55,7 @@ def compare(
     config: Annotated[Path | None, option("--config", "FILE", "Settings in TOML or JSON.")] = None,
     assignments: options.Assignments = None,
     seed: options.Seed = None,
+    device: Device = None,
     as_json: options.AsJson = False,
     task: options.TaskName = None,
     soft: options.Soft = False,
@@ -75,6 +77,7 @@ def compare(
         vectors=vectors,
         time_budget=time_budget,
         seed=seed,
+        device=device,
     )
     lineup = line_up(settings, _names(models), _names(teachers))
     sources = {"data": data, "test": test, "validation": valid, "unlabelled": unlabelled}

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from textblend.cli import options
+from textblend.cli.devices import Device
 from textblend.cli.inputs import corpus_texts, require_train_extra
-from textblend.cli.output import print_facts, print_json
+from textblend.cli.output import notice, print_facts, print_json
 from textblend.data.options import ReadOptions
 
 
@@ -14,6 +15,7 @@ def evaluate(
     model_path: options.LmPath,
     corpus: options.Corpus,
     as_json: options.AsJson = False,
+    device: Device = None,
     text_column: options.TextColumn = None,
     no_header: options.NoHeader = False,
     encoding: options.Encoding = ReadOptions.encoding,
@@ -32,7 +34,8 @@ def evaluate(
     )
     stream = model.stream(corpus_texts(corpus, how))
     with gpu_memory("Stop other work on it"):
-        fluency = dataclasses.asdict(measure(model.network.to(best_device()), stream))
+        network = model.network.to(best_device(device, notice))
+        fluency = dataclasses.asdict(measure(network, stream))
     if as_json:
         print_json(fluency)
     else:

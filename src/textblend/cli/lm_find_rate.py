@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from textblend.cli import options
+from textblend.cli.devices import Device
 from textblend.cli.inputs import corpus_texts, require_train_extra
 from textblend.cli.options import option
 from textblend.cli.output import notice, print_facts, print_json, report_reading
@@ -36,6 +37,7 @@ def find_rate(
     ] = None,
     assignments: options.LmAssignments = None,
     seed: options.Seed = None,
+    device: Device = None,
     as_json: options.AsJson = False,
     task: options.TaskName = None,
     text_column: options.TextColumn = None,
@@ -71,14 +73,15 @@ def find_rate(
     from textblend.cli.progress import stage_bars
     from textblend.training.rate_plot import save_plot
 
+    flags = {"preset": preset, "seed": seed, "device": device}
     if teacher:
-        plan = merge_settings(config, assignments, {}, teacher=teacher, preset=preset, seed=seed)
+        plan = merge_settings(config, assignments, {}, teacher=teacher, **flags)
         reading, examples = read_labelled(data, how)
         report_reading(reading)
         with stage_bars() as reporter:
             curves = ulmfit_curves(examples, plan, reporter)
     else:
-        flags = {"model": model, "preset": preset, "tokens": tokens, "seed": seed}
+        flags |= {"model": model, "tokens": tokens}
         settings, texts = merge_lm_settings(config, assignments, **flags), corpus_texts(data, how)
         with stage_bars() as reporter:
             curves = pretraining_curves(texts, settings, reporter)

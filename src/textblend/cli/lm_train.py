@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from textblend.cli import options, torchrun
+from textblend.cli.devices import Device
 from textblend.cli.inputs import corpus_texts, require_train_extra
 from textblend.cli.lm_evaluate import print_fluency
 from textblend.cli.options import option
@@ -43,6 +44,7 @@ def train(
     ] = None,
     assignments: options.LmAssignments = None,
     seed: options.Seed = None,
+    device: Device = None,
     text_column: options.TextColumn = None,
     no_header: options.NoHeader = False,
     encoding: options.Encoding = ReadOptions.encoding,
@@ -59,6 +61,7 @@ def train(
         backward=backward or None,
         time_budget=time_budget,
         seed=seed,
+        device=device,
     )
     is_settings = config and config.suffix.lower() in CONFIG_PARSERS
     inputs = {"corpus": expand(corpus), "validation": expand(valid) if valid else []}

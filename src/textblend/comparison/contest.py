@@ -76,7 +76,8 @@ class Contest:
     def fill(self, entry: Entry, reporter: Reporter) -> Result:
         """The entry's result. Only what is missing, stale or damaged is worked out."""
         cell, config = self._cell(entry.name), self.lineup.settings(entry)
-        config = dataclasses.replace(config, preset=config.preset or usual_preset(best_device()))
+        preset = config.preset or usual_preset(best_device(config.device))
+        config = dataclasses.replace(config, preset=preset)
         key = key_of(
             [self._data_key, entry.name, settings_key(config)],
             [self._digests[name] for name in entry.sources],
@@ -122,7 +123,9 @@ class Contest:
         """Before the first model, so that no budget pays for the vectors and a bad file shows."""
         config = self.lineup.config
         if config.vectors and not self._is_warm:
-            self._vectors = self._vectors or open_vectors(config.vectors, reporter)
+            self._vectors = self._vectors or open_vectors(
+                config.vectors, reporter, device=config.device
+            )
             texts = [*self._examples.texts, *self._unlabelled]
             self._vectors.warm_up(texts, config.vocabulary_size)
             self._is_warm = True
@@ -150,7 +153,7 @@ class Contest:
         reporter.progress("Testing", 0, 1)
         model = load(self._cell(entry.name).model)
         if isinstance(model, RunnerModel):
-            model = model.on(best_device())
+            model = model.on(best_device(self.lineup.config.device))
 
         def outputs(split: str, rows: Examples) -> Floats:
             if entry.kind != "ensemble" or not isinstance(model, EnsembleModel):

@@ -1,19 +1,56 @@
 """Where training runs and in which precision."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 import torch
+from torch import nn
+from torch.optim import AdamW, SparseAdam
 
-from textblend.errors import TextBlendError
+from textblend.errors import ConfigError, TextBlendError
 from textblend.training import team
 
 _BFLOAT16_MIN_GAIN = 1.3  # below this, casting costs more than the quicker products save
 
 
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+def best_device(
+    wanted: str | None = None, notice: Callable[[str], object] = lambda _: None
+) -> torch.device:
+    """The `wanted` kind of device, or else a GPU on which a training step works, or the CPU."""
+    found = [kind for kind in ("cuda", "mps") if torch.get_device_module(kind).is_available()]
+    if wanted not in (None, "cpu", *found):
+        raise ConfigError(f"torch finds no {wanted} device here. Pass --device cpu.")
+    for kind in found if wanted is None else {wanted} - {"cpu"}:
+        if not (problem := _why_unusable(kind)):
+            return torch.device(kind)
+        if wanted:
+            raise ConfigError(f"torch cannot train on {kind} here: {problem} Pass --device cpu.")
+        notice(f"Using the CPU, as torch cannot train on {kind} here: {problem}")
+    return torch.device("cpu")
+
+
+def _why_unusable(kind: str) -> str | None:
+    """torch also lists a card that its build has no kernels for, so one step is tried on it."""
+    try:
+        table = nn.Embedding.from_pretrained(torch.ones(2, 2), freeze=False, sparse=True).to(kind)
+        weights = nn.Parameter(torch.ones(2, 2, device=kind))
+        (table(torch.arange(2, device=kind)) @ weights).sum().backward()
+        SparseAdam(table.parameters()).step()
+        AdamW([weights], fused=True).step()
+        weights.sum().item()
+    except (AssertionError, RuntimeError) as error:
+        return str(error).partition("\n")[0].rstrip(".") + "."
+    return None
+
+
+def forked_rng(device: torch.device) -> AbstractContextManager[None]:
+    """Leaves the caller's random state as it was."""
+    is_gpu = device.type != "cpu"
+    forked: AbstractContextManager[None] = torch.random.fork_rng(
+        devices=[0] if is_gpu else [], device_type=device.type if is_gpu else "cuda"
+    )
+    return forked
 
 
 def usual_preset(device: torch.device) -> str:
@@ -24,6 +61,8 @@ def best_precision(device: torch.device) -> str:
     """bfloat16 where the hardware has it. Elsewhere torch emulates it, many times slower."""
     if device.type == "cuda":
         quicker = torch.cuda.is_bf16_supported(including_emulation=False)
+    elif device.type == "mps":
+        quicker = False
     else:
         quicker = _product_time(torch.float32) > _BFLOAT16_MIN_GAIN * _product_time(torch.bfloat16)
     return "bfloat16" if team.agreed(quicker) else "float32"
@@ -38,9 +77,7 @@ def gpu_memory(remedy: str) -> Iterator[None]:
     try:
         yield
     except torch.OutOfMemoryError as error:
-        raise TextBlendError(
-            f"The GPU is out of memory. {remedy}, or set CUDA_VISIBLE_DEVICES=-1 to use the CPU."
-        ) from error
+        raise TextBlendError(f"The GPU is out of memory. {remedy}, or --device cpu.") from error
 
 
 @contextmanager
