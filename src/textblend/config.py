@@ -19,6 +19,7 @@ CONFIG_PARSERS: dict[str, Callable[[str], Any]] = {".toml": tomllib.loads, ".jso
 BALANCED = "balanced"
 TUNE = "tune"
 DEFAULT_MODEL = "cnn"
+DEVICES = ("cpu", "cuda", "mps")
 SEARCHED_MODELS = ("cnn", "kim-cnn", "deep-cnn")
 
 RECIPES: dict[str, dict[str, Any]] = {
@@ -48,6 +49,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "lm_rate": (1e-9, 10.0),
     "teacher_rate": (1e-9, 10.0),
     "min_precision": (0.01, 0.999999),
+    "threshold": (0.0, 1.0),
     "max_size": (1, math.inf),
     "max_latency": (0.001, 1e9),
     "vocabulary_size": (500, 500_000),
@@ -64,7 +66,12 @@ _RANGES: dict[str, tuple[float, float]] = {
     "student_steps": (1, math.inf),
     "student_vocabulary_size": (200, 500_000),
 }
-_CHOICES = {"model": tuple(ARCHITECTURES), "preset": PRESETS, "precision": ("float32", "bfloat16")}
+_CHOICES = {
+    "model": tuple(ARCHITECTURES),
+    "preset": PRESETS,
+    "precision": ("float32", "bfloat16"),
+    "device": DEVICES,
+}
 _TUNABLE = ("soft_weight", "teacher_weight")
 _SWITCHES = ("augment", "balanced_sampling", "baseline", "teacher_vectors", "ensemble")
 _WITH_UNITS = {
@@ -81,6 +88,8 @@ _CHOSEN = (
     "n_ngram_texts",
     "soft_weight",
 )
+_PATH_KEYS = ("teacher", "backward_teacher", "vectors")
+_LOCAL = "local:"  # and then a size in bytes: what a stored plan has in place of a path
 _STEPS = ("alone_steps", "lm_steps", "teacher_steps", "student_steps", "n_scored")
 PLAN_KEYS = (
     *_STEPS,
@@ -103,6 +112,8 @@ class TrainConfig:
     max_size: int | None = None  # bytes
     max_latency: float | None = None  # microseconds
     min_precision: float | None = None
+    threshold: float | None = None
+    device: str | None = None
 
     soft_weight: float | str = 0.8  # λ of Pahwa (2018)
     temperature: float = 4.0
@@ -157,6 +168,8 @@ class TrainConfig:
             ARCHITECTURES[self.teacher].sizes(changes=self.teacher_sizes)
         elif self.teacher_sizes:
             raise ConfigError(f"teacher_sizes cannot change the teacher {self.teacher!r}.")
+        if self.min_precision and self.threshold is not None:
+            raise ConfigError("Give either --min-precision or --threshold, not both.")
         if self.class_weight and self.balanced_sampling:
             raise ConfigError("Use either class weights or balanced sampling, not both.")
         if self.has_limits and (self.ensemble or self.architecture.name not in SEARCHED_MODELS):
@@ -201,12 +214,32 @@ class TrainConfig:
         """With what was `chosen` in place."""
         return self.changed({**(self.chosen or {}), "chosen": None})
 
+    def without_paths(self) -> Self:
+        """The plan as a model stores it, which tells nothing of the machine that it ran on."""
+        names: dict[str, Any] = {key: public_name(getattr(self, key)) for key in _PATH_KEYS}
+        return dataclasses.replace(self, device=None, **names)
+
+    def missing_paths(self) -> list[str]:
+        """The settings of a stored plan that named a file or folder, which must be given again."""
+        return [key for key in _PATH_KEYS if (getattr(self, key) or "").startswith(_LOCAL)]
+
     def fixes_steps(self) -> bool:
         return any(getattr(self, key) for key in _STEPS)
 
     def to_dict(self) -> dict[str, Any]:
         items = dataclasses.asdict(self).items()
         return {key: list(value) if isinstance(value, tuple) else value for key, value in items}
+
+
+def public_name(name: str | None) -> str | None:
+    """The size of a file or folder is enough to tell whether a replay is given the same one."""
+    if name is None or name in ("auto", "none", *ARCHITECTURES):
+        return name
+    path = Path(name)
+    if not (path.exists() or path.is_absolute()):
+        return name
+    files = path.iterdir() if path.is_dir() else [path]
+    return f"{_LOCAL}{sum(file.stat().st_size for file in files if file.is_file())}"
 
 
 def recipe_settings(name: object) -> dict[str, Any]:

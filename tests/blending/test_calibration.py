@@ -60,16 +60,18 @@ def test_every_saved_model_has_counts_that_match_its_own_answers(rows, tmp_path)
 
 def test_training_for_a_precision_stores_the_rule_or_says_that_it_cannot():
     config = TrainConfig(**toy.QUICK, teacher="none", min_precision=0.9)
-    rows, notices = toy.table(toy.examples(300)), toy.Notices()
+    rows = toy.table(toy.examples(300))
     model = pipeline.train(rows, config, valid=toy.table(toy.examples(200, seed=1)))
     assert model.abstention.min_precision == 0.9
     assert model.predict(["my refund please", "", "qzx vvkj 88213", "?! ...", "жщы фыва"]) == [
         *["zebra", None, None, None, None]
     ]
     config = TrainConfig(teacher="none", alone_steps=2)
-    further = pipeline.train(rows, config, start=model, reporter=notices)
-    assert "Validation is too small to show a precision of 0.9" in notices.text
-    assert further.predict("my refund please") is None
+    further = pipeline.train(rows, config, start=model)
+    assert further.abstention.min_precision == 0.9  # the old validation rows still count
+    further = pipeline.train(rows, config.changed({"min_precision": 0.999}), start=model)
+    failure = further.info()["training"]["failure"]
+    assert "Validation is too small to show a precision of 0.999" in failure["message"]
     assert further.abstaining().predict("my refund please") == "zebra"
 
 

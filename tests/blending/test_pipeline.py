@@ -44,7 +44,8 @@ def test_a_plan_cut_by_time_replays_to_the_same_weights(teacher, precision, tmp_
     plan = first.info()["training"]["plan"]
     assert {name for name in PLAN_KEYS if plan[name] is None} == {"lm_steps", "chosen"}
     torch.manual_seed(99)
-    again = pipeline.train(ROWS, TrainConfig.from_dict(plan), unlabelled=NEW_TEXTS, spent=1e3)
+    replay = TrainConfig.from_dict(plan | {"teacher": teacher})
+    again = pipeline.train(ROWS, replay, unlabelled=NEW_TEXTS, spent=1e3)
     assert again.info()["training"]["plan"] == plan
     assert toy.weights(again, tmp_path) == toy.weights(first, tmp_path)
 
@@ -91,7 +92,7 @@ def test_three_rows_with_no_time_still_train(teacher, texts):
 
 @pytest.mark.parametrize("changes", [{}, {"student_vocabulary_size": 200}])
 def test_a_student_is_calibrated_on_more_rows_than_it_is_compared_on(changes):
-    valid = toy.table(toy.examples(90, seed=3))
+    valid = toy.table(toy.unseen(90, ROWS))
     info = pipeline.train(ROWS, ALONE.changed({"n_valid": 7, **changes}), valid=valid).info()
     assert (info["calibration"]["n"], info["training"]["plan"]["n_valid"]) == (90, 7)
 
@@ -101,8 +102,8 @@ def test_given_validation_rows_are_checked():
     valid = toy.table([("courier is so late", "apple"), *toy.examples(1), ("hello", "pear")])
     record = pipeline.train(ROWS, ALONE, valid=valid, reporter=notices).info()["training"]
     assert (record["n_train"], record["plan"]["n_valid"]) == (300, 2)
-    assert "'pear'" in notices.text
-    assert "also training texts" in notices.text
+    assert "'pear'. Any answer to them counts as wrong" in notices.text
+    assert "Left out 1 validation rows that are copies" in notices.text
     with pytest.raises(DataError, match="Every validation row"):
         pipeline.train(ROWS, ALONE, valid=valid.take([2]))
     with pytest.raises(DataError, match="at least two"):

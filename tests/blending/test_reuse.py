@@ -117,6 +117,8 @@ def test_a_saved_teacher_on_other_data(tmp_path):
     two = [(f"{text} hmm" * (i % 2) or text, x) for i, (text, x) in enumerate(toy.examples(300))]
     model = pipeline.train(toy.table([r for r in two if r[1] != "apple"]), config, reporter=notices)
     assert model.predict(["my refund please", "help with login"]) == ["zebra", "mango"]
+    assert "teacher was trained on" not in notices.text
+    pipeline.train(toy.table(toy.examples(60, seed=9)), config, valid=ROWS, reporter=notices)
     assert "teacher was trained on" in notices.text
 
     with pytest.raises(TeacherError, match="not trained on the label 'pear'"):
@@ -128,7 +130,7 @@ def test_a_saved_teacher_on_other_data(tmp_path):
 def test_a_model_learns_a_new_label_and_script_and_keeps_the_old():
     start = pipeline.train(ROWS, ALONE)
     rows = toy.table(toy.examples(80, cues={"pear": ["退款", "upgrade"]}))
-    model = pipeline.train(rows, TrainConfig(teacher="none"), start=start)
+    model = pipeline.train(rows, TrainConfig(teacher="none"), start=start, unlabelled=ROWS.texts)
     assert model.labels == [*start.labels, "pear"]
     assert model.predict(["please 退款", "help with upgrade"]) == ["pear", "pear"]
     assert np.mean(np.array(model.predict(NEW_TEXTS)) == NEW_LABELS) >= 0.9
@@ -145,9 +147,12 @@ def test_labels_without_a_column_in_the_new_rows_are_left_as_they_were():
 
 
 def test_corrections_may_all_have_one_score():
-    start = pipeline.train(toy.table(toy.scored(300), task="score"), ALONE)
+    older = toy.table(toy.scored(300), task="score")
+    start = pipeline.train(older, ALONE)
     rows = [(text, 1100.3) for text, _ in toy.examples(40, cues={"": ["refund"]})]
-    model = pipeline.train(toy.table(rows, task="score"), TrainConfig(teacher="none"), start=start)
+    others = [text for text in older.texts if "refund" not in text]
+    config = TrainConfig(teacher="none")
+    model = pipeline.train(toy.table(rows, task="score"), config, start=start, unlabelled=others)
     unseen = [text for text, _ in toy.examples(30, seed=3, cues={"": ["refund"]})]
     assert sum(model.predict(unseen)) / len(unseen) == pytest.approx(1100, abs=5)
 

@@ -157,14 +157,15 @@ def test_the_paper_recipe_gives_its_ensemble(run, weight):
     assert both.predict_proba(texts) == pytest.approx(expected / expected.sum(1)[:, None], abs=1e-4)
 
 
-def test_a_saved_model_keeps_its_shape_and_tells_of_its_seed(run):
+def test_a_saved_model_keeps_its_shape_and_as_a_teacher_its_split(run):
     assert run("train data.csv -o m.tblend --config quick.json --teacher none").exit_code == 0
     assert (
         "keeps its n_filters" in run("train data.csv -o n --from m.tblend --set n_filters=3").stderr
     )
     taught = "train data.csv -o n.tblend --config quick.json --teacher m.tblend"
-    assert "trained with --seed 3" in run(f"{taught} --seed 4").stderr
-    assert "--seed" not in run(taught).stderr
+    assert "flatters" not in run(f"{taught} --seed 4").stderr
+    record = textblend.load("n.tblend").info()["training"]
+    assert (record["plan"]["seed"], record["split_seed"]) == (4, 3)
 
 
 def test_training_further_keeps_a_threshold_and_ignores_no_setting_in_silence(run):

@@ -117,7 +117,8 @@ def test_a_backward_classifier_reads_a_boundary_and_then_the_text_from_its_end(c
 def test_two_directions_teach_as_their_saved_ensemble_predicts(models, tmp_path):
     settings = {**toy.QUICK, **models[0], "backward_teacher": models[1], "teacher_steps": 50}
     config = TrainConfig(**settings | {"n_scored": 300}, lm_steps=4, baseline=False)
-    rows, valid = toy.table(toy.examples(120)), toy.table(toy.examples(60, seed=1))
+    rows = toy.table(toy.examples(120))
+    valid = toy.table(toy.unseen(60, rows))
     student = pipeline.train(rows, config, valid=valid, teacher_output=tmp_path / "t.tblend")
     teacher, record = textblend.load(tmp_path / "t.tblend"), student.info()["training"]
     members = teacher.info()["sizes"]["members"]

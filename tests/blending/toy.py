@@ -5,6 +5,7 @@ import random
 from textblend.blending.corpus import build_corpus
 from textblend.config import TrainConfig
 from textblend.data.examples import Examples
+from textblend.text.near_copies import group_near_copies
 from textblend.training.clock import Clock, Reporter
 
 CUES = {"zebra": ["refund", "invoice"], "apple": ["parcel", "courier"], "mango": ["login", "reset"]}
@@ -27,6 +28,15 @@ def examples(n_rows, seed=0, cues=CUES):
         words.insert(rng.randrange(len(words)), rng.choice(cues[label]))
         rows.append((" ".join(words), label))
     return rows
+
+
+def unseen(n_rows, training):
+    """Rows that validation keeps: none is a near copy of a training row, or of another."""
+    rows = examples(2 * n_rows, seed=3)
+    groups = group_near_copies(training.texts + [text for text, _ in rows]).tolist()
+    trained, found = groups[: len(training)], groups[len(training) :]
+    fresh = {group: row for group, row in zip(found, rows, strict=True) if group not in trained}
+    return list(fresh.values())[:n_rows]
 
 
 def table(rows, **fields):

@@ -48,7 +48,9 @@ class OnNumbers(TextBlendClassifier):
         if sparse.issparse(X):
             return X
         rows = validate_data(self, X, reset=reset)
-        return [" ".join(f"f{i}v{int(2 * x + 99)}" for i, x in enumerate(row)) for row in rows]
+        texts = [" ".join(f"x{i}y{int(2 * x + 99)}" for i, x in enumerate(row)) for row in rows]
+        # Texts that differ only in their digits would be near copies.
+        return [text.translate(str.maketrans("0123456789", "abcdefghij")) for text in texts]
 
     def __sklearn_tags__(self):
         tags = super().__sklearn_tags__()
@@ -142,14 +144,15 @@ def test_a_class_with_no_weight_keeps_its_column(caplog):
 
 def test_a_teacher_unlabelled_texts_abstention_and_a_replay(tmp_path):
     cue_model(labels=["account", "billing", "delivery"]).save(tmp_path / "teacher.tblend")
-    settings = QUICK | {"student_steps": 2, "n_scored": 80, "min_precision": 0.999}
+    settings = QUICK | {"student_steps": 2, "n_scored": 80, "threshold": 1.0}
     fitted = quick(teacher=tmp_path / "teacher.tblend", time_budget="5m", settings=settings)
     record = fitted.fit(TEXTS, LABELS, unlabelled=NEW).model_.info()["training"]
     assert (record["n_unlabelled"], record["plan"]["time_budget"]) == (3, 300)
     assert len(record["results"]) == 3
     assert fitted.model_.predict(NEW) == [None] * 3
     assert fitted.predict(NEW).tolist() == list(CUES)
-    again = TextBlendClassifier(settings=record["plan"]).fit(TEXTS, LABELS, unlabelled=NEW)
+    again = TextBlendClassifier(teacher=fitted.teacher, settings=record["plan"])
+    again.fit(TEXTS, LABELS, unlabelled=NEW)
     assert_array_equal(again.predict_proba(TEXTS), fitted.predict_proba(TEXTS))
 
     assert fitted.predict([]).shape == (0,)

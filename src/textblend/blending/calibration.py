@@ -1,6 +1,6 @@
 """Fitting a model's probabilities to validation rows, and recording how far they can be trusted."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from scipy import optimize
 
 from textblend.blending.tasks import Floats, Task
 from textblend.blending.thresholds import choose_thresholds
+from textblend.runtime.abstention import Cut
 from textblend.runtime.model import Model, logits_of
 
 _PRIOR = 2.0  # holds the weights near "the network as it is" when validation is small
@@ -82,13 +83,27 @@ def settled(
     if model.task == "multi":
         chosen = choose_thresholds(outputs, truth.targets, truth.weights, earlier)
         thresholds = [(fixed or {}).get(column, value) for column, value in enumerate(chosen)]
-        model, is_given = model.with_thresholds(thresholds), outputs >= thresholds
-        confidences, is_right = outputs[is_given], truth.targets[is_given] >= 0.5
-    else:
-        confidences = outputs.max(axis=1)
-        is_right = (outputs.argmax(1) == truth.targets.argmax(1)) & truth.targets.any(axis=1)
-    record |= {"temperature": round(1 / scale, 4), "cuts": _cuts(confidences, is_right)}
+        model = model.with_thresholds(thresholds)
+    record |= {"temperature": round(1 / scale, 4), "cuts": _cuts(*_answers(model, outputs, truth))}
     return model.with_calibration(record)
+
+
+def add_to_cuts(cuts: Sequence[Cut], model: Model, outputs: Floats, truth: Truth) -> list[Cut]:
+    """The same thresholds, counting the answers to further validation rows too."""
+    values, is_right = _answers(model, outputs, truth)
+    return [
+        [t, n + int((values >= t).sum()), n_wrong + int((values[~is_right] >= t).sum())]
+        for t, n, n_wrong in cuts
+    ]
+
+
+def _answers(model: Model, outputs: Floats, truth: Truth) -> tuple[Floats, npt.NDArray[np.bool_]]:
+    """The confidence of each label that the model gives, and whether that label is right."""
+    if model.task == "multi":
+        is_given = outputs >= np.array(model.abstaining().thresholds)
+        return outputs[is_given], truth.targets[is_given] >= 0.5
+    is_right = (outputs.argmax(1) == truth.targets.argmax(1)) & truth.targets.any(axis=1)
+    return outputs.max(axis=1), is_right
 
 
 def _cuts(confidences: Floats, is_right: npt.NDArray[np.bool_]) -> list[list[float]]:

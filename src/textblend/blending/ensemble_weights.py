@@ -42,11 +42,7 @@ def tune_ensemble(models: Sequence[Model], valid: Examples) -> Tuned:
     weights = tune_weights(outputs, targets, row_weights, task.name)
     mean = np.average(outputs, axis=0, weights=weights).astype(np.float32)
     model = calibrated(ensemble_model(models, weights), mean, Truth(task, targets, row_weights))[0]
-    # A row whose one label no model knows has no target to miss, but it is wrong all the same.
-    is_known = targets.any(axis=1) | (task.name != "single")
-    share = float(np.average(is_known, weights=row_weights))
-    known = targets[is_known], row_weights[is_known]
-    *scores, score = (share and share * task.score(o[is_known], *known) for o in (*outputs, mean))
+    *scores, score = (task.score(found, targets, row_weights) for found in (*outputs, mean))
     return Tuned(
         model=model, weights=weights, metric=task.metric, member_scores=scores, score=score
     )

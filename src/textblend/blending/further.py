@@ -1,18 +1,21 @@
 """Training a saved model further on new rows, without the rows that it first learnt from."""
 
 import dataclasses
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from textblend.blending.corpus import Corpus
+from textblend.blending.calibration import Truth, add_to_cuts
+from textblend.blending.corpus import Corpus, Split
 from textblend.blending.lessons import Lessons
 from textblend.blending.mix import Mix
 from textblend.blending.networks import network_logits
 from textblend.blending.ngrams import NgramModel
 from textblend.blending.results import Candidate, finish_student, microseconds
+from textblend.blending.retention import Coverage, checked_texts
+from textblend.blending.tasks import Floats
 from textblend.config import TrainConfig
 from textblend.data.examples import Examples, shares
 from textblend.errors import ConfigError
@@ -35,9 +38,10 @@ _N_VALIDATIONS = 10
 _RATE = 3e-3
 _EMBEDDING_RATE = 6e-3
 _DROPOUT = 0.4
-_TEMPERATURE = 2.0
+_TEMPERATURE = 1.4  # at 2, rehearsal outweighs the rows of a new label, which is hardly learnt
 _REHEARSAL_TEXTS, _REHEARSAL_TOKENS = 20_000, 24
 _MAX_REHEARSAL_LOGITS, _MAX_REHEARSAL_TOKENS = 100_000_000, 500_000  # to bound memory and time
+_MIN_NEW_ODDS = 0.1  # of a new row in a batch, against a rehearsed one
 _NEVER = 15.0  # how far below the rest a new label's logit is where the old model teaches
 
 
@@ -89,13 +93,13 @@ def train_further(
     config: TrainConfig,
     stage: Stage,
     device: torch.device,
-    unmarked: Sequence[Label],
+    coverage: Coverage,
 ) -> tuple[dict[str, object], Candidate, int]:
     """The result before, the model after, and the steps taken.
 
     So that it keeps what it knows, the model is its own teacher on the unlabelled texts and on
     strings of its own words. Its n-gram table stays as it is, and so do the thresholds of the
-    `unmarked` labels.
+    labels that the new rows have no column for.
     """
     n_old, valid = len(start.labels), corpus.valid
     network, mix = _widened(weights, corpus, KimCnn if start.architecture == "kim-cnn" else Cnn)
@@ -119,12 +123,16 @@ def train_further(
         "bytes": start.n_bytes,
         "microseconds": microseconds(start, valid.texts),
     }
-    rehearsal = _rehearsal(corpus, len(weights.embeddings), config.seed)
+    checked = tokenise(corpus.tokeniser, checked_texts(corpus))
+    old_answers = corpus.task.activate(old_logits(checked)).numpy() if len(checked) else None
+    rehearsal = _rehearsal(corpus, len(checked), len(weights.embeddings), config.seed)
     n_new, n_rehearsed = len(corpus.train), len(rehearsal)
-    # New rows fill at least half of each batch, however few they are.
-    draws = np.ones(n_new, np.float32) if corpus.draws is None else corpus.draws
+    # However few the new rows are, they fill half of each batch if they have every label. If they
+    # have only some, that much would make those labels seem far commoner than they are.
+    odds = max(1 - (1 - coverage.train) * n_old / corpus.n_classes, _MIN_NEW_ODDS)
+    draws = _evened(corpus.train, n_old, corpus) * (1 if corpus.draws is None else corpus.draws)
     lessons = Lessons.build(
-        dataclasses.replace(corpus, draws=draws * max(n_rehearsed / n_new, 1)),
+        dataclasses.replace(corpus, draws=draws * max(odds * n_rehearsed / n_new, 1)),
         inputs,
         [rehearsal],
         range(n_new, n_new + n_rehearsed),
@@ -138,6 +146,11 @@ def train_further(
             )
         return lessons.loss(found, rows, temperature=_TEMPERATURE)
 
+    truth = Truth(corpus.task, valid.dense_targets, valid.weights * _evened(valid, n_old, corpus))
+
+    def validate() -> float:
+        return corpus.task.score(logits(valid.tokens).numpy(), truth.targets, truth.weights)
+
     batch_size = config.batch_size or _BATCH_SIZE
     max_steps = max(2 * _EPOCHS * n_new // batch_size, _MIN_STEPS)
     schedule = Schedule(stage, max_steps=max_steps, steps=config.alone_steps)
@@ -149,13 +162,66 @@ def train_further(
             network, rate=_RATE, embedding_rate=_EMBEDDING_RATE, weight_decay=config.weight_decay
         ),
         schedule,
-        validate=lambda: corpus.score(logits(valid.tokens)),
+        # On rows that lack some labels, the weights that forget most would score best.
+        validate=validate if coverage.is_valid_whole else None,
         validate_every=max_steps // _N_VALIDATIONS,
     )
+
+    old_record = start.info()["calibration"] or {}
+    is_enough = coverage.is_valid_whole and len(valid) >= old_record.get("n", 0)
+    if corpus.task.name != "score" and (is_enough or len(checked) or corpus.n_classes > n_old):
+        tokens = valid.tokens
+        if old_answers is not None and not is_enough:  # they carry the old calibration over
+            share = 1 if coverage.is_valid_whole else min(odds * len(checked) / len(valid), 1)
+            row_weights = np.append(share * truth.weights, np.ones(len(checked), np.float32))
+            truth = Truth(corpus.task, np.vstack([truth.targets, old_answers]), row_weights)
+            tokens = Tokens.join([tokens, checked])
+        mix = mix.rescaled(*truth.fit(logits(tokens).numpy())[1])
     earlier = dict(enumerate(start.abstaining().thresholds or ()))
-    fixed = {column: earlier[column] for column in map(start.labels.index, unmarked)}
+    fixed = {column: earlier[column] for column in map(start.labels.index, coverage.unmarked)}
+    if not coverage.is_valid_whole:
+        fixed = earlier
     after = finish_student("trained further", network, inputs, mix, corpus, earlier, fixed)
+    if not is_enough:
+        record = _carried_over(start, after.model, corpus, coverage)
+        after = dataclasses.replace(after, model=after.model.with_calibration(record))
+        if record.get("cuts") == []:
+            stage.reporter.notice(
+                "The validation rows lack some old labels, so they can show no --min-precision. "
+                "For that, give a --valid file with every label."
+            )
     return before, after, schedule.n_steps
+
+
+def _evened(rows: Split, n_old: int, corpus: Corpus) -> Floats:
+    """(n_rows,), with mean 1: weights under which the added labels get at most an even share.
+
+    Someone who adds a label brings many rows of it, which says nothing of how common it is.
+    """
+    is_added = rows.targets[:, n_old:].getnnz(axis=1) > 0
+    if corpus.task.name != "single" or is_added.all() or not is_added.any():
+        return np.ones(len(rows), np.float32)
+    factor = (corpus.n_classes - n_old) / n_old * (~is_added).sum() / is_added.sum()
+    weights = np.where(is_added, min(factor, 1), 1)
+    return np.asarray(weights / weights.mean(), np.float32)
+
+
+def _carried_over(start: Model, model: Model, corpus: Corpus, coverage: Coverage) -> dict[str, Any]:
+    """The calibration record where the new validation rows are too few or too narrow alone.
+
+    Their answers are added to the old counts. Those say nothing of a label that has been added.
+    """
+    old, new = start.info()["calibration"], model.info()["calibration"]
+    if not old:
+        return dict(new if coverage.is_valid_whole or model.task == "score" else new | {"cuts": []})
+    if model.task == "score":
+        return dict(old)
+    if corpus.n_classes == len(start.labels):
+        cuts = add_to_cuts(old["cuts"], model, model.outputs(corpus.valid.texts), corpus.truth)
+    else:
+        cuts = new["cuts"] if coverage.is_valid_whole else []
+    temperature = round(old.get("temperature", 1) * new["temperature"], 4)
+    return {"n": old.get("n", 0) + new["n"], "temperature": temperature, "cuts": cuts}
 
 
 def _widened(weights: StudentWeights, corpus: Corpus, kind: type[Cnn]) -> tuple[Cnn, Mix]:
@@ -167,7 +233,7 @@ def _widened(weights: StudentWeights, corpus: Corpus, kind: type[Cnn]) -> tuple[
     head = np.pad(head, ((0, n_added), (0, 0)))
     bias = np.append(bias, corpus.neutral_logits()[len(bias) :].numpy())
     rows = np.arange(len(corpus.tokeniser.vocabulary))
-    rows[len(weights.embeddings) :] = UNK_ID  # which is how the model has read them so far
+    rows[len(weights.embeddings) :] = UNK_ID  # the model knows nothing of them so far
     n_pooled = 2 * sum(map(len, weights.filters))
     network = kind.from_weights(
         dataclasses.replace(
@@ -185,10 +251,10 @@ def _widened(weights: StudentWeights, corpus: Corpus, kind: type[Cnn]) -> tuple[
     return network, Mix(ngram_weight=1.0, ngrams=ngrams)
 
 
-def _rehearsal(corpus: Corpus, n_old_tokens: int, seed: int) -> Tokens:
+def _rehearsal(corpus: Corpus, n_skipped: int, n_old_tokens: int, seed: int) -> Tokens:
     """Unlabelled texts, then random tokens drawn by Zipf's law: a vocabulary is in that order."""
     most = min(_REHEARSAL_TEXTS, _MAX_REHEARSAL_LOGITS // corpus.n_classes)
-    real = tokenise(corpus.tokeniser, corpus.unlabelled[:most])
+    real = tokenise(corpus.tokeniser, corpus.unlabelled[n_skipped:][:most])
     real = real.part(0, int(np.searchsorted(real.offsets, _MAX_REHEARSAL_TOKENS)))
     n_random = (most - len(real)) // (4 if len(real) else 1)
     rng = np.random.default_rng(seed)

@@ -1,10 +1,13 @@
 """Checking that examples can be learnt, and settling which of them are for validation."""
 
+import dataclasses
+
 from textblend.data.examples import Examples, shares
-from textblend.data.split import split_examples
+from textblend.data.split import split_examples, strata, without_repeats
 from textblend.errors import DataError
 from textblend.limits import MAX_LABELS
 from textblend.runtime.model import Model
+from textblend.text.near_copies import group_near_copies
 from textblend.training.clock import Reporter
 
 _MAX_SCORE = 1e8  # a model file's weights stay under ten times this
@@ -18,30 +21,42 @@ def hold_out(
     reporter: Reporter,
     start: Model | None = None,
 ) -> tuple[Examples, Examples]:
-    """Training and validation rows. `start` is the model to be trained further, if any."""
+    """Training and validation rows. `start` is the model to be trained further, if any.
+
+    No validation row is a near copy of a training row, or of another with the same label.
+    """
     examples = _with_weight(examples, reporter)
     known = _check_learnable(examples, start)
-    if valid is None:
-        return split_examples(examples, seed=seed)
-    valid = _with_weight(valid, reporter)
-    if valid.task == "single":
-        valid = _with_known_labels(valid, known, reporter)
-    elif (
-        valid.task == "multi"
-        and valid.label_names
-        and (missing := known - set(map(str, valid.label_names)))
-    ):
-        raise DataError(f"The validation rows have no column for the label {min(missing)!r}.")
-    elif valid.task == "multi" and (unknown := _labels(valid) - known):
+    if valid is not None:
+        valid = _with_weight(valid, reporter)
+        _check_labels(valid, known, reporter)
+        examples, valid = _without_training_rows(examples, valid, reporter)
+    if not valid:
+        examples, valid = split_examples(examples, seed=seed)
+        if not set(valid.groups or ()).isdisjoint(examples.groups or ()):
+            reporter.notice(
+                "Each label's texts are near copies of one another, so validation cannot say "
+                "how the model does on other wording. Add more varied rows."
+            )
+    return examples, without_repeats(valid, reporter.notice)
+
+
+def _without_training_rows(
+    examples: Examples, valid: Examples, reporter: Reporter
+) -> tuple[Examples, Examples]:
+    """Both with their groups, and `valid` without the groups that have a training row."""
+    groups = group_near_copies(examples.texts + valid.texts).tolist()
+    trained, others = groups[: len(examples)], groups[len(examples) :]
+    seen = set(trained)
+    kept = dataclasses.replace(valid, groups=others).take(
+        row for row, group in enumerate(others) if group not in seen
+    )
+    if len(kept) < len(valid):
         reporter.notice(
-            f"Validation ignores {len(unknown):,} labels that no training row has, "
-            f"such as {min(unknown)!r}."
+            f"Left out {len(valid) - len(kept):,} validation rows that are copies or near copies "
+            "of training rows." + ("" if kept else " A tenth of the data is held out instead.")
         )
-    if shared := set(valid.texts).intersection(examples.texts):
-        reporter.notice(
-            f"{len(shared):,} validation texts are also training texts, which flatters the scores."
-        )
-    return examples, valid
+    return dataclasses.replace(examples, groups=trained), kept
 
 
 def _with_weight(examples: Examples, reporter: Reporter) -> Examples:
@@ -83,16 +98,26 @@ def _check_learnable(examples: Examples, start: Model | None) -> set[str]:
     return labels
 
 
-def _with_known_labels(valid: Examples, known: set[str], reporter: Reporter) -> Examples:
-    unknown = _labels(valid) - known
-    if not unknown:
-        return valid
-    usable = valid.take(
-        row for row, t in enumerate(valid.targets) if unknown.isdisjoint(map(str, shares(t)))
-    )
+def _check_labels(valid: Examples, known: set[str], reporter: Reporter) -> None:
+    if valid.task == "score":
+        return
+    found = _labels(valid)
+    columns = set(map(str, valid.label_names))
+    if valid.task == "multi" and columns and (missing := known - columns):
+        raise DataError(f"The validation rows have no column for the label {min(missing)!r}.")
+    if not (unknown := found - known):
+        return
+    if valid.task == "multi":
+        reporter.notice(
+            f"Validation ignores {len(unknown):,} labels that no training row has, "
+            f"such as {min(unknown)!r}."
+        )
+        return
+    n_unknown = sum(str(label) in unknown for label in strata(valid))
     problem = f"a label that no training row has, such as {min(unknown)!r}"
-    if not usable:
+    if n_unknown == len(valid):
         raise DataError(f"Every validation row has {problem}.")
-    if len(usable) < len(valid):
-        reporter.notice(f"Left out {len(valid) - len(usable):,} validation rows with {problem}.")
-    return usable
+    if n_unknown:
+        reporter.notice(
+            f"{n_unknown:,} validation rows have {problem}. Any answer to them counts as wrong."
+        )

@@ -9,15 +9,17 @@ import torch
 
 import textblend
 from textblend.architectures import ARCHITECTURES
+from textblend.blending.acceptance import describe_shortfall, why_no_further, why_useless
 from textblend.blending.corpus import Corpus, build_corpus
 from textblend.blending.fingerprint import fingerprint
 from textblend.blending.further import completed, shape_of, train_further, unmarked_labels
 from textblend.blending.holdout import hold_out
 from textblend.blending.network_teacher import NetworkTeacher
 from textblend.blending.pairing import check_pair, pair_up
+from textblend.blending.provenance import has_public_words, split_seed
 from textblend.blending.results import Candidate
+from textblend.blending.retention import Coverage, check_coverage, why_forgetful
 from textblend.blending.run import MAX_VALID, Run
-from textblend.blending.saved_teacher import save_teacher
 from textblend.blending.search import Search
 from textblend.blending.student import Students, affordable_validation
 from textblend.blending.teacher import Teacher
@@ -32,16 +34,20 @@ from textblend.blending.word_vectors import WordVectors, open_vectors
 from textblend.config import TUNE, TrainConfig
 from textblend.data.examples import Examples
 from textblend.errors import ConfigError
+from textblend.runtime import overlap
 from textblend.runtime.abstention import for_precision, why_unsupported
-from textblend.runtime.model import Label, Model
+from textblend.runtime.model import Model
 from textblend.runtime.quantise import dequantise
+from textblend.text.privacy import MIN_ROWS
 from textblend.training import team
 from textblend.training.clock import Clock, Reporter
-from textblend.training.device import best_device, gpu_memory, usual_preset
+from textblend.training.device import best_device, forked_rng, gpu_memory, usual_preset
 
 # Each stage's share of the time left when it starts. What one does not need goes to the rest.
 _VECTOR_SHARE = 0.25
 _EARLY_ALONE_SHARE, _LATE_ALONE_SHARE, _LAST_SHARE = 0.08, 0.15, 0.9
+_BUDGET_TOLERANCE = 1.15
+_MAX_SKETCHES = 4  # of the latest datasets that a model was trained further on
 
 
 @gpu_memory("Pass a smaller --teacher or --preset small")
@@ -65,32 +71,67 @@ def train(
     if the caller has opened them. `checkpoints` is a folder to keep the run's state in, and to
     resume from; the caller removes it once the model is safe. `spent` is the part of the time
     budget, in seconds, that the caller has already used. With `teacher_only`, the teacher has all
-    the time and is the result.
+    the time and is the result. A model that is not what was asked for has a "failure" in its
+    record, which `require_success` turns into an error.
     """
     _check(config, start, teacher_output)
     clock = Clock(config.time_budget, reporter or Reporter(), spent=spent)
-    if config.min_precision and examples.task == "score":
-        raise ConfigError("A score has no label to withhold, so leave out --min-precision.")
-    if start and start.abstention and not config.min_precision:
-        config = config.changed({"min_precision": start.abstention.min_precision})
+    device = best_device(config.device, clock.reporter.notice)
+    is_ruled = bool(config.min_precision) or config.threshold is not None
+    if is_ruled and examples.task == "score":
+        flag = "--min-precision" if config.min_precision else "--threshold"
+        raise ConfigError(f"A score has no label to withhold, so leave out {flag}.")
+    if start and (rule := start.abstention) and not is_ruled:
+        key = "min_precision" if rule.min_precision else "threshold"
+        config = config.changed({key: getattr(rule, key)})
+    if unlabelled and config.teacher == "none" and not start:
+        clock.reporter.notice(
+            "With no teacher to label them, the unlabelled texts only shape the vocabulary."
+        )
     unmarked = unmarked_labels(start, examples) if start and start.task == "multi" else []
     if start and start.task == "multi":
         examples, valid = completed(start, examples), valid and completed(start, valid)
-    splits = hold_out(examples, valid, seed=config.seed, reporter=clock.reporter, start=start)
-    run = Run(config, clock, best_device())
+    seed = split_seed(config.teacher, config.seed)
+    splits = hold_out(examples, valid, seed=seed, reporter=clock.reporter, start=start)
+    coverage = start and check_coverage(start, examples, valid, unmarked, len(unlabelled))
+    run = Run(config, clock, device, sources=_sources(examples, seed, start))
     if checkpoints:
         key = fingerprint(config, splits, unlabelled, start, run.device)
         clock.keep_checkpoints(checkpoints, key)
-    with torch.random.fork_rng(devices=[0] if run.device.type == "cuda" else []):
-        if start:
-            return _train_further(run, start, *splits, unlabelled, unmarked)
-        students, teacher = set_up(run, *splits, unlabelled, vectors)
-        if teacher and teacher_only:
-            return _train_teacher_only(run, teacher, students.corpus)
-        return _train(run, students, teacher, teacher_output)
+    with forked_rng(device):
+        if start and coverage:
+            corpus, kept, results = _train_further(run, start, *splits, unlabelled, coverage)
+        else:
+            students, teacher = set_up(run, *splits, unlabelled, vectors)
+            corpus = students.corpus
+            if teacher and teacher_only:
+                kept, results = _train_teacher_only(run, teacher, corpus)
+            else:
+                kept, results = _train(run, students, teacher, teacher_output)
+    shortfall = "" if teacher_only else describe_shortfall(run.plan, config)
+    model, failure = _judged(kept, corpus, run.plan, start, shortfall)
+    if not (failure or config.fixes_steps()):
+        _notice_budget(clock, shortfall)
+    if failure:
+        failure["failure"]["is_starved"] = bool(shortfall) and not config.fixes_steps()
+    outcome = {"results": results, "kept": kept.result["name"], "cut_short": bool(shortfall)}
+    return model.with_training(_record(run, corpus) | outcome | failure)
+
+
+def _sources(examples: Examples, seed: int, start: Model | None) -> dict[str, Any]:
+    earlier = overlap.stored_sketches(start) if start else []
+    sketches = list(dict.fromkeys([overlap.TextSketch(examples.texts).stored(), *earlier]))
+    record = {"split_seed": seed, overlap.RECORD_KEY: sketches[:_MAX_SKETCHES]}
+    has_floor = not start or "min_rows" in start.info()["training"]
+    return record | ({"min_rows": MIN_ROWS} if has_floor else {})
 
 
 def _check(config: TrainConfig, start: Model | None, teacher_output: Path | None) -> None:
+    if keys := config.missing_paths():
+        raise ConfigError(
+            "A model does not record where the files that it was trained with are. "
+            f"Pass the same --{keys[0].replace('_', '-')} again."
+        )
     if config.max_latency and team.size() > 1:
         raise ConfigError(
             "--max-latency times students, which the other processes would disturb. "
@@ -126,13 +167,14 @@ def set_up(
     clock = run.clock
     run.decide(preset=run.plan.preset or usual_preset(run.device))
     if run.plan.vectors and not source:
-        source = open_vectors(run.plan.vectors, clock.reporter, clock)
+        source = open_vectors(run.plan.vectors, clock.reporter, clock, device=run.device.type)
     teacher = open_teacher(run, examples.texts)
     if not teacher and run.plan.soft_weight == TUNE:
         clock.reporter.notice("With no teacher, there is no soft_weight to tune.")
     with clock.stage("Building the vocabulary"):
         pieces = source.pieces(run.plan.vocabulary_size) if source else []
-        pieces = pieces or (teacher.pieces() if teacher else [])
+        if teacher and not pieces and has_public_words(run.plan.teacher):
+            pieces = teacher.pieces()
         corpus = build_corpus(examples, valid, unlabelled, run.plan, pieces=pieces)
     vectors = None
     if source:
@@ -150,7 +192,7 @@ def set_up(
 
 def _train(
     run: Run, students: Students, teacher: Teacher | None, teacher_output: Path | None
-) -> Model:
+) -> tuple[Candidate, list[dict[str, Any]]]:
     corpus, search = students.corpus, Search(students, run)
     finished: list[Candidate] = []
 
@@ -182,7 +224,7 @@ def _train(
     if taught and run.plan.ensemble:
         kept = pair_up(taught, kept, corpus, run.plan.teacher_weight)
         results.append(kept.result)
-    return _recorded(run, kept.model, kept.result, results, corpus)
+    return kept, results
 
 
 def teach(
@@ -195,17 +237,24 @@ def teach(
     export = bool(teacher_output or plan.ensemble)
     taught = train_teacher(teacher, corpus, ngrams, run, export=export)
     if teacher_output and taught.model and team.is_leader():
-        save_teacher(teacher_output, taught.model, corpus, teacher)
+        model = taught.model
+        if not teacher.is_trained:  # its sketch leaves out the rows that a student may validate on
+            sketch = overlap.TextSketch(corpus.train.texts).stored()
+            model = model.with_training(run.sources | {overlap.RECORD_KEY: [sketch]})
+        model.save(teacher_output)
         run.clock.reporter.notice(f"Wrote the teacher to {teacher_output}.")
     students.blending_vectors = students.blending_vectors or teacher_vectors(teacher, corpus, run)
     students.transfer = label_transfer_set(teacher, corpus, students.blending_vectors, run)
     return taught
 
 
-def _train_teacher_only(run: Run, teacher: Teacher, corpus: Corpus) -> Model:
+def _train_teacher_only(
+    run: Run, teacher: Teacher, corpus: Corpus
+) -> tuple[Candidate, list[dict[str, Any]]]:
     taught = train_teacher(teacher, corpus, None, run, export=True, share=_LAST_SHARE)
     assert taught.model
-    return _recorded(run, taught.model, taught.result, [taught.result], corpus)
+    merit = taught.result[corpus.task.metric], 0.0
+    return Candidate(taught.model, taught.result, merit, taught.outputs), [taught.result]
 
 
 def _train_further(
@@ -214,8 +263,8 @@ def _train_further(
     examples: Examples,
     valid: Examples,
     unlabelled: Sequence[str],
-    unmarked: Sequence[Label],
-) -> Model:
+    coverage: Coverage,
+) -> tuple[Corpus, Candidate, list[dict[str, Any]]]:
     run.decide(**shape_of(start))
     weights, vocabulary = dequantise(start)
     with run.clock.stage("Building the vocabulary"):
@@ -226,34 +275,54 @@ def _train_further(
     with run.clock.stage("Training further", _LAST_SHARE) as stage:
         torch.manual_seed(run.plan.seed)
         before, kept, steps = train_further(
-            start, weights, corpus, run.plan, stage, run.device, unmarked
+            start, weights, corpus, run.plan, stage, run.device, coverage
         )
     run.decide(alone_steps=steps)
-    model = kept.model.with_abstention(start.abstention)  # one for a precision is chosen afresh
-    return _recorded(run, model, kept.result, [before, kept.result], corpus)
+    return corpus, kept, [before, kept.result]
 
 
-def _recorded(
-    run: Run, model: Model, kept: dict[str, Any], results: list[dict[str, Any]], corpus: Corpus
-) -> Model:
-    if precision := run.plan.min_precision:
+def _judged(
+    kept: Candidate, corpus: Corpus, plan: TrainConfig, start: Model | None, shortfall: str
+) -> tuple[Model, dict[str, Any]]:
+    """The model with its rule for abstaining, and a record of the run's failure, if it failed."""
+    model, problem = kept.model, None
+    if start:
+        problem = why_forgetful(start, model, corpus)
+        problem = problem or why_no_further(start, model, corpus, shortfall)
+    else:
+        problem = why_useless(model, kept.outputs, corpus, shortfall)
+    if problem:
+        return model, {"failure": {"message": problem, "is_usable": False}}
+    if plan.min_precision:
         cuts = (model.info()["calibration"] or {}).get("cuts", [])
-        model = model.with_abstention(rule := for_precision(cuts, precision))
-        if not rule.coverage:
-            run.clock.reporter.notice(why_unsupported(cuts, precision))
-    return model.with_training(
-        {
-            "version": textblend.__version__,
-            "plan": run.plan.to_dict(),
-            "n_train": len(corpus.train),
-            "n_unlabelled": len(corpus.unlabelled),
-            "device": run.device.type,
-            "n_threads": torch.get_num_threads(),
-            **team.record(),
-            "seconds": run.clock.elapsed(),
-            "metric": corpus.task.metric,
-            "weighted": bool(np.ptp(corpus.valid.weights) > 0),
-            "results": results,
-            "kept": kept["name"],
-        }
-    )
+        if not (rule := for_precision(cuts, plan.min_precision)).coverage:
+            problem = why_unsupported(cuts, plan.min_precision)
+            return model, {"failure": {"message": problem, "is_usable": True}}
+        return model.with_abstention(rule), {}
+    return model.abstaining(threshold=plan.threshold), {}
+
+
+def _notice_budget(clock: Clock, shortfall: str) -> None:
+    if clock.elapsed() > _BUDGET_TOLERANCE * clock.budget and not shortfall:
+        shortfall = (
+            f"The time budget of {clock.budget:.0f} s is too short for this data: it was overrun. "
+            "Give a longer --time-budget."
+        )
+    if shortfall:
+        clock.reporter.notice(shortfall)
+
+
+def _record(run: Run, corpus: Corpus) -> dict[str, Any]:
+    return {
+        "version": textblend.__version__,
+        "plan": run.plan.without_paths().to_dict(),
+        "n_train": len(corpus.train),
+        "n_unlabelled": len(corpus.unlabelled),
+        "device": run.device.type,
+        "n_threads": torch.get_num_threads(),
+        **team.record(),
+        "seconds": run.clock.elapsed(),
+        "metric": corpus.task.metric,
+        "weighted": bool(np.ptp(corpus.valid.weights) > 0),
+        **run.sources,
+    }

@@ -27,7 +27,7 @@ def pretraining_curves(
     texts: Sequence[str], config: LmConfig, reporter: Reporter
 ) -> dict[str, RateCurve]:
     model, stream = untrained(texts, config, reporter)
-    network = model.network.to(best_device())
+    network = model.network.to(best_device(config.device, reporter.notice))
     exercise = Exercise(
         NextToken(network, config, stream),
         Windows(stream, batch_size=config.batch_size, bptt=config.bptt).draw(config.seed),
@@ -44,11 +44,12 @@ def ulmfit_curves(
 ) -> dict[str, RateCurve]:
     """Both start from the pretrained weights, and the classifier with every group unfrozen."""
     model, curves = load_language_model(config.teacher), {}
+    device = best_device(config.device, reporter.notice)
     splits = hold_out(examples, None, seed=config.seed, reporter=reporter)
     corpus = build_corpus(*splits, (), config, pieces=model.pieces)
     exercises = {"lm_rate": Ulmfit.language_exercise, "teacher_rate": Ulmfit.classifier_exercise}
     for key, exercise in exercises.items():
         with Clock(math.inf, reporter).stage(f"Testing {key}") as stage:
             torch.manual_seed(config.seed)
-            curves[key] = range_test(exercise(Ulmfit(model, corpus, config, best_device())), stage)
+            curves[key] = range_test(exercise(Ulmfit(model, corpus, config, device)), stage)
     return curves

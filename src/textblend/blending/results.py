@@ -73,7 +73,7 @@ def finish_student(
     earlier: Mapping[int, float] | None = None,
     fixed: Mapping[int, float] | None = None,
 ) -> Candidate:
-    """`ngrams` is mixed in as far as it helps, unless it is a mix already.
+    """`ngrams` is mixed in as far as it helps, unless it is a calibrated mix already.
 
     A table student is quick enough to be calibrated on more rows than it is compared on.
     """
@@ -81,12 +81,7 @@ def finish_student(
     corpus = corpus.widened() if inputs.architecture.has_tables else corpus
     valid, task = corpus.valid, corpus.task
     logits = network_logits(network, inputs, corpus.tokens(valid, inputs)).numpy()
-    if not isinstance(ngrams, Mix):
-        mix = fit_mix(logits, ngrams, corpus)
-    elif task.name == "score":
-        mix = ngrams
-    else:
-        mix = ngrams.rescaled(*corpus.truth.fit(ngrams.logits(logits, valid.tokens))[1])
+    mix = ngrams if isinstance(ngrams, Mix) else fit_mix(logits, ngrams, corpus)
     logits = mix.logits(logits, valid.tokens)
     model, outputs = export_network(network, inputs, corpus, mix), activated(logits, corpus)
     result: dict[str, Any] = {"name": name, "with_ngrams": mix.ngrams is not None}

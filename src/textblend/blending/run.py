@@ -1,7 +1,7 @@
 """What the stages of one run share."""
 
 import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -23,6 +23,7 @@ class Run:
     plan: TrainConfig
     clock: Clock
     device: torch.device
+    sources: dict[str, Any] = field(default_factory=dict)  # for the record of every model saved
     finishing_seconds: float = 0.0  # what scoring and exporting a student takes
 
     @property

@@ -12,13 +12,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from textblend.blending.corpus import Corpus
-from textblend.blending.teacher import Teacher
 from textblend.errors import TeacherError
 from textblend.inference.ensemble import label_columns, members_of
 from textblend.inference.loading import load
 from textblend.inference.network import NetworkModel, look_up, word_vectors
-from textblend.runtime.digests import count_seen, digests
 from textblend.runtime.model import Model, logits_of
+from textblend.runtime.overlap import TextSketch
 from textblend.runtime.quantise import dequantise
 from textblend.runtime.table_model import TableModel
 from textblend.text.tokeniser import UNK_ID
@@ -26,14 +25,6 @@ from textblend.training.clock import Reporter, Stage
 
 _TABLE_TOKENS = 2048  # a table model reads all of a text, and a student in training this much
 _CHARACTERS_PER_TOKEN = 5
-
-
-def save_teacher(path: Path, model: Model, corpus: Corpus, teacher: Teacher) -> None:
-    """Save `model`, which is `teacher`'s, with a record of the texts that it was trained on."""
-    if isinstance(teacher, SavedTeacher):
-        model.with_trained_on(teacher.model.trained_on).save(path)
-    else:
-        model.with_trained_on(digests(corpus.train.texts)).save(path)
 
 
 class SavedTeacher:
@@ -73,15 +64,10 @@ class SavedTeacher:
                 "A saved teacher keeps the weights and balance that it was trained with, and "
                 "passes them on. For others to take full effect, train a new one."
             )
-        if n_seen := count_seen(corpus.valid.texts, self.model.trained_on):
+        if share := TextSketch(corpus.valid.texts).share_seen_by(self.model):
             self._notice(
-                f"The teacher was trained on {n_seen:,} of the validation texts, which flatters "
-                "the scores. The same data and --seed as then give the same split."
-            )
-        elif self.model.trained_on is None and (seeds := self._seeds() - {seed}):
-            self._notice(
-                f"The teacher was trained with --seed {min(seeds)}. If that was on these rows, "
-                "with no --valid, it has seen the validation texts, which flatters the scores."
+                f"The teacher was trained on about {share:.0%} of the validation texts, which "
+                "flatters the scores. Give --valid rows that it has not seen."
             )
 
     def fit(self, corpus: Corpus, stage: Stage, steps: int | None) -> int:
@@ -107,11 +93,6 @@ class SavedTeacher:
 
     def n_bytes(self) -> int:
         return sum(tensor.nbytes for tensor in self.model._tensors.values())
-
-    def _seeds(self) -> set[int]:
-        plans = (member.model.info()["training"].get("plan") for member in self._members)
-        seeds = (plan.get("seed") for plan in plans if isinstance(plan, dict))
-        return {seed for seed in seeds if isinstance(seed, int)}
 
     def _open(self) -> list["_Voice"]:
         return [_voice(member.model, self._device, self._precision) for member in self._members]

@@ -37,14 +37,20 @@ class Outputs:
         return cls(list(by_name if is_mixed else by_name.values()))
 
     def encode(self, examples: Examples) -> sparse.csr_matrix:
-        """(n_rows, n_labels) float32. A label that has no column is left out."""
+        """(n_rows, n_labels) float32. A label that has no column is left out.
+
+        Where there is one right answer and it has no column, the row is all zeros.
+        """
         if examples.task == "score":
             scores = (np.array(examples.targets, np.float64) - self.mean) / self.scale
             return sparse.csr_matrix(scores[:, None], dtype=np.float32)
         numbers = {str(label): number for number, label in enumerate(self.labels)}
         values, columns, ends = array("f"), array("i"), array("q", [0])
         for target in examples.targets:
-            for label, share in shares(target).items():
+            found = shares(target)
+            if examples.task == "single" and str(max(found, key=found.__getitem__)) not in numbers:
+                found = {}
+            for label, share in found.items():
                 if (column := numbers.get(str(label))) is not None:
                     columns.append(column)
                     values.append(share)

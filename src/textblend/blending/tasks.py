@@ -46,6 +46,7 @@ class SingleLabel(Task):
 
     def score(self, outputs: Floats, targets: Floats, weights: Floats) -> float:
         right = targets[np.arange(len(targets)), outputs.argmax(axis=1)] == targets.max(axis=1)
+        right &= targets.any(axis=1)  # a row of zeros has a label that the model lacks
         return float(np.average(right, weights=weights.astype(np.float64)))
 
 

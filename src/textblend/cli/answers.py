@@ -1,6 +1,7 @@
 """The options that say when a model gives a label, or which scores are kept."""
 
 import math
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,9 +10,8 @@ import typer
 import textblend
 from textblend.cli.options import option
 from textblend.cli.output import counted, notice
-from textblend.data.options import ReadOptions
-from textblend.data.reader import expand, stream_texts
-from textblend.data.source import STANDARD_INPUT
+from textblend.data.reader import TextRow, singly
+from textblend.data.table import Run
 from textblend.data.writers.answers import Answers
 from textblend.errors import ConfigError
 from textblend.runtime.model import Model
@@ -81,17 +81,10 @@ def with_answers(model: Model, min_precision: str | None, threshold: float | Non
     return model
 
 
-def top_cut(
-    model: Model, share: float, texts: list[str] | None, files: list[str], how: ReadOptions
-) -> float:
-    """The least score among the best `share` of the input, which is read for that if it can be."""
-    inputs = expand(files) if files else []
-    if not all(name != STANDARD_INPUT and Path(name).is_file() for name in inputs):
-        cut = model.cut(share)
-        notice(f"A pipe is read only once, so the cut is that of the validation rows: {cut:.7g}.")
-        return cut
-    rows = texts or (text for text, _ in stream_texts(files, how)[1] if text is not None)
-    return cut_among(model.outputs(rows)[:, 0], share)
+def top_cut(model: Model, share: float, rows: Iterable[TextRow | Run]) -> float:
+    """The least score among the best `share` of the rows that have a text."""
+    texts = (text for text, _ in singly(rows) if text is not None)
+    return cut_among(model.outputs(texts)[:, 0], share)
 
 
 def cut_among(scores: Float32, share: float) -> float:

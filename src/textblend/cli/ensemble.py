@@ -24,12 +24,13 @@ from textblend.cli.output import counted, notice, report_reading, stdout
 from textblend.cli.paths import check_output
 from textblend.data.options import ReadOptions
 from textblend.data.reader import expand, read_labelled
+from textblend.data.split import without_repeats
 from textblend.errors import ConfigError
 from textblend.evaluation.headlines import HEADLINES
 from textblend.extras import require_extra
 from textblend.inference.ensemble import check_compatible, ensemble_model, normalised
-from textblend.runtime.digests import count_seen
 from textblend.runtime.model import Model
+from textblend.runtime.overlap import TextSketch
 from textblend.text.escaping import printable
 
 
@@ -139,15 +140,16 @@ def _tune(
         if unknown := sorted(found - known):
             more = f" and {counted(len(unknown) - 1, 'other')}" if unknown[1:] else ""
             notice(f"The models never saw the label {unknown[0]!r:.60}{more}.")
+    sketch = TextSketch(examples.texts)
     for model, name in zip(models, names, strict=True):
-        if n_seen := count_seen(examples.texts, model.trained_on):
+        if share := sketch.share_seen_by(model):
             notice(
-                f"{name} was trained on {n_seen:,} of the validation texts, "
+                f"{name} was trained on about {share:.0%} of the validation texts, "
                 "which flatters its score and its weight."
             )
     from textblend.blending.ensemble_weights import tune_ensemble
 
-    tuned = tune_ensemble(models, examples)
+    tuned = tune_ensemble(models, without_repeats(examples, notice))
     metric, spec = HEADLINES[tuned.metric]
     scores = [f"{score:{spec}}" for score in (*tuned.member_scores, tuned.score)]
     return tuned.model, tuned.weights, {f"Validation {metric}": scores}

@@ -10,6 +10,7 @@ from textblend.cli.options import AsJson, ModelPath
 from textblend.cli.output import print_facts, print_json, stdout
 from textblend.cli.results import results_table
 from textblend.inference.loading import is_language_model
+from textblend.runtime.overlap import RECORD_KEY
 
 _MAX_LISTED = 30
 _MAX_CHARACTERS = 2000  # of one value, since a terminal takes minutes to lay out megabytes
@@ -31,7 +32,11 @@ def info(model_path: ModelPath, as_json: AsJson = False) -> None:
             f", temperature {_show(record['temperature'])}" if "temperature" in record else ""
         )
         facts["calibration"] = f"on {_show(record.get('n'))} validation rows{temperature}"
-    if rule := facts["abstention"]:
+    if (rule := facts["abstention"]) and rule["threshold"] > 1:
+        facts["abstention"] = (
+            f"gives no label: it cannot show a precision of {rule['min_precision']}"
+        )
+    elif rule:
         facts["abstention"] = {name: value for name, value in rule.items() if value is not None}
     kernels = facts["kernel"].split("+")
     facts["kernel"] = ", ".join(name + _KERNELS.get(name, " (native code)") for name in kernels)
@@ -46,8 +51,10 @@ def info(model_path: ModelPath, as_json: AsJson = False) -> None:
     stdout.print()
     try:
         stdout.print(results_table(training))
+        if "failure" in training:
+            print_facts([("Failure", _show(training["failure"]["message"]))])
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):  # it is free-form
-        print_facts([("Training", _show(training))])
+        print_facts([("Training", _show({k: v for k, v in training.items() if k != RECORD_KEY}))])
 
 
 def _describe_language_model(path: Path, as_json: bool) -> None:

@@ -11,7 +11,7 @@ from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextC
 from textblend.cli.output import notice, stderr
 from textblend.errors import ModelFileError
 from textblend.training import team
-from textblend.training.checkpoints import checkpoint_folder, remove_checkpoints
+from textblend.training.checkpoints import checkpoint_folder, has_checkpoints, remove_checkpoints
 from textblend.training.clock import Reporter
 
 _LOG_SECONDS = 30.0  # between lines, where there is no terminal to redraw
@@ -56,7 +56,7 @@ def resumable(output: Path) -> Iterator[Path | None]:
     try:
         yield folder
     except (KeyboardInterrupt, ModelFileError, OSError):
-        if folder and folder.is_dir():
+        if folder and has_checkpoints(folder):
             notice(f"Stopped. The same command will resume from {folder}.")
         raise
     if folder and team.is_leader():

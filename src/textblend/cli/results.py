@@ -46,7 +46,7 @@ def verdict(record: Mapping[str, Any]) -> str:
     if "before" in scores:
         gain = scores["trained further"] - scores["before"]
         words = f"On these rows, training further {'cost' if gain < 0 else 'bought'} "
-        words += f"{amount(abs(gain))}. Check older rows with textblend evaluate."
+        words += f"{amount(abs(gain))}."
     elif "blended student" not in scores:
         words = "There was no teacher, so the student was trained alone."
     elif "student alone" not in scores:
@@ -57,6 +57,8 @@ def verdict(record: Mapping[str, Any]) -> str:
         words = f"Blending bought no {name}. The student with the lower loss was taken."
     else:
         words = "Blending bought nothing, so the student trained alone was kept."
+    if record.get("cut_short") and "Blending bought no" in words:
+        words = "The blended student had too few steps to show what blending buys."
     if record["kept"].startswith("trial"):
         words = f"No finished student proved to fit the limits, so {record['kept']} was kept."
     if "ensemble" in scores:

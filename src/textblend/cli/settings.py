@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from textblend.architectures import ARCHITECTURES, SIZE_KEYS
+from textblend.architectures import SIZE_KEYS
 from textblend.cli.output import notice
 from textblend.config import (
     CONFIG_PARSERS,
     PLAN_KEYS,
     TUNE,
     TrainConfig,
+    public_name,
     read_settings,
     recipe_settings,
 )
@@ -21,6 +22,7 @@ from textblend.inference.loading import is_language_model
 from textblend.lm_config import LM_PLAN_KEYS, LmConfig
 
 _BALANCE: dict[str, Any] = {"class_weight": {}, "balanced_sampling": False}
+_ABSTENTION: dict[str, Any] = {"min_precision": None, "threshold": None}
 _REPLANNED = (
     *("model", "teacher", "backward_teacher", "preset", "vectors", "time_budget"),
     *("max_size", "max_latency", "teacher_sizes", "augment", "batch_size", "n_frozen_layers"),
@@ -42,9 +44,12 @@ def merge_settings(
     if "recipe" in given:
         stored.pop("recipe", None)
         given = recipe_settings(given.pop("recipe")) | given
+    if given.keys() & _ABSTENTION.keys():
+        given = _ABSTENTION | given
     if "teacher" in stored and given.get("teacher", stored["teacher"]) != stored["teacher"]:
         stored.pop(_TEACHER_SIZES, None)
-        stored.pop("backward_teacher", None)
+        if public_name(given["teacher"]) != stored["teacher"]:
+            stored.pop("backward_teacher", None)
     if config and config.suffix.lower() not in CONFIG_PARSERS:
         if is_language_model(config):
             raise ConfigError(f"{config} is a language model. Give it as --teacher, not --config.")
@@ -61,26 +66,6 @@ def named_keys(config: Path | None, assignments: Sequence[str] | None) -> set[st
     is_typed = config and config.suffix.lower() in CONFIG_PARSERS
     typed = (read_settings(config) if config and is_typed else {}) | _assigned(assignments or ())
     return {key for key, value in typed.items() if value is not None}
-
-
-def notice_unused(named: set[str], settings: TrainConfig) -> None:
-    teacher = settings.teacher
-    is_file = teacher not in ("auto", "none", *ARCHITECTURES) and Path(teacher).is_file()
-    needs = {
-        "a teacher": (teacher != "none", ("soft_weight", "temperature", "teacher_vectors")),
-        "--ensemble": (settings.ensemble, ("teacher_weight",)),
-        "a language model as the teacher": (
-            is_file and is_language_model(teacher),
-            ("lm_rate", "teacher_rate", "lm_steps"),
-        ),
-        "a pretrained encoder as the teacher": (
-            not is_file and teacher not in ("none", *ARCHITECTURES),
-            ("n_frozen_layers",),
-        ),
-    }
-    for need, (is_met, keys) in needs.items():
-        if not is_met and (unused := [key for key in keys if key in named]):
-            notice(f"Ignoring {' and '.join(unused)}, which would need {need}.")
 
 
 def merge_lm_settings(
@@ -110,7 +95,8 @@ def _replayed(path: Path, stored: TrainConfig, given: dict[str, Any]) -> TrainCo
     keys = (*_REPLANNED, *SIZE_KEYS, *(stored.chosen or ()))
     if given.get("soft_weight") == TUNE:
         keys += ("soft_weight",)
-    changed = [k for k in keys if k in given and getattr(afresh, k) != getattr(stored, k)]
+    new, old = afresh.without_paths(), stored.without_paths()
+    changed = [key for key in keys if key in given and getattr(new, key) != getattr(old, key)]
     if not changed:
         return TrainConfig.from_dict(_merged(base, given))
     notice(f"The plan in {path} is for another {changed[0].replace('_', ' ')}. Making a new one.")

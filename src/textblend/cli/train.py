@@ -10,20 +10,19 @@ import typer
 import textblend
 from textblend.architectures import ARCHITECTURES
 from textblend.cli import options, torchrun
-from textblend.cli.answers import MinPrecision, describe_abstention
+from textblend.cli.answers import MinPrecision, Threshold, describe_abstention
+from textblend.cli.devices import Device
 from textblend.cli.inputs import require_train_extra, unlabelled_texts, validation_rows
 from textblend.cli.options import option
-from textblend.cli.output import counted, notice, report_reading, stdout
+from textblend.cli.output import notice, report_reading, stdout
 from textblend.cli.paths import check_output
 from textblend.cli.results import results_table, verdict
-from textblend.cli.settings import merge_settings, named_keys, notice_unused
+from textblend.cli.settings import merge_settings, named_keys
 from textblend.config import CONFIG_PARSERS, parse_class_weights
 from textblend.data.options import ReadOptions
 from textblend.data.reader import expand, read_labelled
-from textblend.errors import ConfigError
+from textblend.errors import ConfigError, TrainingError
 
-_BUDGET_TOLERANCE = 1.15
-_TOO_FEW_STEPS = 100
 _MODELS = f"What to train: {', '.join(ARCHITECTURES)}. Default: cnn."
 _TEACHERS = (
     "auto (default), none, any --model, a Hugging Face name or folder, a model file, "
@@ -53,6 +52,7 @@ def train(
         str | None, option("--max-latency", "TIME", "Find the best within, say, 5us a text.")
     ] = None,
     min_precision: MinPrecision = None,
+    threshold: Threshold = None,
     ensemble: Annotated[
         bool, options.switch("--ensemble", "Save the weighted mean of teacher and student.")
     ] = False,
@@ -73,6 +73,7 @@ def train(
     ] = None,
     assignments: options.Assignments = None,
     seed: options.Seed = None,
+    device: Device = None,
     class_weight: Annotated[
         list[str] | None,
         option("--class-weight", "WEIGHT", "balanced, or LABEL=NUMBER once for each label."),
@@ -102,11 +103,13 @@ def train(
         max_size=max_size,
         max_latency=max_latency,
         min_precision=min_precision,
+        threshold=threshold,
         ensemble=ensemble or None,
         model=model,
         teacher=teacher,
         backward_teacher=backward_teacher,
         seed=seed,
+        device=device,
         time_budget=time_budget,
         class_weight=parse_class_weights(class_weight) if class_weight else None,
         balanced_sampling=balanced_sampling or None,
@@ -145,13 +148,13 @@ def train(
             notice(
                 "The labels are probabilities, so no teacher is trained. For one: --teacher auto"
             )
-    notice_unused(named, settings)
-    if extra and settings.teacher == "none" and not start:
-        notice("With no teacher to label them, the unlabelled texts only shape the vocabulary.")
 
     from textblend.blending import pipeline
+    from textblend.blending.unused import unused_settings
     from textblend.cli.progress import resumable, stage_bars
 
+    for message in unused_settings(named, settings):
+        notice(message)
     with resumable(output) as checkpoints:
         with stage_bars() as reporter:
             trained = pipeline.train(
@@ -165,22 +168,31 @@ def train(
                 reporter=reporter,
                 spent=time.perf_counter() - began,
             )
-        if torchrun.is_leader():
-            trained.save(output)
-    record = trained.info()["training"]
+        record = trained.info()["training"]
+        failure = record.get("failure")
+        path = _rejected_path(output, is_usable=failure["is_usable"]) if failure else output
+        if path and torchrun.is_leader():
+            trained.save(path)
     stdout.print(results_table(record))
-    stdout.print(verdict(record))
+    if not failure or failure["is_usable"]:
+        stdout.print(verdict(record))
+    if failure:
+        where = f"The model is in {path}" if path else "Nothing was written"
+        where += ", and labels every text" if path and failure["is_usable"] else ""
+        where += f"; {output} is unchanged" if path and path != output and output.exists() else ""
+        raise TrainingError(f"{failure['message']} {where}.")
     if about := describe_abstention(trained):
         stdout.print(about)
     notice(f"Wrote {output} after {record['seconds']:.0f} s.")
-    steps = record["plan"]["student_steps"] or record["plan"]["alone_steps"]
-    is_late = record["seconds"] > _BUDGET_TOLERANCE * settings.time_budget
-    if (is_late or steps < _TOO_FEW_STEPS) and not settings.fixes_steps():
-        effect = "it was overrun" if is_late else f"the last student had {counted(steps, 'step')}"
-        notice(
-            f"The time budget of {settings.time_budget:.0f} s is too short for this data: "
-            f"{effect}. Give a longer --time-budget."
-        )
+
+
+def _rejected_path(output: Path, *, is_usable: bool) -> Path | None:
+    """Where a failed run's model goes. It never replaces an earlier model, or fills a pipe."""
+    if output.exists() and not output.is_file():
+        return None
+    if is_usable and not output.exists():
+        return output
+    return output.with_name(f"{output.stem}.rejected.tblend")
 
 
 def _check_outputs(

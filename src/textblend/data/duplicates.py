@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from textblend.data.split import duplicate_key
+from textblend.text.near_copies import duplicate_key
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,24 +1,20 @@
 """Hold out validation rows that are a fair test of the rest."""
 
+import dataclasses
 import hashlib
-import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
 from textblend.data.examples import Examples, Target, held_labels, shares
 from textblend.errors import DataError
+from textblend.text.near_copies import duplicate_key, group_exact_copies, group_near_copies
 
 VALID_PERCENT = 10
 MAX_VALID_ROWS = 2000
 _SCORE_STRATA = 10
-
-
-def duplicate_key(text: str) -> str:
-    """A key shared by texts that differ only in case, spacing or Unicode form."""
-    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKD", text).casefold())
-    return "".join(folded.split())
+_NOTABLE_COPIES = 0.2  # a share of the validation rows
 
 
 def strata(examples: Examples) -> list[Hashable]:
@@ -43,28 +39,61 @@ def strata(examples: Examples) -> list[Hashable]:
 
 
 def split_examples(examples: Examples, *, seed: int) -> tuple[Examples, Examples]:
-    """The training and the validation rows."""
-    train, valid = split_validation(examples.texts, strata(examples), seed=seed)
+    """The training and the validation rows, with their groups of near copies."""
+    groups = examples.groups or group_near_copies(examples.texts).tolist()
+    train, valid = split_validation(examples.texts, strata(examples), seed=seed, groups=groups)
+    examples = dataclasses.replace(examples, groups=groups)
     return examples.take(train), examples.take(valid)
 
 
+def without_repeats(valid: Examples, notice: Callable[[str], object]) -> Examples:
+    """One row for each group and label, or one message sent often would pass for many tests."""
+    groups = valid.groups or group_near_copies(valid.texts).tolist()
+    keys = list(zip(groups, strata(valid), strict=True))
+    chosen = {keys[row]: row for row in sorted(range(len(valid)), key=valid.texts.__getitem__)}
+    if len(chosen) <= (1 - _NOTABLE_COPIES) * len(valid):
+        notice(
+            f"Near copies count once, so the {len(valid):,} validation rows count as "
+            f"{len(chosen):,}."
+        )
+    return valid.take(sorted(chosen.values()))
+
+
 def split_validation(
-    texts: Sequence[str], labels: Sequence[Hashable], *, seed: int
+    texts: Sequence[str],
+    labels: Sequence[Hashable],
+    *,
+    seed: int,
+    groups: Sequence[int] | None = None,
 ) -> tuple[list[int], list[int]]:
     """Return the sorted row indices for training and for validation.
 
-    Validation gets a tenth of the rows, 2,000 at most, in the labels' proportions. Copies of a
-    text stay on one side and every label keeps a training row, which can bend those figures.
+    Validation gets a tenth of the rows, in the labels' proportions, up to about 2,000 different
+    texts. Near copies stay on one side and every label keeps a training row, which can bend those
+    figures. If no group of near copies can be spared, only exact copies are kept together.
     """
     if len(texts) != len(labels):
         raise DataError(f"There are {len(texts):,} texts but {len(labels):,} labels.")
-    counts = Counter(labels)
-    if not counts:
+    if not texts:
         raise DataError("There are no labelled rows to train on.")
+    groups = groups or group_near_copies(texts).tolist()
+    valid = _held_out(_shuffled(texts, groups, seed), labels)
+    if not valid:
+        copies = _shuffled(texts, group_exact_copies(texts).tolist(), seed)
+        if not (valid := _held_out(copies, labels)):
+            raise DataError(
+                f"Too few rows to hold any out for validation: {len(texts):,} rows with "
+                f"{len(copies):,} different texts, and every label must keep one to train on. "
+                "Add more examples, or give a validation file with --valid."
+            )
+    return [row for row in range(len(texts)) if row not in valid], sorted(valid)
 
-    target = min(MAX_VALID_ROWS, max(1, len(texts) * VALID_PERCENT // 100))
-    quotas = _quotas(counts, target)
-    groups = _shuffled_groups(texts, seed)
+
+def _held_out(groups: list[list[int]], labels: Sequence[Hashable]) -> set[int]:
+    """The rows of the first groups that fill each label's quota."""
+    counts = Counter(labels)
+    most = MAX_VALID_ROWS * len(labels) // len(groups)
+    target = min(most, max(1, len(labels) * VALID_PERCENT // 100))
     held: Counter[Hashable] = Counter()
     valid: set[int] = set()
 
@@ -74,22 +103,16 @@ def split_validation(
 
     # Groups of copies may not fit the quotas exactly, so a second pass makes up the shortfall.
     all_but_one = {label: count - 1 for label, count in counts.items()}
-    for limits in (quotas, all_but_one):
+    for limits in (_quotas(counts, target), all_but_one):
         for rows in groups:
             fits = len(valid) + len(rows) <= target and rows[0] not in valid
             if fits and can_spare(rows, limits):
                 valid.update(rows)
                 held.update(labels[row] for row in rows)
-    if not valid:
-        spare = (g for g in groups if len(g) <= MAX_VALID_ROWS and can_spare(g, all_but_one))
-        valid = set(min(spare, key=len, default=None) or ())
-    if not valid:
-        raise DataError(
-            f"Too few rows to hold any out for validation: {len(texts):,} rows with "
-            f"{len(groups):,} different texts, and every label must keep one to train on. "
-            "Add more examples, or give a validation file with --valid."
-        )
-    return [row for row in range(len(texts)) if row not in valid], sorted(valid)
+    if valid:
+        return valid
+    spare = (rows for rows in groups if len(rows) <= most and can_spare(rows, all_but_one))
+    return set(min(spare, key=len, default=None) or ())
 
 
 def _quotas(counts: Counter[Hashable], target: int) -> dict[Hashable, int]:
@@ -103,10 +126,14 @@ def _quotas(counts: Counter[Hashable], target: int) -> dict[Hashable, int]:
     return quotas
 
 
-def _shuffled_groups(texts: Sequence[str], seed: int) -> list[list[int]]:
-    """Rows grouped by text. A seeded hash orders them, so the file's own order has no effect."""
-    groups: defaultdict[bytes, list[int]] = defaultdict(list)
-    for row, text in enumerate(texts):
-        key = f"{seed} {duplicate_key(text)}".encode(errors="surrogatepass")
-        groups[hashlib.blake2b(key, digest_size=16).digest()].append(row)
-    return [groups[digest] for digest in sorted(groups)]
+def _shuffled(texts: Sequence[str], groups: Sequence[int], seed: int) -> list[list[int]]:
+    """Each group's rows. A seeded hash orders the groups, so the file's own order has no effect."""
+    members: defaultdict[int, list[int]] = defaultdict(list)
+    for row, group in enumerate(groups):
+        members[group].append(row)
+
+    def digest(rows: list[int]) -> bytes:
+        key = f"{seed} {min(duplicate_key(texts[row]) for row in rows)}"
+        return hashlib.blake2b(key.encode(errors="surrogatepass"), digest_size=16).digest()
+
+    return sorted(members.values(), key=digest)

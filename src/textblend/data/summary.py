@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from textblend.data.formats import Paths, inputs
 from textblend.data.options import ReadOptions
 from textblend.data.reader import stream_labelled, stream_texts
 from textblend.data.reading import Reading
-from textblend.data.source import STANDARD_INPUT
+from textblend.data.source import can_read_again
 from textblend.data.spellings import Spellings
 from textblend.data.spool import Spool, open_spool
 from textblend.data.targets import settle_spellings
@@ -98,7 +97,7 @@ def _open(paths: Paths, options: ReadOptions) -> tuple[Reading, Iterator[Row], s
         return reading, (example[:2] for example in chain([first], examples)), None
     except DataError as error:
         names_labels = options.label_columns or options.weight_column or options.task
-        if names_labels or options.soft or not all(map(_can_read_again, inputs(paths))):
+        if names_labels or options.soft or not all(map(can_read_again, inputs(paths))):
             raise
         try:
             reading, texts = stream_texts(paths, options)
@@ -108,10 +107,6 @@ def _open(paths: Paths, options: ReadOptions) -> tuple[Reading, Iterator[Row], s
             raise (text_error if isinstance(error, OneColumn) else error) from None
         except StopIteration:
             raise error from None
-
-
-def _can_read_again(path: str) -> bool:
-    return path != STANDARD_INPUT and (Path(path).is_file() or Path(path).is_dir())
 
 
 class _Targets:

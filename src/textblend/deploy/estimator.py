@@ -1,7 +1,7 @@
 """Training and predicting as a scikit-learn classifier."""
 
-import logging
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
@@ -12,11 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from textblend.config import TrainConfig
 from textblend.deploy.arrays import as_examples, as_label, as_texts, is_label
-from textblend.deploy.fitting import config_from, fit
-from textblend.errors import ConfigError
+from textblend.deploy.fitting import config_from, fit, log
+from textblend.errors import ConfigError, TextBlendWarning, TrainingError
 from textblend.runtime.model import Model
-
-_log = logging.getLogger("textblend")
 
 
 class TextBlendClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -62,7 +60,15 @@ class TextBlendClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         config = self._config()
         examples, classes = as_examples(as_texts(X), y, sample_weight)
         extra = as_texts(unlabelled, "unlabelled")
-        self.model_ = fit(examples, config, _log.info, unlabelled=extra)
+        try:
+            model = fit(examples, config, log.info, unlabelled=extra, named=self.settings or ())
+        except TrainingError as error:
+            # scikit-learn fits to shuffled labels and poor settings on purpose, to score them.
+            if error.is_usable or error.model.info()["training"]["failure"]["is_starved"]:
+                raise
+            warnings.warn(str(error), TextBlendWarning, stacklevel=2)
+            model = error.model
+        self.model_ = model
         self.classes_ = classes
         return self
 

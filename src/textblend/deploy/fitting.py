@@ -1,15 +1,20 @@
 """Training for a caller in Python: settings as its libraries pass them, and notices as it likes."""
 
+import logging
 import os
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from textblend.config import TrainConfig
 from textblend.data.examples import Examples
+from textblend.errors import TextBlendWarning
 from textblend.extras import require_extra
 from textblend.runtime.model import Model
+
+log = logging.getLogger("textblend")
 
 
 def config_from(settings: Mapping[str, Any]) -> TrainConfig:
@@ -34,21 +39,38 @@ def fit(
     *,
     valid: Examples | None = None,
     unlabelled: Sequence[str] = (),
+    named: Collection[str] = (),
 ) -> Model:
-    """`tell` is given each notice, and a line as each stage starts."""
+    """`tell` is given a line as each stage starts. Notices are logged, and are warnings.
+
+    `named` are the settings that the caller has given.
+    """
     require_extra("train", "Training")
     from textblend.blending import pipeline
+    from textblend.blending.acceptance import require_success
+    from textblend.blending.unused import unused_settings
     from textblend.training.clock import Reporter
 
-    started = set()
+    started, notices = set(), list(unused_settings(named, config))
+    with_text = examples.take(row for row, text in enumerate(examples.texts) if text.strip())
+    if n_empty := len(examples) - len(with_text):
+        notices.append(f"Left out {n_empty:,} of the {len(examples):,} rows, which have no text.")
 
     class Telling(Reporter):
         def notice(self, message: str) -> None:
-            tell(message)
+            notices.append(message)
 
         def progress(self, stage: str, done: float, total: float) -> None:
             if stage not in started:
                 started.add(stage)
                 tell(f"{stage}...")
 
-    return pipeline.train(examples, config, valid=valid, unlabelled=unlabelled, reporter=Telling())
+    try:
+        model = pipeline.train(
+            with_text, config, valid=valid, unlabelled=unlabelled, reporter=Telling()
+        )
+    finally:  # from here, a warning can name the line that called the public function
+        for message in notices:
+            log.info(message)
+            warnings.warn(message, TextBlendWarning, stacklevel=3)
+    return require_success(model)

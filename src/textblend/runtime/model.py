@@ -14,12 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textblend.errors import ConfigError
-from textblend.runtime import container
+from textblend.runtime import container, overlap
 from textblend.runtime.abstention import Abstention, checked_share, for_precision, why_unsupported
 from textblend.runtime.batching import check_count, check_texts, map_batches
 from textblend.runtime.checks import TensorReader
 from textblend.runtime.container import Metadata, Tensors
-from textblend.runtime.digests import Digests
 from textblend.runtime.explanation import Explanation
 from textblend.runtime.kernels import Predictor
 from textblend.runtime.metadata import building, check_metadata
@@ -34,11 +33,20 @@ _PROBABILITY_RANGE = (1e-37, 1 - 2**-24)  # next to 0 and 1 in float32
 _BATCH_TEXTS = 4096  # per call into a kernel; Ctrl-C is noticed between calls
 _BATCH_OUTPUTS = 1 << 20
 _FLOAT32 = np.dtype(np.float32)
-_TRAINED_ON = "trained_on"
 
 
 def _from_bytes(kind: type["Model"], data: bytes, kernel: str | None) -> "Model":
     return kind(*container.unpack(data), kernel=kernel)
+
+
+def _without_digests(metadata: Metadata, tensors: Tensors) -> tuple[Metadata, Tensors]:
+    """Migrate a teacher that lists a digest of each training text, which would confirm a guess."""
+    kept = dict(tensors)
+    if kept.pop("trained_on", None) is None:
+        return metadata, kept
+    digests = TensorReader(tensors).take("trained_on", np.uint64, None)
+    record = {overlap.RECORD_KEY: [overlap.TextSketch(digests=digests.tobytes()).stored()]}
+    return metadata | {"training": metadata["training"] | record}, kept
 
 
 class Model(ABC):
@@ -52,15 +60,12 @@ class Model(ABC):
 
     def __init__(self, metadata: Metadata, tensors: Tensors, *, kernel: str | None = None) -> None:
         self._take_metadata(metadata)
+        self._metadata, self._tensors = _without_digests(metadata, tensors)
         self._task = sys.intern(metadata["task"])  # so that comparing it costs next to nothing
         self._labels: list[Label] = metadata["labels"]
         self._n_labels = len(self._labels)
         self._batch_rows = batch_rows(self._n_labels)
         self._requested_kernel = kernel
-        self._tensors = dict(tensors)
-        self._trained_on: Digests | None = None
-        if self._tensors.pop(_TRAINED_ON, None) is not None:
-            self._trained_on = TensorReader(tensors).take(_TRAINED_ON, np.uint64, None)
 
     @property
     def architecture(self) -> str:
@@ -90,11 +95,6 @@ class Model(ABC):
     def n_bytes(self) -> int:
         """The size of the file that `save` writes."""
         return len(container.pack(*self._contents()))
-
-    @property
-    def trained_on(self) -> Digests | None:
-        """Digests of the training texts, if the file has them."""
-        return self._trained_on
 
     @overload
     def predict(self, texts: str) -> Prediction: ...
@@ -214,7 +214,7 @@ class Model(ABC):
         """What the model is, how it was trained and which kernel runs it, ready for JSON."""
         vocabulary_size, sizes = self._sizes()
         return {
-            "format_version": container.FORMAT_VERSION,
+            "format_version": container.version_of(self._metadata),
             "architecture": self.architecture,
             "task": self._task,
             "labels": self.labels,
@@ -245,10 +245,6 @@ class Model(ABC):
     def rescaled(self, scale: float, shift: float) -> Self:
         """With `scale * logits + shift` for its logits. A table student is scaled when built."""
         raise NotImplementedError
-
-    def with_trained_on(self, digests: Digests | None) -> Self:
-        is_empty = digests is None or not len(digests)
-        return self._changed(_trained_on=None if is_empty else np.unique(np.asarray(digests)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _from_bytes, (type(self), container.pack(*self._contents()), self._requested_kernel)
@@ -298,8 +294,7 @@ class Model(ABC):
         return model
 
     def _contents(self) -> tuple[Metadata, Tensors]:
-        seen = {} if self._trained_on is None else {_TRAINED_ON: self._trained_on}
-        return self._metadata, self._tensors | seen
+        return self._metadata, dict(self._tensors)
 
     def decide(self, outputs: Float32) -> list[Prediction]:
         """What `predict` gives for each row of `outputs`: (n_texts, n_labels)."""

@@ -60,6 +60,11 @@ def checkpoint_folder(output: Path) -> Path | None:
     return output.with_name(f"{output.name}.checkpoint")
 
 
+def has_checkpoints(folder: Path) -> bool:
+    """On a full disk the folder is made, but nothing is written in it."""
+    return any(not path.name.startswith(".") for path in folder.glob(f"*{_SUFFIX}"))
+
+
 def remove_checkpoints(folder: Path) -> None:
     """Every run's files, half-written ones included. Anything else in the folder stays."""
     with suppress(OSError):

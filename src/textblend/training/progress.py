@@ -19,7 +19,8 @@ class Progress:
     ) -> None:
         self.step, self._objective, network = 0, objective, objective.network
         self._network, self._optimisers, self._schedule = network, optimisers, schedule
-        self._on_gpu = next(network.parameters()).is_cuda
+        kind = next(network.parameters()).device.type
+        self._random = torch.random if kind == "cpu" else torch.get_device_module(kind)
         parameters = network.named_parameters(remove_duplicate=False)
         self._frozen = {name for name, parameter in parameters if not parameter.requires_grad}
         self._best_score = float("-inf")
@@ -37,7 +38,6 @@ class Progress:
 
     def state(self) -> State:
         schedule = self._schedule
-        generator = torch.cuda.get_rng_state() if self._on_gpu else torch.get_rng_state()
         return {
             "step": self.step,
             "schedule": [schedule.n_steps, schedule.is_open, schedule.half_time],
@@ -45,7 +45,7 @@ class Progress:
             "best": [self._best_score, self._best_weights],
             "optimisers": [optimiser.state_dict() for optimiser in self._optimisers],
             "objective": self._objective.state(),
-            "generator": team.gathered(generator),
+            "generator": team.gathered(self._random.get_rng_state()),
         }
 
     def load(self, state: State) -> None:
@@ -56,8 +56,7 @@ class Progress:
         self._objective.load(state["objective"])
         for optimiser, saved in zip(self._optimisers, state["optimisers"], strict=False):
             optimiser.load_state_dict(saved)
-        generator = team.own(state["generator"])
-        (torch.cuda.set_rng_state if self._on_gpu else torch.set_rng_state)(generator)
+        self._random.set_rng_state(team.own(state["generator"]))
 
     def _weights(self) -> dict[str, Tensor]:
         """Those frozen from the start are left out: they can be most of a multilingual encoder."""

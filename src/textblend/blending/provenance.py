@@ -1,0 +1,40 @@
+"""What a model's training record says about its sources, and what a later run can take from it."""
+
+from pathlib import Path
+from typing import Any
+
+from textblend.architectures import ARCHITECTURES
+from textblend.runtime import container
+from textblend.runtime.metadata import TRANSFORMER
+
+
+def saved_models(teacher: str) -> list[dict[str, Any]]:
+    """The metadata of a teacher that is a model file, and then that of its members."""
+    if teacher in ("auto", "none", *ARCHITECTURES) or not Path(teacher).is_file():
+        return []
+    with container.loading(teacher):
+        metadata = container.read_metadata(teacher)
+    members = metadata.get("members")
+    found = [metadata, *(members if isinstance(members, list) else ())]
+    return [m for m in found if isinstance(m, dict) and isinstance(m.get("training"), dict)]
+
+
+def split_seed(teacher: str, seed: int) -> int:
+    """A saved teacher's own, so that the rows which validated it are held out again."""
+    for record in (metadata["training"] for metadata in saved_models(teacher)):
+        plan = record.get("plan")
+        found = record.get("split_seed", plan.get("seed") if isinstance(plan, dict) else None)
+        if isinstance(found, int):
+            return found
+    return seed
+
+
+def has_public_words(teacher: str) -> bool:
+    """False for a model from before the privacy floor, whose vocabulary may hold secrets."""
+    models = saved_models(teacher)
+
+    def is_vetted(metadata: dict[str, Any]) -> bool:
+        is_marked = {"min_rows", "imported_from"} & metadata["training"].keys()
+        return bool(is_marked) or metadata.get("architecture") == TRANSFORMER
+
+    return not models or is_vetted(models[0]) or all(map(is_vetted, models[1:] or models))
