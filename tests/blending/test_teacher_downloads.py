@@ -51,7 +51,8 @@ class Hub(BaseHTTPRequestHandler):
             name, revision, file = found.groups()
         else:
             return 404, {}, b""
-        commit = MAIN if revision in (None, "main") else revision
+        commit = self.server.main if revision in (None, "main") else revision
+        self.server.main = self.server.next_main
         if not (folder := self.server.folders.get((name, commit))):
             return 404, {"X-Error-Code": "RepoNotFound"}, b""
         paths = filter(lambda path: path.is_file(), folder.rglob("*"))
@@ -82,6 +83,7 @@ class Hub(BaseHTTPRequestHandler):
 def hub(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.folders, server.asked, server.is_down = {}, [], False
+        server.main = server.next_main = MAIN
         address = f"http://127.0.0.1:{server.server_port}"
         for name, value in {
             "ENDPOINT": address,
@@ -173,6 +175,14 @@ def test_an_interrupted_download_is_finished_and_never_used_in_part(hub, tmp_pat
         opened("acme/cls")
     hub.is_down = False
     torch.testing.assert_close(vector("acme/cls"), output(model, "refund")[0])
+
+
+def test_a_push_during_a_download_does_not_mix_two_commits(hub, tmp_path):
+    model = publish(hub, tmp_path / "listed", "acme/moving")
+    hub.next_main = "d1" * 20
+    publish(hub, tmp_path / "pushed", "acme/moving", hub.next_main, files=CLS)
+    torch.testing.assert_close(vector("acme/moving"), output(model, "refund").mean(dim=0))
+    assert not any("/tree/" + hub.next_main in path for path in hub.asked)
 
 
 def test_an_unknown_name_is_a_plain_error(hub):

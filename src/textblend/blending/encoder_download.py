@@ -8,6 +8,7 @@ from huggingface_hub import (
     HfApi,
     constants,
     get_cached_repo_tree,
+    hf_hub_download,
     snapshot_download,
     try_to_load_from_cache,
 )
@@ -53,7 +54,10 @@ def download_encoder(name: str, commit: str | None, clock: Clock, *, with_weight
         part = "weights" if with_weights else "tokeniser"
         clock.reporter.notice(f"Downloading the {part} of {name}.")
         files = _needed([file.rfilename for file in found.siblings or ()], with_weights)
-        return Path(snapshot_download(name, revision=commit, allow_patterns=files))
+        # Asking by branch records in the cache where main is, which the next run looks up.
+        hf_hub_download(name, "config.json", revision=commit)
+        # The files are those of the commit that was listed, wherever main points by now.
+        return Path(snapshot_download(name, revision=found.sha, allow_patterns=files))
 
 
 def _cached_listing(name: str) -> list[str]:
