@@ -53,12 +53,12 @@ def test_labels_match_as_text_and_keep_the_first_models_type():
 
 def test_a_model_of_weight_0_is_left_out():
     models = [model_of("bilstm"), table(), table(seed=1)]
-    sketches = [TextSketch(f"text {i} of set {n}" for i in range(50)) for n in range(3)]
+    sketches = [TextSketch(f"text {i} of set {n}" for i in range(200)) for n in range(3)]
     pairs = zip(models, sketches, strict=True)
     seen = [model.with_training({"sketches": [sketch.stored()]}) for model, sketch in pairs]
     ensemble = ensemble_model(seen, [0, 1e308, 1e308])
     assert "torch" not in ensemble.info()["kernel"]
-    assert [sketch.share_seen_by(ensemble) for sketch in sketches] == [0, 1, 1]
+    assert [round(sketch.share_seen_by(ensemble)) for sketch in sketches] == [0, 1, 1]
 
 
 @pytest.mark.parametrize("weights", [[1], [0, 0], [2, -1], [1, np.nan], [1, np.inf]])

@@ -89,10 +89,10 @@ def test_training_data_is_called_that_on_the_terminal_in_json_and_in_the_report(
     done = run("evaluate", "m.tblend", "in.csv")
     assert "the model's training data" in done.stderr and "Training data" in done.stdout
     figures, page = report()
-    assert figures["training_overlap"] == evaluate()["training_overlap"] == 1
-    assert page.text["headline"].startswith("These texts are the model's training data")
+    assert "% of these texts are the model's training data" in page.text["headline"]
     # A counter's variance is 0.4 from the texts and 1.8 from noise. Over 400 texts that gives a
     # standard error of 0.075, and the bound is three of those.
+    assert figures["training_overlap"] == evaluate()["training_overlap"] > 1 - 0.225
     assert evaluate(data="mixed.csv")["training_overlap"] == pytest.approx(0.5, abs=0.225)
     assert evaluate(data="new.csv")["training_overlap"] == 0
     done = run("evaluate", "m.tblend", "new.csv")
@@ -101,5 +101,5 @@ def test_training_data_is_called_that_on_the_terminal_in_json_and_in_the_report(
     (tmp_path / "m.tblend").rename("trained.tblend")
     make_model(LABELS).save("m.tblend")  # with no record of its data
     figures, page = report("--against", "trained.tblend")
-    assert (figures["training_overlap"], figures["against_training_overlap"]) == (None, 1)
-    assert page.text["headline"].startswith("These texts are the other model's training data")
+    assert figures["training_overlap"] is None and figures["against_training_overlap"] > 1 - 0.225
+    assert "% of these texts are the other model's training data" in page.text["headline"]

@@ -42,6 +42,11 @@ def test_a_guessed_text_cannot_be_confirmed():
     assert np.mean(right) < np.e / (1 + np.e) + 3 * (0.25 / len(right)) ** 0.5
 
 
+def test_knowing_every_text_does_not_give_the_sketch(real_noise):
+    """Or whoever knew all the texts but one could try guesses until the sketch came out."""
+    assert TextSketch(TRAINED).stored() != TextSketch(TRAINED).stored()
+
+
 def test_digests_in_an_older_file_become_a_sketch_and_are_not_saved_again(tmp_path):
     digests = [hashlib.blake2b(text.encode(), digest_size=8).digest() for text in TRAINED]
     metadata, tensors = make_model(random_weights())._contents()
@@ -49,4 +54,4 @@ def test_digests_in_an_older_file_become_a_sketch_and_are_not_saved_again(tmp_pa
     container.write(tmp_path / "old.tblend", metadata, tensors | listed)
     textblend.load(tmp_path / "old.tblend").save(tmp_path / "new.tblend")
     assert digests[0] not in (tmp_path / "new.tblend").read_bytes()
-    assert TextSketch(TRAINED).share_seen_by(textblend.load(tmp_path / "new.tblend")) == 1
+    assert TextSketch(TRAINED).share_seen_by(textblend.load(tmp_path / "new.tblend")) > 0.85

@@ -47,7 +47,6 @@ from textblend.training.device import best_device, forked_rng, gpu_memory, usual
 _VECTOR_SHARE = 0.25
 _EARLY_ALONE_SHARE, _LATE_ALONE_SHARE, _LAST_SHARE = 0.08, 0.15, 0.9
 _BUDGET_TOLERANCE = 1.15
-_MAX_SKETCHES = 4  # of the latest datasets that a model was trained further on
 
 
 @gpu_memory("Pass a smaller --teacher or --preset small")
@@ -120,8 +119,8 @@ def train(
 
 def _sources(examples: Examples, seed: int, start: Model | None) -> dict[str, Any]:
     earlier = overlap.stored_sketches(start) if start else []
-    sketches = list(dict.fromkeys([overlap.TextSketch(examples.texts).stored(), *earlier]))
-    record = {"split_seed": seed, overlap.RECORD_KEY: sketches[:_MAX_SKETCHES]}
+    sketches = [overlap.TextSketch(examples.texts).stored(), *earlier]
+    record = {"split_seed": seed, overlap.RECORD_KEY: sketches[: overlap.MAX_SKETCHES]}
     has_floor = not start or "min_rows" in start.info()["training"]
     return record | ({"min_rows": MIN_ROWS} if has_floor else {})
 

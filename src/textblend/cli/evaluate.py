@@ -166,10 +166,10 @@ def _sketched(
 def _overlap_warnings(figures: Mapping[str, Any]) -> Iterator[str]:
     for key, whose in _OVERLAPS.items():
         if share := figures.get(key):
-            part = "These texts" if share == 1 else f"About {max(share, 0.01):.0%} of these texts"
             yield (
-                f"{part} are {whose} training data, so its figures are likely to be better "
-                "than on new texts. Evaluate on rows that were kept out of training."
+                f"About {max(share, 0.01):.0%} of these texts are {whose} training data, so its "
+                "figures are likely to be better than on new texts. Evaluate on rows that were "
+                "kept out of training."
             )
 
 

@@ -144,7 +144,8 @@ def ensemble_model(
         }
         ensemble = EnsembleModel(metadata, tensors, opened=[model for model, _ in flat])
     sketches = dict.fromkeys(s for model, _ in kept for s in overlap.stored_sketches(model))
-    return ensemble.with_training({overlap.RECORD_KEY: list(sketches)} if sketches else {})
+    record = {overlap.RECORD_KEY: list(sketches)[: overlap.MAX_SKETCHES]}
+    return ensemble.with_training(record if sketches else {})
 
 
 def _member_metadata(model: Model) -> Metadata:

@@ -10,12 +10,14 @@ import base64
 import binascii
 import hashlib
 from collections.abc import Iterable
+from secrets import token_bytes
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 RECORD_KEY = "sketches"  # in a training record: one for each dataset that the model has learnt from
+MAX_SKETCHES = 4  # each has its own noise, so more of them would say more about a text
 
 _N_COUNTERS = 1024
 _MIN_TEXTS = 20  # with fewer, the sum of the noise is too far from normal to test
@@ -39,16 +41,13 @@ class TextSketch:
             self._digests += hashlib.blake2b(encoded, digest_size=8).digest()
 
     def stored(self) -> str:
-        """The noisy counters, for a training record. The same set always gives the same."""
-        digests = self._distinct()
-        noisy = (_counters(digests) + _noise(digests)).clip(-127, 127)
+        """The noisy counters, for a training record."""
+        noisy = (_counters(self._distinct()) + _noise()).clip(-127, 127)
         return base64.b64encode(noisy.astype(np.int8).tobytes()).decode()
 
     def share_seen_by(self, model: _Trained) -> float:
         """The share of these texts in the data that `model` came from, or 0 if none shows."""
         sketches, digests = stored_sketches(model), self._distinct()
-        if sketches and self.stored() in sketches:
-            return 1.0
         return max((_share(digests, sketch) for sketch in sketches), default=0.0)
 
     def _distinct(self) -> NDArray[np.uint64]:
@@ -66,9 +65,9 @@ def _counters(digests: NDArray[np.uint64]) -> NDArray[np.float64]:
     return np.bincount(places, signs, _N_COUNTERS).astype(np.float64)
 
 
-def _noise(digests: NDArray[np.uint64]) -> NDArray[np.float64]:
-    """The difference of two geometric draws. Only someone who has every text can repeat them."""
-    draws = np.frombuffer(hashlib.shake_256(digests.tobytes()).digest(8 * _N_COUNTERS), "<u4")
+def _noise() -> NDArray[np.float64]:
+    """The difference of two geometric draws. No seed applies: known noise would hide nothing."""
+    draws = np.frombuffer(token_bytes(8 * _N_COUNTERS), "<u4")
     geometric = np.floor(-np.log((draws + 1.0) / 2**32))
     return np.asarray(geometric[:_N_COUNTERS] - geometric[_N_COUNTERS:])
 
