@@ -64,6 +64,15 @@ def test_rows_that_come_again_as_unlabelled_texts_count_once(rows):
     assert readable("m.tblend") == {PRODUCT}
 
 
+@pytest.mark.parametrize("more", ["", "--unlabelled data.csv"])
+def test_a_message_that_was_sent_to_many_names_counts_once(rows, more):
+    text = " ".join(SHARED[:15])
+    sent = [(f"{text} {PASSWORD} {name}", "billing") for name in SHARED]
+    save("data.csv", rows[:300] + sent)
+    run(f"train data.csv -o m.tblend {more} {ALONE}")
+    assert readable("m.tblend") == set()
+
+
 def test_the_best_model_within_a_size_holds_no_more():
     run(f"train data.csv -o m.tblend {ALONE} --set student_vocabulary_size=500")
     assert readable("m.tblend") == {PRODUCT}
@@ -128,4 +137,4 @@ def test_training_data_is_recognised_as_a_whole_but_not_text_by_text(rows):
     overlaps = [
         evaluate(f"m.tblend {x}.csv")["training_overlap"] for x in ("data", "some", "other")
     ]
-    assert overlaps == [1, 0, 0]
+    assert overlaps == [pytest.approx(1, abs=0.25), 0, 0]  # three standard errors

@@ -1,11 +1,13 @@
 import random
+import string
 from collections import Counter
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from textblend.data.split import duplicate_key, split_validation
+from textblend.data.examples import Examples
+from textblend.data.split import duplicate_key, split_examples, split_validation, without_repeats
 from textblend.errors import DataError
 
 
@@ -71,3 +73,23 @@ def test_sides_share_no_text_and_training_has_every_label(extra, seed):
 def test_impossible_splits_are_explained(texts, labels, message):
     with pytest.raises(DataError, match=message):
         split_validation(texts, labels, seed=0)
+
+
+def random_words(rng, n):
+    return " ".join("".join(rng.choices(string.ascii_lowercase, k=6)) for _ in range(n))
+
+
+def test_many_copies_that_differ_in_a_name_stay_on_one_side():
+    rng = random.Random(0)
+    tickets = [random_words(rng, 20) for _ in range(15)]
+    texts = [f"{tickets[n % 15]} {random_words(rng, 1)}" for n in range(900)]
+    train, valid = split_validation(texts, [n % 3 for n in range(900)], seed=0)
+    assert valid and {row % 15 for row in train}.isdisjoint(row % 15 for row in valid)
+
+
+def test_different_messages_on_one_form_each_count():
+    rng = random.Random(0)
+    form = random_words(rng, 40)
+    texts = [f"{form} {random_words(rng, 2)}" for _ in range(300)]
+    _, valid = split_examples(Examples(texts=texts, targets=["a", "b", "c"] * 100), seed=0)
+    assert len(without_repeats(valid, print)) == 30

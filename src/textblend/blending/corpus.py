@@ -19,6 +19,7 @@ from textblend.blending.targets import Outputs
 from textblend.blending.tasks import TASKS, Floats, Task
 from textblend.config import TrainConfig
 from textblend.data.examples import Examples
+from textblend.data.split import strata
 from textblend.runtime.model import Label, Model
 from textblend.text.near_copies import Groups, group_near_copies
 from textblend.text.privacy import has_long_number
@@ -142,7 +143,7 @@ def _groups(train: Examples, unlabelled: list[str]) -> Groups:
     counted = _first_texts(train.texts + unlabelled, _VOCABULARY_CHARACTERS)
     if len(counted) <= len(train) and train.groups:
         return np.array(train.groups)
-    return group_near_copies(max(counted, train.texts, key=len))
+    return group_near_copies(max(counted, train.texts, key=len), strata(train))
 
 
 def build_corpus(

@@ -45,7 +45,8 @@ def _without_training_rows(
     examples: Examples, valid: Examples, reporter: Reporter
 ) -> tuple[Examples, Examples]:
     """Both with their groups, and `valid` without the groups that have a training row."""
-    groups = group_near_copies(examples.texts + valid.texts).tolist()
+    labels = strata(examples) + strata(valid)
+    groups = group_near_copies(examples.texts + valid.texts, labels).tolist()
     trained, others = groups[: len(examples)], groups[len(examples) :]
     seen = set(trained)
     kept = dataclasses.replace(valid, groups=others).take(

@@ -40,16 +40,18 @@ def strata(examples: Examples) -> list[Hashable]:
 
 def split_examples(examples: Examples, *, seed: int) -> tuple[Examples, Examples]:
     """The training and the validation rows, with their groups of near copies."""
-    groups = examples.groups or group_near_copies(examples.texts).tolist()
-    train, valid = split_validation(examples.texts, strata(examples), seed=seed, groups=groups)
+    labels = strata(examples)
+    groups = examples.groups or group_near_copies(examples.texts, labels).tolist()
+    train, valid = split_validation(examples.texts, labels, seed=seed, groups=groups)
     examples = dataclasses.replace(examples, groups=groups)
     return examples.take(train), examples.take(valid)
 
 
 def without_repeats(valid: Examples, notice: Callable[[str], object]) -> Examples:
     """One row for each group and label, or one message sent often would pass for many tests."""
-    groups = valid.groups or group_near_copies(valid.texts).tolist()
-    keys = list(zip(groups, strata(valid), strict=True))
+    labels = strata(valid)
+    groups = valid.groups or group_near_copies(valid.texts, labels).tolist()
+    keys = list(zip(groups, labels, strict=True))
     chosen = {keys[row]: row for row in sorted(range(len(valid)), key=valid.texts.__getitem__)}
     if len(chosen) <= (1 - _NOTABLE_COPIES) * len(valid):
         notice(
@@ -76,7 +78,7 @@ def split_validation(
         raise DataError(f"There are {len(texts):,} texts but {len(labels):,} labels.")
     if not texts:
         raise DataError("There are no labelled rows to train on.")
-    groups = groups or group_near_copies(texts).tolist()
+    groups = groups or group_near_copies(texts, labels).tolist()
     valid = _held_out(_shuffled(texts, groups, seed), labels)
     if not valid:
         copies = _shuffled(texts, group_exact_copies(texts).tolist(), seed)

@@ -8,7 +8,9 @@ import re
 import struct
 import unicodedata
 import zlib
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,8 +26,9 @@ _IDENTIFIER = re.compile(r"\d|.@|://")  # a number, a date, a code, an e-mail ad
 # six. In long texts the limit is lower, or a shared footer would make different messages match.
 _DIFFERING_SHARE = 2 / 7
 _LONG_DIFFERING, _LONG_DIFFERING_SHARE = 8, 0.04
-# More matching texts than this are a form that many different messages were written on.
+# More matching texts than this, under several labels, are different messages written on one form.
 _MAX_VARIANTS, _MAX_VARIANT_SHARE = 50, 0.05
+_MAX_STRAY_LABELS = 2
 _N_HASHES, _MIN_EQUAL_HASHES = 16, 6  # MinHash (Broder 1997) picks the pairs worth comparing
 
 
@@ -38,17 +41,25 @@ def group_exact_copies(texts: Iterable[str]) -> Groups:
     return _numbered(hash(duplicate_key(text)) for text in texts)
 
 
-def group_near_copies(texts: Sequence[str]) -> Groups:
-    """Which texts belong together does not depend on their order."""
+def group_near_copies(texts: Sequence[str], labels: Sequence[Hashable] = ()) -> Groups:
+    """Which texts belong together does not depend on their order.
+
+    `labels` are those of the first texts. Only they can tell a form from a message sent often.
+    """
     if not texts:
         return np.zeros(0, np.int64)
     keys = _word_keys(texts)
     distinct = sorted(set(keys))
     places = dict(zip(distinct, range(len(distinct)), strict=True))
     similar = _components(len(distinct), _matching_pairs(distinct))
-    is_form = np.bincount(similar) > max(_MAX_VARIANTS, _MAX_VARIANT_SHARE * len(distinct))
-    similar = np.where(is_form[similar], np.arange(len(distinct)), similar)
-    groups = similar[np.fromiter(map(places.__getitem__, keys), np.int64, len(keys))]
+    variants = np.fromiter(map(places.__getitem__, keys), np.int64, len(keys))
+    groups = similar[variants]
+    is_large = np.bincount(similar) > max(_MAX_VARIANTS, _MAX_VARIANT_SHARE * len(distinct))
+    for group in np.flatnonzero(is_large):
+        is_member = groups == group
+        counts = Counter(compress(labels, is_member))
+        if counts.total() - max(counts.values(), default=0) > _MAX_STRAY_LABELS:
+            groups[is_member] = variants[is_member]
 
     exact = group_exact_copies(texts)  # these may be cut into words differently
     first_rows = np.unique(exact, return_index=True)[1]
