@@ -154,6 +154,15 @@ def test_splits_are_told_by_their_names(names, given, are_splits):
     assert (result.exit_code, "training split" in result.stderr) == (are_splits, are_splits)
 
 
+def test_labels_may_be_called_training_and_testing():
+    for label in "training", "testing", "payroll":
+        Path("topics", label).mkdir(parents=True)
+        Path("topics", label, "1.txt").write_text(f"a question about {label}")
+        if label == "testing":
+            assert "training split" in run("evaluate", "m.tblend", "topics").stderr
+    assert labels_of("topics") == {"training": 1, "testing": 1, "payroll": 1}
+
+
 def test_splits_can_still_be_inspected_and_predicted_together():
     write_labels({"billing": 2}, "data/train.csv"), write_labels({"billing": 1}, "data/test.csv")
     assert figures("inspect", "data")["duplicates"] == 1

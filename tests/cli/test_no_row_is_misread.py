@@ -73,6 +73,7 @@ SECOND_HAS_NO_TEXT = [
     ("a.csv", "id,text\n1,card\n2,\n", "no text"),
     ("a.csv", "team,text,n\nx,card,1\nTotal,,1\n", "totals row"),
     ("a.csv", "text,n\ncard,1\nTotal,1\n", "totals row"),
+    ("a.csv", "id,text,n\n1,card,1\n,Total,1\n", "totals row"),
     ("a.parquet", {"text": ["card", None]}, "no text"),
     ("a.xlsx", workbook(["text", "n"], ["card", 1], ["Total", "=SUM(B2:B2)"]), "totals row"),
     ("a.xlsx", workbook(["text", "n"], ["card", 1], ["#N/A", 1]), "no text"),
@@ -241,6 +242,23 @@ def test_stray_quotes_in_a_lone_column_are_mentioned():
     assert "from line 3 on as one text" in result.stderr
 
 
+@pytest.mark.parametrize("n_inside", [0, 20])
+def test_stray_quotes_beside_a_column_of_names_are_mentioned(n_inside):
+    letters = ['Ann,"my card\nThanks"'] * 9
+    inside = [f"{name},my card" for name in "abcdefghijklmnopqrst"[:n_inside]]
+    lines = ["customer,text", 'Bo,"my screen', *inside, 'Cy,it is 15"', *letters, ""]
+    assert "from line 2 on as one text" in predict("a.csv", "\n".join(lines)).stderr
+
+
+def test_an_address_on_a_second_line_is_not_taken_for_a_row():
+    texts = ["my card"] * 20
+    texts[4] = "deliver my parcel to\n12, High Street"
+    with Path("a.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("id", "text"), *enumerate(texts)])
+    result = run("predict", "m.tblend", "a.csv")
+    assert labels_in(result.stdout)[4] == "delivery" and "quote" not in result.stderr
+
+
 @pytest.mark.parametrize("labels", [("billing", "delivery"), ("0", "1")])
 def test_letters_with_a_comma_on_each_line_are_whole_texts(labels):
     letters = ["Dear Ann,\nit is late, again\nRegards,\nBo, Leeds", "It cost 2,5\nthanks"] * 9
@@ -257,6 +275,7 @@ def test_letters_with_a_comma_on_each_line_are_whole_texts(labels):
         [["card", "billing"], *[["my parcel is late", "delivery"], ["hello to you", "other"]] * 2],
         [["my card was refused", "question"], *[[f"parcel is late {c}", "post"] for c in "abc"]],
         [["card"]],
+        [["my card was refused", "n/a"], *[[f"parcel is late {c}", "3"] for c in "abc"]],
     ],
 )
 @pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])

@@ -40,6 +40,10 @@ def files_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
             yield from files_in(entry, (*above, real)) if entry.is_dir() else [entry]
 
 
+def holds_only_texts(folder: Path) -> bool:
+    return not any(path.is_dir() or extension(path.name) in _TABLES for path in entries(folder))
+
+
 def read_folder(source: Source, wanted: Wanted) -> Table:
     root = Path(source.path)
     classes = {entry.name for entry in entries(root) if entry.is_dir()}

@@ -10,6 +10,7 @@ from textblend.data.table import Row, Table
 
 REPEATED = "a repeat of the header"
 _TOTAL = re.compile(r"\s*(grand |sub-?)?(totals?|sum):?\s*", re.IGNORECASE)
+_NO_VALUE = re.compile(r"#?n/?a|nan|null|none|unknown|tbd|[-?.]+", re.IGNORECASE)
 Numbered = tuple[int, list[str]]  # a row that is not empty, after its number in the file
 
 
@@ -78,8 +79,8 @@ def marking_totals(rows: Iterator[Row]) -> Iterator[Row]:
                 continue
             yield from held
             held = []
-        first = row[1][0]
-        if len(first) < 16 and _TOTAL.fullmatch(first) and _are_sums(row[1][1:]):
+        first = row[1][0] or next(filter(None, row[1]), "")
+        if len(first) < 16 and _TOTAL.fullmatch(first) and _are_sums(row[1], first):
             held = [row]
         else:
             yield row
@@ -88,9 +89,10 @@ def marking_totals(rows: Iterator[Row]) -> Iterator[Row]:
         yield from held[1:]
 
 
-def _are_sums(cells: list[str]) -> bool:
-    contents = Contents(cells)
-    return bool(cells) and len(contents.numbers) == len(contents.values)
+def _are_sums(cells: list[str], caption: str) -> bool:
+    after = cells[cells.index(caption) + 1 :]
+    contents = Contents(after)
+    return bool(after) and len(contents.numbers) == len(contents.values)
 
 
 def header_is_certain(table: Table) -> bool:
@@ -105,6 +107,8 @@ def header_is_certain(table: Table) -> bool:
         first = Contents([name])
         if not name:  # pandas leaves the name of its index empty
             is_name = position == 0 and contents.values[:1] == ["0"]
+        elif _NO_VALUE.fullmatch(name):  # it may stand among numbers or dates
+            is_name = False
         else:
             is_name = (is_bookkeeping(name) and not contents.n_words > 1) or (
                 (bool(contents.numbers) and not first.numbers)

@@ -1,11 +1,14 @@
 """Quotes in CSV that the csv module would take the wrong way."""
 
+import heapq
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from operator import itemgetter
 
 _LEARNT_ROWS = 1000
 _MAX_VALUE = 100  # characters; a longer cell is no label, id or date
 _MAX_MENTIONED = 3
+_MAX_CHANCE_ROWS = 5  # lines of prose in a row that may each happen to look like a row
 _BLANK = r"[ \t\xa0\u3000]"
 _ALPHANUMERIC = re.compile(r"[^\W_]")
 
@@ -39,17 +42,22 @@ class StrayQuotes:
     hold what the file's other rows do: the same labels, or ids and dates of the same form.
     """
 
-    def __init__(self, separator: str, width: int, first_lines: Iterable[str]) -> None:
+    def __init__(self, separator: str, width: int, first_lines: Sequence[str]) -> None:
         self._separator, self._width = separator, width
         self._values: list[set[str]] = [set() for _ in range(width)]
         self.n_to_learn = _LEARNT_ROWS
         self._n_long_rows = 0
-        self._doubtful: list[int] = []
-        is_quoted = False
+        self._n_doubtful = 0
+        self._doubtful: list[tuple[int, int]] = []  # the longest ones' numbers of rows, and lines
+        is_quoted, is_padded = False, []
         for line in first_lines:  # so that a quote in the very first row can be judged
             if not is_quoted and '"' not in line:
                 self.learn(line.split(separator))
+                is_padded.append(separator + " " in line)
             is_quoted ^= line.count('"') % 2 == 1
+        # In prose a space follows a comma. Between cells it does so only in some typed files.
+        may_pad = 2 * sum(is_padded) > len(is_padded)
+        self._between_cells = re.compile(re.escape(separator) + ("" if may_pad else "(?! )"))
 
     def learn(self, cells: Sequence[str]) -> None:
         self.n_to_learn -= 1
@@ -65,9 +73,8 @@ class StrayQuotes:
         # Whoever doubles the quotes inside a cell also meant the ones around it.
         if column is None or column >= self._width or '"' in cells[column]:
             return False
-        separator = self._separator
-        joined = separator.join(cells)
-        rows = [line.split(separator) for line in joined.splitlines() if line.strip()]
+        lines = self._separator.join(cell.lstrip(" ") for cell in cells).splitlines()
+        rows = [self._between_cells.split(line) for line in lines if line.strip()]
         whole = [row for row in rows if len(row) >= self._width]
         if len(whole) < max(0.9 * len(rows), 2):
             return False
@@ -79,17 +86,18 @@ class StrayQuotes:
         n_after = sum(self._fits(row, after, near, len(whole)) for row in whole[:-1])
         if 2 * max(n_before, n_after) >= len(whole):
             return True
-        if self._n_long_rows <= _MAX_MENTIONED and (self._width == 1 or len(rows) > 2):
-            self._doubtful.append(number)
+        self._n_doubtful += 1
+        self._doubtful = heapq.nlargest(_MAX_MENTIONED, [*self._doubtful, (len(rows), number)])
         return False
 
     def notes(self) -> list[str]:
-        """With no other column to judge by, a line break is still suspect where it is rare."""
+        """Where no column settles it, lines that could be rows are suspect if rare or many."""
+        n_alike = self._n_doubtful if self._width > 1 else self._n_long_rows
         return [
             f"took the quoted lines from line {number:,} on as one text. "
             "If they are separate rows, remove that line's opening quote"
-            for number in self._doubtful
-            if self._n_long_rows <= _MAX_MENTIONED
+            for n_rows, number in sorted(self._doubtful, key=itemgetter(1))
+            if n_alike <= _MAX_MENTIONED or (self._width > 1 and n_rows > _MAX_CHANCE_ROWS)
         ]
 
     def _fits(

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from pathlib import Path
 
-from textblend.data.folders import entries
+from textblend.data.folders import entries, holds_only_texts
 from textblend.data.source import STANDARD_INPUT, extension
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W_]")
@@ -25,16 +25,26 @@ def mixed_splits(inputs: Sequence[str]) -> tuple[Path, Path] | None:
     training: defaultdict[Path, dict[frozenset[str], Path]] = defaultdict(dict)
     held_out: defaultdict[Path, dict[frozenset[str], Path]] = defaultdict(dict)
     for path in dict.fromkeys(_with_relatives(inputs)):
-        words = [word.lower() for word in _WORD.findall(path.name)]
-        # The last one counts, as in ab_test_train.csv.
-        if found := [match for word in words if (match := _SPLIT.fullmatch(word))]:
+        if found := _split_words(path.name):  # the last one counts, as in ab_test_train.csv
             splits = training if found[-1]["train"] else held_out
             splits[path.parent].setdefault(_other_words(path.name), path)
     for folder, named in training.items():
         for one, other in product(named, held_out[folder]):
-            if one <= other or other <= one:
-                return named[one], held_out[folder][other]
+            pair = named[one], held_out[folder][other]
+            if (one <= other or other <= one) and not _are_labels(pair):
+                return pair
     return None
+
+
+def _are_labels(pair: tuple[Path, Path]) -> bool:
+    """Whether two folders of texts stand among other labels: training, testing and payroll."""
+    if not all(path.is_dir() and holds_only_texts(path) for path in pair):
+        return False
+    return any(path.is_dir() and not _split_words(path.name) for path in entries(pair[0].parent))
+
+
+def _split_words(name: str) -> list[re.Match[str]]:
+    return [match for word in _WORD.findall(name) if (match := _SPLIT.fullmatch(word.lower()))]
 
 
 def _with_relatives(inputs: Iterable[str]) -> Iterator[Path]:
