@@ -15,17 +15,17 @@ from benchmarks.cells import MODEL_FILE, Cell, Result
 from benchmarks.options import make_parser, require_data
 from benchmarks.report import MISSING, hardware, notice, percent, print_table, training_hardware
 from benchmarks.sets import TRAIN_FILE, read_examples
-from textblend.blending.corpus import Corpus
-from textblend.blending.pipeline import set_up
-from textblend.blending.run import Run
-from textblend.blending.student import Students
-from textblend.blending.tasks import Floats
-from textblend.blending.teacher import Teacher
-from textblend.blending.teaching import label_transfer_set, teacher_vectors, train_teacher
-from textblend.blending.vectors import StartingVectors
-from textblend.config import TrainConfig
 from textblend.data.examples import Examples
 from textblend.data.split import split_examples
+from textblend.distil.recipe import set_up
+from textblend.distil.run import Run
+from textblend.distil.student import Students
+from textblend.distil.teaching import label_transfer_set, teacher_vectors, train_teacher
+from textblend.settings import TrainConfig
+from textblend.supervised.corpus import Corpus
+from textblend.supervised.vectors import StartingVectors
+from textblend.tasks import Floats
+from textblend.teachers.protocol import Teacher
 from textblend.training.clock import Clock, Reporter
 
 N_TRAIN, N_VALID, N_AUGMENTED = 5000, 2000, 10_000

@@ -9,9 +9,9 @@ from typing import Any
 from benchmarks.cells import MODEL_FILE, Cell, Result
 from benchmarks.options import require_data
 from benchmarks.report import notice, training_hardware
-from textblend.language.model import load_language_model
-from textblend.language.pretraining import pretrain
-from textblend.lm_config import LmConfig
+from textblend.lm.model import load_language_model
+from textblend.lm.pretraining import pretrain
+from textblend.lm.settings import LmConfig
 from textblend.training.checkpoints import remove_checkpoints
 from textblend.units import parse_duration
 

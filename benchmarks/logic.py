@@ -18,8 +18,8 @@ from benchmarks.cells import Cell, Result
 from benchmarks.options import make_parser, require_data
 from benchmarks.report import MISSING, percent, print_table, training_hardware
 from benchmarks.sets import TEST_FILE, TRAIN_FILE
-from textblend.models.layers import last_state
-from textblend.models.ordered_neurons import OrderedNeurons
+from textblend.networks.layers import last_state
+from textblend.networks.ordered_neurons import OrderedNeurons
 from textblend.training.batches import Rows, pad
 from textblend.training.checkpoints import remove_checkpoints
 from textblend.training.clock import Clock, Reporter

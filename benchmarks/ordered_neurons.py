@@ -10,8 +10,8 @@ from benchmarks.plain_on_lstm import PlainOnLstm
 from benchmarks.report import print_table, training_hardware
 from benchmarks.turns import median_seconds
 from textblend.architectures import ARCHITECTURES, Sizes
-from textblend.models.awd_lstm import AwdLstm
-from textblend.models.on_lstm import OnLstm
+from textblend.networks.awd_lstm import AwdLstm
+from textblend.networks.on_lstm import OnLstm
 from textblend.training.device import best_device
 from textblend.training.loop import sparse_adam
 

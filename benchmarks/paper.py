@@ -20,10 +20,10 @@ from benchmarks.report import (
 )
 from benchmarks.sets import SETS, TEST_FILE, TRAIN_FILE, read_examples
 from textblend.architectures import PRESETS
-from textblend.comparison.cells import Cell, read_json, write_json
-from textblend.comparison.lineup import PAPER_MODELS, PAPER_TEACHERS, ULMFIT, Lineup, line_up
-from textblend.comparison.standings import PYTORCH
-from textblend.config import TrainConfig
+from textblend.compare.cells import Cell, read_json, write_json
+from textblend.compare.lineup import PAPER_MODELS, PAPER_TEACHERS, ULMFIT, Lineup, line_up
+from textblend.compare.standings import PYTORCH
+from textblend.settings import TrainConfig
 from textblend.units import parse_duration
 
 VECTORS = "sentence-transformers/all-MiniLM-L6-v2"
@@ -72,8 +72,8 @@ def _note(folder: Path, **facts: object) -> None:
 
 
 def train(options: argparse.Namespace) -> None:
-    from textblend.blending.word_vectors import open_vectors
-    from textblend.comparison.contest import Contest
+    from textblend.compare.contest import Contest
+    from textblend.distil.word_vectors import open_vectors
     from textblend.training.clock import Reporter
 
     budget = options.time_budget or BUDGET_SECONDS
@@ -110,7 +110,7 @@ def _timed_budget(options: argparse.Namespace) -> float:
 
 
 def time_models(options: argparse.Namespace) -> None:
-    from textblend.comparison.report import write_report
+    from textblend.compare.report import write_report
     from textblend.training.clock import Reporter
 
     lineup = _lineup(options)

@@ -10,9 +10,9 @@ from benchmarks.language_models import pretrain_into, read_lines
 from benchmarks.options import make_parser
 from benchmarks.report import MISSING, percent, print_table
 from textblend.architectures import PRESETS
-from textblend.language.model import load_language_model
-from textblend.language.perplexity import measure
-from textblend.lm_config import LM_MODELS
+from textblend.lm.model import load_language_model
+from textblend.lm.perplexity import measure
+from textblend.lm.settings import LM_MODELS
 from textblend.units import parse_duration
 
 _PUBLISHED = {

@@ -5,8 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from textblend.architectures import Sizes
-from textblend.models.on_lstm import OnLstm
-from textblend.models.ordered_neurons import LayerState, OrderedNeurons
+from textblend.networks.on_lstm import OnLstm
+from textblend.networks.ordered_neurons import LayerState, OrderedNeurons
 
 
 def cumax(scores: Tensor) -> Tensor:

@@ -16,11 +16,11 @@ from benchmarks.paper import VECTORS, finished_model
 from benchmarks.report import notice, percents, print_table, training_hardware
 from benchmarks.sets import SETS, TEST_FILE, TRAIN_FILE, read_examples, read_rows
 from benchmarks.sizes import DEFAULT, TEACHER_FILE
-from textblend.config import TrainConfig
+from textblend.settings import TrainConfig
 
 if TYPE_CHECKING:
-    from textblend.blending.student import Students
-    from textblend.blending.word_vectors import WordVectors
+    from textblend.distil.student import Students
+    from textblend.distil.word_vectors import WordVectors
 
 # Fixed amounts of work, so that only the teacher or the student's shape differs between rows.
 SETTINGS = {"vectors": VECTORS, "n_scored": 50_000, "student_steps": 2000, "time_budget": 1e6}
@@ -52,7 +52,7 @@ def _teacher_file(work: Path, set_name: str, seed: int, name: str) -> Path | Non
 
 @cache
 def _vectors(name: str) -> "WordVectors":
-    from textblend.blending.word_vectors import open_vectors
+    from textblend.distil.word_vectors import open_vectors
     from textblend.training.clock import Reporter
 
     return open_vectors(name, Reporter())
@@ -80,9 +80,9 @@ class Course:
         return result | {"hardware": training_hardware()}
 
     def _teach(self) -> tuple["Students", Result]:
-        from textblend.blending import pipeline
-        from textblend.blending.holdout import hold_out
-        from textblend.blending.run import Run
+        from textblend.distil import recipe as pipeline
+        from textblend.distil.run import Run
+        from textblend.supervised.holdout import hold_out
         from textblend.training.clock import Clock, Reporter
         from textblend.training.device import best_device
 

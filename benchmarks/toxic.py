@@ -25,10 +25,10 @@ from benchmarks.report import (
     training_hardware,
 )
 from benchmarks.sets import TEST_FILE, TRAIN_FILE, read_examples
-from textblend.blending.pipeline import train
-from textblend.blending.word_vectors import WordVectors, open_vectors
-from textblend.config import TrainConfig
 from textblend.data.examples import Examples
+from textblend.distil.recipe import train
+from textblend.distil.word_vectors import WordVectors, open_vectors
+from textblend.settings import TrainConfig
 from textblend.training.clock import Reporter
 from textblend.units import parse_duration
 

@@ -10,8 +10,8 @@ from benchmarks.report import MISSING, percent, print_table
 from textblend.data.trees import read_trees
 from textblend.errors import TextBlendError
 from textblend.evaluation.trees import BUILDERS, SHORT_WORDS, baselines, score_trees
-from textblend.language.model import load_language_model
-from textblend.language.parsing import word_distances
+from textblend.lm.model import load_language_model
+from textblend.lm.parsing import word_distances
 
 _LABELS = ("NP", "PP", "ADJP")
 # F1 on WSJ and on WSJ10, then recall. The caption gives the sources.

@@ -21,8 +21,8 @@ from benchmarks.report import (
 )
 from benchmarks.sets import TEST_FILE, TRAIN_FILE, read_examples, read_rows
 from textblend import load
-from textblend.blending.pipeline import train
-from textblend.config import TrainConfig
+from textblend.distil.recipe import train
+from textblend.settings import TrainConfig
 from textblend.units import parse_duration
 
 _SET, _FEW, _CELL = "trec6", 500, "awd-lstm"

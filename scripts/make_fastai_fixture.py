@@ -1,6 +1,6 @@
 """Have fastai build, train and save a tiny language model, for the importer's tests.
 
-    python scripts/make_fastai_fixture.py tests/language
+    python scripts/make_fastai_fixture.py tests/lm
 
 Run it once with fastai 1.0.61 installed and once with fastai 2. Each writes fastaiN.tgz, laid out
 like wt103-fwd.tgz, and fastaiN.json, with the tokens and logits that fastai gives.

@@ -13,8 +13,8 @@ import setuptools
 from packaging.requirements import Requirement
 
 import textblend
-from textblend.deploy.ray_cluster import connected
 from textblend.extras import require_extra
+from textblend.integrations.ray.cluster import connected
 
 ROOT = Path(__file__).parent.parent
 TESTS = Path(__file__).parent

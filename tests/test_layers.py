@@ -7,22 +7,10 @@ import pytest
 
 SOURCE = Path(__file__).parent.parent / "src" / "textblend"
 LAYERS = [
-    *(
-        "errors",
-        "extras",
-        "limits",
-        "files",
-        "units",
-        "architectures",
-        "text",
-        "runtime",
-        "data",
-        "evaluation",
-        "config",
-        "lm_config",
-    ),
-    *("models", "training", "inference", "language", "blending", "comparison"),
-    *("report", "deploy", "fasttext", "datatrove", "cli"),
+    *("errors", "extras", "limits", "files", "units", "progress", "architectures", "tasks"),
+    *("text", "runtime", "data", "evaluation", "settings"),
+    *("networks", "inference", "training", "supervised", "lm", "teachers", "distil", "compare"),
+    *("api", "integrations", "fasttext", "datatrove", "cli"),
 ]
 HEAVY = {"torch", "transformers", "tokenizers", "sklearn", "scipy"}
 
@@ -46,5 +34,5 @@ def test_a_layer_imports_only_from_below(layer):
     names = list(imports(layer))
     ours = {name[1] for name in names if name[0] == "textblend" and name[1:]}
     assert ours <= set(LAYERS[: LAYERS.index(layer) + 1])
-    if layer not in LAYERS[LAYERS.index("models") : -1]:
+    if layer not in LAYERS[LAYERS.index("networks") : -1]:
         assert not HEAVY & {name[0] for name in names}

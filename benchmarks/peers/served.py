@@ -14,7 +14,7 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 
 from benchmarks.peers.ngram_vectors import tokenise
-from textblend.deploy.server.process import listen, url_of
+from textblend.integrations.server.process import listen, url_of
 
 Predict = Callable[[list[str]], list[tuple[float, str]]]
 

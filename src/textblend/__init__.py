@@ -14,8 +14,7 @@ __version__ = "0.1.0"
 __all__ = ["Abstention", "Explanation", "Model", "Phrase", "TextBlendError", "__version__", "load"]
 
 if TYPE_CHECKING:
-    from textblend import fasttext
-    from textblend.deploy.estimator import TextBlendClassifier
+    from textblend.integrations.estimator import TextBlendClassifier
 
     __all__ += ["TextBlendClassifier", "fasttext"]  # at run time, `import *` must need no extra
 else:
@@ -27,4 +26,4 @@ else:
         if name != "TextBlendClassifier":
             raise AttributeError(f"module 'textblend' has no attribute {name!r}")
         require_extra("train", "TextBlendClassifier", "sklearn")
-        return import_module("textblend.deploy.estimator").TextBlendClassifier
+        return import_module("textblend.integrations.estimator").TextBlendClassifier

@@ -14,10 +14,10 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from textblend.deploy.fasttext_files import PREFIX, read_examples, read_lines, without_labels
-from textblend.deploy.fitting import config_from, fit
 from textblend.errors import ConfigError, ModelFileError
 from textblend.inference.loading import load
+from textblend.integrations.fasttext_files import PREFIX, read_examples, read_lines, without_labels
+from textblend.integrations.fitting import config_from, fit
 from textblend.runtime import container
 from textblend.runtime.batching import check_texts, in_batches
 from textblend.runtime.model import Model, batch_rows

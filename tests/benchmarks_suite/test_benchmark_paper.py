@@ -5,7 +5,7 @@ import pytest
 import textblend
 from benchmarks import paper
 from benchmarks.cells import peer_cell
-from textblend.comparison.cells import Cell, write_json
+from textblend.compare.cells import Cell, write_json
 
 
 def finish(work, set_name, budget, seed, name, score):

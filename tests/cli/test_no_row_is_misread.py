@@ -17,7 +17,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from running import labels_in, run, save_score_model
 
-from textblend.data import delimited
+from textblend.data.formats import delimited
 from textblend.data.options import ReadOptions
 from textblend.data.reader import read_labelled, stream_texts
 

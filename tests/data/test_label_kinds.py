@@ -6,9 +6,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from textblend.data.formats.table import SAMPLE_ROWS
 from textblend.data.options import ReadOptions
 from textblend.data.reader import read_labelled, stream_labelled
-from textblend.data.table import SAMPLE_ROWS
 from textblend.errors import ConfigError, DataError
 
 seeded = settings(derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))

@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from textblend.data import delimited, folders, objects, parquet, reader, source, workbook
+from textblend.data import reader
+from textblend.data.formats import delimited, folders, objects, parquet, source, workbook
 from textblend.data.options import ReadOptions
 from textblend.errors import DataError
 from textblend.limits import MAX_LABELS

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from textblend.data import source, table
+from textblend.data.formats import source, table
+from textblend.data.formats.source import Source
 from textblend.data.options import ReadOptions
 from textblend.data.reader import singly, stream_runs, stream_texts
-from textblend.data.source import Source
 from textblend.data.writers.results import Batcher
 from textblend.errors import DataError
 

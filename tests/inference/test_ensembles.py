@@ -6,10 +6,10 @@ from scipy import optimize, special
 from tiny_models import LABELS, TASKS, TEXTS, by_label, model_of, network, table
 
 import textblend
-from textblend.blending.ensemble_weights import tune_weights
 from textblend.errors import ConfigError, ModelFileError
 from textblend.inference.ensemble import ensemble_model
 from textblend.runtime.overlap import TextSketch
+from textblend.supervised.ensemble_weights import tune_weights
 
 
 def three_models(task):

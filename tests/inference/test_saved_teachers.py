@@ -8,13 +8,13 @@ import torch
 from tiny_models import KINDS, LABELS, TASKS, TEXTS, WORDS, by_label, model_of, table
 
 import textblend
-from textblend.blending import pipeline
-from textblend.blending.corpus import build_corpus
-from textblend.blending.saved_teacher import SavedTeacher
-from textblend.config import TrainConfig
 from textblend.data.examples import Examples
+from textblend.distil import recipe as pipeline
 from textblend.errors import TeacherError, TextBlendError
 from textblend.inference.ensemble import ensemble_model
+from textblend.settings import TrainConfig
+from textblend.supervised.corpus import build_corpus
+from textblend.teachers.saved import SavedTeacher
 from textblend.training.clock import Reporter
 
 SHORT = {"embedding_size": 8, "n_filters": 8, "alone_steps": 1, "n_scored": 300, "n_ngram_texts": 0}

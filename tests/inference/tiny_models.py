@@ -8,7 +8,7 @@ import torch
 from textblend.architectures import ARCHITECTURES
 from textblend.inference.ensemble import ensemble_model
 from textblend.inference.network import network_model
-from textblend.models.catalogue import build_network
+from textblend.networks.catalogue import build_network
 from textblend.runtime.quantise import StudentWeights, build_model
 from textblend.text.alphabet import build_alphabet
 from textblend.text.tokeniser import Tokeniser

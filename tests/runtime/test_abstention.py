@@ -7,11 +7,11 @@ from scipy import optimize, stats
 from students import TEXTS, VOCABULARY, random_weights
 
 import textblend
-from textblend.blending.calibration import _cuts
 from textblend.errors import ConfigError, ModelFileError
 from textblend.runtime import container
 from textblend.runtime.abstention import NEVER, for_precision, why_unsupported
 from textblend.runtime.quantise import build_model
+from textblend.supervised.calibration import _cuts
 
 CUTS = [[0.7, 1000, 0], [0.5, 2000, 60], [0.0, 4000, 900]]
 

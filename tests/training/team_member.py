@@ -14,16 +14,15 @@ from unittest.mock import patch
 import numpy as np
 import torch
 from cluster_docs import examples
-from language import tiny_lm
-from torch import distributed
+from lm import tiny_lm
 
 from textblend.architectures import Sizes
-from textblend.blending.network_teacher import NetworkTeacher
 from textblend.errors import TextBlendError
-from textblend.language.objective import NextToken
-from textblend.language.pretraining import pretrain
-from textblend.models.cnn import Cnn
-from textblend.training import clock, loop, team
+from textblend.lm.objective import NextToken
+from textblend.lm.pretraining import pretrain
+from textblend.networks.cnn import Cnn
+from textblend.teachers.network import NetworkTeacher
+from textblend.training import clock, distributed, loop
 from textblend.training.batches import pad
 from textblend.training.objective import Classifying
 from textblend.training.progress import Progress
@@ -127,7 +126,7 @@ def error_of(work):
 
 
 def diverge_in_one_process():
-    factor = math.nan if team.rank() else 1.0
+    factor = math.nan if distributed.rank() else 1.0
     real = NextToken.loss
     with patch.object(NextToken, "loss", lambda *given: factor * real(*given)):
         tiny_lm.trained()
@@ -151,17 +150,20 @@ def main():
     seen["train"] = run_command(*train, *TRAIN.split())
 
     # torchrun's store is for one meeting, so each later one takes a part of it.
-    store = distributed.TCPStore("127.0.0.1", int(os.environ["MASTER_PORT"]))
-    join, meetings = distributed.init_process_group, itertools.count()
-    distributed.init_process_group = lambda backend: join(
-        backend, store=distributed.PrefixStore(f"m{next(meetings)}", store), rank=rank, world_size=2
+    store = torch.distributed.TCPStore("127.0.0.1", int(os.environ["MASTER_PORT"]))
+    join, meetings = torch.distributed.init_process_group, itertools.count()
+    torch.distributed.init_process_group = lambda backend: join(
+        backend,
+        store=torch.distributed.PrefixStore(f"m{next(meetings)}", store),
+        rank=rank,
+        world_size=2,
     )
     seen["lm"] = run_command(*lm_train, *LM.split(), "--time-budget", "4s")
     seen["ulmfit"] = run_command(*ULMFIT.split())
     seen["latency"] = run_command(*train, "--max-latency", "5us")
     seen["pipe"] = run_command("train", "-", "-o", "piped.tblend")
     seen["other"] = run_command("lm", "evaluate", "lm.tblend", "corpus.txt")
-    with team.joined():
+    with distributed.joined():
         seen["interface"] = os.environ["GLOO_SOCKET_IFNAME"]
         seen["uneven"] = step_with_uneven_batches()
         seen["resumed"] = resume()

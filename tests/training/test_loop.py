@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from textblend.architectures import Sizes
 from textblend.errors import TextBlendError
-from textblend.models.cnn import Cnn
+from textblend.networks.cnn import Cnn
 from textblend.training import device
 from textblend.training.batches import head_and_tail, pad, training_batches
 from textblend.training.clock import Clock, Reporter

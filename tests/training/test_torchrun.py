@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from blending import toy
 from cluster_docs import examples
+from distil import toy
 from team_member import step_with_uneven_batches
 
 import textblend
-from textblend.training import team
+from textblend.training import distributed
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback")
 
@@ -127,11 +127,11 @@ def test_trouble_in_one_process_stops_both(seen):
 
 @pytest.mark.parametrize("size", [1, 2, 3, 8])
 def test_the_parts_hold_every_item_once(monkeypatch, size):
-    monkeypatch.setattr(team, "_size", size)
+    monkeypatch.setattr(distributed, "_size", size)
     for n_items in range(20):
         parts = []
         for rank in range(size):
-            monkeypatch.setattr(team, "_rank", rank)
-            parts.append(range(n_items)[team.part(n_items)])
+            monkeypatch.setattr(distributed, "_rank", rank)
+            parts.append(range(n_items)[distributed.part(n_items)])
         assert list(chain(*parts)) == list(range(n_items))
         assert max(map(len, parts)) - min(map(len, parts)) <= 1

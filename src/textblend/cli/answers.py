@@ -10,8 +10,8 @@ import typer
 import textblend
 from textblend.cli.options import option
 from textblend.cli.output import counted, notice
+from textblend.data.formats.table import Run
 from textblend.data.reader import TextRow, singly
-from textblend.data.table import Run
 from textblend.data.writers.answers import Answers
 from textblend.errors import ConfigError
 from textblend.runtime.model import Model

@@ -15,8 +15,8 @@ from textblend.cli.options import option
 from textblend.cli.output import counted, notice, print_json, report_reading, stdout
 from textblend.cli.paths import check_output, refuse_standard_output
 from textblend.cli.settings import merge_settings
-from textblend.comparison.lineup import line_up
-from textblend.comparison.standings import PYTORCH
+from textblend.compare.lineup import line_up
+from textblend.compare.standings import PYTORCH
 from textblend.data.options import ReadOptions
 from textblend.data.reader import expand, read_labelled
 from textblend.errors import ConfigError
@@ -102,8 +102,8 @@ def compare(
     extra = unlabelled_texts(unlabelled, how) if unlabelled else []
 
     from textblend.cli.progress import stage_bars
-    from textblend.comparison.contest import Contest
-    from textblend.comparison.report import PLOT_FILE, RESULTS_FILE, write_report
+    from textblend.compare.contest import Contest
+    from textblend.compare.report import PLOT_FILE, RESULTS_FILE, write_report
 
     contest = Contest(lineup, examples, test_rows, output, valid=held_out, unlabelled=extra)
     _make_folder(output, inputs)

@@ -147,7 +147,7 @@ def _tune(
                 f"{name} was trained on about {share:.0%} of the validation texts, "
                 "which flatters its score and its weight."
             )
-    from textblend.blending.ensemble_weights import tune_ensemble
+    from textblend.supervised.ensemble_weights import tune_ensemble
 
     tuned = tune_ensemble(models, without_repeats(examples, notice))
     metric, spec = HEADLINES[tuned.metric]

@@ -32,7 +32,7 @@ from textblend.data.reader import Reading, stream_labelled, stream_records
 from textblend.errors import ConfigError
 from textblend.evaluation import metrics
 from textblend.evaluation.bias import BiasTally, choose_positive, with_rated_targets
-from textblend.report.evidence import Evidence
+from textblend.evaluation.report.evidence import Evidence
 from textblend.runtime.model import Model
 from textblend.runtime.overlap import TextSketch, stored_sketches
 

@@ -26,7 +26,7 @@ def export(
     """Write a model as ONNX, with its tokeniser and labels, for a browser or a phone."""
     require_extra("onnx", "Exporting")
 
-    from textblend.deploy.export import FILES, export_model
+    from textblend.integrations.onnx.export import FILES, export_model
 
     refuse_standard_output(output)
     if output.is_dir():

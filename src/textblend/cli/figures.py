@@ -7,7 +7,7 @@ from rich import box
 from rich.table import Table
 
 from textblend.cli.output import counted, print_facts, stdout
-from textblend.report.figures import (
+from textblend.evaluation.report.figures import (
     BIAS_FIGURES,
     IDENTITY_FIGURES,
     LABEL_FIGURES,

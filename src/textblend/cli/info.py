@@ -60,7 +60,7 @@ def info(model_path: ModelPath, as_json: AsJson = False) -> None:
 def _describe_language_model(path: Path, as_json: bool) -> None:
     require_train_extra()
 
-    from textblend.language.model import load_language_model
+    from textblend.lm.model import load_language_model
 
     facts = load_language_model(path).info()
     if as_json:

@@ -24,8 +24,8 @@ def evaluate(
     """Measure a language model's perplexity and next-word accuracy."""
     require_train_extra()
 
-    from textblend.language.model import load_language_model
-    from textblend.language.perplexity import measure
+    from textblend.lm.model import load_language_model
+    from textblend.lm.perplexity import measure
     from textblend.training.device import best_device, gpu_memory
 
     model = load_language_model(model_path)

@@ -69,8 +69,8 @@ def find_rate(
         merge_labels=not keep_spellings,
     )
 
-    from textblend.blending.rates import pretraining_curves, ulmfit_curves
     from textblend.cli.progress import stage_bars
+    from textblend.lm.rates import pretraining_curves, ulmfit_curves
     from textblend.training.rate_plot import save_plot
 
     flags = {"preset": preset, "seed": seed, "device": device}

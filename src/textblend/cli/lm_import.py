@@ -37,8 +37,8 @@ def import_checkpoint(
     """Convert one of fastai's AWD-LSTM language models, running none of its pickled code."""
     check_output(output, {"checkpoint": source, "vocabulary": vocabulary})
     require_train_extra()
-    from textblend.language.fastai_files import read_checkpoint
-    from textblend.language.fastai_import import convert
+    from textblend.lm.fastai_files import read_checkpoint
+    from textblend.lm.fastai_import import convert
 
     checkpoint = read_checkpoint(source, vocabulary)
     check_output(output, {"checkpoint": checkpoint.paths})

@@ -13,18 +13,18 @@ from textblend.cli.inputs import require_train_extra
 from textblend.cli.options import AsJson, Encoding, option
 from textblend.cli.output import counted, notice, print_json, stdout
 from textblend.cli.paths import check_output
-from textblend.data.names import listed
 from textblend.data.options import ReadOptions
 from textblend.data.reader import expand
+from textblend.data.schema.names import listed
 from textblend.data.trees import GoldTree, read_trees
 from textblend.errors import ConfigError, DataError
 from textblend.evaluation.trees import BUILDERS, SHORT_WORDS, Tree, baselines, score_trees
 from textblend.files import replacing
-from textblend.language.drawing import bracketed, draw
+from textblend.lm.drawing import bracketed, draw
 from textblend.text.tokeniser import UNK_ID
 
 if TYPE_CHECKING:
-    from textblend.language.model import LanguageModel
+    from textblend.lm.model import LanguageModel
 
 _BEST_LAYER = 2  # in Shen et al. (2019)
 _SHOWN_LABELS = ("NP", "VP", "PP", "ADJP")
@@ -66,7 +66,7 @@ def parse(
         raise DataError("A --text is empty. Give it a sentence.")
 
     model, layer = _load(model_path, layer)
-    from textblend.language.parsing import word_distances
+    from textblend.lm.parsing import word_distances
 
     distances = [layers[layer - 1] for layers in word_distances(model, sentences)]
     trees = list(map(BUILDERS[builder], distances))
@@ -104,8 +104,8 @@ def _read_gold(paths: Sequence[str], encoding: str) -> list[GoldTree]:
 
 def _load(path: Path, layer: int | None) -> tuple["LanguageModel", int]:
     require_train_extra("torch")
-    from textblend.language.model import load_language_model
-    from textblend.language.parsing import check_parser
+    from textblend.lm.model import load_language_model
+    from textblend.lm.parsing import check_parser
 
     model = load_language_model(path)
     check_parser(model)
@@ -118,7 +118,7 @@ def _load(path: Path, layer: int | None) -> tuple["LanguageModel", int]:
 
 
 def _report_unknown(model: "LanguageModel", sentences: Sequence[Sequence[str]]) -> None:
-    from textblend.language.parsing import encode_word
+    from textblend.lm.parsing import encode_word
 
     distinct = dict.fromkeys(word for words in sentences for word in words)
     if unknown := [word for word in distinct if UNK_ID in encode_word(model.tokeniser, word)]:

@@ -14,9 +14,9 @@ from textblend.cli.options import option
 from textblend.cli.output import notice
 from textblend.cli.paths import check_output
 from textblend.cli.settings import merge_lm_settings
-from textblend.config import CONFIG_PARSERS
 from textblend.data.options import ReadOptions
 from textblend.data.reader import expand
+from textblend.settings import CONFIG_PARSERS
 
 
 @torchrun.teamwork()
@@ -76,7 +76,7 @@ def train(
     held_out = corpus_texts(valid, how, is_main=False) if valid else []
 
     from textblend.cli.progress import resumable, stage_bars
-    from textblend.language.pretraining import pretrain
+    from textblend.lm.pretraining import pretrain
 
     with resumable(output) as checkpoints:
         with stage_bars() as reporter:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from textblend.cli.output import notice
-from textblend.data.formats import FORMATS
+from textblend.data.paths import FORMATS
 from textblend.errors import TextBlendError
 from textblend.inference.hub import local_path
 

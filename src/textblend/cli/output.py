@@ -7,8 +7,8 @@ from itertools import islice
 from rich.console import Console
 from rich.table import Table
 
-from textblend.data.names import listed
 from textblend.data.reading import Reading
+from textblend.data.schema.names import listed
 from textblend.text.escaping import printable
 
 stdout = Console(markup=False, emoji=False, highlight=False)

@@ -21,11 +21,11 @@ from textblend.cli.inputs import check_given, check_text_column
 from textblend.cli.options import Encoding, Format, ModelPath, NoHeader, TextColumn, option, switch
 from textblend.cli.output import counted, notice, report_columns
 from textblend.cli.paths import check_output
+from textblend.data.formats.source import STANDARD_INPUT, can_read_again
+from textblend.data.formats.table import Run
 from textblend.data.options import ReadOptions
 from textblend.data.reader import Reading, expand, stream_runs
-from textblend.data.source import STANDARD_INPUT, can_read_again
 from textblend.data.spool import open_spool
-from textblend.data.table import Run
 from textblend.data.writers.answers import Answers
 from textblend.data.writers.destination import WRITERS, choose_destination, open_writer
 from textblend.data.writers.layout import plan_layout

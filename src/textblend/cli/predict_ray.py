@@ -12,12 +12,12 @@ from textblend.cli.output import counted, notice, report_columns
 from textblend.data.options import ReadOptions
 from textblend.data.writers.answers import Answers
 from textblend.data.writers.destination import Destination
-from textblend.deploy.ray_cluster import check_cluster
-from textblend.deploy.ray_engine import RayEngine
-from textblend.deploy.result_folder import STORE, check_folder
-from textblend.deploy.sharded import ShardedRun, Summary
-from textblend.deploy.shards import Predicting, open_inputs
 from textblend.files import remove_drafts
+from textblend.integrations.ray.cluster import check_cluster
+from textblend.integrations.ray.engine import RayEngine
+from textblend.integrations.ray.result_folder import STORE, check_folder
+from textblend.integrations.ray.sharded import ShardedRun, Summary
+from textblend.integrations.ray.shards import Predicting, open_inputs
 
 _PROGRESS_SECONDS = 10.0
 _MAX_NOTES = 10

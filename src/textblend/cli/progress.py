@@ -10,7 +10,7 @@ from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextC
 
 from textblend.cli.output import notice, stderr
 from textblend.errors import ModelFileError
-from textblend.training import team
+from textblend.training import distributed
 from textblend.training.checkpoints import checkpoint_folder, has_checkpoints, remove_checkpoints
 from textblend.training.clock import Reporter
 
@@ -52,14 +52,14 @@ def _clock(seconds: float) -> str:
 @contextmanager
 def resumable(output: Path) -> Iterator[Path | None]:
     """The folder for checkpoints, which goes once the block has saved the model."""
-    folder = team.agreed(checkpoint_folder(output))
+    folder = distributed.agreed(checkpoint_folder(output))
     try:
         yield folder
     except (KeyboardInterrupt, ModelFileError, OSError):
         if folder and has_checkpoints(folder):
             notice(f"Stopped. The same command will resume from {folder}.")
         raise
-    if folder and team.is_leader():
+    if folder and distributed.is_leader():
         remove_checkpoints(folder)
 
 

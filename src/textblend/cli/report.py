@@ -10,11 +10,11 @@ from typing import Any
 import textblend
 from textblend.cli.output import counted, notice
 from textblend.cli.paths import check_output
-from textblend.data.formats import inputs
+from textblend.data.paths import inputs
 from textblend.data.reader import Reading, expand
 from textblend.errors import ConfigError
+from textblend.evaluation.report.evidence import Evidence
 from textblend.extras import require_extra
-from textblend.report.evidence import Evidence
 from textblend.runtime.model import Model
 
 ModelPaths = Sequence[Path | None]  # of the model, and of any to compare it with
@@ -57,7 +57,7 @@ def write_report(
     caveats: Sequence[str],
     warnings: Sequence[str],
 ) -> None:
-    from textblend.report.page import write_page
+    from textblend.evaluation.report.page import write_page
 
     notes = [*_reading_notes(reading, evidence.keeps_texts), *caveats]
     model, rival = evidence.model, evidence.rival

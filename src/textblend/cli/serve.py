@@ -10,9 +10,9 @@ from textblend.cli.answers import KeepTop, LabelOrScoreThreshold, MinPrecision, 
 from textblend.cli.options import ModelPath, option, switch
 from textblend.cli.output import notice
 from textblend.data.writers.answers import Answers
-from textblend.deploy.server.settings import MAX_TOKEN_CHARACTERS, ServerSettings
 from textblend.errors import ConfigError
 from textblend.extras import require_extra
+from textblend.integrations.server.settings import MAX_TOKEN_CHARACTERS, ServerSettings
 from textblend.units import parse_size
 
 _TOKEN_VARIABLE = "TEXTBLEND_TOKEN"
@@ -66,8 +66,8 @@ def serve(
         answers = Answers(answers.model, cut=answers.model.cut(top_share))
         notice(f"The cut is that of the validation rows: {answers.cut:.7g}.")
 
-    from textblend.deploy.server.app import create_app
-    from textblend.deploy.server.process import listen, make_server, run, url_of
+    from textblend.integrations.server.app import create_app
+    from textblend.integrations.server.process import listen, make_server, run, url_of
 
     server = make_server(create_app(answers, settings), settings)
     with listen(host, port, loopback_only=not (is_locked or allow_anyone)) as listener:

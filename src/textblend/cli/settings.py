@@ -8,7 +8,10 @@ from typing import Any
 
 from textblend.architectures import SIZE_KEYS
 from textblend.cli.output import notice
-from textblend.config import (
+from textblend.errors import ConfigError
+from textblend.inference.loading import is_language_model
+from textblend.lm.settings import LM_PLAN_KEYS, LmConfig
+from textblend.settings import (
     CONFIG_PARSERS,
     PLAN_KEYS,
     TUNE,
@@ -17,9 +20,6 @@ from textblend.config import (
     read_settings,
     recipe_settings,
 )
-from textblend.errors import ConfigError
-from textblend.inference.loading import is_language_model
-from textblend.lm_config import LM_PLAN_KEYS, LmConfig
 
 _BALANCE: dict[str, Any] = {"class_weight": {}, "balanced_sampling": False}
 _ABSTENTION: dict[str, Any] = {"min_precision": None, "threshold": None}

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from textblend.cli.output import notice, stderr, stdout
-from textblend.data.source import STANDARD_INPUT
+from textblend.data.formats.source import STANDARD_INPUT
 from textblend.errors import ConfigError
 
 
@@ -33,12 +33,12 @@ def teamwork() -> Iterator[None]:
     if n_processes() == 1:
         yield
         return
-    from textblend.training import team
+    from textblend.training import distributed
 
     stdout.quiet = stderr.quiet = not is_leader()
     try:
-        with team.joined():
-            notice(f"Training in {team.size()} processes.")
+        with distributed.joined():
+            notice(f"Training in {distributed.size()} processes.")
             yield
     finally:
         stdout.quiet = stderr.quiet = False  # an error may be this process's alone

@@ -18,10 +18,10 @@ from textblend.cli.output import notice, report_reading, stdout
 from textblend.cli.paths import check_output
 from textblend.cli.results import results_table, verdict
 from textblend.cli.settings import merge_settings, named_keys
-from textblend.config import CONFIG_PARSERS, parse_class_weights
 from textblend.data.options import ReadOptions
 from textblend.data.reader import expand, read_labelled
 from textblend.errors import ConfigError, TrainingError
+from textblend.settings import CONFIG_PARSERS, parse_class_weights
 
 _MODELS = f"What to train: {', '.join(ARCHITECTURES)}. Default: cnn."
 _TEACHERS = (
@@ -149,9 +149,9 @@ def train(
                 "The labels are probabilities, so no teacher is trained. For one: --teacher auto"
             )
 
-    from textblend.blending import pipeline
-    from textblend.blending.unused import unused_settings
     from textblend.cli.progress import resumable, stage_bars
+    from textblend.distil import recipe as pipeline
+    from textblend.distil.unused import unused_settings
 
     for message in unused_settings(named, settings):
         notice(message)

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from textblend.data.names import Wanted
+from textblend.data.formats.table import Run
 from textblend.data.options import ReadOptions
 from textblend.data.reader import TextRow, _open, _texts
 from textblend.data.reading import Reading
-from textblend.data.table import Run
+from textblend.data.schema.names import Wanted
 
 
 def stream_following(

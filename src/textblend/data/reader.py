@@ -7,18 +7,18 @@ from itertools import chain, islice, repeat
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from textblend.data.cells import BadCell, as_number, as_text
-from textblend.data.columns import Columns, choose_columns
-from textblend.data.contents import Contents
 from textblend.data.examples import Example, Examples, Target
-from textblend.data.formats import Paths, expand, inputs, open_table
-from textblend.data.names import Wanted, distinct, fold, listed, named
+from textblend.data.formats.source import Source, too_long
+from textblend.data.formats.table import Run, Table
 from textblend.data.options import ReadOptions
+from textblend.data.paths import Paths, expand, inputs, open_table
 from textblend.data.reading import Place, Reading
-from textblend.data.source import Source, too_long
+from textblend.data.schema.cells import BadCell, as_number, as_text
+from textblend.data.schema.columns import Columns, choose_columns
+from textblend.data.schema.contents import Contents
+from textblend.data.schema.names import Wanted, distinct, fold, listed, named
+from textblend.data.schema.targets import Parser, make_parser
 from textblend.data.splits import mixed_splits
-from textblend.data.table import Run, Table
-from textblend.data.targets import Parser, make_parser
 from textblend.errors import DataError
 from textblend.limits import MAX_TEXT_CHARACTERS
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from pathlib import Path
 
-from textblend.data.folders import entries, holds_only_texts
-from textblend.data.source import STANDARD_INPUT, extension
+from textblend.data.formats.folders import entries, holds_only_texts
+from textblend.data.formats.source import STANDARD_INPUT, extension
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W_]")
 _SPLIT = re.compile(

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from textblend.data.columns import OneColumn
 from textblend.data.duplicates import Digests
 from textblend.data.examples import Target, shares
-from textblend.data.formats import Paths, inputs
+from textblend.data.formats.source import can_read_again
 from textblend.data.options import ReadOptions
+from textblend.data.paths import Paths, inputs
 from textblend.data.reader import stream_labelled, stream_texts
 from textblend.data.reading import Reading
-from textblend.data.source import can_read_again
-from textblend.data.spellings import Spellings
+from textblend.data.schema.columns import OneColumn
+from textblend.data.schema.spellings import Spellings
+from textblend.data.schema.targets import settle_spellings
 from textblend.data.spool import Spool, open_spool
-from textblend.data.targets import settle_spellings
 from textblend.errors import DataError
 from textblend.text.near_copies import duplicate_key
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from textblend.data.source import Source
+from textblend.data.formats.source import Source
 from textblend.errors import DataError
 
 # Null elements, punctuation and currency symbols, which published scores leave out.

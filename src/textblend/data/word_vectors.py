@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from textblend.data.source import Source
+from textblend.data.formats.source import Source
 from textblend.errors import DataError
 from textblend.text.folding import fold
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from textblend.data.cells import BadCell, as_share, as_text
-from textblend.data.columns import share_column
 from textblend.data.examples import Target, shares
-from textblend.data.names import listed
 from textblend.data.reader import Reading, Record
+from textblend.data.schema.cells import BadCell, as_share, as_text
+from textblend.data.schema.columns import share_column
+from textblend.data.schema.names import listed
 from textblend.errors import ConfigError, DataError
 from textblend.evaluation.metrics import Classifier
 from textblend.evaluation.roc import RocAreas

@@ -16,7 +16,7 @@ from transformers import (
     PreTrainedTokenizerBase,
 )
 
-from textblend.models.transformer import (
+from textblend.networks.transformer import (
     POOLINGS,
     AdaptedClassifier,
     TransformerClassifier,

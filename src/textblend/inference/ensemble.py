@@ -9,7 +9,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from textblend.config import public_name
 from textblend.errors import ConfigError
 from textblend.inference.kinds import lone_model
 from textblend.inference.predictor import BatchPredictor
@@ -18,6 +17,7 @@ from textblend.runtime.checks import read_units, require, require_known, under
 from textblend.runtime.container import FORMAT_VERSION, Metadata, Tensors, version_of
 from textblend.runtime.metadata import ENSEMBLE, TRANSFORMER, building, new_metadata
 from textblend.runtime.model import Label, Model, logits_of
+from textblend.settings import public_name
 
 MAX_MEMBERS = 64
 

@@ -9,9 +9,9 @@ from torch import Tensor
 from textblend.architectures import ARCHITECTURES
 from textblend.inference.runner import Runner, RunnerModel
 from textblend.inference.weights import pack_network, read_network, read_sizes
-from textblend.models.catalogue import build_network
-from textblend.models.language import CELLS
-from textblend.models.network import Network
+from textblend.networks.catalogue import build_network
+from textblend.networks.language import CELLS
+from textblend.networks.network import Network
 from textblend.runtime.checks import TensorReader, read_units, require
 from textblend.runtime.container import Metadata, Tensors
 from textblend.runtime.metadata import building, new_metadata

@@ -10,16 +10,16 @@ import numpy as np
 import torch
 from torch import nn
 
-from textblend.config import public_name
 from textblend.errors import ModelFileError
 from textblend.inference.encoder import Encoder, EncoderSettings
 from textblend.inference.encoder_files import pack_encoder, unpack_encoder
 from textblend.inference.runner import Runner, RunnerModel, despite_fork
-from textblend.models.transformer import TransformerClassifier
+from textblend.networks.transformer import TransformerClassifier
 from textblend.runtime.checks import TensorReader, read_units, require, under
 from textblend.runtime.container import Metadata, Tensors, version_of
 from textblend.runtime.metadata import TRANSFORMER, building, new_metadata
 from textblend.runtime.model import Label, Model
+from textblend.settings import public_name
 
 _FILES = "encoder."
 _SETTINGS_VERSION = 2  # the first format in which an encoder has settings

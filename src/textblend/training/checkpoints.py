@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from textblend.files import replacing
-from textblend.training import team
+from textblend.training import distributed
 
 State = dict[str, Any]  # tensors, numbers and strings, in any nesting of lists and dicts
 
@@ -25,8 +25,13 @@ class Checkpoints:
     """
 
     def __init__(self, folder: Path, key: str) -> None:
-        self.folder, self._key = folder, key if team.size() == 1 else f"{key}x{team.size()}"
-        self._unread = set(folder.glob(f"{self._key}-*{_SUFFIX}") if team.is_leader() else ())
+        self.folder, self._key = (
+            folder,
+            key if distributed.size() == 1 else f"{key}x{distributed.size()}",
+        )
+        self._unread = set(
+            folder.glob(f"{self._key}-*{_SUFFIX}") if distributed.is_leader() else ()
+        )
         self.is_resumed = bool(self._unread)
 
     def load(self, stage: str) -> State | None:
@@ -38,10 +43,10 @@ class Checkpoints:
         if record is None or not record["finished"]:
             while self._unread:
                 self._unread.pop().unlink(missing_ok=True)
-        return team.agreed(record)
+        return distributed.agreed(record)
 
     def save(self, stage: str, record: State) -> None:
-        if not team.is_leader():
+        if not distributed.is_leader():
             return
         buffer = io.BytesIO()  # writing a file itself, torch would hide why that failed
         torch.save(record, buffer)

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from textblend.errors import ConfigError
-from textblend.training import team
+from textblend.training import distributed
 from textblend.training.checkpoints import Checkpoints, State
 
 _MIN_CHECKPOINT_SECONDS = 10.0
@@ -42,7 +42,7 @@ class Clock:
 
     def keep_checkpoints(self, folder: Path, key: str) -> None:
         """`key` tells this run's checkpoints from those of any other."""
-        if not team.is_true_of_all(key == team.agreed(key)):
+        if not distributed.is_true_of_all(key == distributed.agreed(key)):
             raise ConfigError(
                 "The processes differ in their data, settings, versions or teacher's files. "
                 "Give each the same, and copy files with their modification times."
@@ -54,7 +54,7 @@ class Clock:
             self.reporter.notice(f"{folder} is for other data or settings. Starting afresh.")
 
     def elapsed(self) -> float:
-        return team.agreed(float(self._now() - self._start))
+        return distributed.agreed(float(self._now() - self._start))
 
     def remaining(self) -> float:
         return max(self.budget - self.elapsed(), 0.0)
@@ -143,6 +143,6 @@ class Stage:
 
     def remember(self, compute: Callable[[], State]) -> State:
         """For work that has no checkpoints on the way: its result, now or from before."""
-        state = self.restore() or team.agreed(compute())
+        state = self.restore() or distributed.agreed(compute())
         self.save(lambda: state, finished=True)
         return state

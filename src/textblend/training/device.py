@@ -9,7 +9,7 @@ from torch import nn
 from torch.optim import AdamW, SparseAdam
 
 from textblend.errors import ConfigError, TextBlendError
-from textblend.training import team
+from textblend.training import distributed
 
 _BFLOAT16_MIN_GAIN = 1.3  # below this, casting costs more than the quicker products save
 
@@ -65,7 +65,7 @@ def best_precision(device: torch.device) -> str:
         quicker = False
     else:
         quicker = _product_time(torch.float32) > _BFLOAT16_MIN_GAIN * _product_time(torch.bfloat16)
-    return "bfloat16" if team.agreed(quicker) else "float32"
+    return "bfloat16" if distributed.agreed(quicker) else "float32"
 
 
 def autocast(device: torch.device, precision: str) -> torch.autocast:

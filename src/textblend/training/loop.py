@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer, SparseAdam
 
 from textblend.errors import TextBlendError
-from textblend.training import team
+from textblend.training import distributed
 from textblend.training.batches import Batch, Rows, TokenIds, scoring_batches
 from textblend.training.objective import Classifying, Objective
 from textblend.training.progress import Progress
@@ -51,7 +51,7 @@ def minimise(
         for group, peak in zip(groups, peak_rates, strict=True):
             group["lr"] = peak * factor
         value = replicas.loss(batch)
-        if not team.is_true_of_all(bool(value.isfinite())):
+        if not distributed.is_true_of_all(bool(value.isfinite())):
             raise TextBlendError(f"Training diverged. {objective.remedy}")
         torch.autograd.backward(value)
         objective.after_backward()
@@ -66,7 +66,7 @@ def minimise(
         if validate and (is_last or progress.step % validate_every == 0):
             network.eval()
             with objective.finished_weights():
-                progress.keep_if_best(score := team.agreed(validate()))
+                progress.keep_if_best(score := distributed.agreed(validate()))
             if objective.has_converged(score):
                 schedule.end_at(progress.step)
         stage.save(progress.state)

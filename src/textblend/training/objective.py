@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from torch import Tensor, nn
 
-from textblend.models.network import Network
+from textblend.networks.network import Network
 from textblend.training.batches import Batch, Rows
 from textblend.training.checkpoints import State
 from textblend.training.device import autocast

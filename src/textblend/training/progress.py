@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from textblend.training import team
+from textblend.training import distributed
 from textblend.training.checkpoints import State
 from textblend.training.objective import Objective
 from textblend.training.schedule import Schedule
@@ -45,7 +45,7 @@ class Progress:
             "best": [self._best_score, self._best_weights],
             "optimisers": [optimiser.state_dict() for optimiser in self._optimisers],
             "objective": self._objective.state(),
-            "generator": team.gathered(self._random.get_rng_state()),
+            "generator": distributed.gathered(self._random.get_rng_state()),
         }
 
     def load(self, state: State) -> None:
@@ -56,7 +56,7 @@ class Progress:
         self._objective.load(state["objective"])
         for optimiser, saved in zip(self._optimisers, state["optimisers"], strict=False):
             optimiser.load_state_dict(saved)
-        self._random.set_rng_state(team.own(state["generator"]))
+        self._random.set_rng_state(distributed.own(state["generator"]))
 
     def _weights(self) -> dict[str, Tensor]:
         """Those frozen from the start are left out: they can be most of a multilingual encoder."""

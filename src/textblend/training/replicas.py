@@ -3,12 +3,12 @@
 from typing import Any
 
 import torch
-from torch import Tensor, distributed, nn
+from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from textblend.models.language import LanguageNetwork
-from textblend.models.network import Network
-from textblend.training import team
+from textblend.networks.language import LanguageNetwork
+from textblend.networks.network import Network
+from textblend.training import distributed
 from textblend.training.objective import Objective
 
 
@@ -33,24 +33,24 @@ class Replicas:
         self._objective = objective
         self._parallel: DistributedDataParallel | None = None
         self._trainable: list[bool] = []
-        if team.size() > 1:  # or every process would draw the same dropout masks
-            torch.manual_seed(int(torch.randint(2**62, ())) + team.rank())
+        if distributed.size() > 1:  # or every process would draw the same dropout masks
+            torch.manual_seed(int(torch.randint(2**62, ())) + distributed.rank())
 
     def loss(self, batch: Any) -> Tensor:
-        if team.size() == 1:
+        if distributed.size() == 1:
             return self._objective.loss(batch)
-        rows = team.part(len(batch))
+        rows = distributed.part(len(batch))
         n_rows = rows.stop - rows.start
         # A process with no row must still take part, so it borrows one that counts for nothing.
         loss: Tensor = self._wrapped()(batch, rows if n_rows else slice(1))
-        weight: float = n_rows * team.size() / len(batch)
+        weight: float = n_rows * distributed.size() / len(batch)
         return loss * weight
 
     def align(self) -> None:
         """Give every process the leader's running statistics, which no gradient keeps equal."""
-        if team.size() > 1:
+        if distributed.size() > 1:
             for buffer in self._objective.network.buffers():
-                distributed.broadcast(buffer, 0)
+                torch.distributed.broadcast(buffer, 0)
 
     def _wrapped(self) -> DistributedDataParallel:
         """The wrapper knows only the weights that were trainable when it was made."""

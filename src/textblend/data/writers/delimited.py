@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from textblend.data.formulas import SIGNS, defused
+from textblend.data.formats.formulas import SIGNS, defused
 from textblend.data.spool import open_spool
 from textblend.data.writers.layout import Batch, Layout
 from textblend.data.writers.values import as_text

@@ -10,8 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from textblend.data.formats import EXTENSIONS
-from textblend.data.source import ZSTD_MODULE, extension, optional_library
+from textblend.data.formats.source import ZSTD_MODULE, extension, optional_library
+from textblend.data.paths import EXTENSIONS
 from textblend.data.writers.delimited import write_delimited
 from textblend.data.writers.json_lines import write_json_lines
 from textblend.data.writers.layout import Batch, Layout

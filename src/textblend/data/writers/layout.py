@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from textblend.data.names import KEPT_PREFIX
 from textblend.data.reading import Reading
+from textblend.data.schema.names import KEPT_PREFIX
 from textblend.data.writers.answers import Answers
 from textblend.errors import DataError
 from textblend.limits import MAX_COLUMNS

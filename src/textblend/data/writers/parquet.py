@@ -9,7 +9,7 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from textblend.data.parquet import ExactTime
+from textblend.data.formats.parquet import ExactTime
 from textblend.data.spool import Spool, open_spool
 from textblend.data.writers.layout import Batch, Layout
 from textblend.data.writers.values import as_text

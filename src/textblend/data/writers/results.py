@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
+from textblend.data.formats.table import Run
 from textblend.data.spool import Spool
-from textblend.data.table import Run
 from textblend.data.writers.answers import Answers
 from textblend.data.writers.layout import Batch, Cells, Layout
 from textblend.errors import DataError

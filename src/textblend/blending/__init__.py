@@ -1,1 +1,0 @@
-"""Teachers, the transfer set and the pipeline that turns them into a student."""

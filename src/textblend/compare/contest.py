@@ -1,0 +1,185 @@
+"""Making and scoring the models of one comparison, in a folder that keeps what is finished."""
+
+import dataclasses
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from textblend.compare.cells import Cell, Result, read_json, write_json
+from textblend.compare.keys import examples_key, key_of, settings_key
+from textblend.compare.lineup import ULMFIT, Entry, Lineup
+from textblend.compare.scoring import interval, score, unseen_labels
+from textblend.data.examples import Examples
+from textblend.data.split import MAX_VALID_ROWS
+from textblend.distil import recipe as pipeline
+from textblend.distil.word_vectors import WordVectors, open_vectors
+from textblend.errors import DataError
+from textblend.files import replacing
+from textblend.inference.ensemble import EnsembleModel, ensemble_model
+from textblend.inference.loading import load
+from textblend.inference.runner import RunnerModel
+from textblend.settings import TrainConfig
+from textblend.supervised.calibration import Truth, calibrated
+from textblend.supervised.ensemble_weights import tune_weights
+from textblend.supervised.holdout import hold_out
+from textblend.supervised.targets import Outputs
+from textblend.tasks import TASKS, Floats
+from textblend.training.checkpoints import remove_checkpoints
+from textblend.training.clock import Reporter
+from textblend.training.device import best_device, usual_preset
+
+
+class Contest:
+    """Call `fill` with each of the lineup's entries, in order."""
+
+    def __init__(
+        self,
+        lineup: Lineup,
+        examples: Examples,
+        test: Examples,
+        folder: Path,
+        *,
+        valid: Examples | None = None,
+        unlabelled: Sequence[str] = (),
+        vectors: WordVectors | None = None,
+    ) -> None:
+        if not test:
+            raise DataError("There are no labelled rows to test on.")
+        self.lineup, self.test, self.folder = lineup, test, folder
+        self._examples, self._valid, self._unlabelled = examples, valid, unlabelled
+        self._vectors, self._is_warm = vectors, False
+        seed = lineup.config.seed
+        held_out = hold_out(examples, valid, seed=seed, reporter=Reporter())[1]
+        order = np.random.default_rng(seed).permutation(len(held_out))
+        self._held_out = held_out.take(sorted(order[:MAX_VALID_ROWS].tolist()))
+        self._data_key = key_of([examples_key(examples), valid and examples_key(valid)], unlabelled)
+        self._test_key = examples_key(test)
+        self._digests: dict[str, str] = {}  # of each model that is finished
+
+    def caveats(self) -> Iterator[str]:
+        """What a reader of the test figures should know."""
+        if unseen := unseen_labels(self._examples.labels(), self.test):
+            yield (
+                f"No training row has {len(unseen):,} of the test labels, such as "
+                f"{unseen[0]!r:.60}. Every model gets those wrong."
+            )
+        seen = set(self._examples.texts).union(self._held_out.texts)
+        if n_shared := sum(text in seen for text in self.test.texts):
+            yield (
+                f"Training or validation rows have {n_shared:,} of the {len(self.test):,} "
+                "test texts, which flatters the scores."
+            )
+
+    def fill(self, entry: Entry, reporter: Reporter) -> Result:
+        """The entry's result. Only what is missing, stale or damaged is worked out."""
+        cell, config = self._cell(entry.name), self.lineup.settings(entry)
+        preset = config.preset or usual_preset(best_device(config.device))
+        config = dataclasses.replace(config, preset=preset)
+        key = key_of(
+            [self._data_key, entry.name, settings_key(config)],
+            [self._digests[name] for name in entry.sources],
+        )
+        make = (
+            partial(self._average, entry)
+            if entry.kind == "ensemble"
+            else partial(self._train, entry, config, reporter)
+        )
+        self._digests[entry.name] = cell.keep(cell.model, key, make)
+        remove_checkpoints(cell.checkpoints)
+        key = key_of([self._digests[entry.name], self._test_key])
+        cell.keep(cell.outputs, key, partial(self._predict, entry, reporter))
+        cell.keep(cell.result, key, partial(self._score, entry))
+        return read_json(cell.result)
+
+    def _cell(self, name: str) -> Cell:
+        return Cell(self.folder / name)
+
+    def _outputs(self, name: str, split: str) -> Floats:
+        with np.load(self._cell(name).outputs) as arrays:
+            return np.asarray(arrays[split])
+
+    def _train(self, entry: Entry, config: TrainConfig, reporter: Reporter, path: Path) -> None:
+        if path.exists():
+            reporter.notice(f"{path} is damaged, or for other data or settings. Training it again.")
+        if entry.teacher:
+            teacher = str(self._cell(entry.teacher).model.resolve())
+            config = dataclasses.replace(config, teacher=teacher, baseline=False)
+        self._warm_up(reporter)
+        pipeline.train(
+            self._examples,
+            config,
+            valid=self._valid,
+            unlabelled=self._unlabelled,
+            vectors=self._vectors if config.vectors else None,
+            teacher_only=entry.model == ULMFIT,
+            checkpoints=self._cell(entry.name).checkpoints,
+            reporter=reporter,
+        ).save(path)
+
+    def _warm_up(self, reporter: Reporter) -> None:
+        """Before the first model, so that no budget pays for the vectors and a bad file shows."""
+        config = self.lineup.config
+        if config.vectors and not self._is_warm:
+            self._vectors = self._vectors or open_vectors(
+                config.vectors, reporter, device=config.device
+            )
+            texts = [*self._examples.texts, *self._unlabelled]
+            self._vectors.warm_up(texts, config.vocabulary_size)
+            self._is_warm = True
+
+    def _average(self, entry: Entry, path: Path) -> None:
+        start, weight = time.perf_counter(), self.lineup.config.teacher_weight
+        members = [load(self._cell(name).model) for name in entry.sources]
+        rows, outputs = (
+            self._held_out,
+            [self._outputs(name, "validation") for name in entry.sources],
+        )
+        truth = Truth(
+            TASKS[rows.task],
+            Outputs(members[0].labels).encode(rows).toarray(),
+            np.array(rows.weights or [1] * len(rows), np.float32),
+        )
+        if isinstance(weight, str):
+            weight = tune_weights(outputs, truth.targets, truth.weights, rows.task)[0]
+        mean = weight * outputs[0] + (1 - weight) * outputs[1]
+        model = calibrated(ensemble_model(members, [weight, 1 - weight]), mean, truth)[0]
+        record = {"teacher_weight": float(weight), "seconds": time.perf_counter() - start}
+        model.with_training(model.info()["training"] | record).save(path)
+
+    def _predict(self, entry: Entry, reporter: Reporter, path: Path) -> None:
+        reporter.progress("Testing", 0, 1)
+        model = load(self._cell(entry.name).model)
+        if isinstance(model, RunnerModel):
+            model = model.on(best_device(self.lineup.config.device))
+
+        def outputs(split: str, rows: Examples) -> Floats:
+            if entry.kind != "ensemble" or not isinstance(model, EnsembleModel):
+                return model.outputs(rows.texts)
+            weight: float = model.info()["training"]["teacher_weight"]
+            teacher, student = (self._outputs(name, split) for name in entry.sources)
+            return model.tempered(weight * teacher + (1 - weight) * student)
+
+        test, valid = outputs("test", self.test), outputs("validation", self._held_out)
+        with replacing(path) as draft, draft.open("wb") as file:
+            np.savez(file, test=test, validation=valid)
+        reporter.progress("Testing", 1, 1)
+
+    def _score(self, entry: Entry, path: Path) -> None:
+        cell = self._cell(entry.name)
+        model, outputs = load(cell.model), self._outputs(entry.name, "test")
+        held_out, record = self._outputs(entry.name, "validation"), model.info()["training"]
+        result = {
+            "name": entry.name,
+            "title": entry.title,
+            "test": score(outputs, model.labels, self.test),
+            "interval": interval(outputs, model.labels, self.test),
+            "validation": score(held_out, model.labels, self._held_out),
+            "bytes": cell.model.stat().st_size,
+            "seconds": record["seconds"],
+            "teacher_weight": record["teacher_weight"] if entry.kind == "ensemble" else None,
+            "plan": record.get("plan"),
+        }
+        write_json(path, result)

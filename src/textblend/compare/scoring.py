@@ -1,0 +1,61 @@
+"""A model's figure on labelled rows, and its 95% confidence interval. Every row counts once."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy import stats
+
+from textblend.data.examples import Examples
+from textblend.evaluation.labels import SingleLabelTally
+from textblend.runtime.model import Label
+from textblend.supervised.targets import Outputs
+from textblend.tasks import TASKS, Floats
+from textblend.training.batches import Rows
+
+_RESAMPLES = (100, 1000)
+_RESAMPLED_OUTPUTS = 50_000_000  # in all: about five seconds' work
+
+
+def unseen_labels(labels: Sequence[Label], examples: Examples) -> list[Label]:
+    known = set(map(str, labels))
+    named = [] if examples.task == "score" else examples.labels()
+    return [label for label in named if str(label) not in known]
+
+
+def score(outputs: Floats, labels: Sequence[Label], examples: Examples) -> float:
+    """The task's metric. A label that is not among `labels` is one that the model never gives."""
+    if examples.task != "single":
+        return _scorer(outputs, labels, examples)(np.arange(len(examples)))
+    tally = SingleLabelTally(labels)
+    tally.add(outputs, examples.targets)
+    return float(tally.figures()["accuracy"])
+
+
+def interval(outputs: Floats, labels: Sequence[Label], examples: Examples) -> tuple[float, float]:
+    """Wilson's for accuracy. Otherwise a percentile bootstrap, with the same draws every time."""
+    n_rows = len(examples)
+    if examples.task == "single":
+        n_right = round(score(outputs, labels, examples) * n_rows)
+        low, high = stats.binomtest(n_right, n_rows).proportion_ci(method="wilson")
+    elif n_rows < 2:
+        low, high = -1 if examples.task == "score" else 0, 1
+    else:
+        low, high = stats.bootstrap(
+            (np.arange(n_rows),),
+            _scorer(outputs, labels, examples),
+            n_resamples=int(np.clip(_RESAMPLED_OUTPUTS // outputs.size, *_RESAMPLES)),
+            batch=1,
+            vectorized=False,
+            method="percentile",
+            random_state=np.random.default_rng(0),
+        ).confidence_interval
+    return float(low), float(high)
+
+
+def _scorer(
+    outputs: Floats, labels: Sequence[Label], examples: Examples
+) -> Callable[[Rows], float]:
+    unseen = unseen_labels(labels, examples)
+    targets = Outputs([*labels, *unseen]).encode(examples).toarray()
+    padded, task = np.pad(outputs, ((0, 0), (0, len(unseen)))), TASKS[examples.task]
+    return lambda rows: task.score(padded[rows], targets[rows], np.ones(len(rows), np.float32))

@@ -1,0 +1,1 @@
+"""File formats, one a file. Each parses bytes into a table of cells."""

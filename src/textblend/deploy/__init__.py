@@ -1,1 +1,0 @@
-"""A model where users work: other libraries, ONNX, a server and Ray."""

@@ -1,1 +1,0 @@
-"""Each kind of model as an ONNX graph, built from the arrays of its file."""

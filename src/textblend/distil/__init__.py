@@ -1,0 +1,1 @@
+"""Distil a teacher into a student. Start at `recipe.py`."""

@@ -1,0 +1,101 @@
+"""New texts made from old ones, for the teacher to label."""
+
+import random
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+
+from torch import Tensor
+
+from textblend.supervised.vectors import nearest
+from textblend.text.folding import character_class, fold
+from textblend.text.tokeniser import UNK_ID, Tokeniser
+
+_SPLICE, _CROP = 0.30, 0.15  # per text
+_NEIGHBOUR, _RANDOM_WORD, _DROP = 0.15, 0.07, 0.07  # per word
+_N_NEIGHBOURS = 20
+_MAX_NEIGHBOUR_WORDS = 30_000  # the search is quadratic
+_MAX_WORD_LENGTH = 16  # scripts without spaces are edited in stretches of this length
+_WINDOW_CHARACTERS_PER_WORD = 8
+
+
+class Augmenter:
+    """Splices and crops texts, then swaps and drops words.
+
+    It edits the text as typed, keeping case and spacing, since a teacher may be sensitive to both.
+    """
+
+    def __init__(
+        self, texts: Sequence[str], tokeniser: Tokeniser, embeddings: Tensor, *, max_words: int
+    ) -> None:
+        self._texts, self._max_words = texts, max_words
+        vocabulary = tokeniser.vocabulary
+        rows = [
+            row
+            for row, has_vector in enumerate(embeddings.any(dim=1).tolist())
+            if has_vector and row > UNK_ID and vocabulary[row][0].isalnum()
+        ][:_MAX_NEIGHBOUR_WORDS]
+        self._words = [unicodedata.normalize("NFC", vocabulary[row]) for row in rows]
+        self._vectors = embeddings[rows]
+        index = {vocabulary[row]: i for i, row in enumerate(rows)} if rows[1:] else {}
+        self._find = lru_cache(maxsize=1 << 17)(lambda word: index.get(fold(word)))
+
+        alone = [p for p in vocabulary if len(p) == 1 and p not in tokeniser.joiners]
+        letter = "[^\\s" + character_class([*alone, "#"])[1:]
+        self._split = re.compile(rf"(\s*)({letter}{{1,{_MAX_WORD_LENGTH}}}|\S)").findall
+
+    @cached_property
+    def _neighbours(self) -> list[list[int]]:
+        return nearest(self._vectors, _N_NEIGHBOURS).tolist()
+
+    def window(self, text: str, rng: random.Random) -> str:
+        """The text, or a random stretch of it short enough for the teacher to read whole."""
+        if len(text) <= self._max_words:
+            return text
+        return _join(self._window(text, rng))
+
+    def sample(self, rng: random.Random) -> str:
+        words = self._draw(rng)
+        choice = rng.random()
+        if choice < _SPLICE:
+            other = self._draw(rng)
+            tail = other[rng.randrange(len(other)) :]
+            words = (words[: rng.randint(1, len(words))] + tail)[: self._max_words]
+        elif choice < _SPLICE + _CROP:
+            length = rng.randint(1, len(words))
+            start = rng.randint(0, len(words) - length)
+            words = words[start : start + length]
+
+        donors = self._draw(rng) + self._draw(rng)
+        edited = []
+        for space, word in words:
+            choice = rng.random()
+            if choice < _NEIGHBOUR:
+                if (index := self._find(word)) is not None:
+                    word = self._words[rng.choice(self._neighbours[index])]
+            elif choice < _NEIGHBOUR + _RANDOM_WORD:
+                donor_space, word = rng.choice(donors)
+                space = space or donor_space
+            elif choice < _NEIGHBOUR + _RANDOM_WORD + _DROP:
+                word = ""
+            edited.append((space, word))
+        return _join(edited) or _join(words)
+
+    def _draw(self, rng: random.Random) -> list[tuple[str, str]]:
+        return self._window(rng.choice(self._texts), rng) or [("", "")]
+
+    def _window(self, text: str, rng: random.Random) -> list[tuple[str, str]]:
+        """Pairs of (the space before a word, the word). The first gets a space, to splice by."""
+        size = self._max_words * _WINDOW_CHARACTERS_PER_WORD
+        start = rng.randint(0, max(len(text) - size, 0))
+        words: list[tuple[str, str]] = self._split(text[start : start + size].rstrip())
+        start = rng.randint(0, max(len(words) - self._max_words, 0))
+        words = words[start : start + self._max_words]
+        if words:
+            words[0] = (" " if " " in text[:size] else "", words[0][1])
+        return words
+
+
+def _join(words: Sequence[tuple[str, str]]) -> str:
+    return "".join([space + word for space, word in words]).strip()

@@ -1,0 +1,265 @@
+"""Training a saved model further on new rows, without the rows that it first learnt from."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from textblend.data.examples import Examples, shares
+from textblend.distil.retention import Coverage, checked_texts
+from textblend.errors import ConfigError
+from textblend.networks.cnn import Cnn
+from textblend.networks.kim_cnn import KimCnn
+from textblend.runtime.model import Label, Model
+from textblend.runtime.quantise import StudentWeights, dequantise
+from textblend.runtime.table_model import TableModel
+from textblend.settings import TrainConfig
+from textblend.supervised.calibration import Truth, add_to_cuts
+from textblend.supervised.corpus import Corpus, Split
+from textblend.supervised.dataset import Lessons
+from textblend.supervised.mix import Mix
+from textblend.supervised.networks import network_logits
+from textblend.supervised.ngrams import NgramModel
+from textblend.supervised.results import Candidate, finish_student, microseconds
+from textblend.tasks import Floats
+from textblend.text.tokeniser import UNK_ID
+from textblend.training.batches import Rows
+from textblend.training.clock import Stage
+from textblend.training.inputs import Inputs, Tokens, tokenise
+from textblend.training.loop import fit, sparse_adam
+from textblend.training.schedule import Schedule
+
+_BATCH_SIZE = 64
+_EPOCHS = 4
+_MIN_STEPS = 300
+_N_VALIDATIONS = 10
+_RATE = 3e-3
+_EMBEDDING_RATE = 6e-3
+_DROPOUT = 0.4
+_TEMPERATURE = 1.4  # at 2, rehearsal outweighs the rows of a new label, which is hardly learnt
+_REHEARSAL_TEXTS, _REHEARSAL_TOKENS = 20_000, 24
+_MAX_REHEARSAL_LOGITS, _MAX_REHEARSAL_TOKENS = 100_000_000, 500_000  # to bound memory and time
+_MIN_NEW_ODDS = 0.1  # of a new row in a batch, against a rehearsed one
+_NEVER = 15.0  # how far below the rest a new label's logit is where the old model teaches
+
+
+def shape_of(model: Model) -> dict[str, object]:
+    """The settings that a saved model has already fixed."""
+    if not isinstance(model, TableModel):
+        raise ConfigError(
+            f"Only cnn and kim-cnn can be trained further, not {model.architecture}. "
+            "It can teach a new model: pass it as --teacher."
+        )
+    weights = dequantise(model)[0]
+    if len({len(group) for group in weights.filters}) > 1:
+        raise ConfigError("A model with unequal filter groups cannot be trained further.")
+    return {
+        "model": model.architecture,
+        "embedding_size": weights.embeddings.shape[1],
+        "widths": tuple(group.shape[1] for group in weights.filters),
+        "n_filters": len(weights.filters[0]),
+    }
+
+
+def unmarked_labels(start: Model, examples: Examples) -> list[Label]:
+    """The model's labels that rows with a column for each label have no column for."""
+    columns = set(map(str, examples.label_names)) if examples.task == "multi" else set()
+    return [label for label in start.labels if columns and str(label) not in columns]
+
+
+def completed(start: Model, examples: Examples) -> Examples:
+    """Unmarked labels are unknown, not absent, so the model's own answers stand in for them."""
+    labels = unmarked_labels(start, examples)
+    if not labels:
+        return examples
+    answers = start.predict_proba(examples.texts)[:, list(map(start.labels.index, labels))]
+    names = tuple(map(str, labels))
+    return dataclasses.replace(
+        examples,
+        targets=[
+            {**shares(target), **dict(zip(names, row.tolist(), strict=True))}
+            for target, row in zip(examples.targets, answers, strict=True)
+        ],
+        label_names=examples.label_names + names,
+    )
+
+
+def train_further(
+    start: Model,
+    weights: StudentWeights,
+    corpus: Corpus,
+    config: TrainConfig,
+    stage: Stage,
+    device: torch.device,
+    coverage: Coverage,
+) -> tuple[dict[str, object], Candidate, int]:
+    """The result before, the model after, and the steps taken.
+
+    So that it keeps what it knows, the model is its own teacher on the unlabelled texts and on
+    strings of its own words. Its n-gram table stays as it is, and so do the thresholds of the
+    labels that the new rows have no column for.
+    """
+    n_old, valid = len(start.labels), corpus.valid
+    network, mix = _widened(weights, corpus, KimCnn if start.architecture == "kim-cnn" else Cnn)
+    sizes = config.architecture.sizes(changes=config.given_sizes)
+    inputs = Inputs(config.architecture, sizes, corpus.tokeniser)
+    network.to(device).eval()
+
+    def logits(tokens: Tokens) -> Tensor:
+        found = network_logits(network, inputs, tokens).numpy()
+        return torch.from_numpy(mix.logits(found, tokens))
+
+    def old_logits(tokens: Tokens) -> Tensor:
+        found = logits(tokens)
+        top = found[:, :n_old].amax(dim=1, keepdim=True) if corpus.task.name == "single" else 0.0
+        found[:, n_old:] = top - _NEVER
+        return found
+
+    before = {
+        "name": "before",
+        corpus.task.metric: corpus.score(old_logits(valid.tokens)),
+        "bytes": start.n_bytes,
+        "microseconds": microseconds(start, valid.texts),
+    }
+    checked = tokenise(corpus.tokeniser, checked_texts(corpus))
+    old_answers = corpus.task.activate(old_logits(checked)).numpy() if len(checked) else None
+    rehearsal = _rehearsal(corpus, len(checked), len(weights.embeddings), config.seed)
+    n_new, n_rehearsed = len(corpus.train), len(rehearsal)
+    # However few the new rows are, they fill half of each batch if they have every label. If they
+    # have only some, that much would make those labels seem far commoner than they are.
+    odds = max(1 - (1 - coverage.train) * n_old / corpus.n_classes, _MIN_NEW_ODDS)
+    draws = _evened(corpus.train, n_old, corpus) * (1 if corpus.draws is None else corpus.draws)
+    lessons = Lessons.build(
+        dataclasses.replace(corpus, draws=draws * max(odds * n_rehearsed / n_new, 1)),
+        inputs,
+        [rehearsal],
+        range(n_new, n_new + n_rehearsed),
+        [old_logits(rehearsal)],
+    )
+
+    def loss(found: Tensor, rows: Rows) -> Tensor:
+        if mix.ngrams:
+            found = found + torch.from_numpy(mix.ngrams.logits(lessons.tokens.take(rows))).to(
+                device
+            )
+        return lessons.loss(found, rows, temperature=_TEMPERATURE)
+
+    truth = Truth(corpus.task, valid.dense_targets, valid.weights * _evened(valid, n_old, corpus))
+
+    def validate() -> float:
+        return corpus.task.score(logits(valid.tokens).numpy(), truth.targets, truth.weights)
+
+    batch_size = config.batch_size or _BATCH_SIZE
+    max_steps = max(2 * _EPOCHS * n_new // batch_size, _MIN_STEPS)
+    schedule = Schedule(stage, max_steps=max_steps, steps=config.alone_steps)
+    fit(
+        network,
+        lessons.batches(batch_size=batch_size, seed=config.seed),
+        loss,
+        sparse_adam(
+            network, rate=_RATE, embedding_rate=_EMBEDDING_RATE, weight_decay=config.weight_decay
+        ),
+        schedule,
+        # On rows that lack some labels, the weights that forget most would score best.
+        validate=validate if coverage.is_valid_whole else None,
+        validate_every=max_steps // _N_VALIDATIONS,
+    )
+
+    old_record = start.info()["calibration"] or {}
+    is_enough = coverage.is_valid_whole and len(valid) >= old_record.get("n", 0)
+    if corpus.task.name != "score" and (is_enough or len(checked) or corpus.n_classes > n_old):
+        tokens = valid.tokens
+        if old_answers is not None and not is_enough:  # they carry the old calibration over
+            share = 1 if coverage.is_valid_whole else min(odds * len(checked) / len(valid), 1)
+            row_weights = np.append(share * truth.weights, np.ones(len(checked), np.float32))
+            truth = Truth(corpus.task, np.vstack([truth.targets, old_answers]), row_weights)
+            tokens = Tokens.join([tokens, checked])
+        mix = mix.rescaled(*truth.fit(logits(tokens).numpy())[1])
+    earlier = dict(enumerate(start.abstaining().thresholds or ()))
+    fixed = {column: earlier[column] for column in map(start.labels.index, coverage.unmarked)}
+    if not coverage.is_valid_whole:
+        fixed = earlier
+    after = finish_student("trained further", network, inputs, mix, corpus, earlier, fixed)
+    if not is_enough:
+        record = _carried_over(start, after.model, corpus, coverage)
+        after = dataclasses.replace(after, model=after.model.with_calibration(record))
+        if record.get("cuts") == []:
+            stage.reporter.notice(
+                "The validation rows lack some old labels, so they can show no --min-precision. "
+                "For that, give a --valid file with every label."
+            )
+    return before, after, schedule.n_steps
+
+
+def _evened(rows: Split, n_old: int, corpus: Corpus) -> Floats:
+    """(n_rows,), with mean 1: weights under which the added labels get at most an even share.
+
+    Someone who adds a label brings many rows of it, which says nothing of how common it is.
+    """
+    is_added = rows.targets[:, n_old:].getnnz(axis=1) > 0
+    if corpus.task.name != "single" or is_added.all() or not is_added.any():
+        return np.ones(len(rows), np.float32)
+    factor = (corpus.n_classes - n_old) / n_old * (~is_added).sum() / is_added.sum()
+    weights = np.where(is_added, min(factor, 1), 1)
+    return np.asarray(weights / weights.mean(), np.float32)
+
+
+def _carried_over(start: Model, model: Model, corpus: Corpus, coverage: Coverage) -> dict[str, Any]:
+    """The calibration record where the new validation rows are too few or too narrow alone.
+
+    Their answers are added to the old counts. Those say nothing of a label that has been added.
+    """
+    old, new = start.info()["calibration"], model.info()["calibration"]
+    if not old:
+        return dict(new if coverage.is_valid_whole or model.task == "score" else new | {"cuts": []})
+    if model.task == "score":
+        return dict(old)
+    if corpus.n_classes == len(start.labels):
+        cuts = add_to_cuts(old["cuts"], model, model.outputs(corpus.valid.texts), corpus.truth)
+    else:
+        cuts = new["cuts"] if coverage.is_valid_whole else []
+    temperature = round(old.get("temperature", 1) * new["temperature"], 4)
+    return {"n": old.get("n", 0) + new["n"], "temperature": temperature, "cuts": cuts}
+
+
+def _widened(weights: StudentWeights, corpus: Corpus, kind: type[Cnn]) -> tuple[Cnn, Mix]:
+    """The saved network with rows for new tokens and labels, and its n-gram term."""
+    head, bias = corpus.outputs.import_head(weights.head, weights.head_bias)
+    n_added = corpus.n_classes - len(head)
+    if corpus.task.name == "single":  # a new label starts as the mean of the others
+        head, bias = head - head.mean(axis=0), bias - bias.mean()
+    head = np.pad(head, ((0, n_added), (0, 0)))
+    bias = np.append(bias, corpus.neutral_logits()[len(bias) :].numpy())
+    rows = np.arange(len(corpus.tokeniser.vocabulary))
+    rows[len(weights.embeddings) :] = UNK_ID  # the model knows nothing of them so far
+    n_pooled = 2 * sum(map(len, weights.filters))
+    network = kind.from_weights(
+        dataclasses.replace(
+            weights,
+            embeddings=weights.embeddings[rows],
+            head=head[:, :n_pooled],
+            head_bias=bias,
+        )
+    )
+    network.dropout.p = _DROPOUT
+    if weights.ngram_table is None or not weights.ngram_orders:
+        return network, Mix()
+    table, orders = weights.ngram_table, tuple(weights.ngram_orders)
+    ngrams = NgramModel(table, head[:, n_pooled:], np.zeros_like(bias), orders)
+    return network, Mix(ngram_weight=1.0, ngrams=ngrams)
+
+
+def _rehearsal(corpus: Corpus, n_skipped: int, n_old_tokens: int, seed: int) -> Tokens:
+    """Unlabelled texts, then random tokens drawn by Zipf's law: a vocabulary is in that order."""
+    most = min(_REHEARSAL_TEXTS, _MAX_REHEARSAL_LOGITS // corpus.n_classes)
+    real = tokenise(corpus.tokeniser, corpus.unlabelled[n_skipped:][:most])
+    real = real.part(0, int(np.searchsorted(real.offsets, _MAX_REHEARSAL_TOKENS)))
+    n_random = (most - len(real)) // (4 if len(real) else 1)
+    rng = np.random.default_rng(seed)
+    offsets = np.append(0, rng.integers(0, _REHEARSAL_TOKENS, n_random).cumsum())
+    candidates = np.arange(UNK_ID + 1, n_old_tokens, dtype=np.int32)
+    odds = 1 / (np.arange(len(candidates)) + 20.0)
+    drawn = rng.choice(candidates, offsets[-1], p=odds / odds.sum())
+    return Tokens.join([real, Tokens(drawn, offsets)])

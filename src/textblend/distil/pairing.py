@@ -1,0 +1,45 @@
+"""The ensemble of Pahwa (2018): γ · teacher + (1 − γ) · student."""
+
+from textblend.distil.teaching import TrainedTeacher
+from textblend.errors import TeacherError
+from textblend.inference.ensemble import ensemble_model
+from textblend.supervised.calibration import calibrated
+from textblend.supervised.corpus import Corpus
+from textblend.supervised.ensemble_weights import tune_weights
+from textblend.supervised.results import Candidate, microseconds
+from textblend.teachers.protocol import Teacher
+
+
+def check_pair(teacher: Teacher, corpus: Corpus) -> None:
+    """A saved teacher may have more labels than the data, which will do for blending only."""
+    if teacher.is_trained and corpus.task.name != "score":
+        known = set(map(str, corpus.labels))
+        extra = [label for label in teacher.to_model(corpus).labels if str(label) not in known]
+        if extra:
+            raise TeacherError(
+                f"An ensemble's models need the same labels, but no row has {extra[0]!r:.60}, "
+                f"which {teacher.name} has."
+            )
+
+
+def pair_up(
+    teacher: TrainedTeacher, student: Candidate, corpus: Corpus, teacher_weight: float | str
+) -> Candidate:
+    assert teacher.model
+    valid, task, outputs = corpus.valid, corpus.task, [teacher.outputs, student.outputs]
+    if isinstance(teacher_weight, str):
+        teacher_weight = tune_weights(outputs, valid.dense_targets, valid.weights, task.name)[0]
+    mean = teacher_weight * teacher.outputs + (1 - teacher_weight) * student.outputs
+    model = ensemble_model([student.model, teacher.model], [1 - teacher_weight, teacher_weight])
+    model, score = (
+        calibrated(model, corpus.outputs.export(mean), corpus.truth)[0],
+        corpus.score(mean),
+    )
+    result = {
+        "name": "ensemble",
+        task.metric: score,
+        "bytes": model.n_bytes,
+        "microseconds": microseconds(model, valid.texts),
+        "teacher_weight": teacher_weight,
+    }
+    return Candidate(model, result, (score, 0.0), mean)

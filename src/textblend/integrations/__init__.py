@@ -1,0 +1,1 @@
+"""scikit-learn, ONNX export, the HTTP server and Ray."""

@@ -1,0 +1,1 @@
+"""Predict for many shards with Ray, resuming where an earlier run stopped."""

@@ -1,0 +1,161 @@
+"""The work on one shard of a large input, which any process can do, and do again."""
+
+import hashlib
+import pickle
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import textblend
+from textblend.data.following import stream_following
+from textblend.data.formats.source import STANDARD_INPUT
+from textblend.data.formats.table import Run
+from textblend.data.options import ReadOptions
+from textblend.data.paths import Paths, inputs
+from textblend.data.reader import Reading, TextRow, singly, stream_runs, stream_texts
+from textblend.data.writers.answers import Answers
+from textblend.data.writers.destination import Destination, open_writer
+from textblend.data.writers.layout import plan_layout
+from textblend.data.writers.results import Batcher
+from textblend.errors import DataError
+from textblend.files import replacing
+from textblend.runtime.model import Model
+
+KEY_LENGTH = 24
+
+
+@dataclass(frozen=True)
+class Shard:
+    path: str
+    key: str  # stands for all that its result depends on
+
+
+@dataclass(frozen=True, kw_only=True)
+class Receipt:
+    n_bytes: int
+    n_rows: int
+    n_passed: int = 0
+    n_unreadable: int = 0
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Files that are read as one. The first that is not empty settles the columns."""
+
+    paths: Sequence[str]
+    options: ReadOptions
+    first: str
+    reading: Reading  # of that one
+
+    def stream(self, path: str, keep_columns: bool) -> tuple[Reading, Iterator[TextRow | Run]]:
+        return stream_following(self.first, path, self.options, keep_columns=keep_columns)
+
+    def require_text(self) -> None:
+        """Refuse shards in which no row has a text. This stops reading at the first that has."""
+        reading, rows = stream_runs(self.paths, self.options)
+        if all(text is None for text, _ in singly(rows)) and reading.n_skipped:
+            raise reading.no_text_error()
+
+
+def open_inputs(given: Paths, options: ReadOptions) -> Inputs:
+    names = inputs(given)
+    for name in names:
+        if name == STANDARD_INPUT or not Path(name).is_file():
+            raise DataError(
+                f"Each shard must be a file, which {name} is not. For files in subfolders, give a "
+                'pattern such as "shards/**/*.parquet".'
+            )
+    paths = [str(Path(name).absolute()) for name in names]
+    for first in paths:
+        if (reading := stream_texts([first], options)[0]).columns:
+            break
+    return Inputs(paths, options, first, reading)
+
+
+@dataclass(frozen=True)
+class Job(ABC):
+    inputs: Inputs
+
+    @property
+    @abstractmethod
+    def suffix(self) -> str:
+        """Of a result's file."""
+
+    @abstractmethod
+    def write(self, path: str, target: Path) -> Receipt:
+        """Make `target` from the shard at `path`, whole or not at all."""
+
+    @abstractmethod
+    def _settings(self) -> tuple[Model, object]:
+        """The model, and whatever else shapes a result."""
+
+    def shards(self) -> list[Shard]:
+        (model, settings), given = self._settings(), self.inputs
+        columns = given.reading.format, given.reading.columns, given.reading.text_columns
+        common = hashlib.sha256(pickle.dumps(model))
+        common.update(ascii([textblend.__version__, given.options, columns, settings]).encode())
+        shards, n_seen = [], Counter[str]()
+        for path in given.paths:
+            n_seen[path] += 1
+            status, digest = Path(path).stat(), common.copy()
+            # A copy can keep the time of modification, but not that of change.
+            state = status.st_size, status.st_mtime_ns, status.st_ctime_ns
+            digest.update(ascii([self.suffix, path, n_seen[path], state]).encode())
+            shards.append(Shard(path, digest.hexdigest()[:KEY_LENGTH]))
+        return shards
+
+
+@dataclass(frozen=True)
+class Predicting(Job):
+    """Writes what `predict` does."""
+
+    answers: Answers
+    destination: Destination
+    keep_columns: bool
+
+    @property
+    def suffix(self) -> str:
+        return f".{self.destination.format}{self.destination.compression or ''}"
+
+    def write(self, path: str, target: Path) -> Receipt:
+        reading, rows = self.inputs.stream(path, self.keep_columns)
+        kept, sources = reading if self.keep_columns else None, [self.inputs.first, path]
+        layout = plan_layout(self.answers, self.destination.format, kept, sources)
+        batcher = Batcher(self.answers)
+        with open_writer(replace(self.destination, path=target), layout) as write:
+            batcher.run(rows, layout, write)
+        notes = [f"No prediction for {phrase}." for phrase in reading.describe_skipped()]
+        return Receipt(
+            n_bytes=target.stat().st_size,
+            n_rows=batcher.n_written,
+            n_passed=batcher.n_passed,
+            n_unreadable=reading.n_skipped,
+            notes=reading.notes + notes + (layout.kept.describe_renamed() if layout.kept else []),
+        )
+
+    def _settings(self) -> tuple[Model, object]:
+        return self.answers.model, (self.answers.top_k, self.answers.cut, self.keep_columns)
+
+
+@dataclass(frozen=True)
+class Scoring(Job):
+    """Writes the readable rows' scores as bare float32, from which a cut is found."""
+
+    model: Model
+
+    @property
+    def suffix(self) -> str:
+        return ".scores"
+
+    def write(self, path: str, target: Path) -> Receipt:
+        rows = self.inputs.stream(path, keep_columns=False)[1]
+        scores = self.model.outputs(text for text, _ in singly(rows) if text is not None)
+        with replacing(target) as draft:
+            draft.write_bytes(scores.astype("<f4").tobytes())
+        return Receipt(n_bytes=scores.nbytes, n_rows=len(scores))
+
+    def _settings(self) -> tuple[Model, object]:
+        return self.model, None

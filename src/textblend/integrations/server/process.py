@@ -1,0 +1,93 @@
+"""Listening on a port, and running uvicorn there until a signal stops it."""
+
+import asyncio
+import os
+import signal
+import socket
+from collections.abc import Callable
+from ipaddress import ip_address
+
+import uvicorn
+from fastapi import FastAPI
+from uvicorn.protocols.http.h11_impl import H11Protocol
+
+from textblend.errors import ConfigError
+from textblend.integrations.server.settings import ServerSettings
+
+_READ_BYTES = 8192
+_MAX_HEADER_BYTES = 65_536
+
+
+class _SmallReads(H11Protocol, asyncio.BufferedProtocol):
+    """uvicorn's h11, given a little of one connection's data at a time.
+
+    It parses all that it is given before another connection gets a turn. asyncio's usual 256 kB
+    can be 40,000 chunks of one byte, which take half a second.
+    """
+
+    def get_buffer(self, sizehint: int) -> bytearray:
+        self._received = bytearray(_READ_BYTES)
+        return self._received
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self.data_received(bytes(self._received[:nbytes]))
+
+
+def listen(host: str, port: int, *, loopback_only: bool = False) -> socket.socket:
+    if not host.strip():  # to a socket, that would mean every address
+        raise ConfigError("--host is empty. Give an address, such as 127.0.0.1.")
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        address = socket.getaddrinfo(host.strip("[]"), port, family, socket.SOCK_STREAM)[0][4]
+        if loopback_only and not ip_address(address[0]).is_loopback:
+            raise ConfigError(
+                f"With --host {host} and no token, anyone who can reach the port could use the "
+                "model. Set TEXTBLEND_TOKEN or pass --token-file. If the server is meant to be "
+                "open, pass --allow-anyone."
+            )
+        listener = socket.create_server(address, family=family)
+    except (socket.gaierror, UnicodeError):
+        raise ConfigError(f"--host {host!r:.80} is not an address or a known name.") from None
+    except OSError as error:
+        raise ConfigError(
+            f"Cannot listen on port {port} of {host}: {os.strerror(error.errno or 0)}. "
+            "Give another --port or --host."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
+    return listener
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def make_server(app: FastAPI, settings: ServerSettings) -> uvicorn.Server:
+    # httptools is quicker than h11, but it keeps headers of any size in memory, and loses the body
+    # of a request that offers an upgrade to HTTP/2, as Java's client does by default. uvloop, which
+    # uvicorn takes if it is installed, leaves new connections waiting for seconds under load.
+    config = uvicorn.Config(
+        app,
+        http=_SmallReads,
+        h11_max_incomplete_event_size=_MAX_HEADER_BYTES,
+        loop="asyncio",
+        ws="none",
+        lifespan="off",
+        proxy_headers=False,
+        server_header=False,
+        access_log=False,
+        log_level="error",
+        timeout_graceful_shutdown=settings.shutdown_seconds,
+    )
+    return uvicorn.Server(config)
+
+
+def run(server: uvicorn.Server, listener: socket.socket, on_ready: Callable[[], None]) -> None:
+    """Returns after SIGTERM, once the open requests are answered."""
+    # uvicorn raises the signal again when it has finished, which would make the exit a failure.
+    previous = signal.signal(signal.SIGTERM, server.handle_exit)
+    try:
+        on_ready()
+        server.run([listener])
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -1,0 +1,85 @@
+"""Taking a pretrained language model to other text (Howard and Ruder 2018)."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.optim import AdamW, Optimizer, SparseAdam
+
+from textblend.lm.model import LanguageModel
+from textblend.lm.objective import NextToken
+from textblend.lm.settings import LmConfig
+from textblend.lm.windows import Windows
+from textblend.networks.language import LanguageNetwork
+from textblend.text.folding import fold
+from textblend.text.tokeniser import UNK_ID, Tokeniser
+from textblend.training.trials import Exercise
+
+Group = list[nn.Parameter]
+
+DROPOUTS = (0.05, 0.4, 0.5, 0.3, 0.4)
+_SLOWING = 2.6  # from each group of weights to the one below it
+_BETAS = (0.7, 0.99)
+_FINE_TUNING = LmConfig(
+    embedding_dropout=DROPOUTS[0],
+    hidden_dropout=DROPOUTS[3],
+    dropout_ramp=4.0,
+    batch_size=32,
+    bptt=35,
+)
+
+
+def known_rows(model: LanguageModel, tokeniser: Tokeniser) -> Tensor:
+    """(n_entries,): the model's row for each entry, or -1.
+
+    Of spellings that fold alike, such as "The" and "the", the commoner one is taken.
+    """
+    rows: dict[str, int] = {}
+    for row, entry in enumerate(model.pieces, UNK_ID + 1):
+        rows.setdefault(fold(entry), row)
+    found = (rows.get(entry, -1) for entry in tokeniser.vocabulary[UNK_ID + 1 :])
+    return torch.tensor([*range(UNK_ID + 1), *found])
+
+
+def with_vocabulary(model: LanguageModel, tokeniser: Tokeniser) -> LanguageModel:
+    """A trainable copy. An entry that the model lacks gets the mean vector and the mean bias."""
+    rows, weights = known_rows(model, tokeniser), model.network.state_dict()
+    for name in ("embedding.weight", "bias"):
+        weights[name] = torch.cat([weights[name], weights[name].mean(dim=0, keepdim=True)])[rows]
+    network = LanguageNetwork(model.cell, model.sizes, len(rows))
+    network.load_state_dict(weights)
+    return dataclasses.replace(model, tokeniser=tokeniser, network=network.eval())
+
+
+def layer_groups(layers: nn.ModuleList) -> list[Group]:
+    """The top layer first."""
+    return [list(layer.parameters()) for layer in reversed(layers)]
+
+
+def discriminative_adam(
+    groups: Sequence[Group], rate: float, weight_decay: float, *, is_last_sparse: bool = False
+) -> list[Optimizer]:
+    """The first group learns at `rate`, and each later one more slowly."""
+    rated = [{"params": group, "lr": rate / _SLOWING**depth} for depth, group in enumerate(groups)]
+    sparse = [SparseAdam([rated.pop()], betas=_BETAS)] if is_last_sparse else []
+    return [AdamW(rated, betas=_BETAS, weight_decay=weight_decay, fused=True), *sparse]
+
+
+def fine_tuning_windows(stream: Tensor) -> Windows:
+    return Windows(stream, batch_size=_FINE_TUNING.batch_size, bptt=_FINE_TUNING.bptt)
+
+
+def fine_tuning(
+    network: LanguageNetwork, stream: Tensor, *, rate: float, weight_decay: float, seed: int
+) -> Exercise:
+    """The embedding is also the decoder, so it is the top group."""
+    groups = [
+        [*network.embedding.parameters(), network.bias],
+        *layer_groups(network.encoder.layers),
+    ]
+    return Exercise(
+        NextToken(network, _FINE_TUNING, stream),
+        fine_tuning_windows(stream).draw(seed),
+        discriminative_adam(groups, rate, weight_decay),
+    )

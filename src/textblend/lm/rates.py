@@ -1,0 +1,55 @@
+"""The learning-rate range test of each stage of ULMFiT, by the name of the stage's setting."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+
+from textblend.data.examples import Examples
+from textblend.lm.model import load_language_model
+from textblend.lm.objective import NextToken
+from textblend.lm.pretraining import new_optimiser, untrained
+from textblend.lm.settings import NT_ASGD, LmConfig
+from textblend.lm.ulmfit import Ulmfit
+from textblend.lm.windows import Windows
+from textblend.settings import TrainConfig
+from textblend.supervised.corpus import build_corpus
+from textblend.supervised.holdout import hold_out
+from textblend.training.clock import Clock, Reporter
+from textblend.training.device import best_device, gpu_memory
+from textblend.training.trials import HIGHEST_RATE, Exercise, RateCurve, range_test
+
+_HIGHEST_SGD_RATE = 1000.0  # with clipped gradients, its usual rate is 30
+
+
+@gpu_memory("Lower batch_size or bptt with --set")
+def pretraining_curves(
+    texts: Sequence[str], config: LmConfig, reporter: Reporter
+) -> dict[str, RateCurve]:
+    model, stream = untrained(texts, config, reporter)
+    network = model.network.to(best_device(config.device, reporter.notice))
+    exercise = Exercise(
+        NextToken(network, config, stream),
+        Windows(stream, batch_size=config.batch_size, bptt=config.bptt).draw(config.seed),
+        [new_optimiser(network, config)],
+    )
+    highest = _HIGHEST_SGD_RATE if config.optimiser == NT_ASGD else HIGHEST_RATE
+    with Clock(math.inf, reporter).stage("Testing learning_rate") as stage:
+        return {"learning_rate": range_test(exercise, stage, highest)}
+
+
+@gpu_memory("Lower batch_size with --set")
+def ulmfit_curves(
+    examples: Examples, config: TrainConfig, reporter: Reporter
+) -> dict[str, RateCurve]:
+    """Both start from the pretrained weights, and the classifier with every group unfrozen."""
+    model, curves = load_language_model(config.teacher), {}
+    device = best_device(config.device, reporter.notice)
+    splits = hold_out(examples, None, seed=config.seed, reporter=reporter)
+    corpus = build_corpus(*splits, (), config, pieces=model.pieces)
+    exercises = {"lm_rate": Ulmfit.language_exercise, "teacher_rate": Ulmfit.classifier_exercise}
+    for key, exercise in exercises.items():
+        with Clock(math.inf, reporter).stage(f"Testing {key}") as stage:
+            torch.manual_seed(config.seed)
+            curves[key] = range_test(exercise(Ulmfit(model, corpus, config, device)), stage)
+    return curves

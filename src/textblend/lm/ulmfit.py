@@ -1,0 +1,151 @@
+"""ULMFiT (Howard and Ruder 2018): from one language model to a classifier."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from textblend.architectures import ARCHITECTURES
+from textblend.lm.adapting import (
+    DROPOUTS,
+    Group,
+    discriminative_adam,
+    fine_tuning,
+    fine_tuning_windows,
+    layer_groups,
+    with_vocabulary,
+)
+from textblend.lm.model import LanguageModel
+from textblend.lm.perplexity import measure
+from textblend.networks.awd_lstm import AwdLstm
+from textblend.settings import TrainConfig
+from textblend.supervised.corpus import Corpus
+from textblend.supervised.dataset import Lessons
+from textblend.supervised.networks import network_logits, new_network
+from textblend.training.batches import Batch, Rows
+from textblend.training.clock import Stage
+from textblend.training.device import usual_preset
+from textblend.training.inputs import Inputs
+from textblend.training.loop import minimise
+from textblend.training.objective import Classifying
+from textblend.training.schedule import SlantedTriangle
+from textblend.training.trials import Exercise
+
+_LM_EPOCHS, _EPOCHS, _MIN_STEPS = 8, 15, 300
+_BATCH_SIZE = 32
+_LM_RATE, _RATE, _LONG_RUN, _MAX_HASTE = 4e-3, 1e-2, 4000, 3.0
+_DROPOUT_STRENGTH = 0.5  # of the classifier, as fastai has it
+_FROZEN_SHARE = 0.25  # of the steps, at most
+_N_LM_VALIDATIONS, _N_VALIDATIONS = 4, 5
+_MAX_VALID_TOKENS = 5000
+# These keep validation under about a tenth of either stage's time.
+_VALID_TOKENS_A_STEP, _STEPS_A_VALID_BATCH = 12, 3
+
+
+def _haste(steps: int) -> float:
+    """What the paper's rates are multiplied by. They leave a short run far from converged."""
+    return min(max(math.sqrt(_LONG_RUN / max(steps, 1)), 1.0), _MAX_HASTE)
+
+
+class Unfreezing(Classifying):
+    """The first group learns alone, and one more joins it every `period` steps."""
+
+    def __init__(
+        self,
+        network: AwdLstm,
+        loss: Callable[[Tensor, Rows], Tensor],
+        groups: Sequence[Group],
+        period: int,
+    ) -> None:
+        super().__init__(network, loss)
+        self._groups, self._period = groups, period
+
+    def before_step(self, step: int, batch: Batch) -> float:
+        for depth, group in enumerate(self._groups):
+            for weight in group:
+                weight.requires_grad_(step >= depth * self._period)
+        return 1.0
+
+
+class Ulmfit:
+    """`model` is left as it is. The classifier reads the corpus's tokens, in the same direction."""
+
+    def __init__(
+        self, model: LanguageModel, corpus: Corpus, config: TrainConfig, device: torch.device
+    ) -> None:
+        self._corpus, self._config = corpus, config
+        self._language = with_vocabulary(model, corpus.tokeniser)
+        self._language.network.to(device)
+        architecture = ARCHITECTURES[model.cell]
+        length = architecture.sizes(config.preset or usual_preset(device)).max_length
+        sizes = dataclasses.replace(model.sizes, max_length=length)
+        direction = "backward" if model.backward else "forward"
+        self.inputs = Inputs(architecture, sizes, corpus.tokeniser, direction)
+        network = new_network(self.inputs, corpus).to(device)
+        assert isinstance(network, AwdLstm)
+        network.embedding.weight.data = self._language.network.embedding.weight.data
+        network.encoder = self._language.network.encoder  # so fine-tuning trains them both
+        self.network = network
+        self._stream = self._language.stream(corpus.train.texts + corpus.unlabelled)
+        self._batch_size = config.batch_size or _BATCH_SIZE
+        self._per_epoch = math.ceil(len(corpus.train) / self._batch_size)
+
+    @property
+    def max_steps(self) -> tuple[int, int]:
+        """As many as help, of the language model and of the classifier."""
+        n_windows = fine_tuning_windows(self._stream).per_epoch
+        return _LM_EPOCHS * n_windows, max(_EPOCHS * self._per_epoch, _MIN_STEPS)
+
+    def language_exercise(self, steps: int = 0) -> Exercise:
+        config = self._config
+        return fine_tuning(
+            self._language.network,
+            self._stream,
+            rate=config.lm_rate or _LM_RATE * _haste(steps),
+            weight_decay=config.weight_decay,
+            seed=config.seed,
+        )
+
+    def classifier_exercise(self, steps: int = 0) -> Exercise:
+        """Groups are unfrozen an epoch apart, or sooner if the run has few `steps`."""
+        network, config = self.network, self._config
+        network.encoder.set_dropouts([_DROPOUT_STRENGTH * share for share in DROPOUTS])
+        groups = [
+            [*network.head.parameters(), *network.dense.parameters()],
+            *layer_groups(network.encoder.layers),
+            list(network.embedding.parameters()),
+        ]
+        period = min(self._per_epoch, int(_FROZEN_SHARE * steps / (len(groups) - 1)))
+        rate = config.teacher_rate or _RATE * _haste(steps)
+        lessons = Lessons.build(self._corpus, self.inputs, [])
+        return Exercise(
+            Unfreezing(network, lessons.loss, groups, period),
+            lessons.batches(batch_size=self._batch_size, seed=config.seed),
+            discriminative_adam(groups, rate, config.weight_decay, is_last_sparse=True),
+        )
+
+    def fine_tune(self, stage: Stage, steps: int) -> None:
+        """A run of under an epoch cannot overfit, so it is not validated."""
+        n_valid = min(_VALID_TOKENS_A_STEP * steps + 2, _MAX_VALID_TOKENS)
+        valid = self._language.stream(self._corpus.valid.texts)[:n_valid]
+        per_epoch = fine_tuning_windows(self._stream).per_epoch
+        minimise(
+            *self.language_exercise(steps),
+            SlantedTriangle(stage, steps),
+            validate=lambda: -measure(self._language.network, valid).perplexity,
+            validate_every=max(math.ceil(steps / _N_LM_VALIDATIONS), per_epoch),
+        )
+
+    def classify(self, stage: Stage, steps: int) -> None:
+        corpus = self._corpus
+        affordable = math.ceil(_STEPS_A_VALID_BATCH * len(corpus.valid) / self._batch_size)
+        minimise(
+            *self.classifier_exercise(steps),
+            SlantedTriangle(stage, steps),
+            validate=lambda: corpus.score(
+                network_logits(self.network, self.inputs, corpus.valid.tokens)
+            ),
+            validate_every=max(math.ceil(steps / _N_VALIDATIONS), self._per_epoch, affordable),
+        )

@@ -1,0 +1,72 @@
+"""The character-level convolutional network of Zhang, Zhao and LeCun (2015)."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from textblend.architectures import Sizes
+from textblend.networks.layers import Convolution, dense_layers, max_pool, mirror, to_length
+from textblend.networks.network import Network
+from textblend.text.alphabet import SPACE_ID
+
+_FIRST_WIDTH, _LATER_WIDTHS = 7, (7, 3, 3, 3, 3)
+_STRIDE, _OVERLAP = 27, 96  # n positions after the last pooling read 27 n + 96 characters
+_SCALE = 0.05  # of the initial weights, at the published size
+
+
+class CharCnn(Network):
+    """Six unpadded convolutions over one-hot characters, last character first, and dense layers."""
+
+    def __init__(self, sizes: Sizes, vocabulary: Sequence[str], n_classes: int) -> None:
+        super().__init__()
+        n_filters = sizes.n_filters
+        self.n_positions = (sizes.max_length - _OVERLAP) // _STRIDE
+        # A convolution over one-hot vectors only picks weights out, so the first is a table:
+        # a row for each character, a block of columns for each tap.
+        self.embedding = nn.Embedding(len(vocabulary), _FIRST_WIDTH * n_filters)
+        self.bias = nn.Parameter(torch.zeros(n_filters))
+        self.convolutions = nn.ModuleList(
+            Convolution(n_filters, n_filters, width) for width in _LATER_WIDTHS
+        )
+        self.dense = dense_layers([self.n_positions * n_filters, *sizes.hidden_sizes], dropout=0.5)
+        self.head = nn.Linear(sizes.hidden_sizes[-1], n_classes)
+
+        nn.init.normal_(self.embedding.weight, std=_SCALE)
+        layers = [layer for layer in self.modules() if isinstance(layer, nn.Conv1d | nn.Linear)]
+        published_inputs = (
+            [256] * len(_LATER_WIDTHS) + [34 * 256] + [1024] * len(sizes.hidden_sizes)
+        )
+        for layer, published in zip(layers, published_inputs, strict=True):
+            # At any size, a layer starts with the gain that it has at the published one.
+            nn.init.normal_(layer.weight, std=_SCALE * (published / layer.weight.shape[1]) ** 0.5)
+            nn.init.zeros_(layer.get_parameter("bias"))
+
+    def forward(self, token_ids: Tensor, mask: Tensor) -> Tensor:
+        """token_ids, mask: (batch, time), in reading order, padded at the end, mask true on real
+        characters.
+
+        Returns logits: (batch, n_classes).
+        """
+        # Every text is padded to `max_length`, but all positions that see only padding are equal.
+        # So just the first of them is computed, and then repeated.
+        n_computed = min(-(-mask.shape[1] // _STRIDE) + 1, self.n_positions)
+        ids = to_length(mirror(token_ids * mask, mask), n_computed * _STRIDE + _OVERLAP)
+        states = max_pool(self.first_layer(ids), 3, stride=3).relu()
+        for layer, convolution in enumerate(self.convolutions, start=2):
+            states = convolution(states)
+            states = (max_pool(states, 3, stride=3) if layer in (2, 6) else states).relu()
+        blank = states[:, -1:].expand(-1, self.n_positions - n_computed, -1)
+        logits: Tensor = self.head(self.dense(torch.cat([states, blank], dim=1).flatten(1)))
+        return logits
+
+    def first_layer(self, ids: Tensor) -> Tensor:
+        """(batch, time) -> (batch, time - 6, n_filters). Spaces and unknowns count as zeros."""
+        windows = ids.unfold(1, _FIRST_WIDTH, 1)  # (batch, positions, tap)
+        rows = windows * _FIRST_WIDTH + torch.arange(_FIRST_WIDTH, device=ids.device)
+        visible = windows > SPACE_ID
+        counts = visible.sum(dim=2).flatten()
+        table = self.embedding.weight.view(-1, len(self.bias))  # (character * tap, n_filters)
+        sums = functional.embedding_bag(rows[visible], table, counts.cumsum(0) - counts, mode="sum")
+        return torch.unflatten(sums + self.bias, 0, windows.shape[:2])

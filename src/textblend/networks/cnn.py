@@ -1,0 +1,95 @@
+"""The student: one convolution over word vectors, which the runtime turns into lookup tables."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+import numpy.typing as npt
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from textblend.architectures import Sizes
+from textblend.networks.layers import embed, word_table
+from textblend.networks.network import Network
+from textblend.runtime.quantise import StudentWeights
+
+
+class Cnn(Network):
+    """Filters of several widths, ReLU, max and mean pooling, and a linear head."""
+
+    def __init__(self, sizes: Sizes, vocabulary: Sequence[str], n_classes: int) -> None:
+        super().__init__()
+        self.widths, self.n_filters = widths, n_filters = sizes.widths, sizes.n_filters
+        self.embedding = word_table(len(vocabulary), sizes.embedding_size)
+        # One block of rows per (width, tap). Projecting each token once and adding shifted
+        # blocks is the runtime's computation, and on a CPU it is quicker than Conv1d.
+        self.taps = nn.Linear(sizes.embedding_size, sum(widths) * n_filters, bias=False)
+        self.bias = nn.Parameter(torch.zeros(len(widths) * n_filters))
+        self.dropout = nn.Dropout(0.5)
+        self.head = nn.Linear(2 * len(widths) * n_filters, n_classes)
+
+    @classmethod
+    def from_weights(cls, weights: StudentWeights) -> Self:
+        """The inverse of `weights`."""
+        n_words, embedding_size = weights.embeddings.shape
+        widths = tuple(group.shape[1] for group in weights.filters)
+        n_filters = len(weights.filters[0])
+        sizes = Sizes(embedding_size=embedding_size, widths=widths, n_filters=n_filters)
+        network = cls(sizes, [""] * n_words, len(weights.head))
+        arrays = {
+            "embedding.weight": weights.embeddings,
+            "taps.weight": np.concatenate([t for g in weights.filters for t in g.swapaxes(0, 1)]),
+            "bias": np.concatenate(weights.biases),
+            "head.weight": weights.head,
+            "head.bias": weights.head_bias,
+        }
+        network.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
+        return network
+
+    def forward(self, token_ids: Tensor, mask: Tensor) -> Tensor:
+        """token_ids, mask: (batch, time), padded at the end, mask true on real tokens.
+
+        Returns logits: (batch, n_classes).
+        """
+        sums, inside = self._convolve(token_ids, mask)
+        activations = (sums + self.bias).relu() * inside
+        means = activations.sum(dim=1) / inside.sum(dim=1).clamp(min=1)
+        pooled = torch.cat([activations.max(dim=1).values, means], dim=1)
+        logits: Tensor = self.head(self.dropout(pooled))
+        return logits
+
+    def _convolve(self, token_ids: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """The filters' sums without their biases, and which positions belong to each text.
+
+        Returns (batch, positions, all filters) and (batch, positions, 1). A text has a position
+        for each token and for each step that the widest filter takes past its end.
+        """
+        margin = max(self.widths) - 1
+        n_positions = token_ids.shape[1] + margin
+        embedded = functional.pad(embed(self.embedding, token_ids, mask), (0, 0, margin, margin))
+        taps = iter(self.taps(embedded).split(self.n_filters, dim=2))
+        sums = []
+        for width in self.widths:
+            shifted = [
+                next(taps).narrow(1, margin - width + 1 + j, n_positions) for j in range(width)
+            ]
+            sums.append(sum(shifted[1:], shifted[0]))
+        lengths = mask.sum(dim=1, keepdim=True) + margin
+        inside = torch.arange(n_positions, device=mask.device) < lengths
+        return torch.cat(sums, dim=2), inside[..., None]
+
+    def weights(self) -> StudentWeights:
+        blocks = self.taps.weight.split([width * self.n_filters for width in self.widths])
+        return StudentWeights(
+            embeddings=_array(self.embedding.weight),
+            # (tap * filter, embedding) -> (filter, tap, embedding)
+            filters=[_array(b.unflatten(0, (-1, self.n_filters)).transpose(0, 1)) for b in blocks],
+            biases=[_array(bias) for bias in self.bias.split(self.n_filters)],
+            head=_array(self.head.weight),
+            head_bias=_array(self.head.bias),
+        )
+
+
+def _array(tensor: Tensor) -> npt.NDArray[np.float32]:
+    return np.ascontiguousarray(tensor.detach().cpu().numpy())

@@ -1,0 +1,82 @@
+"""The very deep convolutional network over characters of Conneau et al. (2017)."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from textblend.architectures import VDCNN_BLOCKS, Sizes
+from textblend.networks.layers import (
+    BatchNorm,
+    Convolution,
+    dense_layers,
+    embed,
+    max_pool,
+    to_length,
+)
+from textblend.networks.network import Network
+
+_K = 8  # values kept of each channel
+
+
+class Block(nn.Module):
+    """Two normalised convolutions, and a shortcut that joins them before the second ReLU."""
+
+    def __init__(self, n_inputs: int, n_outputs: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            Convolution(n_inputs, n_outputs, 3, padding="same", bias=False),
+            BatchNorm(n_outputs),
+            nn.ReLU(),
+            Convolution(n_outputs, n_outputs, 3, padding="same", bias=False),
+            BatchNorm(n_outputs),
+        )
+        is_same = n_inputs == n_outputs
+        self.shortcut = nn.Identity() if is_same else nn.Linear(n_inputs, n_outputs, bias=False)
+
+    def forward(self, states: Tensor) -> Tensor:
+        """(batch, time, n_inputs) -> (batch, time, n_outputs)."""
+        return torch.relu(self.layers(states) + self.shortcut(states))
+
+
+class Vdcnn(Network):
+    """Four stages of blocks, each half as long and twice as wide, k-max pooling, dense layers."""
+
+    def __init__(self, sizes: Sizes, vocabulary: Sequence[str], n_classes: int) -> None:
+        super().__init__()
+        self.max_length = sizes.max_length
+        self.embedding = nn.Embedding(len(vocabulary), sizes.embedding_size)
+        self.first = Convolution(sizes.embedding_size, sizes.n_filters, 3, padding="same")
+        self.stages = nn.ModuleList()
+        n_channels = sizes.n_filters
+        for stage, n_blocks in enumerate(VDCNN_BLOCKS[sizes.n_layers]):
+            n_inputs, n_channels = n_channels, sizes.n_filters << stage
+            blocks = (Block(n_channels if i else n_inputs, n_channels) for i in range(n_blocks))
+            self.stages.append(nn.Sequential(*blocks))
+        for layer in (self.first, *self.stages.modules()):
+            if isinstance(layer, nn.Conv1d | nn.Linear):
+                nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+        self.dense = dense_layers([_K * n_channels, *sizes.hidden_sizes])
+        self.head = nn.Linear(sizes.hidden_sizes[-1], n_classes)
+
+    def forward(self, token_ids: Tensor, mask: Tensor) -> Tensor:
+        """token_ids, mask: (batch, time), padded at the end, mask true on real characters.
+
+        Returns logits: (batch, n_classes).
+        """
+        token_ids, mask = to_length(token_ids, self.max_length), to_length(mask, self.max_length)
+        states = self.first(embed(self.embedding, token_ids, mask))
+        for stage, blocks in enumerate(self.stages):
+            states = blocks(max_pool(states, 3, stride=2, padding=1) if stage else states)
+        logits: Tensor = self.head(self.dense(k_max(states, _K).flatten(1)))
+        return logits
+
+
+def k_max(states: Tensor, k: int) -> Tensor:
+    """Each channel's largest values, in order: (batch, time, channels) -> (batch, k, channels)."""
+    # ReLU leaves many ties, which topk settles differently on each device. A handicap too small
+    # to matter otherwise gives them to the earliest position.
+    values = states.detach().cpu() if states.is_mps else states.detach()  # mps has no float64
+    handicap = torch.arange(states.shape[1], dtype=torch.float64, device=values.device) * 2.0**-40
+    positions = (values - handicap[:, None]).topk(k, dim=1, sorted=False).indices
+    return states.gather(1, positions.sort(dim=1).values.to(states.device))

@@ -1,0 +1,1 @@
+"""Supervised learning on one dataset: what teachers and students have in common."""

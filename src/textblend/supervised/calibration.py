@@ -1,0 +1,117 @@
+"""Fitting a model's probabilities to validation rows, and recording how far they can be trusted."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import torch
+from scipy import optimize
+
+from textblend.runtime.abstention import Cut
+from textblend.runtime.model import Model, logits_of
+from textblend.supervised.thresholds import choose_thresholds
+from textblend.tasks import Floats, Task
+
+_PRIOR = 2.0  # holds the weights near "the network as it is" when validation is small
+_N_CUTS, _N_QUANTILES = 50, 101
+
+
+@dataclass(frozen=True)
+class Truth:
+    """What the validation rows should get."""
+
+    task: Task
+    targets: Floats  # (n_rows, n_labels)
+    weights: Floats  # (n_rows,)
+
+    def loss(self, logits: npt.ArrayLike) -> float:
+        """Summed over the rows."""
+        found = torch.as_tensor(logits, dtype=torch.float64)
+        losses = self.task.loss(found, torch.from_numpy(self.targets).double())
+        return float((losses.numpy() * self.weights).sum())
+
+    def fit(self, logits: Floats, *others: Floats) -> tuple[float, list[float]]:
+        """The least loss of scale * logits + shift + a weight times each other, and those."""
+        parts = [np.asarray(part, np.float64) for part in (logits, 1.0, *others)]
+        start = np.eye(len(parts))[0]
+
+        def loss(weights: npt.NDArray[np.float64]) -> float:
+            mixed = sum(weight * part for weight, part in zip(weights, parts, strict=True))
+            return float(_PRIOR * np.square(weights - start).sum()) + self.loss(mixed)
+
+        shift = (0.0, 0.0) if self.task.name == "single" else (None, None)  # softmax ignores it
+        bounds = [(0.05, None), shift, *[(0.0, None)] * len(others)]
+        found = optimize.minimize(loss, start, bounds=bounds)
+        return float(found.fun), found.x.tolist()
+
+
+def calibrated(model: Model, outputs: Floats, truth: Truth) -> tuple[Model, Floats]:
+    """A network or an ensemble with a fitted temperature, `settled`, and its new `outputs`.
+
+    Scores, which are in the user's units, stay as they are.
+    """
+    scale = 1.0
+    if model.task != "score":
+        logits = logits_of(outputs, model.task).astype(np.float32)
+        scale, shift = truth.fit(logits)[1]
+        model = model.rescaled(scale, shift)
+        outputs = truth.task.activate(torch.from_numpy(scale * logits + shift)).numpy()
+    return settled(model, outputs, truth, scale, dict(enumerate(model.thresholds or ()))), outputs
+
+
+def settled(
+    model: Model,
+    outputs: Floats,
+    truth: Truth,
+    scale: float,
+    earlier: Mapping[int, float] | None = None,
+    fixed: Mapping[int, float] | None = None,
+) -> Model:
+    """With its thresholds, if it has any, and the record that abstention and cuts rest on.
+
+    `scale` is what its logits were multiplied by. By column, `earlier` thresholds stand in where
+    validation is too small, and `fixed` ones stay.
+    """
+    record: dict[str, Any] = {"n": len(outputs)}
+    if model.task == "score":
+        quantiles = np.quantile(outputs, np.linspace(0, 1, _N_QUANTILES))
+        return model.with_calibration(
+            record | {"quantiles": [float(f"{q:.7g}") for q in quantiles]}
+        )
+    if model.task == "multi":
+        chosen = choose_thresholds(outputs, truth.targets, truth.weights, earlier)
+        thresholds = [(fixed or {}).get(column, value) for column, value in enumerate(chosen)]
+        model = model.with_thresholds(thresholds)
+    record |= {"temperature": round(1 / scale, 4), "cuts": _cuts(*_answers(model, outputs, truth))}
+    return model.with_calibration(record)
+
+
+def add_to_cuts(cuts: Sequence[Cut], model: Model, outputs: Floats, truth: Truth) -> list[Cut]:
+    """The same thresholds, counting the answers to further validation rows too."""
+    values, is_right = _answers(model, outputs, truth)
+    return [
+        [t, n + int((values >= t).sum()), n_wrong + int((values[~is_right] >= t).sum())]
+        for t, n, n_wrong in cuts
+    ]
+
+
+def _answers(model: Model, outputs: Floats, truth: Truth) -> tuple[Floats, npt.NDArray[np.bool_]]:
+    """The confidence of each label that the model gives, and whether that label is right."""
+    if model.task == "multi":
+        is_given = outputs >= np.array(model.abstaining().thresholds)
+        return outputs[is_given], truth.targets[is_given] >= 0.5
+    is_right = (outputs.argmax(1) == truth.targets.argmax(1)) & truth.targets.any(axis=1)
+    return outputs.max(axis=1), is_right
+
+
+def _cuts(confidences: Floats, is_right: npt.NDArray[np.bool_]) -> list[list[float]]:
+    """Falling thresholds that each let in a further fiftieth of the answers, with their counts."""
+    if not len(confidences):
+        return []
+    values = confidences.astype(np.float64)
+    levels = np.quantile(values, np.linspace(1, 0, _N_CUTS + 1)[1:], method="lower")
+    # Rounded down, so that the file is short and a kernel's rounding moves no tie.
+    thresholds = np.unique(np.floor(levels * 1e6) / 1e6)[::-1].tolist()
+    return [[t, int((values >= t).sum()), int((values[~is_right] >= t).sum())] for t in thresholds]

@@ -1,0 +1,92 @@
+"""Tuning an ensemble on validation rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import numpy.typing as npt
+from scipy import optimize
+
+from textblend.data.examples import Examples
+from textblend.errors import DataError
+from textblend.inference.ensemble import ensemble_model, label_columns
+from textblend.runtime.model import Model
+from textblend.supervised.calibration import Truth, calibrated
+from textblend.supervised.targets import Outputs
+from textblend.tasks import TASKS, Floats
+
+Doubles = npt.NDArray[np.float64]
+
+_MAX_MOVES = 200
+_TOLERANCE = 1e-6  # of a weight
+_LEAST = 1e-7  # added to a probability, so that one sure mistake has a finite loss
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tuned:
+    model: Model
+    weights: list[float]
+    metric: str
+    member_scores: list[float]
+    score: float
+
+
+def tune_ensemble(models: Sequence[Model], valid: Examples) -> Tuned:
+    """The ensemble of `models` with the weights, temperature and thresholds that suit `valid`."""
+    task, labels = TASKS[models[0].task], models[0].labels
+    targets = np.asarray(Outputs(labels).encode(valid).toarray())
+    if task.name != "score" and not targets.any():
+        raise DataError("No validation row has a label that the models know.")
+    row_weights = np.array(valid.weights or np.ones(len(valid)), np.float32)
+    outputs = [model.outputs(valid.texts)[:, label_columns(model, labels)] for model in models]
+    weights = tune_weights(outputs, targets, row_weights, task.name)
+    mean = np.average(outputs, axis=0, weights=weights).astype(np.float32)
+    model = calibrated(ensemble_model(models, weights), mean, Truth(task, targets, row_weights))[0]
+    *scores, score = (task.score(found, targets, row_weights) for found in (*outputs, mean))
+    return Tuned(
+        model=model, weights=weights, metric=task.metric, member_scores=scores, score=score
+    )
+
+
+def tune_weights(
+    outputs: Sequence[Floats], targets: Floats, row_weights: Floats, task: str
+) -> list[float]:
+    """The weights, from 0 and summing to 1, whose mean of `outputs` has the least loss.
+
+    Each of `outputs`, probabilities or scores, and `targets` are (n_rows, n_labels). The loss is
+    convex, so weight moves from the member that helps least to the one that helps most, as far as
+    pays, until no move does. The weights start equal.
+    """
+    counted = targets > 0 if task == "single" else np.ones(targets.shape, np.bool_)
+    members = np.array([found[counted] for found in outputs], np.float64)
+    cell_weights = np.broadcast_to(row_weights[:, None], targets.shape)[counted]
+    wanted = targets[counted].astype(np.float64)
+
+    def gradient(mean: Doubles) -> Doubles:
+        if task == "score":
+            return cell_weights * (mean - wanted)
+        against = (1 - wanted) / (1 - mean + _LEAST) if task == "multi" else 0.0
+        return cell_weights * (against - wanted / (mean + _LEAST))
+
+    weights = np.full(len(members), 1 / len(members))
+    for _ in range(_MAX_MOVES):
+        mean = weights @ members
+        slopes = members @ gradient(mean)
+        best, worst = slopes.argmin(), np.where(weights > 0, slopes, -np.inf).argmax()
+        step = _best_step(gradient, mean, members[best] - members[worst], weights[worst])
+        weights[best] += step
+        weights[worst] -= step
+        if step < _TOLERANCE and weights[worst]:
+            break
+    return [float(weight) for weight in weights / weights.sum()]
+
+
+def _best_step(
+    gradient: Callable[[Doubles], Doubles], start: Doubles, direction: Doubles, most: float
+) -> float:
+    def slope(step: float) -> float:
+        return float(direction @ gradient(start + step * direction))
+
+    if slope(0) >= 0:
+        return 0.0
+    return most if slope(most) <= 0 else float(optimize.brentq(slope, 0, most, xtol=1e-9))

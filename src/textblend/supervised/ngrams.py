@@ -1,0 +1,196 @@
+"""A linear model on hashed n-grams, which joins the teacher and passes to the student unchanged.
+
+On long texts such a model rivals a small transformer and makes other mistakes (Wang and Manning
+2012). It reads the student's own tokens, so the student carries it as one more table instead of
+having to learn it.
+"""
+
+import random
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import numpy.typing as npt
+import torch
+from scipy import linalg, sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.svm import LinearSVC, LinearSVR
+
+from textblend.runtime.ngrams import ngram_buckets
+from textblend.supervised.corpus import Corpus, Split
+from textblend.supervised.noise import nonsense
+from textblend.tasks import Floats
+from textblend.text.privacy import common_ngrams
+from textblend.training.checkpoints import State
+from textblend.training.clock import Stage
+from textblend.training.inputs import Tokens, tokenise
+
+_ORDERS = (1, 2, 3)
+_MAX_COLUMNS = 16  # the runtime's limit, which serves up to 17 labels that exclude each other
+_MAX_TABLE_BITS = 22  # 4 MiB of int8 in all columns together
+_MAX_BUCKET_BITS = 21  # more buckets cost more in cache misses than they gain in accuracy
+_BUCKETS_PER_TOKEN = 4
+_MAX_TOKENS = 15_000_000  # bounds memory, whatever the budget
+_PROBE_TOKENS = 200_000
+_CHUNK_TEXTS = 10_000
+_COST, _SCORE_COST = 1.0, 0.3
+_FULL_COST_ROWS = 2500  # with more rows, the cost falls as one over the root of their number
+_NONSENSE_TIMES = 5  # what a network gets: an n-gram learns only from the texts that have it
+
+
+@dataclass(frozen=True)
+class NgramModel:
+    table: Floats  # (n_buckets, n_columns)
+    head: Floats  # (n_classes, n_columns)
+    bias: Floats  # (n_classes,)
+    orders: tuple[int, ...] = _ORDERS
+
+    def logits(self, tokens: Tokens) -> Floats:
+        bits = len(self.table).bit_length() - 1
+        sums = [
+            _features(tokens.part(start, start + _CHUNK_TEXTS), bits, self.orders) @ self.table
+            for start in range(0, len(tokens), _CHUNK_TEXTS)
+        ]
+        return np.asarray(np.concatenate(sums) @ self.head.T + self.bias, dtype=np.float32)
+
+
+def fit_ngrams(
+    corpus: Corpus,
+    stage: Stage,
+    n_rows: int | None,
+    max_bits: int | None = None,
+    *,
+    with_nonsense: bool = False,
+) -> tuple[NgramModel | None, int]:
+    """The model of the first `n_rows` training rows, or of as many as fit the stage."""
+    if n_rows == 0 or _n_columns(corpus) > _MAX_COLUMNS:
+        return None, 0
+    fit = partial(_fit, corpus, max_bits or _MAX_BUCKET_BITS, with_nonsense)
+
+    def compute() -> State:
+        model, n_fitted = (fit(n_rows), n_rows) if n_rows else _fit_in_time(fit, corpus, stage)
+        arrays = model.table, model.head, model.bias
+        return {"arrays": [torch.from_numpy(array) for array in arrays], "n_rows": n_fitted}
+
+    state = stage.remember(compute)
+    return NgramModel(*(array.numpy() for array in state["arrays"])), state["n_rows"]
+
+
+def table_shape(corpus: Corpus, max_bits: int | None = None) -> tuple[int, int] | None:
+    """The bits of a bucket's number and the columns, or None if there are too many labels."""
+    if _n_columns(corpus) > _MAX_COLUMNS:
+        return None
+    return _shape(corpus, len(corpus.train.tokens.ids), max_bits or _MAX_BUCKET_BITS)
+
+
+def _shape(corpus: Corpus, n_tokens: int, max_bits: int) -> tuple[int, int]:
+    column_bits = (_n_columns(corpus) - 1).bit_length()
+    wanted_bits = (_BUCKETS_PER_TOKEN * n_tokens).bit_length()
+    return min(max(wanted_bits, 8), max_bits, _MAX_TABLE_BITS - column_bits), 2**column_bits
+
+
+def _fit_in_time(
+    fit: Callable[[int], NgramModel], corpus: Corpus, stage: Stage
+) -> tuple[NgramModel, int]:
+    n_rows = _rows_within(corpus.train, _PROBE_TOKENS)
+    model = fit(n_rows)
+    affordable = _PROBE_TOKENS * (stage.seconds / stage.elapsed() - 1)
+    more_rows = _rows_within(corpus.train, min(affordable, _MAX_TOKENS))
+    return (model, n_rows) if more_rows <= n_rows else (fit(more_rows), more_rows)
+
+
+def _n_columns(corpus: Corpus) -> int:
+    """Softmax ignores a shift of all logits, so there n_classes - 1 contrasts lose nothing."""
+    return corpus.n_classes - (corpus.task.name == "single")
+
+
+def _rows_within(split: Split, n_tokens: float) -> int:
+    return max(int(np.searchsorted(split.tokens.offsets[1:], n_tokens, side="right")), 1)
+
+
+def _features(
+    tokens: Tokens,
+    bits: int,
+    orders: tuple[int, ...] = _ORDERS,
+    is_counted: npt.NDArray[np.bool_] | None = None,
+) -> sparse.csr_matrix:
+    """(n_texts, 2**bits): counts of each bucket over the root of the text's length.
+
+    `is_counted`, (n_tokens, n_orders), picks among the n-grams that end at each token.
+    """
+    buckets = ngram_buckets(tokens.ids, tokens.offsets, orders, bits).ravel()
+    lengths = tokens.lengths
+    values = np.repeat(np.maximum(lengths, 1) ** -0.5, lengths * len(orders))
+    if is_counted is not None:
+        values *= is_counted.ravel()
+    features = sparse.csr_matrix(
+        (values, buckets, tokens.offsets * len(orders)), shape=(len(tokens), 2**bits)
+    )
+    features.eliminate_zeros()
+    features.sum_duplicates()
+    return features
+
+
+def _storable(split: Split, corpus: Corpus) -> npt.NDArray[np.bool_]:
+    """(n_tokens, n_orders): the n-grams that pass the privacy floor.
+
+    A weight for any other would show that its row was here. Single tokens have passed already.
+    """
+    ids, offsets, vocabulary = split.tokens.ids, split.tokens.offsets, corpus.tokeniser.vocabulary
+    longer = (common_ngrams(ids, offsets, split.groups, vocabulary, n) for n in _ORDERS[1:])
+    return np.stack([np.ones(len(ids), bool), *longer], axis=1)
+
+
+def _fit(corpus: Corpus, max_bits: int, with_nonsense: bool, n_rows: int) -> NgramModel:
+    """One SVM per output, on features scaled by their naive Bayes log-count ratios.
+
+    Each nonsense text comes twice, inside and outside the label, weighted by the label's chance.
+    """
+    split, task, n_classes = corpus.train.first(n_rows), corpus.task.name, corpus.n_classes
+    bits, n_columns = _shape(corpus, len(split.tokens.ids), max_bits)
+    features = _features(split.tokens, bits, is_counted=_storable(split, corpus))
+    everywhere = np.bincount(features.indices, minlength=2**bits)
+    row_weights = split.weights * (1 if corpus.draws is None else corpus.draws[:n_rows])
+    targets = split.dense_targets
+    if task == "single":
+        is_inside = targets.argmax(axis=1)[:, None] == np.arange(n_classes)
+    else:
+        is_inside = targets >= (0 if task == "score" else 0.5)
+
+    texts = nonsense(_NONSENSE_TIMES * len(split), split.texts, random.Random(0))
+    texts = texts if with_nonsense and task != "score" else []
+    meaningless = _features(tokenise(corpus.tokeniser, texts), bits)
+    stacked = sparse.vstack([features, meaningless, meaningless], format="csr")
+    chances = corpus.task.activate(corpus.neutral_logits()[None])[0].tolist()
+    lightest = np.min(row_weights, where=row_weights > 0, initial=1)  # no real row is outweighed
+
+    weights = np.zeros((2**bits, n_classes), dtype=np.float32)
+    bias = np.full(n_classes, -1.0, dtype=np.float32)
+    for label, is_label in enumerate(is_inside.T):
+        if task == "single" and n_classes == 2 and label == 1:
+            weights[:, 1], bias[1] = -weights[:, 0], -bias[0]
+        elif is_label.any() and not is_label.all():
+            inside = np.bincount(features[is_label].indices, minlength=2**bits) + 1.0
+            outside = everywhere - inside + 2.0
+            ratios = np.abs(np.log(inside / inside.sum() * outside.sum() / outside))
+            scaled = stacked.copy()
+            scaled.data *= ratios[scaled.indices]
+            rough = {"dual": True, "tol": 0.1, "max_iter": 30, "random_state": 0}
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                if task == "score":  # ridge regression, by a solver that can be stopped early
+                    svm = LinearSVR(C=_SCORE_COST, loss="squared_epsilon_insensitive", **rough)
+                    svm.fit(scaled, targets[:, 0], row_weights)
+                else:
+                    sides = np.repeat([True, False], len(texts))
+                    shares = lightest * np.where(sides, chances[label], 1 - chances[label])
+                    svm = LinearSVC(C=_COST * min(_FULL_COST_ROWS / len(split), 1) ** 0.5, **rough)
+                    svm.fit(scaled, np.append(is_label, sides), np.append(row_weights, shares))
+            weights[:, label], bias[label] = svm.coef_.ravel() * ratios, svm.intercept_[0]
+
+    head = np.eye(n_classes, n_columns, dtype=np.float32)
+    if task == "single":
+        head[:] = 0
+        head[:, : n_classes - 1] = linalg.helmert(n_classes).T
+    return NgramModel(weights @ head, head, bias)

@@ -1,0 +1,118 @@
+"""Turning a trained network into a model, and measuring what the closing table shows."""
+
+import dataclasses
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from textblend.inference.network import network_model
+from textblend.networks.cnn import Cnn
+from textblend.networks.network import Network
+from textblend.runtime.model import Model
+from textblend.runtime.quantise import build_model
+from textblend.supervised.calibration import settled
+from textblend.supervised.corpus import Corpus
+from textblend.supervised.mix import Mix, fit_mix
+from textblend.supervised.networks import network_logits
+from textblend.supervised.ngrams import NgramModel
+from textblend.tasks import Floats
+from textblend.training.device import one_thread
+from textblend.training.inputs import Inputs
+
+_TIMING_SECONDS = 0.05
+_PROBE_TEXTS, _PROBE_SECONDS = 16, 0.2
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A finished model, scored as users will run it."""
+
+    model: Model
+    result: dict[str, Any]
+    merit: tuple[float, float]  # the metric, then the loss negated
+    outputs: Floats  # for the validation rows: probabilities, or standardised scores
+
+
+def export_network(
+    network: Network, inputs: Inputs, corpus: Corpus, mix: Mix | None = None
+) -> Model:
+    """A model in the user's own units. A multi-label one has thresholds of 0.5."""
+    outputs, task, mix = corpus.outputs, corpus.task.name, mix or Mix()
+    if not isinstance(network, Cnn):
+        return network_model(
+            network,
+            inputs,
+            labels=corpus.labels,
+            task=task,
+            thresholds=[0.5] * corpus.n_classes if task == "multi" else None,
+            scale=outputs.scale * mix.network_weight,
+            shift=outputs.scale * mix.shift + outputs.mean,
+        )
+    weights = mix.apply_to(network.weights())
+    head, bias = outputs.export_head(weights.head, weights.head_bias)
+    return build_model(
+        dataclasses.replace(weights, head=head, head_bias=bias),
+        vocabulary=inputs.vocabulary,
+        labels=corpus.labels,
+        task=task,
+        architecture=inputs.architecture.name,
+        training={},
+    )
+
+
+def finish_student(
+    name: str,
+    network: Network,
+    inputs: Inputs,
+    ngrams: NgramModel | Mix | None,
+    corpus: Corpus,
+    earlier: Mapping[int, float] | None = None,
+    fixed: Mapping[int, float] | None = None,
+) -> Candidate:
+    """`ngrams` is mixed in as far as it helps, unless it is a calibrated mix already.
+
+    A table student is quick enough to be calibrated on more rows than it is compared on.
+    """
+    compared, n_compared = corpus, len(corpus.valid)
+    corpus = corpus.widened() if inputs.architecture.has_tables else corpus
+    valid, task = corpus.valid, corpus.task
+    logits = network_logits(network, inputs, corpus.tokens(valid, inputs)).numpy()
+    mix = ngrams if isinstance(ngrams, Mix) else fit_mix(logits, ngrams, corpus)
+    logits = mix.logits(logits, valid.tokens)
+    model, outputs = export_network(network, inputs, corpus, mix), activated(logits, corpus)
+    result: dict[str, Any] = {"name": name, "with_ngrams": mix.ngrams is not None}
+    if inputs.architecture.has_tables:
+        result[f"float_{task.metric}"] = compared.score(logits[:n_compared])
+        outputs = (model.outputs(valid.texts) - corpus.outputs.mean) / corpus.outputs.scale
+        if task.name == "single":
+            result["int8_agreement"] = float(np.mean(logits.argmax(1) == outputs.argmax(1)))
+    given = corpus.outputs.export(outputs)
+    model = settled(model, given, corpus.truth, mix.network_weight, earlier, fixed)
+    logits, outputs = logits[:n_compared], outputs[:n_compared]
+    result[task.metric] = score = compared.score(outputs)
+    result |= {"bytes": model.n_bytes, "microseconds": microseconds(model, valid.texts)}
+    return Candidate(model, result, (score, -compared.truth.loss(logits)), outputs)
+
+
+def activated(logits: Floats, corpus: Corpus) -> Floats:
+    return corpus.task.activate(torch.from_numpy(logits)).numpy()
+
+
+def microseconds(model: Model, texts: list[str]) -> float:
+    """Per text, batched, on one thread. A slow model is timed on the first texts only."""
+
+    def seconds(batch: list[str]) -> float:
+        start = time.perf_counter()
+        model.outputs(batch)
+        return time.perf_counter() - start
+
+    with one_thread():
+        n_texts = _PROBE_TEXTS * max(int(_PROBE_SECONDS / seconds(texts[:_PROBE_TEXTS])), 1)
+        texts, times = texts[:n_texts], list[float]()
+        while sum(times) < _TIMING_SECONDS:
+            times.append(seconds(texts))
+    return 1e6 * float(np.median(times)) / len(texts)

@@ -1,0 +1,72 @@
+"""A teacher that needs no download: one of our own networks, trained on the labels."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from textblend.architectures import ARCHITECTURES
+from textblend.inference.network import word_vectors
+from textblend.runtime.model import Model
+from textblend.settings import TrainConfig
+from textblend.supervised.corpus import Corpus
+from textblend.supervised.networks import fit_network, inputs_for, network_logits, new_network
+from textblend.supervised.results import export_network
+from textblend.supervised.vectors import StartingVectors
+from textblend.training.clock import Stage
+from textblend.training.inputs import Inputs
+
+_CHARACTERS_PER_TOKEN = 5
+
+
+class NetworkTeacher:
+    is_trained, is_quick = False, True
+    max_tokens: int
+
+    def __init__(self, config: TrainConfig, device: torch.device) -> None:
+        self.name, self._config, self._device = config.teacher, config, device
+        self.vectors: StartingVectors | None = None  # to start from
+
+    def pieces(self) -> list[str]:
+        return []
+
+    def prepare(self, corpus: Corpus, *, precision: str, seed: int) -> None:
+        architecture, config = ARCHITECTURES[self.name], self._config
+        inputs = inputs_for(architecture, corpus, config.preset, config.teacher_sizes, self.vectors)
+        self._full_inputs = inputs
+        self._network = new_network(inputs, corpus, self.vectors).to(self._device)
+        per_token = _CHARACTERS_PER_TOKEN if architecture.reads == "characters" else 1
+        self.max_tokens = inputs.max_length // per_token
+
+    def fit(self, corpus: Corpus, stage: Stage, steps: int | None) -> int:
+        return fit_network(
+            self._network,
+            self._inputs,
+            corpus,
+            self._config,
+            stage,
+            steps=steps,
+            has_vectors=self.vectors is not None,
+        )
+
+    def to_model(self, corpus: Corpus) -> Model:
+        return export_network(self._network, self._inputs, corpus)
+
+    def freeze(self) -> None:
+        pass
+
+    def logits(self, texts: Sequence[str]) -> Tensor:
+        inputs = self._inputs
+        return network_logits(self._network, inputs, inputs.encode(texts))
+
+    def word_vectors(self, pieces: Sequence[str]) -> Tensor:
+        return word_vectors(self._network, self._inputs, pieces)
+
+    def n_bytes(self) -> int:
+        return 4 * sum(parameter.numel() for parameter in self._network.parameters())
+
+    @property
+    def _inputs(self) -> Inputs:
+        """`max_tokens` may have been lowered, which a network of a fixed length cannot follow."""
+        inputs = self._full_inputs
+        return inputs if inputs.architecture.min_length else inputs.with_length(self.max_tokens)

@@ -1,0 +1,117 @@
+"""Choosing and loading a pretrained encoder."""
+
+import os
+import random
+import re
+from collections.abc import Collection, Container, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
+from transformers import AutoTokenizer
+
+from textblend.errors import TeacherError
+from textblend.inference.encoder import Encoder, has_vocabulary
+from textblend.inference.encoder_files import LOCAL_OPTIONS, MODEL_OPTIONS, first_line, quiet
+from textblend.teachers.encoder_download import download_encoder
+from textblend.teachers.encoder_settings import describe_settings, read_settings
+from textblend.text.folding import fold
+from textblend.training.clock import Clock
+
+ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+# Fixed commits, so that a change upstream alters nobody's results.
+_REVISIONS = {
+    ENGLISH: "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+    MULTILINGUAL: "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
+}
+
+_SAMPLE_TEXTS, _SAMPLE_CHARACTERS = 2000, 500
+_MAX_OTHER_SCRIPTS = 0.05
+_MIN_KNOWN_LETTERS = 0.6  # English prose has 0.75 to 0.95, its European neighbours under 0.5
+
+
+def choose_encoder(texts: Sequence[str], clock: Clock) -> str:
+    """The English encoder if the texts are in Latin script and mostly in words that it knows."""
+    drawn = random.Random(0).sample(texts, min(len(texts), _SAMPLE_TEXTS))
+    sample = fold(" ".join(text[:_SAMPLE_CHARACTERS] for text in drawn))
+    letters = [character for character in sample if character.isalpha()]
+    if sum(not letter.isascii() for letter in letters) > _MAX_OTHER_SCRIPTS * len(letters):
+        return MULTILINGUAL
+    with _loading(ENGLISH):
+        folder = _folder(ENGLISH, clock, with_weights=False)
+        english = AutoTokenizer.from_pretrained(folder, **LOCAL_OPTIONS).get_vocab()
+    return ENGLISH if _known_share(sample, english) >= _MIN_KNOWN_LETTERS else MULTILINGUAL
+
+
+def _known_share(folded: str, known: Container[str]) -> float:
+    words = re.findall("[a-z\u0300-\u036f]+", folded)
+    if not words:
+        return 1.0
+    return sum(len(word) for word in words if word in known) / sum(map(len, words))
+
+
+def load_encoder(name: str, clock: Clock) -> Encoder:
+    """A model from a folder, the local cache or the Hugging Face Hub. Its own code is never run."""
+    with _loading(name):
+        folder = _folder(name, clock, with_weights=True)
+        settings = read_settings(folder, name)
+        model, report = settings.model_class.from_pretrained(
+            folder, output_loading_info=True, **MODEL_OPTIONS, **LOCAL_OPTIONS
+        )
+        encoder = Encoder(model, AutoTokenizer.from_pretrained(folder, **LOCAL_OPTIONS), settings)
+    if not has_vocabulary(encoder.tokeniser):
+        raise TeacherError(f"The teacher {name!r} has no tokeniser files.")
+    _check_weights(name, encoder, report["missing_keys"], report["unexpected_keys"])
+    try:
+        encoder.try_out()
+    except Exception as error:
+        raise TeacherError(f"The teacher {name!r} is not a text encoder: {error}") from error
+    if usage := describe_settings(settings):
+        clock.reporter.notice(f"{name} is used as it was trained: {usage}.")
+    return encoder
+
+
+def _check_weights(
+    name: str, encoder: Encoder, missing: Collection[str], unexpected: Collection[str]
+) -> None:
+    """transformers leaves missing weights random. That is harmless only if they are never used."""
+    is_classifier = encoder.settings.is_classifier
+    used = {
+        id(weight)
+        for key, weight in (encoder.model if is_classifier else encoder.body).named_parameters()
+        if is_classifier or not key.startswith("pooler.")
+    }
+    weights = encoder.model.named_parameters(remove_duplicate=False)
+    if lacking := [key for key, weight in weights if key in missing and id(weight) in used]:
+        others = (
+            f" It has others that are not known, such as {min(unexpected)}." if unexpected else ""
+        )
+        raise TeacherError(
+            f"The teacher {name!r} lacks {len(lacking):,} of the weights that its config.json "
+            f"describes, such as {lacking[0]}.{others} Save it again with save_pretrained."
+        )
+
+
+def _folder(name: str, clock: Clock, *, with_weights: bool) -> Path:
+    """transformers is only ever given a folder: given a name, it may ask the Hub about it."""
+    if Path(name).exists():
+        return Path(name)
+    return download_encoder(name, _REVISIONS.get(name), clock, with_weights=with_weights)
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    try:
+        with quiet():
+            yield
+    except Exception as error:  # each layer below has its own types, HTTP clients included
+        reason, advice = first_line(error), ""
+        if isinstance(error, RepositoryNotFoundError | HFValidationError):
+            reason = "there is no such folder, and no such model that you can read on the Hub."
+        if not os.path.lexists(name):
+            advice = (
+                "\nWithout a network, pass --teacher bilstm, which trains from scratch, "
+                "--teacher none, or --teacher with the folder of a Hugging Face model."
+            )
+        raise TeacherError(f"Cannot load the teacher {name!r}: {reason}{advice}") from error

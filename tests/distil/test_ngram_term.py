@@ -1,0 +1,78 @@
+import random
+
+import numpy as np
+import pytest
+import torch
+import toy
+
+from textblend.architectures import ARCHITECTURES
+from textblend.supervised.mix import fit_mix
+from textblend.supervised.networks import inputs_for, new_network
+from textblend.supervised.ngrams import fit_ngrams
+from textblend.supervised.noise import nonsense
+from textblend.supervised.results import finish_student
+from textblend.training.inputs import tokenise
+
+
+def fitted(n_labels, n_rows=None):
+    cues = {label: [f"cue{label}"] for label in range(n_labels)}
+    train, valid = toy.examples(20 * n_labels, cues=cues), toy.examples(100, 1, cues)
+    corpus = toy.corpus(train, valid)
+    with toy.stage() as stage:
+        return corpus, *fit_ngrams(corpus, stage, n_rows)
+
+
+def with_a_blind_network(corpus, ngrams):
+    torch.manual_seed(0)
+    inputs = inputs_for(ARCHITECTURES["cnn"], corpus, None, {"embedding_size": 4, "n_filters": 4})
+    network = new_network(inputs, corpus)
+    network.embedding.weight.data.zero_()
+    return finish_student("test", network, inputs, ngrams, corpus).result
+
+
+@pytest.mark.parametrize("n_labels", [2, 3, 4, 6, 17])
+def test_the_runtime_carries_the_linear_model(n_labels):
+    corpus, ngrams, n_rows = fitted(n_labels)
+    assert n_rows == len(corpus.train)
+    result = with_a_blind_network(corpus, ngrams)
+    assert result["with_ngrams"]
+    assert result["accuracy"] >= 0.95
+    assert result["int8_agreement"] >= 0.99
+
+
+@pytest.mark.parametrize(("task", "rows"), [("multi", toy.tagged), ("score", toy.scored)])
+def test_the_linear_model_serves_other_tasks(task, rows):
+    corpus = toy.corpus(rows(300), rows(100, seed=1), task=task)
+    with toy.stage() as stage:
+        ngrams, _ = fit_ngrams(corpus, stage, None)
+    assert with_a_blind_network(corpus, ngrams)[corpus.task.metric] > 0.9
+
+
+def test_nonsense_moves_the_linear_model_less_once_it_has_seen_some():
+    cues = {"rare": ["? ! ?", ". , ."], "other": ["invoice"], "third": ["parcel"]}
+    corpus = toy.corpus(toy.examples(300, cues=cues), toy.examples(100, 1, cues))
+    tokens = tokenise(corpus.tokeniser, nonsense(20_000, corpus.train.texts, random.Random(7)))
+    spreads = []
+    for with_nonsense in (False, True):
+        with toy.stage() as stage:
+            ngrams, _ = fit_ngrams(corpus, stage, None, with_nonsense=with_nonsense)
+        assert corpus.score(ngrams.logits(corpus.valid.tokens)) >= 0.95
+        spreads.append(np.quantile(np.ptp(ngrams.logits(tokens), axis=1), 0.95))
+    assert spreads[1] < 0.6 * spreads[0]
+
+
+def test_too_many_labels_get_no_table():
+    assert fitted(18)[1:] == (None, 0)
+
+
+def test_a_sample_that_lacks_labels_still_fits():
+    corpus, ngrams, _ = fitted(6, n_rows=1)
+    assert np.isfinite(ngrams.logits(corpus.valid.tokens)).all()
+
+
+def test_a_network_that_needs_no_help_gets_no_table():
+    corpus, ngrams, _ = fitted(3)
+    perfect = 10 * corpus.valid.dense_targets
+    mix = fit_mix(perfect, ngrams, corpus)
+    assert mix.ngrams is None
+    assert mix.network_weight == pytest.approx(1, abs=0.05)

@@ -1,0 +1,136 @@
+import os
+import shutil
+import socket
+import subprocess
+import sys
+
+import pytest
+import torch
+import toy
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from transformers import PreTrainedTokenizerFast, T5Config, T5Model, ViTConfig, ViTModel
+
+from textblend.distil.run import Run
+from textblend.errors import TeacherError
+from textblend.inference.encoder import Encoder
+from textblend.settings import TrainConfig
+from textblend.teachers import pretrained
+from textblend.teachers.catalogue import open_teacher
+from textblend.teachers.transformer import TransformerTeacher
+from textblend.training.clock import Clock, Reporter
+
+CLOCK = Clock(1e6, Reporter())
+CPU = torch.device("cpu")
+
+
+@pytest.fixture
+def teacher(encoder_folder):
+    return TransformerTeacher("tiny", pretrained.load_encoder(str(encoder_folder), CLOCK), CPU)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Please REFUND my invoice today 🙂 4471", pretrained.ENGLISH),
+        ("12345", pretrained.ENGLISH),
+        ("Bitte erstatten Sie meine Rechnung", pretrained.MULTILINGUAL),
+        ("Vui lòng hoàn tiền cho tôi", pretrained.MULTILINGUAL),
+        ("请退款 please refund my invoice", pretrained.MULTILINGUAL),
+        ("कृपया पैसे वापस करें", pretrained.MULTILINGUAL),
+    ],
+)
+def test_auto_goes_by_script_and_words(monkeypatch, encoder_folder, text, expected):
+    monkeypatch.setattr(pretrained, "ENGLISH", str(encoder_folder))
+    is_english = pretrained.choose_encoder([text], CLOCK) == str(encoder_folder)
+    assert is_english == (expected != pretrained.MULTILINGUAL)
+
+
+def test_any_text_gets_the_same_logits_in_any_company(teacher, corpus):
+    teacher.prepare(corpus, precision="float32", seed=0)
+    texts = ["refund my invoice", "", "parcel " * 2000, "bad \ud800 text", "\x00"]
+    together = teacher.logits(texts)
+    assert together.isfinite().all()
+    alone = torch.cat([teacher.logits([text]) for text in texts])
+    torch.testing.assert_close(together, alone, atol=1e-5, rtol=0)
+
+
+def test_wordpiece_pieces(teacher):
+    assert teacher.pieces()[:2] == ["a", "my"]
+    assert teacher.pieces()[-2:] == ["unseen", "##ing"]
+
+
+@pytest.mark.parametrize(
+    ("splitter", "decoder", "tokens"),
+    [
+        (pre_tokenizers.Metaspace(), decoders.Metaspace(), ["▁a", "▁café", "ing"]),
+        (pre_tokenizers.ByteLevel(), decoders.ByteLevel(), ["Ġa", "ĠcafÃ©", "ing"]),
+    ],
+)
+def test_other_spellings_become_wordpiece(splitter, decoder, tokens):
+    backend = Tokenizer(models.WordLevel({token: i for i, token in enumerate(tokens)}))
+    backend.pre_tokenizer, backend.decoder = splitter, decoder
+    tokeniser = PreTrainedTokenizerFast(tokenizer_object=backend)
+    assert Encoder(None, tokeniser).pieces() == ["a", "café", "##ing"]
+
+
+@pytest.mark.parametrize("lost", ["config.json", "model.safetensors", "tokenizer*"])
+def test_an_incomplete_folder_is_a_plain_error(encoder_folder, tmp_path, lost):
+    shutil.copytree(encoder_folder, tmp_path / "e", ignore=shutil.ignore_patterns(lost))
+    with pytest.raises(TeacherError, match="teacher"):
+        pretrained.load_encoder(str(tmp_path / "e"), CLOCK)
+
+
+def test_with_no_network_the_message_says_what_to_pass(tmp_path):
+    data = tmp_path / "data.csv"
+    data.write_text("text,label\n" + "".join(f"{t},{label}\n" for t, label in toy.examples(30)))
+    with socket.socket() as deaf:  # bound but not listening, so it refuses every connection
+        deaf.bind(("127.0.0.1", 0))
+        offline = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{deaf.getsockname()[1]}",
+            "HF_HUB_CACHE": str(tmp_path / "empty"),
+            "no_proxy": "127.0.0.1",
+        }
+        done = subprocess.run(
+            [sys.executable, "-m", "textblend", "train", data, "-o", tmp_path / "m.tblend"],
+            env=os.environ | offline,
+            capture_output=True,
+            text=True,
+        )
+    assert "Retrying" not in done.stderr
+    assert done.returncode == 1
+    assert "--teacher bilstm" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert not (tmp_path / "m.tblend").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [("bilstn", "bilstm"), ("AWD_LSTM", "awd-lstm"), ("None", "none"), ("onlstm", "on-lstm")],
+)
+def test_a_misspelt_teacher_is_not_looked_for_on_the_hub(name, meant):
+    run = Run(TrainConfig(teacher=name), Clock(1, Reporter()), torch.device("cpu"))
+    with pytest.raises(TeacherError, match=f"Did you mean {meant}"):
+        open_teacher(run, ["a text"])
+
+
+def test_auto_reads_the_whole_file(monkeypatch, encoder_folder):
+    monkeypatch.setattr(pretrained, "ENGLISH", str(encoder_folder))
+    texts = ["please refund"] * 3000 + ["请给我退款"] * 3000
+    assert pretrained.choose_encoder(texts, CLOCK) == pretrained.MULTILINGUAL
+
+
+def test_a_placeholder_vocabulary_is_refused(tmp_path):
+    config = T5Config(vocab_size=200, d_model=8, d_kv=4, d_ff=8, num_layers=1, num_heads=2)
+    T5Model(config).save_pretrained(tmp_path)
+    with pytest.raises(TeacherError, match="no tokeniser files"):
+        pretrained.load_encoder(str(tmp_path), CLOCK)
+
+
+def test_a_model_of_images_is_refused(encoder_folder, tmp_path):
+    shutil.copytree(encoder_folder, tmp_path / "e")
+    config = ViTConfig(
+        hidden_size=8, num_hidden_layers=1, num_attention_heads=2, intermediate_size=8
+    )
+    ViTModel(config).save_pretrained(tmp_path / "e")
+    with pytest.raises(TeacherError, match="not a text encoder"):
+        pretrained.load_encoder(str(tmp_path / "e"), CLOCK)

@@ -1,0 +1,165 @@
+import dataclasses
+import math
+
+import numpy as np
+import pytest
+import torch
+import toy
+
+import textblend
+from textblend.distil import recipe as pipeline
+from textblend.distil.run import Run
+from textblend.lm.adapting import with_vocabulary
+from textblend.lm.pretraining import pretrain
+from textblend.lm.settings import LmConfig
+from textblend.lm.ulmfit import Ulmfit
+from textblend.settings import TrainConfig
+from textblend.teachers import ulmfit as ulmfit_teacher
+from textblend.text.tokeniser import Tokeniser
+from textblend.text.words import Words
+from textblend.training import clock
+from textblend.training.clock import Reporter
+from textblend.training.loop import minimise
+from textblend.training.schedule import SlantedTriangle
+
+CPU = torch.device("cpu")
+
+
+def language_model(**changes):
+    config = LmConfig(embedding_size=32, hidden_sizes=(16, 32), steps=3, **changes)
+    return pretrain([text for text, _ in toy.examples(100, seed=5)], config)
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("language")
+    language_model().save(folder / "forward.tblend")
+    language_model(model="on-lstm", backward=True, tokens="words").save(folder / "backward.tblend")
+    return {"teacher": str(folder / "forward.tblend")}, str(folder / "backward.tblend")
+
+
+def test_a_new_vocabulary_takes_rows_by_spelling_and_the_mean_for_the_rest():
+    model = language_model(tokens="words")
+    old = ["<eos>", "<unk>", "The", "cat", "the", *model.tokeniser.vocabulary[5:]]
+    model = dataclasses.replace(
+        model, tokeniser=Words([w + "x" * (i > 4) for i, w in enumerate(old)])
+    )
+    moved = with_vocabulary(model, Tokeniser(["[PAD]", "[UNK]", "cat", "dog", "the"])).network
+    for name in ("embedding.weight", "bias"):
+        before, after = model.network.get_parameter(name), moved.get_parameter(name)
+        assert torch.equal(after, torch.stack([*before[[0, 1, 3]], before.mean(dim=0), before[2]]))
+    torch.testing.assert_close(moved.encoder.state_dict(), model.network.encoder.state_dict())
+
+
+def test_each_group_learns_more_slowly_than_the_one_above(corpus):
+    learner = Ulmfit(language_model(), corpus, TrainConfig(), CPU)
+    network = learner.network
+
+    def rates(exercise, *weights):
+        groups = [group for optimiser in exercise.optimisers for group in optimiser.param_groups]
+        found = {weight: group["lr"] for group in groups for weight in group["params"]}
+        assert len(found) == len(list(exercise.objective.network.parameters()))
+        return [found[weight] for weight in weights]
+
+    layers = [layer.weight_hh_l0 for layer in network.encoder.layers[::-1]]
+    exercise = learner.language_exercise(5000)
+    tied = exercise.objective.network.embedding.weight
+    assert rates(exercise, tied, *layers) == pytest.approx([0.004 / 2.6**i for i in range(3)])
+    found = rates(
+        learner.classifier_exercise(5000), network.head.weight, *layers, network.embedding.weight
+    )
+    assert found == pytest.approx([0.01 / 2.6**i for i in range(4)])
+
+
+@pytest.mark.parametrize(
+    ("given", "steps", "rate"), [(None, 1000, 0.02), (None, 9, 0.03), (0.005, 9, 0.005)]
+)
+def test_a_short_run_learns_faster_unless_its_rate_is_given(corpus, given, steps, rate):
+    learner = Ulmfit(language_model(), corpus, TrainConfig(teacher_rate=given), CPU)
+    head = learner.classifier_exercise(steps).optimisers[0].param_groups[0]
+    assert head["lr"] == pytest.approx(rate)
+
+
+def test_groups_are_unfrozen_from_the_top_an_epoch_apart(corpus):
+    learner = Ulmfit(language_model(), corpus, TrainConfig(), CPU)
+    network, moved = learner.network, []
+    weights = [network.head.weight, *(m.weight_ih_l0 for m in network.encoder.layers[::-1])]
+    weights.append(network.embedding.weight)
+    before = [weight.clone() for weight in weights]
+
+    def validate():
+        moved.append([not torch.equal(*pair) for pair in zip(weights, before, strict=True)])
+        return 0.0
+
+    with toy.stage() as stage:
+        schedule = SlantedTriangle(stage, 8)
+        minimise(*learner.classifier_exercise(100), schedule, validate=validate, validate_every=2)
+    assert moved == [[depth <= epoch for depth in range(4)] for epoch in range(4)]
+
+
+def test_the_classifier_starts_from_the_fine_tuned_model_and_the_original_is_kept(corpus):
+    model = language_model()
+    original = {name: weight.clone() for name, weight in model.network.state_dict().items()}
+    learner = Ulmfit(model, corpus, TrainConfig(), CPU)
+    before = {name: weight.clone() for name, weight in learner.network.state_dict().items()}
+    with toy.stage() as stage:
+        learner.fine_tune(stage, 3)
+    for name, weight in learner.network.state_dict().items():
+        assert torch.equal(weight, before[name]) != name.startswith(("embedding", "encoder"))
+    torch.testing.assert_close(model.network.state_dict(), original, rtol=0, atol=0)
+
+
+def test_a_backward_classifier_reads_a_boundary_and_then_the_text_from_its_end(corpus):
+    inputs = Ulmfit(language_model(backward=True), corpus, TrainConfig(), CPU).inputs
+    read = [ids.tolist() for ids in inputs.sequences(inputs.encode(["my refund", ""]))]
+    assert read == [[0, *corpus.tokeniser.encode("refund my")], [0]]
+
+
+def test_two_directions_teach_as_their_saved_ensemble_predicts(models, tmp_path):
+    settings = {**toy.QUICK, **models[0], "backward_teacher": models[1], "teacher_steps": 50}
+    config = TrainConfig(**settings | {"n_scored": 300}, lm_steps=4, baseline=False)
+    rows = toy.table(toy.examples(120))
+    valid = toy.table(toy.unseen(60, rows))
+    student = pipeline.train(rows, config, valid=valid, teacher_output=tmp_path / "t.tblend")
+    teacher, record = textblend.load(tmp_path / "t.tblend"), student.info()["training"]
+    members = teacher.info()["sizes"]["members"]
+    assert [member["architecture"] for member in members] == ["awd-lstm", "on-lstm"]
+    accuracy = np.mean(np.array(teacher.predict(valid.texts)) == valid.targets)
+    assert accuracy == pytest.approx(record["results"][0]["network_accuracy"]) and accuracy > 0.9
+    assert student.predict(["my refund please", "the parcel again"]) == ["zebra", "apple"]
+
+
+class Stop(Reporter):
+    def __init__(self, step):
+        self.step = step
+
+    def progress(self, stage, done, total):
+        if (stage, done) == ("Training the classifier", self.step):
+            raise KeyboardInterrupt
+
+
+def test_a_run_resumes_between_unfreezings(models, tmp_path, monkeypatch):
+    monkeypatch.setattr(clock, "_MIN_CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(clock, "_CHECKPOINT_SHARE", math.inf)
+    config = TrainConfig(**models[0], lm_steps=3, teacher_steps=12, precision="float32")
+    rows = toy.table(toy.scored(40), task="score", label_names=("price",))
+
+    def train(**options):
+        return pipeline.train(rows, config, teacher_only=True, **options)
+
+    with pytest.raises(KeyboardInterrupt):
+        train(checkpoints=tmp_path / "state", reporter=Stop(3))
+    resumed = train(checkpoints=tmp_path / "state", reporter=Stop(2))  # not reached again
+    assert toy.weights(resumed, tmp_path) == toy.weights(train(), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("cost", "fixed", "steps"),
+    [(1e-6, None, (16, 300)), (1.0, None, (15, 35)), (1.0, 0, (0, 50)), (1e4, None, (0, 1))],
+)
+def test_the_steps_fit_the_time(models, corpus, monkeypatch, cost, fixed, steps):
+    """Of 55 s, 50.6 are for steps, and three tenths of those for the language model."""
+    monkeypatch.setattr(ulmfit_teacher, "step_seconds", lambda *_: cost)
+    teacher = ulmfit_teacher.UlmfitTeacher(Run(TrainConfig(**models[0], lm_steps=fixed), None, CPU))
+    teacher.prepare(corpus, precision="float32", seed=0)
+    assert tuple(teacher._affordable_steps(corpus, 55).values()) == steps

@@ -1,0 +1,80 @@
+"""A task that one word decides, and a plan that learns it in moments."""
+
+import random
+
+from textblend.data.examples import Examples
+from textblend.settings import TrainConfig
+from textblend.supervised.corpus import build_corpus
+from textblend.text.near_copies import group_near_copies
+from textblend.training.clock import Clock, Reporter
+
+CUES = {"zebra": ["refund", "invoice"], "apple": ["parcel", "courier"], "mango": ["login", "reset"]}
+FILLER = ["my", "the", "please", "today", "help", "is", "again", "with", "about", "now"]
+QUICK = {
+    "embedding_size": 16,
+    "n_filters": 16,
+    "alone_steps": 120,
+    "teacher_steps": 40,
+    "n_scored": 1500,
+    "student_steps": 150,
+}
+
+
+def examples(n_rows, seed=0, cues=CUES):
+    rng, rows = random.Random(seed), []
+    for row in range(n_rows):
+        label = list(cues)[row % len(cues)]
+        words = rng.choices(FILLER, k=rng.randint(2, 6))
+        words.insert(rng.randrange(len(words)), rng.choice(cues[label]))
+        rows.append((" ".join(words), label))
+    return rows
+
+
+def unseen(n_rows, training):
+    """Rows that validation keeps: none is a near copy of a training row, or of another."""
+    rows = examples(2 * n_rows, seed=3)
+    groups = group_near_copies(training.texts + [text for text, _ in rows]).tolist()
+    trained, found = groups[: len(training)], groups[len(training) :]
+    fresh = {group: row for group, row in zip(found, rows, strict=True) if group not in trained}
+    return list(fresh.values())[:n_rows]
+
+
+def table(rows, **fields):
+    return Examples(texts=[row[0] for row in rows], targets=[row[1] for row in rows], **fields)
+
+
+def corpus(train, valid, unlabelled=(), **fields):
+    config = TrainConfig(vocabulary_size=500)
+    return build_corpus(table(train, **fields), table(valid, **fields), unlabelled, config)
+
+
+def tagged(n_rows, seed=0):
+    """Each label is there if one of its cues is."""
+    rng, rows = random.Random(seed), []
+    for _ in range(n_rows):
+        labels = tuple(label for label in CUES if rng.random() < 0.3)
+        words = rng.choices(FILLER, k=4) + [rng.choice(CUES[label]) for label in labels]
+        rows.append((" ".join(rng.sample(words, len(words))), labels))
+    return rows
+
+
+def scored(n_rows, seed=0):
+    values = {"zebra": 1000.0, "apple": 1050.0, "mango": 1200.0}
+    return [(text, values[label]) for text, label in examples(n_rows, seed)]
+
+
+def weights(model, tmp_path):
+    model.with_training({}).save(tmp_path / "weights.tblend")
+    return (tmp_path / "weights.tblend").read_bytes()
+
+
+def stage(seconds=1e6):
+    return Clock(seconds, Reporter()).stage("test")
+
+
+class Notices(Reporter):
+    def __init__(self):
+        self.text = ""
+
+    def notice(self, message):
+        self.text += message + "\n"

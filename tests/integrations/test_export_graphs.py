@@ -1,0 +1,106 @@
+"""Each kind of model against its ONNX graph."""
+
+import numpy as np
+import onnx
+import pytest
+from exporting import TEXTS, assert_agrees, exported, network, student
+
+from textblend.architectures import ARCHITECTURES
+from textblend.inference.ensemble import ensemble_model
+from textblend.integrations.onnx.whole import onnx_model
+
+# Those that the graphs need of the operators in ONNX Runtime's reduced mobile package at opset 13
+# (mobile_package.required_operators.config in its repository). Its other builds have them all.
+MOBILE_OPERATORS = {
+    *("Add", "AveragePool", "Cast", "Clip", "Concat", "ConstantOfShape", "Conv", "CumSum", "Div"),
+    *("Equal", "Exp", "Flatten", "Gather", "GatherND", "Identity", "Less", "Log", "MatMul", "Max"),
+    *("MaxPool", "Mul", "Neg", "Pad", "Range", "Reciprocal", "ReduceMax", "ReduceSum", "Relu"),
+    *("Reshape", "Round", "Scan", "Shape", "Sigmoid", "Slice", "Softmax", "Split", "Sqrt"),
+    *("Squeeze", "Sub", "Tanh", "Tile", "TopK", "Transpose", "Unsqueeze"),
+}
+
+
+def operators(graph):
+    bodies = (a.g for node in graph.node for a in node.attribute if a.HasField("g"))
+    return {node.domain + node.op_type for node in graph.node}.union(*map(operators, bodies))
+
+
+def assert_portable(folder, but=()):
+    written = onnx.load(folder / "model.onnx")
+    onnx.checker.check_model(written, full_check=True)
+    assert [(opset.domain, opset.version) for opset in written.opset_import] == [("", 13)]
+    assert operators(written.graph) - MOBILE_OPERATORS == set(but)
+
+
+@pytest.mark.parametrize(
+    ("task", "shape"),
+    [
+        ("single", {}),
+        ("single", {"widths": (1,), "n_filters": 5, "orders": ()}),
+        ("single", {"widths": (8, 2, 6), "n_filters": 9, "orders": (3,), "ngram_dim": 1}),
+        ("multi", {"widths": (3, 4), "n_filters": 7, "orders": (1, 3), "bits": 20, "ngram_dim": 1}),
+        ("score", {"widths": (2,), "n_filters": 7, "ngram_dim": 16, "bits": 1}),
+    ],
+    ids=str,
+)
+def test_a_table_student_agrees_to_rounding(task, shape, tmp_path):
+    assert_agrees(student(task, **shape), tmp_path, 5e-5 if task == "score" else 1e-5)
+    assert_portable(tmp_path)
+
+
+def test_a_table_student_is_about_as_large_as_its_file():
+    model = student(dim=128, bits=16)
+    assert onnx_model(model).ByteSize() < 1.05 * model.n_bytes
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        *((name, {}) for name in ARCHITECTURES),
+        ("bilstm", {"pooling": "last", "task": "multi"}),
+        ("lstm", {"pooling": "max", "max_length": 9}),
+        ("awd-lstm", {"direction": "forward"}),
+        ("awd-lstm", {"direction": "backward", "max_length": 9}),
+        ("on-lstm", {"direction": "backward"}),
+        ("dense-cnn", {"max_length": 21}),
+        ("dense-cnn", {"max_length": 16, "n_layers": 5}),
+        ("vdcnn", {"max_length": 67, "n_layers": 17}),
+    ],
+    ids=str,
+)
+def test_a_network_agrees(name, changes, tmp_path):
+    assert_agrees(network(name, **changes), tmp_path)
+    assert_portable(tmp_path, but=["LSTM"] * (name in ("lstm", "bilstm", "awd-lstm")))
+
+
+@pytest.mark.parametrize("task", ["single", "multi"])
+def test_a_calibrated_ensemble_agrees(task, tmp_path):
+    members = [
+        student(task, ["apple", "mango", "zebra"]),
+        *(network("on-lstm", task, direction=way) for way in ("forward", "backward")),
+    ]
+    assert_agrees(ensemble_model(members, [2, 1, 3]).rescaled(0.6, -0.4), tmp_path)
+    assert_portable(tmp_path)
+
+
+def test_an_ensemble_of_scores_agrees(tmp_path):
+    members = [student("score"), student("score", widths=(2,))]
+    assert_agrees(ensemble_model(members, [1, 3]), tmp_path, 5e-5)
+
+
+@pytest.mark.parametrize("name", ["table", "bilstm", "on-lstm"])
+def test_ids_under_the_mask_are_not_read(name, tmp_path):
+    model = student() if name == "table" else network(name)
+    session = exported(model, tmp_path)._session
+    mask = np.int64([[1, 1, 0, 0], [0, 0, 0, 0]])
+    found = [
+        session.run(None, {"input_ids": np.where(mask, 7, filler), "attention_mask": mask})[0]
+        for filler in np.int64([0, 10**9])
+    ]
+    np.testing.assert_array_equal(*found)
+
+
+def test_a_long_text_does_not_drift(tmp_path):
+    model, text = student(n_filters=4), " ".join(TEXTS) * 8
+    found = exported(model, tmp_path).outputs([text])
+    np.testing.assert_allclose(found, model.outputs([text]), atol=1e-4)
