@@ -21,12 +21,13 @@ from textblend.distil.recipe import set_up
 from textblend.distil.run import Run
 from textblend.distil.student import Students
 from textblend.distil.teaching import label_transfer_set, teacher_vectors, train_teacher
+from textblend.progress import Reporter
 from textblend.settings import TrainConfig
 from textblend.supervised.corpus import Corpus
 from textblend.supervised.vectors import StartingVectors
 from textblend.tasks import Floats
 from textblend.teachers.protocol import Teacher
-from textblend.training.clock import Clock, Reporter
+from textblend.training.clock import Clock
 
 N_TRAIN, N_VALID, N_AUGMENTED = 5000, 2000, 10_000
 SEEDS = (0, 1)

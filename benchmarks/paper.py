@@ -74,7 +74,7 @@ def _note(folder: Path, **facts: object) -> None:
 def train(options: argparse.Namespace) -> None:
     from textblend.compare.contest import Contest
     from textblend.distil.word_vectors import open_vectors
-    from textblend.training.clock import Reporter
+    from textblend.progress import Reporter
 
     budget = options.time_budget or BUDGET_SECONDS
     if ULMFIT in options.models:
@@ -111,7 +111,7 @@ def _timed_budget(options: argparse.Namespace) -> float:
 
 def time_models(options: argparse.Namespace) -> None:
     from textblend.compare.report import write_report
-    from textblend.training.clock import Reporter
+    from textblend.progress import Reporter
 
     lineup = _lineup(options)
     folder = run_folder(options.work, TIMED_SET, _timed_budget(options), 0)

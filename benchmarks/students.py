@@ -53,7 +53,7 @@ def _teacher_file(work: Path, set_name: str, seed: int, name: str) -> Path | Non
 @cache
 def _vectors(name: str) -> "WordVectors":
     from textblend.distil.word_vectors import open_vectors
-    from textblend.training.clock import Reporter
+    from textblend.progress import Reporter
 
     return open_vectors(name, Reporter())
 
@@ -82,8 +82,9 @@ class Course:
     def _teach(self) -> tuple["Students", Result]:
         from textblend.distil import recipe as pipeline
         from textblend.distil.run import Run
+        from textblend.progress import Reporter
         from textblend.supervised.holdout import hold_out
-        from textblend.training.clock import Clock, Reporter
+        from textblend.training.clock import Clock
         from textblend.training.device import best_device
 
         config, examples = self._config.changed(STUDENTS["kim-cnn"]), self._source / TRAIN_FILE

@@ -28,8 +28,8 @@ from benchmarks.sets import TEST_FILE, TRAIN_FILE, read_examples
 from textblend.data.examples import Examples
 from textblend.distil.recipe import train
 from textblend.distil.word_vectors import WordVectors, open_vectors
+from textblend.progress import Reporter
 from textblend.settings import TrainConfig
-from textblend.training.clock import Reporter
 from textblend.units import parse_duration
 
 SET, TOXIC = "wiki_toxic", "toxic"

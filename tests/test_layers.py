@@ -7,8 +7,8 @@ import pytest
 
 SOURCE = Path(__file__).parent.parent / "src" / "textblend"
 LAYERS = [
-    *("errors", "extras", "limits", "files", "units", "progress", "architectures", "tasks"),
-    *("text", "runtime", "data", "evaluation", "settings"),
+    *("errors", "extras", "limits", "files", "units", "architectures", "tasks"),
+    *("text", "progress", "runtime", "data", "evaluation", "settings"),
     *("networks", "inference", "training", "supervised", "lm", "teachers", "distil", "compare"),
     *("api", "integrations", "fasttext", "datatrove", "cli"),
 ]

@@ -14,8 +14,8 @@ from textblend.compare.lineup import line_up
 from textblend.compare.plot import draw
 from textblend.compare.standings import standings
 from textblend.data.examples import Examples
+from textblend.progress import Reporter
 from textblend.settings import TrainConfig
-from textblend.training.clock import Reporter
 
 
 def names(*choices):

@@ -13,11 +13,12 @@ from transformers import PreTrainedTokenizerFast, T5Config, T5Model, ViTConfig, 
 from textblend.distil.run import Run
 from textblend.errors import TeacherError
 from textblend.inference.encoder import Encoder
+from textblend.progress import Reporter
 from textblend.settings import TrainConfig
 from textblend.teachers import pretrained
 from textblend.teachers.catalogue import open_teacher
 from textblend.teachers.transformer import TransformerTeacher
-from textblend.training.clock import Clock, Reporter
+from textblend.training.clock import Clock
 
 CLOCK = Clock(1e6, Reporter())
 CPU = torch.device("cpu")

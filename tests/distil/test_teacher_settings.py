@@ -10,8 +10,8 @@ from transformers import AutoModelForMaskedLM, T5Config, T5EncoderModel
 
 from textblend.distil.word_vectors import open_vectors
 from textblend.errors import DataError, TeacherError
+from textblend.progress import Reporter
 from textblend.runtime import container
-from textblend.training.clock import Reporter
 
 
 def mean(states):

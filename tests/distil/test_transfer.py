@@ -9,12 +9,13 @@ from hypothesis import strategies as st
 from textblend.architectures import ARCHITECTURES
 from textblend.distil.augment import Augmenter
 from textblend.distil.transfer import build_transfer_set
+from textblend.progress import Reporter
 from textblend.supervised.dataset import Lessons
 from textblend.supervised.networks import inputs_for
 from textblend.supervised.vectors import StartingVectors, nearest
 from textblend.text.tokeniser import Tokeniser
 from textblend.text.vocabulary import build_vocabulary
-from textblend.training.clock import Clock, Reporter
+from textblend.training.clock import Clock
 
 
 class Fingerprinter:

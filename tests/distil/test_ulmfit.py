@@ -13,12 +13,12 @@ from textblend.lm.adapting import with_vocabulary
 from textblend.lm.pretraining import pretrain
 from textblend.lm.settings import LmConfig
 from textblend.lm.ulmfit import Ulmfit
+from textblend.progress import Reporter
 from textblend.settings import TrainConfig
 from textblend.teachers import ulmfit as ulmfit_teacher
 from textblend.text.tokeniser import Tokeniser
 from textblend.text.words import Words
 from textblend.training import clock
-from textblend.training.clock import Reporter
 from textblend.training.loop import minimise
 from textblend.training.schedule import SlantedTriangle
 

@@ -3,10 +3,11 @@
 import random
 
 from textblend.data.examples import Examples
+from textblend.progress import Reporter
 from textblend.settings import TrainConfig
 from textblend.supervised.corpus import build_corpus
 from textblend.text.near_copies import group_near_copies
-from textblend.training.clock import Clock, Reporter
+from textblend.training.clock import Clock
 
 CUES = {"zebra": ["refund", "invoice"], "apple": ["parcel", "courier"], "mango": ["login", "reset"]}
 FILLER = ["my", "the", "please", "today", "help", "is", "again", "with", "about", "now"]

@@ -12,10 +12,10 @@ from textblend.data.examples import Examples
 from textblend.distil import recipe as pipeline
 from textblend.errors import TeacherError, TextBlendError
 from textblend.inference.ensemble import ensemble_model
+from textblend.progress import Reporter
 from textblend.settings import TrainConfig
 from textblend.supervised.corpus import build_corpus
 from textblend.teachers.saved import SavedTeacher
-from textblend.training.clock import Reporter
 
 SHORT = {"embedding_size": 8, "n_filters": 8, "alone_steps": 1, "n_scored": 300, "n_ngram_texts": 0}
 

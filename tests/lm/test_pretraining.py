@@ -17,9 +17,10 @@ from textblend.lm.sampling import SampledSoftmax
 from textblend.lm.settings import LmConfig
 from textblend.lm.windows import Window, Windows
 from textblend.networks.language import LanguageNetwork
+from textblend.progress import Reporter
 from textblend.text.words import build_words
 from textblend.training import clock
-from textblend.training.clock import Clock, Reporter
+from textblend.training.clock import Clock
 from textblend.training.schedule import Constant
 
 NO_DROPOUT = {f"{at}_dropout": 0.0 for at in ("embedding", "input", "weight", "hidden", "output")}

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from textblend.architectures import Sizes
 from textblend.errors import TextBlendError
 from textblend.networks.cnn import Cnn
+from textblend.progress import Reporter
 from textblend.training import device
 from textblend.training.batches import head_and_tail, pad, training_batches
-from textblend.training.clock import Clock, Reporter
+from textblend.training.clock import Clock
 from textblend.training.loop import fit, sparse_adam
 from textblend.training.schedule import Schedule
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from textblend.training.clock import Clock, Reporter
+from textblend.progress import Reporter
+from textblend.training.clock import Clock
 from textblend.training.objective import Objective
 from textblend.training.schedule import SlantedTriangle
 from textblend.training.trials import Exercise, RateCurve, range_test

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from textblend.progress import Reporter
 from textblend.training.checkpoints import Checkpoints
-from textblend.training.clock import Clock, Reporter
+from textblend.training.clock import Clock
 from textblend.training.schedule import Schedule
 
 

@@ -21,6 +21,7 @@ from textblend.files import replacing
 from textblend.inference.ensemble import EnsembleModel, ensemble_model
 from textblend.inference.loading import load
 from textblend.inference.runner import RunnerModel
+from textblend.progress import Reporter
 from textblend.settings import TrainConfig
 from textblend.supervised.calibration import Truth, calibrated
 from textblend.supervised.ensemble_weights import tune_weights
@@ -28,7 +29,6 @@ from textblend.supervised.holdout import hold_out
 from textblend.supervised.targets import Outputs
 from textblend.tasks import TASKS, Floats
 from textblend.training.checkpoints import remove_checkpoints
-from textblend.training.clock import Reporter
 from textblend.training.device import best_device, usual_preset
 
 

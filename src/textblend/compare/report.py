@@ -10,8 +10,8 @@ from textblend.compare.routes import routes_of
 from textblend.compare.standings import standings
 from textblend.compare.timing import time_routes
 from textblend.data.examples import Examples
+from textblend.progress import Reporter
 from textblend.tasks import TASKS
-from textblend.training.clock import Reporter
 
 RESULTS_FILE, PLOT_FILE = "results.json", "plot.png"
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from statistics import median
 from typing import TypeVar
 
-from textblend.training.clock import Reporter
+from textblend.progress import Reporter
 from textblend.training.device import one_thread
 
 Route = Callable[[list[str]], object]

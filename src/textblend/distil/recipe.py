@@ -27,6 +27,7 @@ from textblend.distil.teaching import (
 )
 from textblend.distil.word_vectors import WordVectors, open_vectors
 from textblend.errors import ConfigError
+from textblend.progress import Reporter
 from textblend.runtime import overlap
 from textblend.runtime.abstention import for_precision, why_unsupported
 from textblend.runtime.model import Model
@@ -40,7 +41,7 @@ from textblend.teachers.network import NetworkTeacher
 from textblend.teachers.protocol import Teacher
 from textblend.text.privacy import MIN_ROWS
 from textblend.training import distributed
-from textblend.training.clock import Clock, Reporter
+from textblend.training.clock import Clock
 from textblend.training.device import best_device, forked_rng, gpu_memory, usual_preset
 
 # Each stage's share of the time left when it starts. What one does not need goes to the rest.

@@ -10,10 +10,11 @@ from torch import Tensor
 
 from textblend.data.word_vectors import VectorFile
 from textblend.errors import DataError, TeacherError
+from textblend.progress import Reporter
 from textblend.supervised.corpus import Corpus, corpus_vocabulary
 from textblend.supervised.vectors import StartingVectors, read_vectors
 from textblend.text.tokeniser import UNK_ID
-from textblend.training.clock import Clock, Reporter, Stage
+from textblend.training.clock import Clock, Stage
 from textblend.training.device import best_device
 
 _FILE_SUFFIXES = (".txt", ".vec", ".bin", ".gz", ".zip", ".zst", ".bz2", ".xz")

@@ -49,7 +49,7 @@ def fit(
     from textblend.distil import recipe as pipeline
     from textblend.distil.acceptance import require_success
     from textblend.distil.unused import unused_settings
-    from textblend.training.clock import Reporter
+    from textblend.progress import Reporter
 
     started, notices = set(), list(unused_settings(named, config))
     with_text = examples.take(row for row, text in enumerate(examples.texts) if text.strip())

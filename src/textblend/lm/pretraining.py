@@ -19,12 +19,13 @@ from textblend.lm.perplexity import measure
 from textblend.lm.settings import NT_ASGD, LmConfig
 from textblend.lm.windows import Windows
 from textblend.networks.language import LanguageNetwork
+from textblend.progress import Reporter
 from textblend.text.near_copies import group_near_copies
 from textblend.text.tokeniser import UNK_ID, Tokeniser
 from textblend.text.vocabulary import build_vocabulary
 from textblend.text.words import UNKNOWN, Words, build_words
 from textblend.training import distributed
-from textblend.training.clock import Clock, Reporter, Stage
+from textblend.training.clock import Clock, Stage
 from textblend.training.device import best_device, forked_rng, gpu_memory
 from textblend.training.loop import minimise
 from textblend.training.schedule import Constant, Schedule

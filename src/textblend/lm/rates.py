@@ -12,10 +12,11 @@ from textblend.lm.pretraining import new_optimiser, untrained
 from textblend.lm.settings import NT_ASGD, LmConfig
 from textblend.lm.ulmfit import Ulmfit
 from textblend.lm.windows import Windows
+from textblend.progress import Reporter
 from textblend.settings import TrainConfig
 from textblend.supervised.corpus import build_corpus
 from textblend.supervised.holdout import hold_out
-from textblend.training.clock import Clock, Reporter
+from textblend.training.clock import Clock
 from textblend.training.device import best_device, gpu_memory
 from textblend.training.trials import HIGHEST_RATE, Exercise, RateCurve, range_test
 

@@ -6,9 +6,9 @@ from textblend.data.examples import Examples, shares
 from textblend.data.split import split_examples, strata, without_repeats
 from textblend.errors import DataError
 from textblend.limits import MAX_LABELS
+from textblend.progress import Reporter
 from textblend.runtime.model import Model
 from textblend.text.near_copies import group_near_copies
-from textblend.training.clock import Reporter
 
 _MAX_SCORE = 1e8  # a model file's weights stay under ten times this
 

@@ -12,8 +12,8 @@ from transformers import AutoModel
 from textblend.inference.encoder import Encoder
 from textblend.inference.encoder_files import MODEL_OPTIONS
 from textblend.networks.transformer import TransformerClassifier
+from textblend.progress import Reporter
 from textblend.supervised.corpus import Corpus, Split
-from textblend.training.clock import Reporter
 from textblend.training.loop import apply
 
 # Where names do not match the labels, the head is tried on some training rows. It fits if Cohen's

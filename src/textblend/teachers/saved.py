@@ -15,13 +15,14 @@ from textblend.errors import TeacherError
 from textblend.inference.ensemble import label_columns, members_of
 from textblend.inference.loading import load
 from textblend.inference.network import NetworkModel, look_up, word_vectors
+from textblend.progress import Reporter
 from textblend.runtime.model import Model, logits_of
 from textblend.runtime.overlap import TextSketch
 from textblend.runtime.quantise import dequantise
 from textblend.runtime.table_model import TableModel
 from textblend.supervised.corpus import Corpus
 from textblend.text.tokeniser import UNK_ID
-from textblend.training.clock import Reporter, Stage
+from textblend.training.clock import Stage
 
 _TABLE_TOKENS = 2048  # a table model reads all of a text, and a student in training this much
 _CHARACTERS_PER_TOKEN = 5

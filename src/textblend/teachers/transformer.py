@@ -13,11 +13,12 @@ from transformers import PreTrainedModel
 from textblend.inference.encoder import Encoder, as_texts
 from textblend.inference.transformer import TransformerModel, transformer_model
 from textblend.networks.transformer import TransformerClassifier
+from textblend.progress import Reporter
 from textblend.runtime.model import Model
 from textblend.supervised.corpus import Corpus
 from textblend.teachers.classifier_head import adapted_network, without_head
 from textblend.training.batches import Rows, training_batches
-from textblend.training.clock import Reporter, Stage
+from textblend.training.clock import Stage
 from textblend.training.device import autocast
 from textblend.training.loop import apply, fit
 from textblend.training.schedule import Schedule

@@ -6,21 +6,12 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from textblend.errors import ConfigError
+from textblend.progress import Reporter
 from textblend.training import distributed
 from textblend.training.checkpoints import Checkpoints, State
 
 _MIN_CHECKPOINT_SECONDS = 10.0
 _CHECKPOINT_SHARE = 0.02  # of the time, at most
-
-
-class Reporter:
-    """Receives a run's progress. This base class shows nothing."""
-
-    def notice(self, message: str) -> None:
-        """Something that the user should know."""
-
-    def progress(self, stage: str, done: float, total: float) -> None:
-        """How far a stage is. `total` is an estimate and may change."""
 
 
 class Clock:

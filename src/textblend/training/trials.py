@@ -12,7 +12,8 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from textblend.errors import TextBlendError
-from textblend.training.clock import Clock, Reporter, Stage
+from textblend.progress import Reporter
+from textblend.training.clock import Clock, Stage
 from textblend.training.loop import minimise
 from textblend.training.objective import Objective
 from textblend.training.schedule import Schedule
