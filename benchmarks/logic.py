@@ -25,8 +25,7 @@ from textblend.training.batches import Rows, pad
 from textblend.training.checkpoints import remove_checkpoints
 from textblend.training.clock import Clock
 from textblend.training.device import best_device
-from textblend.training.loop import minimise
-from textblend.training.objective import Objective
+from textblend.training.loop import Objective, minimise
 from textblend.training.schedule import Schedule
 
 SYMBOLS = {symbol: i for i, symbol in enumerate([*"()abcdef", "and", "or", "not"])}

@@ -7,11 +7,11 @@ from typing import Any
 from benchmarks.cells import MODEL_FILE
 from benchmarks.options import make_parser, require_data
 from benchmarks.report import MISSING, percent, print_table
-from textblend.data.trees import read_trees
 from textblend.errors import TextBlendError
-from textblend.evaluation.trees import BUILDERS, SHORT_WORDS, baselines, score_trees
 from textblend.lm.model import load_language_model
 from textblend.lm.parsing import word_distances
+from textblend.lm.tree_scores import BUILDERS, SHORT_WORDS, baselines, score_trees
+from textblend.lm.treebank import read_trees
 
 _LABELS = ("NP", "PP", "ADJP")
 # F1 on WSJ and on WSJ10, then recall. The caption gives the sources.

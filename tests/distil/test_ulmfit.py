@@ -9,7 +9,7 @@ import toy
 import textblend
 from textblend.distil import recipe as pipeline
 from textblend.distil.run import Run
-from textblend.lm.adapting import with_vocabulary
+from textblend.lm.fine_tuning import with_vocabulary
 from textblend.lm.pretraining import pretrain
 from textblend.lm.settings import LmConfig
 from textblend.lm.ulmfit import Ulmfit

@@ -10,9 +10,9 @@ from typer.testing import CliRunner
 
 from textblend.cli.app import app
 from textblend.errors import ModelFileError
+from textblend.lm import range_test as trials
 from textblend.lm.model import load_language_model
 from textblend.runtime import container
-from textblend.training import trials
 
 HERE = Path(__file__).parent
 

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from textblend.data.trees import GoldTree, Phrase, read_trees
 from textblend.errors import DataError
-from textblend.evaluation.trees import (
+from textblend.lm.drawing import bracketed, draw
+from textblend.lm.tree_scores import (
     BUILDERS,
     baselines,
     neutral_tree,
@@ -17,7 +17,7 @@ from textblend.evaluation.trees import (
     score_trees,
     sentence_f1,
 )
-from textblend.lm.drawing import bracketed, draw
+from textblend.lm.treebank import GoldTree, Phrase, read_trees
 
 SVG = "{http://www.w3.org/2000/svg}"
 quick = settings(derandomize=True, max_examples=40, deadline=None, database=None)

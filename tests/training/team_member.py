@@ -24,8 +24,7 @@ from textblend.networks.cnn import Cnn
 from textblend.teachers.network import NetworkTeacher
 from textblend.training import clock, distributed, loop
 from textblend.training.batches import pad
-from textblend.training.objective import Classifying
-from textblend.training.progress import Progress
+from textblend.training.loop import Classifying, TrainingState
 from textblend.training.schedule import Schedule
 
 TRAIN = "--teacher bilstm --save-teacher teacher.tblend --config small.toml --time-budget 12s"
@@ -84,7 +83,7 @@ def run_command(*arguments):
         spy(Classifying, "loss", lambda _, batch: seen["rows"].append(batch.rows.tolist())),
         spy(NextToken, "loss", lambda _, batch: seen["rows"].append(len(batch))),
         spy(NetworkTeacher, "logits", lambda _, texts: seen["labelled"].append(list(texts))),
-        spy(Progress, "finish", lambda progress: networks.append(progress._network)),
+        spy(TrainingState, "finish", lambda progress: networks.append(progress._network)),
         patch.object(sys, "argv", ["textblend", *arguments]),
         contextlib.redirect_stdout(output),
         contextlib.redirect_stderr(output),
@@ -163,7 +162,7 @@ def main():
     seen["latency"] = run_command(*train, "--max-latency", "5us")
     seen["pipe"] = run_command("train", "-", "-o", "piped.tblend")
     seen["other"] = run_command("lm", "evaluate", "lm.tblend", "corpus.txt")
-    with distributed.joined():
+    with distributed.process_group():
         seen["interface"] = os.environ["GLOO_SOCKET_IFNAME"]
         seen["uneven"] = step_with_uneven_batches()
         seen["resumed"] = resume()

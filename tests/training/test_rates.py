@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
+from textblend.lm.range_test import RateCurve, range_test
 from textblend.progress import Reporter
 from textblend.training.clock import Clock
-from textblend.training.objective import Objective
+from textblend.training.loop import Objective, TrainingSetup
 from textblend.training.schedule import SlantedTriangle
-from textblend.training.trials import Exercise, RateCurve, range_test
 
 
 def factors(steps):
@@ -40,7 +40,9 @@ class Bowl(Objective):
 def test_the_range_test_stops_at_divergence_and_suggests_a_rate_below_it():
     layer = torch.nn.Linear(1, 1, bias=False)
     layer.weight.data.fill_(10)
-    exercise = Exercise(Bowl(layer), repeat(None), [torch.optim.SGD(layer.parameters(), lr=0.3)])
+    exercise = TrainingSetup(
+        Bowl(layer), repeat(None), [torch.optim.SGD(layer.parameters(), lr=0.3)]
+    )
     with Clock(1, Reporter()).stage("") as stage:
         curve = range_test(exercise, stage)
     assert curve.rates[1] == pytest.approx(1e-7 * 1e8 ** (1 / 99))

@@ -60,7 +60,7 @@ def test_a_resumed_run_has_what_was_left_of_its_budget(tmp_path):
         clock.checkpoints = Checkpoints(tmp_path, "key")
         with clock.stage("first", 0.5) as stage:
             time.now += 0 if attempt else 20
-            assert stage.remember(lambda attempt=attempt: {"by": attempt}) == {"by": 0}
+            assert stage.cached(lambda attempt=attempt: {"by": attempt}) == {"by": 0}
         with clock.stage("second", 0.5) as stage:
             assert stage.restore() == ({"step": 1} if attempt else None)
             for step in range(1, 0 if attempt else 3):  # the second save is not yet due

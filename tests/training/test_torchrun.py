@@ -132,6 +132,6 @@ def test_the_parts_hold_every_item_once(monkeypatch, size):
         parts = []
         for rank in range(size):
             monkeypatch.setattr(distributed, "_rank", rank)
-            parts.append(range(n_items)[distributed.part(n_items)])
+            parts.append(range(n_items)[distributed.shard(n_items)])
         assert list(chain(*parts)) == list(range(n_items))
         assert max(map(len, parts)) - min(map(len, parts)) <= 1

@@ -3,7 +3,7 @@
 import dataclasses
 
 from textblend.cli.output import notice, report_reading
-from textblend.cli.torchrun import n_processes
+from textblend.cli.torchrun import world_size
 from textblend.data.examples import Examples
 from textblend.data.options import ReadOptions
 from textblend.data.reader import Reading, expand, read_labelled, read_texts
@@ -13,7 +13,7 @@ from textblend.extras import require_extra
 
 def require_train_extra(*packages: str, is_shared: bool = False) -> None:
     """A command that `is_shared` divides its work among the processes that torchrun starts."""
-    if n_processes() > 1 and not is_shared:
+    if world_size() > 1 and not is_shared:
         raise ConfigError("Only train and lm train run under torchrun. Run this one without it.")
     require_extra("train", "This command", *packages)
 

@@ -70,8 +70,8 @@ def find_rate(
     )
 
     from textblend.cli.progress import stage_bars
+    from textblend.lm.rate_plot import save_plot
     from textblend.lm.rates import pretraining_curves, ulmfit_curves
-    from textblend.training.rate_plot import save_plot
 
     flags = {"preset": preset, "seed": seed, "device": device}
     if teacher:

@@ -16,11 +16,11 @@ from textblend.cli.paths import check_output
 from textblend.data.options import ReadOptions
 from textblend.data.reader import expand
 from textblend.data.schema.names import listed
-from textblend.data.trees import GoldTree, read_trees
 from textblend.errors import ConfigError, DataError
-from textblend.evaluation.trees import BUILDERS, SHORT_WORDS, Tree, baselines, score_trees
 from textblend.files import replacing
 from textblend.lm.drawing import bracketed, draw
+from textblend.lm.tree_scores import BUILDERS, SHORT_WORDS, Tree, baselines, score_trees
+from textblend.lm.treebank import GoldTree, read_trees
 from textblend.text.tokeniser import UNK_ID
 
 if TYPE_CHECKING:

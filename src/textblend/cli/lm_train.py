@@ -19,7 +19,7 @@ from textblend.data.reader import expand
 from textblend.settings import CONFIG_PARSERS
 
 
-@torchrun.teamwork()
+@torchrun.process_group()
 def train(
     corpus: options.Corpus,
     output: Annotated[
@@ -66,7 +66,7 @@ def train(
     is_settings = config and config.suffix.lower() in CONFIG_PARSERS
     inputs = {"corpus": expand(corpus), "validation": expand(valid) if valid else []}
     torchrun.refuse_pipes(name for names in inputs.values() for name in names)
-    if torchrun.is_leader():
+    if torchrun.is_main_process():
         check_output(output, {**inputs, "config": config if is_settings else None})
     require_train_extra(is_shared=True)
     how = ReadOptions(
@@ -88,7 +88,7 @@ def train(
                 reporter=reporter,
                 spent=time.perf_counter() - began,
             )
-        if torchrun.is_leader():
+        if torchrun.is_main_process():
             trained.save(output)
     record = trained.training
     print_fluency(record["validation"], "Validation tokens")

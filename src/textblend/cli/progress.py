@@ -14,14 +14,14 @@ from textblend.training.checkpoints import checkpoint_folder, has_checkpoints, r
 @contextmanager
 def resumable(output: Path) -> Iterator[Path | None]:
     """The folder for checkpoints, which goes once the block has saved the model."""
-    folder = distributed.agreed(checkpoint_folder(output))
+    folder = distributed.broadcast(checkpoint_folder(output))
     try:
         yield folder
     except (KeyboardInterrupt, ModelFileError, OSError):
         if folder and has_checkpoints(folder):
             notice(f"Stopped. The same command will resume from {folder}.")
         raise
-    if folder and distributed.is_leader():
+    if folder and distributed.is_main_process():
         remove_checkpoints(folder)
 
 

@@ -10,17 +10,17 @@ from textblend.data.formats.source import STANDARD_INPUT
 from textblend.errors import ConfigError
 
 
-def n_processes() -> int:
+def world_size() -> int:
     return int(os.environ["WORLD_SIZE"]) if "TORCHELASTIC_RUN_ID" in os.environ else 1
 
 
-def is_leader() -> bool:
+def is_main_process() -> bool:
     """Whether this is the one process that writes files and reports."""
-    return n_processes() == 1 or os.environ["RANK"] == "0"
+    return world_size() == 1 or os.environ["RANK"] == "0"
 
 
 def refuse_pipes(names: Iterable[str]) -> None:
-    for name in names if n_processes() > 1 else ():
+    for name in names if world_size() > 1 else ():
         if name == STANDARD_INPUT or not Path(name).is_file():
             raise ConfigError(
                 f"Under torchrun every process reads the data, so {name} must be a file."
@@ -28,17 +28,17 @@ def refuse_pipes(names: Iterable[str]) -> None:
 
 
 @contextmanager
-def teamwork() -> Iterator[None]:
+def process_group() -> Iterator[None]:
     """Within this, the processes train as one and only the leader speaks."""
-    if n_processes() == 1:
+    if world_size() == 1:
         yield
         return
     from textblend.training import distributed
 
-    stdout.quiet = stderr.quiet = not is_leader()
+    stdout.quiet = stderr.quiet = not is_main_process()
     try:
-        with distributed.joined():
-            notice(f"Training in {distributed.size()} processes.")
+        with distributed.process_group():
+            notice(f"Training in {distributed.world_size()} processes.")
             yield
     finally:
         stdout.quiet = stderr.quiet = False  # an error may be this process's alone

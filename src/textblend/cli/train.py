@@ -30,7 +30,7 @@ _TEACHERS = (
 )
 
 
-@torchrun.teamwork()
+@torchrun.process_group()
 def train(
     data: Annotated[list[str], typer.Argument(metavar="DATA", help="Texts and their labels.")],
     output: Annotated[
@@ -119,7 +119,7 @@ def train(
     torchrun.refuse_pipes(name for names in inputs.values() for name in names)
     inputs |= {"teacher": settings.teacher, "vectors": settings.vectors}
     inputs["backward teacher"] = settings.backward_teacher
-    if torchrun.is_leader():
+    if torchrun.is_main_process():
         _check_outputs(output, save_teacher, inputs, config, start_path)
     require_train_extra(is_shared=True)
 
@@ -171,7 +171,7 @@ def train(
         record = trained.info()["training"]
         failure = record.get("failure")
         path = _rejected_path(output, is_usable=failure["is_usable"]) if failure else output
-        if path and torchrun.is_leader():
+        if path and torchrun.is_main_process():
             trained.save(path)
     stdout.print(results_table(record))
     if not failure or failure["is_usable"]:

@@ -132,7 +132,7 @@ def _check(config: TrainConfig, start: Model | None, teacher_output: Path | None
             "A model does not record where the files that it was trained with are. "
             f"Pass the same --{keys[0].replace('_', '-')} again."
         )
-    if config.max_latency and distributed.size() > 1:
+    if config.max_latency and distributed.world_size() > 1:
         raise ConfigError(
             "--max-latency times students, which the other processes would disturb. "
             "Run it without torchrun, perhaps on a teacher from --save-teacher."
@@ -236,7 +236,7 @@ def teach(
     ngrams = None if has_own_tokens else students.ngrams(plan.settled())
     export = bool(teacher_output or plan.ensemble)
     taught = train_teacher(teacher, corpus, ngrams, run, export=export)
-    if teacher_output and taught.model and distributed.is_leader():
+    if teacher_output and taught.model and distributed.is_main_process():
         model = taught.model
         if not teacher.is_trained:  # its sketch leaves out the rows that a student may validate on
             sketch = overlap.TextSketch(corpus.train.texts).stored()
@@ -320,7 +320,7 @@ def _record(run: Run, corpus: Corpus) -> dict[str, Any]:
         "n_unlabelled": len(corpus.unlabelled),
         "device": run.device.type,
         "n_threads": torch.get_num_threads(),
-        **distributed.record(),
+        **distributed.provenance(),
         "seconds": run.clock.elapsed(),
         "metric": corpus.task.metric,
         "weighted": bool(np.ptp(corpus.valid.weights) > 0),

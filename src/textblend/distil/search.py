@@ -122,7 +122,7 @@ class Search:
                 f"{title}: {name}. {show_size(result['bytes'])}, {result['microseconds']:.1f} µs, "
                 f"validation loss {-trial.merit[1] / len(trial.outputs):.3f}."
             )
-        return distributed.agreed(self._trials[name].merit[1])
+        return distributed.broadcast(self._trials[name].merit[1])
 
 
 def _plain(shape: Shape) -> dict[str, object]:

@@ -47,7 +47,7 @@ def affordable_validation(corpus: Corpus, run: Run) -> int:
         return {"n_valid": int(_VALIDATION_SHARE * run.clock.remaining() / seconds), "s": seconds}
 
     with run.clock.stage("Timing the student") as stage:
-        found = stage.remember(measure)
+        found = stage.cached(measure)
     run.finishing_seconds = 2 * found["s"] * min(found["n_valid"], len(corpus.valid))
     return int(found["n_valid"])
 

@@ -58,7 +58,7 @@ def train_teacher(
         return {"logits": teacher.logits(valid.texts), "seconds": time.perf_counter() - start}
 
     with run.clock.stage("Scoring the teacher") as stage:
-        found = stage.remember(score)
+        found = stage.cached(score)
         logits = found["logits"].numpy()
         mix, outputs = fit_mix(logits, ngrams, corpus), activated(logits, corpus)
     result = {
@@ -80,7 +80,7 @@ def teacher_vectors(teacher: Teacher, corpus: Corpus, run: Run) -> StartingVecto
     if not plan.teacher_vectors:
         return None
     with run.clock.stage("Taking its word vectors", _VECTOR_SHARE, reserve=run.reserve) as stage:
-        vectors = stage.remember(
+        vectors = stage.cached(
             lambda: {
                 "all": read_vectors(teacher.word_vectors, vocabulary, stage, plan.n_word_vectors)
             }

@@ -91,9 +91,9 @@ def build_transfer_set(
         rows += [next(new_rows) if row is None else row for row, _ in chunk]
         n_characters += sum(len(text) for row, text in chunk if row is None)
         if len(rows) <= len(earlier):  # the seed gives the same texts as before the interruption
-            stage.catch_up()
+            stage.restore_time()
             continue
-        logits.append(distributed.shared_out(teacher.logits, [text for _, text in chunk]))
+        logits.append(distributed.map_sharded(teacher.logits, [text for _, text in chunk]))
         stage.report(len(rows), most, timed=n_scored is None)
         is_enough = stage.elapsed() >= stage.seconds or n_characters >= _MAX_CHARACTERS
         if n_scored is None and is_enough:

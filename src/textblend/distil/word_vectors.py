@@ -52,7 +52,7 @@ class WordVectors(ABC):
     ) -> tuple[StartingVectors, int]:
         """The vectors, and how many entries they were sought for. Reports their coverage."""
         vocabulary = corpus.tokeniser.vocabulary
-        vectors = stage.remember(lambda: {"all": self._read(vocabulary, stage, n_words)})["all"]
+        vectors = stage.cached(lambda: {"all": self._read(vocabulary, stage, n_words)})["all"]
         found = np.flatnonzero(vectors.any(dim=1).numpy())
         found = found[found > UNK_ID]
         uses = np.bincount(corpus.train.tokens.ids, minlength=len(vocabulary))

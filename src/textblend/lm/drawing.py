@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from textblend.evaluation.trees import Tree
+from textblend.lm.tree_scores import Tree
 from textblend.text.escaping import printable
 
 _BRACKETS = str.maketrans({"(": "-LRB-", ")": "-RRB-"})  # the Penn Treebank's spellings

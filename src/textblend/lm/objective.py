@@ -14,7 +14,7 @@ from textblend.networks import awd_lstm
 from textblend.networks.language import LanguageNetwork
 from textblend.training import distributed
 from textblend.training.checkpoints import State
-from textblend.training.objective import Objective
+from textblend.training.loop import Objective
 
 
 class NextToken(Objective[Window]):
@@ -32,7 +32,7 @@ class NextToken(Objective[Window]):
         self.max_gradient_norm = config.max_gradient_norm
         self._config, self._averaging = config, averaging
         self._carried: awd_lstm.State = []
-        if distributed.size() > 1:
+        if distributed.world_size() > 1:
             # It must know beforehand, and as the decoder the table can be dense.
             network.embedding.sparse = False
         self._sampling = None
@@ -79,13 +79,13 @@ class NextToken(Objective[Window]):
         return bool(self._averaging and self._averaging.has_converged(score))
 
     def state(self) -> State:
-        carried = distributed.gathered(
+        carried = distributed.all_gather(
             [[part.clone() for part in layer] for layer in self._carried]
         )
         return {"carried": carried, "averaging": self._averaging and self._averaging.state()}
 
     def load(self, state: State) -> None:
-        carried = distributed.own(state["carried"])
+        carried = distributed.for_this_rank(state["carried"])
         self._carried = [(h.to(self.device), c.to(self.device)) for h, c in carried]
         if self._averaging:
             self._averaging.load(state["averaging"])

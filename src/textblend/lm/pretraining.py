@@ -75,7 +75,7 @@ def pretrain(
         "epochs": round(((plan.steps or 0) + (plan.restart_steps or 0)) / windows.per_epoch, 2),
         "device": device.type,
         "n_threads": torch.get_num_threads(),
-        **distributed.record(),
+        **distributed.provenance(),
         "seconds": clock.elapsed(),
         "validation": validation,
     }

@@ -9,6 +9,7 @@ from textblend.data.examples import Examples
 from textblend.lm.model import load_language_model
 from textblend.lm.objective import NextToken
 from textblend.lm.pretraining import new_optimiser, untrained
+from textblend.lm.range_test import HIGHEST_RATE, RateCurve, range_test
 from textblend.lm.settings import NT_ASGD, LmConfig
 from textblend.lm.ulmfit import Ulmfit
 from textblend.lm.windows import Windows
@@ -18,7 +19,7 @@ from textblend.supervised.corpus import build_corpus
 from textblend.supervised.holdout import hold_out
 from textblend.training.clock import Clock
 from textblend.training.device import best_device, gpu_memory
-from textblend.training.trials import HIGHEST_RATE, Exercise, RateCurve, range_test
+from textblend.training.loop import TrainingSetup
 
 _HIGHEST_SGD_RATE = 1000.0  # with clipped gradients, its usual rate is 30
 
@@ -29,7 +30,7 @@ def pretraining_curves(
 ) -> dict[str, RateCurve]:
     model, stream = untrained(texts, config, reporter)
     network = model.network.to(best_device(config.device, reporter.notice))
-    exercise = Exercise(
+    exercise = TrainingSetup(
         NextToken(network, config, stream),
         Windows(stream, batch_size=config.batch_size, bptt=config.bptt).draw(config.seed),
         [new_optimiser(network, config)],

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from textblend.architectures import ARCHITECTURES
-from textblend.lm.adapting import (
+from textblend.lm.fine_tuning import (
     DROPOUTS,
     Group,
     discriminative_adam,
@@ -28,10 +28,8 @@ from textblend.training.batches import Batch, Rows
 from textblend.training.clock import Stage
 from textblend.training.device import usual_preset
 from textblend.training.inputs import Inputs
-from textblend.training.loop import minimise
-from textblend.training.objective import Classifying
+from textblend.training.loop import Classifying, TrainingSetup, minimise
 from textblend.training.schedule import SlantedTriangle
-from textblend.training.trials import Exercise
 
 _LM_EPOCHS, _EPOCHS, _MIN_STEPS = 8, 15, 300
 _BATCH_SIZE = 32
@@ -98,7 +96,7 @@ class Ulmfit:
         n_windows = fine_tuning_windows(self._stream).per_epoch
         return _LM_EPOCHS * n_windows, max(_EPOCHS * self._per_epoch, _MIN_STEPS)
 
-    def language_exercise(self, steps: int = 0) -> Exercise:
+    def language_exercise(self, steps: int = 0) -> TrainingSetup:
         config = self._config
         return fine_tuning(
             self._language.network,
@@ -108,7 +106,7 @@ class Ulmfit:
             seed=config.seed,
         )
 
-    def classifier_exercise(self, steps: int = 0) -> Exercise:
+    def classifier_exercise(self, steps: int = 0) -> TrainingSetup:
         """Groups are unfrozen an epoch apart, or sooner if the run has few `steps`."""
         network, config = self.network, self._config
         network.encoder.set_dropouts([_DROPOUT_STRENGTH * share for share in DROPOUTS])
@@ -120,7 +118,7 @@ class Ulmfit:
         period = min(self._per_epoch, int(_FROZEN_SHARE * steps / (len(groups) - 1)))
         rate = config.teacher_rate or _RATE * _haste(steps)
         lessons = Lessons.build(self._corpus, self.inputs, [])
-        return Exercise(
+        return TrainingSetup(
             Unfreezing(network, lessons.loss, groups, period),
             lessons.batches(batch_size=self._batch_size, seed=config.seed),
             discriminative_adam(groups, rate, config.weight_decay, is_last_sparse=True),

@@ -74,7 +74,7 @@ def fit_ngrams(
         arrays = model.table, model.head, model.bias
         return {"arrays": [torch.from_numpy(array) for array in arrays], "n_rows": n_fitted}
 
-    state = stage.remember(compute)
+    state = stage.cached(compute)
     return NgramModel(*(array.numpy() for array in state["arrays"])), state["n_rows"]
 
 

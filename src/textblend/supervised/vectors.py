@@ -58,7 +58,7 @@ def read_vectors(
     wanted = vocabulary[:n_words]
     chunks = []
     for start in range(0, len(wanted), _CHUNK):
-        chunks.append(distributed.shared_out(source, wanted[start : start + _CHUNK]))
+        chunks.append(distributed.map_sharded(source, wanted[start : start + _CHUNK]))
         stage.report(start + len(chunks[-1]), len(wanted), timed=n_words is None)
         if n_words is None and stage.elapsed() >= stage.seconds:
             break

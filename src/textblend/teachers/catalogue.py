@@ -94,7 +94,7 @@ def size_up(teacher: Teacher, corpus: Corpus, run: Run) -> int:
         return {"precision": precision, "length": length, "n_valid": n_valid}
 
     with clock.stage("Timing the teacher") as stage:
-        found = stage.remember(measure)
+        found = stage.cached(measure)
         if stage.was_finished:
             prepare(found["precision"])
     teacher.max_tokens = max(found["length"], 8)

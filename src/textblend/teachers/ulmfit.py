@@ -10,7 +10,7 @@ from textblend.distil.run import Run
 from textblend.errors import TeacherError
 from textblend.inference.ensemble import ensemble_model
 from textblend.inference.network import word_vectors
-from textblend.lm.adapting import known_rows
+from textblend.lm.fine_tuning import known_rows
 from textblend.lm.model import load_language_model
 from textblend.lm.ulmfit import Ulmfit
 from textblend.runtime.model import Model
@@ -21,7 +21,7 @@ from textblend.teachers.saved import mean_logits
 from textblend.text.tokeniser import UNK_ID
 from textblend.training.checkpoints import State
 from textblend.training.clock import Stage
-from textblend.training.trials import step_seconds
+from textblend.training.loop import step_seconds
 
 _TIMING_SHARE, _STEPPING_SHARE = 0.015, 0.92  # of the teacher's time; the rest is for validation
 _LM_SHARE = 0.3  # of the time for steps, or more if the classifier has no use for it
@@ -60,16 +60,16 @@ class UlmfitTeacher:
         known = (rows > UNK_ID).sum() / max(len(rows), 1)
         stage.reporter.notice(f"The language model knows {known:.1%} of the running text.")
         if steps is None or lm_steps is None:
-            with stage.part("Timing its steps") as part:
-                found = part.remember(lambda: self._affordable_steps(corpus, stage.seconds))
+            with stage.substage("Timing its steps") as part:
+                found = part.cached(lambda: self._affordable_steps(corpus, stage.seconds))
             lm_steps, steps = found["lm"], int(found["steps"])
         run.decide(lm_steps=lm_steps)
         for learner, side in zip(self._learners, ("", "backward "), strict=False):
             if lm_steps:
-                with stage.part(f"Fine-tuning the {side}language model") as part:
+                with stage.substage(f"Fine-tuning the {side}language model") as part:
                     torch.manual_seed(run.plan.seed)
                     learner.fine_tune(part, lm_steps)
-            with stage.part(f"Training the {side}classifier") as part:
+            with stage.substage(f"Training the {side}classifier") as part:
                 torch.manual_seed(run.plan.seed)
                 learner.classify(part, steps)
         return steps

@@ -27,10 +27,10 @@ class Checkpoints:
     def __init__(self, folder: Path, key: str) -> None:
         self.folder, self._key = (
             folder,
-            key if distributed.size() == 1 else f"{key}x{distributed.size()}",
+            key if distributed.world_size() == 1 else f"{key}x{distributed.world_size()}",
         )
         self._unread = set(
-            folder.glob(f"{self._key}-*{_SUFFIX}") if distributed.is_leader() else ()
+            folder.glob(f"{self._key}-*{_SUFFIX}") if distributed.is_main_process() else ()
         )
         self.is_resumed = bool(self._unread)
 
@@ -43,10 +43,10 @@ class Checkpoints:
         if record is None or not record["finished"]:
             while self._unread:
                 self._unread.pop().unlink(missing_ok=True)
-        return distributed.agreed(record)
+        return distributed.broadcast(record)
 
     def save(self, stage: str, record: State) -> None:
-        if not distributed.is_leader():
+        if not distributed.is_main_process():
             return
         buffer = io.BytesIO()  # writing a file itself, torch would hide why that failed
         torch.save(record, buffer)

@@ -33,7 +33,7 @@ class Clock:
 
     def keep_checkpoints(self, folder: Path, key: str) -> None:
         """`key` tells this run's checkpoints from those of any other."""
-        if not distributed.is_true_of_all(key == distributed.agreed(key)):
+        if not distributed.all_true(key == distributed.broadcast(key)):
             raise ConfigError(
                 "The processes differ in their data, settings, versions or teacher's files. "
                 "Give each the same, and copy files with their modification times."
@@ -45,7 +45,7 @@ class Clock:
             self.reporter.notice(f"{folder} is for other data or settings. Starting afresh.")
 
     def elapsed(self) -> float:
-        return distributed.agreed(float(self._now() - self._start))
+        return distributed.broadcast(float(self._now() - self._start))
 
     def remaining(self) -> float:
         return max(self.budget - self.elapsed(), 0.0)
@@ -88,7 +88,7 @@ class Stage:
     def elapsed(self) -> float:
         return self._clock.elapsed() - self._start
 
-    def part(self, name: str) -> AbstractContextManager["Stage"]:
+    def substage(self, name: str) -> AbstractContextManager["Stage"]:
         """A stage within this one, with a checkpoint of its own. Its caller decides its length."""
         self.reporter.progress(self.name, self.elapsed(), max(self.seconds, self.elapsed() + 1))
         return self._clock.stage(name)
@@ -105,12 +105,12 @@ class Stage:
             return None
         self.seconds, self.was_finished = record["seconds"], record["finished"]
         self._restored_at = record["elapsed"]
-        self.catch_up()
+        self.restore_time()
         self._next_save += record["elapsed"]
         state: State = record["state"]
         return state
 
-    def catch_up(self) -> None:
+    def restore_time(self) -> None:
         """Set the clock to the checkpoint's time: getting back there was paid for once already."""
         self._clock.advance(self._restored_at - self.elapsed())
 
@@ -132,8 +132,8 @@ class Stage:
         gap = max((self.elapsed() - start) / _CHECKPOINT_SHARE, _MIN_CHECKPOINT_SECONDS)
         self._next_save = self.elapsed() + gap
 
-    def remember(self, compute: Callable[[], State]) -> State:
+    def cached(self, compute: Callable[[], State]) -> State:
         """For work that has no checkpoints on the way: its result, now or from before."""
-        state = self.restore() or distributed.agreed(compute())
+        state = self.restore() or distributed.broadcast(compute())
         self.save(lambda: state, finished=True)
         return state

@@ -65,7 +65,7 @@ def best_precision(device: torch.device) -> str:
         quicker = False
     else:
         quicker = _product_time(torch.float32) > _BFLOAT16_MIN_GAIN * _product_time(torch.bfloat16)
-    return "bfloat16" if distributed.agreed(quicker) else "float32"
+    return "bfloat16" if distributed.broadcast(quicker) else "float32"
 
 
 def autocast(device: torch.device, precision: str) -> torch.autocast:

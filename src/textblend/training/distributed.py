@@ -25,7 +25,7 @@ _rank, _size = 0, 1
 
 
 @contextmanager
-def joined() -> Iterator[None]:
+def process_group() -> Iterator[None]:
     """Join the processes that torchrun has started. Gloo, unlike NCCL, sums sparse gradients."""
     global _rank, _size
     if os.environ["LOCAL_WORLD_SIZE"] == os.environ["WORLD_SIZE"] and os.name == "posix":
@@ -50,20 +50,20 @@ def rank() -> int:
     return _rank
 
 
-def size() -> int:
+def world_size() -> int:
     return _size
 
 
-def is_leader() -> bool:
+def is_main_process() -> bool:
     return _rank == 0
 
 
-def record() -> dict[str, int]:
+def provenance() -> dict[str, int]:
     """For a model's account of its training."""
     return {"n_processes": _size} if _size > 1 else {}
 
 
-def agreed(value: _Value) -> _Value:
+def broadcast(value: _Value) -> _Value:
     """The leader's value."""
     if _size == 1:
         return value
@@ -77,7 +77,7 @@ def agreed(value: _Value) -> _Value:
     return holder[0]
 
 
-def is_true_of_all(fact: bool) -> bool:
+def all_true(fact: bool) -> bool:
     if _size == 1:
         return fact
     n_true = torch.tensor(int(fact))
@@ -85,7 +85,7 @@ def is_true_of_all(fact: bool) -> bool:
     return int(n_true) == _size
 
 
-def gathered(value: Any) -> Any:
+def all_gather(value: Any) -> Any:
     """Every process's value, in a form from which `own` takes each one's back."""
     if _size == 1:
         return value
@@ -94,17 +94,17 @@ def gathered(value: Any) -> Any:
     return values
 
 
-def own(values: Any) -> Any:
+def for_this_rank(values: Any) -> Any:
     return values if _size == 1 else values[_rank]
 
 
-def part(n_items: int) -> slice:
+def shard(n_items: int) -> slice:
     """This process's share of so many items. With too few to go round, it may be empty."""
     return slice(-(-_rank * n_items // _size), -(-(_rank + 1) * n_items // _size))
 
 
-def shared_out(compute: Callable[[Sequence[str]], Tensor], texts: Sequence[str]) -> Tensor:
+def map_sharded(compute: Callable[[Sequence[str]], Tensor], texts: Sequence[str]) -> Tensor:
     """`compute(texts)`, which has a row for each text. Every process works out some of them."""
     if _size == 1 or len(texts) < _size:
         return compute(texts)
-    return torch.cat(gathered(compute(texts[part(len(texts))])))
+    return torch.cat(all_gather(compute(texts[shard(len(texts))])))

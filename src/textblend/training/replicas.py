@@ -1,5 +1,6 @@
 """Sharing each step among a team, with PyTorch's distributed data parallel."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -9,18 +10,17 @@ from torch.nn.parallel import DistributedDataParallel
 from textblend.networks.language import LanguageNetwork
 from textblend.networks.network import Network
 from textblend.training import distributed
-from textblend.training.objective import Objective
 
 
 class _Loss(nn.Module):
     """An objective may use its network's weights outside `forward`, so the whole is wrapped."""
 
-    def __init__(self, objective: Objective[Any]) -> None:
+    def __init__(self, network: nn.Module, loss: Callable[[Any], Tensor]) -> None:
         super().__init__()
-        self.network, self._objective = objective.network, objective
+        self.network, self._loss = network, loss
 
     def forward(self, batch: Any, rows: slice) -> Tensor:
-        return self._objective.loss(batch[rows])
+        return self._loss(batch[rows])
 
 
 class Replicas:
@@ -29,37 +29,37 @@ class Replicas:
     So a step means the same with any number of processes, and so do a plan and a learning rate.
     """
 
-    def __init__(self, objective: Objective[Any]) -> None:
-        self._objective = objective
+    def __init__(self, network: nn.Module, loss: Callable[[Any], Tensor]) -> None:
+        self._network, self._loss = network, loss
         self._parallel: DistributedDataParallel | None = None
         self._trainable: list[bool] = []
-        if distributed.size() > 1:  # or every process would draw the same dropout masks
+        if distributed.world_size() > 1:  # or every process would draw the same dropout masks
             torch.manual_seed(int(torch.randint(2**62, ())) + distributed.rank())
 
     def loss(self, batch: Any) -> Tensor:
-        if distributed.size() == 1:
-            return self._objective.loss(batch)
-        rows = distributed.part(len(batch))
+        if distributed.world_size() == 1:
+            return self._loss(batch)
+        rows = distributed.shard(len(batch))
         n_rows = rows.stop - rows.start
         # A process with no row must still take part, so it borrows one that counts for nothing.
         loss: Tensor = self._wrapped()(batch, rows if n_rows else slice(1))
-        weight: float = n_rows * distributed.size() / len(batch)
+        weight: float = n_rows * distributed.world_size() / len(batch)
         return loss * weight
 
     def align(self) -> None:
         """Give every process the leader's running statistics, which no gradient keeps equal."""
-        if distributed.size() > 1:
-            for buffer in self._objective.network.buffers():
+        if distributed.world_size() > 1:
+            for buffer in self._network.buffers():
                 torch.distributed.broadcast(buffer, 0)
 
     def _wrapped(self) -> DistributedDataParallel:
         """The wrapper knows only the weights that were trainable when it was made."""
-        trainable = [weight.requires_grad for weight in self._objective.network.parameters()]
+        trainable = [weight.requires_grad for weight in self._network.parameters()]
         if self._parallel is None or trainable != self._trainable:
             self._parallel, self._trainable = None, trainable  # which takes its hooks off
             # A pretrained encoder can have weights that get no gradient, such as its pooler's.
-            is_ours = isinstance(self._objective.network, Network | LanguageNetwork)
+            is_ours = isinstance(self._network, Network | LanguageNetwork)
             self._parallel = DistributedDataParallel(
-                _Loss(self._objective), find_unused_parameters=not is_ours
+                _Loss(self._network, self._loss), find_unused_parameters=not is_ours
             )
         return self._parallel

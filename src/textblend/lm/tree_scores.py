@@ -8,7 +8,7 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import ArrayLike
 
-from textblend.data.trees import GoldTree
+from textblend.lm.treebank import GoldTree
 
 Span = tuple[int, int]  # the first word, and one past the last
 Tree = frozenset[Span]  # its branches: every span of two or more words, the whole included

@@ -1,56 +1,24 @@
 """Short runs that measure something. They spoil the network, so give them one to throw away."""
 
 import math
-import time
-from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from torch import Tensor
-from torch.optim import Optimizer
 
 from textblend.errors import TextBlendError
-from textblend.progress import Reporter
-from textblend.training.clock import Clock, Stage
-from textblend.training.loop import minimise
-from textblend.training.objective import Objective
+from textblend.training.clock import Stage
+from textblend.training.loop import Objective, TrainingSetup, minimise
 from textblend.training.schedule import Schedule
 
 HIGHEST_RATE = 10.0
 
-_MAX_TIMED_STEPS = 30
 _LOWEST_RATE, _N_RATES = 1e-7, 100
 _SMOOTHING, _DIVERGENCE = 0.98, 4
 _UNSETTLED = 10  # steps, over which the smoothed loss is mostly noise
 _DESCENT = 1000  # at rates so many times below the best, a fall in the loss is only noise
-
-
-class Exercise(NamedTuple):
-    """The first arguments of `minimise`."""
-
-    objective: Objective[Any]
-    batches: Iterator[Any]
-    optimisers: Sequence[Optimizer]
-
-
-class _Stopwatch(Schedule):
-    def __init__(self, seconds: float) -> None:
-        super().__init__(Stage("", seconds, Clock(seconds, Reporter())), max_steps=_MAX_TIMED_STEPS)
-        self.times: list[float] = []
-
-    def factor(self, step: int) -> float | None:
-        self.times.append(time.perf_counter())
-        is_enough = step >= 3 and self.stage.elapsed() >= self.stage.seconds
-        return None if is_enough or step >= self.n_steps else 0.0
-
-
-def step_seconds(exercise: Exercise, seconds: float) -> float:
-    """The time of a training step, found in about `seconds`. The first, a slow one, is left out."""
-    stopwatch = _Stopwatch(seconds)
-    minimise(*exercise, stopwatch)
-    return float(np.diff(stopwatch.times[1:]).mean())
 
 
 @dataclass(frozen=True)
@@ -116,7 +84,7 @@ class _Rising(Schedule):
         return self._factors[step] if step < self.n_steps else None
 
 
-def range_test(exercise: Exercise, stage: Stage, highest: float = HIGHEST_RATE) -> RateCurve:
+def range_test(exercise: TrainingSetup, stage: Stage, highest: float = HIGHEST_RATE) -> RateCurve:
     """The loss as the rate rises (Smith 2017). Slower groups of weights keep their ratios."""
     objective, batches, optimisers = exercise
     peak = max(group["lr"] for optimiser in optimisers for group in optimiser.param_groups)

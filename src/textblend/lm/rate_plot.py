@@ -7,7 +7,7 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from textblend.files import replacing
-from textblend.training.trials import RateCurve
+from textblend.lm.range_test import RateCurve
 
 
 def save_plot(curves: Mapping[str, RateCurve], path: Path) -> None:

@@ -14,7 +14,7 @@ from textblend.lm.windows import Windows
 from textblend.networks.language import LanguageNetwork
 from textblend.text.folding import fold
 from textblend.text.tokeniser import UNK_ID, Tokeniser
-from textblend.training.trials import Exercise
+from textblend.training.loop import TrainingSetup
 
 Group = list[nn.Parameter]
 
@@ -72,13 +72,13 @@ def fine_tuning_windows(stream: Tensor) -> Windows:
 
 def fine_tuning(
     network: LanguageNetwork, stream: Tensor, *, rate: float, weight_decay: float, seed: int
-) -> Exercise:
+) -> TrainingSetup:
     """The embedding is also the decoder, so it is the top group."""
     groups = [
         [*network.embedding.parameters(), network.bias],
         *layer_groups(network.encoder.layers),
     ]
-    return Exercise(
+    return TrainingSetup(
         NextToken(network, _FINE_TUNING, stream),
         fine_tuning_windows(stream).draw(seed),
         discriminative_adam(groups, rate, weight_decay),
