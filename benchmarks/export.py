@@ -11,8 +11,7 @@ from benchmarks.confidence import read_options, trained_student
 from benchmarks.report import print_table
 from benchmarks.sets import TEST_FILE, read_rows
 from textblend import Model
-from textblend.integrations.onnx.check import ExportRunner
-from textblend.integrations.onnx.export import GRAPH, TOKENISER, export_model
+from textblend.integrations.onnx.export import GRAPH, TOKENISER, ExportRunner, export_model
 from textblend.units import show_size
 
 HEADER = ["Set", "Texts", "Same label, %", "Largest difference", "Model file", "Export"]

@@ -30,9 +30,9 @@ from running import (
 )
 
 import textblend
-from textblend.data.writers import layout
-from textblend.data.writers.delimited import defused
-from textblend.data.writers.destination import Destination, open_writer
+from textblend.data.writers import columns as layout
+from textblend.data.writers.output import Destination, open_writer
+from textblend.data.writers.text import defused
 
 FORMATS = ["jsonl", "csv", "tsv", "parquet"]
 ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"

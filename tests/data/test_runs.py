@@ -10,7 +10,7 @@ from textblend.data.formats import source, table
 from textblend.data.formats.source import Source
 from textblend.data.options import ReadOptions
 from textblend.data.reader import singly, stream_runs, stream_texts
-from textblend.data.writers.results import Batcher
+from textblend.data.writers.output import Batcher
 from textblend.errors import DataError
 
 ODD_LINES = [

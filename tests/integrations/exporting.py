@@ -7,8 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from textblend.integrations.onnx.check import ExportRunner
-from textblend.integrations.onnx.export import export_model
+from textblend.integrations.onnx.export import ExportRunner, export_model
 
 CHECKOUT = Path(__file__).parents[2]
 sys.path += [str(CHECKOUT / "tests" / name) for name in ("runtime", "models")]

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from textblend.data.writers.answers import Answers
+from textblend.data.writers.columns import Answers
 from textblend.integrations.server.app import create_app
 from textblend.integrations.server.process import listen, make_server
 from textblend.integrations.server.settings import ServerSettings

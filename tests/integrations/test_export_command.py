@@ -16,7 +16,7 @@ import textblend
 from textblend.cli.app import app
 from textblend.inference.ensemble import ensemble_model
 from textblend.integrations.onnx import export, rows, whole
-from textblend.integrations.onnx.check import ExportRunner
+from textblend.integrations.onnx.export import ExportRunner
 from textblend.text.tokeniser import Tokeniser
 
 FILES = ["decision.json", "labels.json", "model.onnx", "tokenizer.json"]

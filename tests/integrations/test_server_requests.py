@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 from serving import JSON, PATIENCE, finish, serving, toy_model
 
-from textblend.data.writers.answers import Answers
+from textblend.data.writers.columns import Answers
 from textblend.inference.ensemble import ensemble_model
-from textblend.integrations.server.bodies import StringCounter
+from textblend.integrations.server.protocol import StringCounter
 from textblend.runtime.table_model import TableModel
 
 CHUNKED = "Transfer-Encoding: chunked"

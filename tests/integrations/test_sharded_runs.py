@@ -11,7 +11,7 @@ from runtime.students import make_model, random_weights
 from shard_files import command, local_rows, results, rows_in, write_shard
 
 from textblend.files import replacing
-from textblend.integrations.ray.engine import RayEngine, Worker
+from textblend.integrations.ray.cluster import RayEngine, Worker
 from textblend.integrations.ray.shards import Predicting
 
 NAMES = ["a.parquet", "b.jsonl", "c.jsonl.gz"]

@@ -9,7 +9,6 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 import textblend
-from textblend.cli.answers import MinPrecision, Threshold, with_answers
 from textblend.cli.figures import MAX_NAME, print_figures
 from textblend.cli.options import (
     AsJson,
@@ -17,13 +16,16 @@ from textblend.cli.options import (
     Format,
     KeepSpellings,
     LabelColumn,
+    MinPrecision,
     ModelPath,
     NoHeader,
     Soft,
     TextColumn,
+    Threshold,
     model_option,
     option,
     switch,
+    with_answers,
 )
 from textblend.cli.output import counted, notice, print_json, report_reading
 from textblend.cli.report import start_evidence, write_report

@@ -16,7 +16,7 @@ from textblend.cli.options import option
 from textblend.cli.output import notice, print_facts, print_json, report_reading, stdout
 from textblend.data.options import ReadOptions
 from textblend.data.reader import stream_texts
-from textblend.data.writers.explanations import explained
+from textblend.data.writers.columns import explained
 from textblend.evaluation.phrases import Ranking, strongest_phrases, strongest_words
 from textblend.runtime.explanation import DEFAULT_TOP, MAX_TOP
 from textblend.runtime.table_model import TableModel

@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 import textblend
-from textblend.cli.answers import MinPrecision, Threshold, with_answers
-from textblend.cli.options import ModelPath
+from textblend.cli.options import MinPrecision, ModelPath, Threshold, with_answers
 from textblend.cli.output import notice
 from textblend.cli.paths import check_output, refuse_standard_output
 from textblend.errors import ConfigError

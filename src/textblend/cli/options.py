@@ -7,8 +7,10 @@ import typer
 
 from textblend.cli.output import notice
 from textblend.data.paths import FORMATS
-from textblend.errors import TextBlendError
+from textblend.errors import ConfigError, TextBlendError
 from textblend.inference.hub import local_path
+from textblend.runtime.model import Model
+from textblend.units import parse_share
 
 
 def option(name: str, metavar: str, help: str) -> Any:
@@ -133,3 +135,59 @@ LmTokens = Annotated[
     ),
 ]
 AsJson = Annotated[bool, switch("--json", "Print one JSON object.")]
+
+
+def _number(given: str) -> float:
+    try:
+        return parse_share(given) if given.endswith("%") else float(given)
+    except (ConfigError, ValueError):
+        raise typer.BadParameter(f"Write it like 0.8 or 80%, not {given!r}.") from None
+
+
+def _threshold(help: str) -> Any:
+    return typer.Option("--threshold", metavar="NUMBER", parser=_number, help=help)
+
+
+MinPrecision = Annotated[
+    str | None,
+    option("--min-precision", "SHARE", "Such as 0.98: give no label where the model is less sure."),
+]
+Threshold = Annotated[float | None, _threshold("Give no label below this probability.")]
+LabelOrScoreThreshold = Annotated[
+    float | None, _threshold("The least probability of a label, or score to keep.")
+]
+TopK = Annotated[
+    int | None, typer.Option("--top-k", metavar="K", min=1, help="List the K most probable labels.")
+]
+KeepTop = Annotated[
+    str | None, option("--keep-top", "SHARE", "Such as 10%: mark the best scores to keep.")
+]
+
+
+def with_answers(model: Model, min_precision: str | None, threshold: float | None) -> Model:
+    """The model as the flags would have it, which replace what it was saved with."""
+    if min_precision is not None and threshold is not None:
+        raise ConfigError("Give either --min-precision or --threshold, not both.")
+    if min_precision is not None:
+        model = model.abstaining(min_precision=parse_share(min_precision))
+    elif threshold is not None:
+        model = model.abstaining(threshold=threshold)
+    if about := describe_abstention(model):
+        notice(about)
+    return model
+
+
+def describe_abstention(model: Model) -> str | None:
+    rule = model.abstention
+    if rule is None or rule.min_precision is None:
+        return None
+    if not rule.coverage:
+        return (
+            f"This model gives no label at all, as it cannot show a precision of "
+            f"{rule.min_precision:g}. Pass a lower --min-precision, or --threshold."
+        )
+    whole = "its labels on validation" if model.task == "multi" else "the validation rows"
+    return (
+        f"For a precision of {rule.min_precision:g}, labels need a probability of "
+        f"{rule.threshold:.6g}. That covers {rule.coverage:.0%} of {whole}."
+    )

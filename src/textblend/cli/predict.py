@@ -1,36 +1,57 @@
 """textblend predict"""
 
+import dataclasses
+import math
 import sys
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from textblend.cli.answers import (
+import textblend
+from textblend.cli.inputs import check_given, check_text_column
+from textblend.cli.options import (
+    Encoding,
+    Format,
     KeepTop,
     LabelOrScoreThreshold,
     MinPrecision,
+    ModelPath,
+    NoHeader,
+    TextColumn,
     TopK,
-    load_answers,
-    report_passed,
-    top_cut,
+    option,
+    switch,
+    with_answers,
 )
-from textblend.cli.inputs import check_given, check_text_column
-from textblend.cli.options import Encoding, Format, ModelPath, NoHeader, TextColumn, option, switch
 from textblend.cli.output import counted, notice, report_columns
 from textblend.cli.paths import check_output
 from textblend.data.formats.source import STANDARD_INPUT, can_read_again
 from textblend.data.formats.table import Run
 from textblend.data.options import ReadOptions
-from textblend.data.reader import Reading, expand, stream_runs
+from textblend.data.reader import Reading, TextRow, expand, singly, stream_runs
 from textblend.data.spool import open_spool
-from textblend.data.writers.answers import Answers
-from textblend.data.writers.destination import WRITERS, choose_destination, open_writer
-from textblend.data.writers.layout import plan_layout
-from textblend.data.writers.results import Batcher, Row, spool_rows
+from textblend.data.writers.columns import Answers, plan_layout
+from textblend.data.writers.output import (
+    WRITERS,
+    Batcher,
+    Destination,
+    Row,
+    choose_destination,
+    open_writer,
+    spool_rows,
+)
 from textblend.errors import ConfigError
+from textblend.files import remove_drafts
+from textblend.integrations.ray.cluster import RayEngine, check_cluster
+from textblend.integrations.ray.result_folder import STORE, ShardedRun, Summary, check_folder
+from textblend.integrations.ray.shards import Predicting, open_inputs
+from textblend.runtime.model import Model
+from textblend.runtime.student import Float32
+from textblend.units import parse_share
 
 
 def predict(
@@ -97,8 +118,6 @@ def predict(
     answers, top_share = load_answers(model_path, min_precision, threshold, top_k, keep_top)
 
     if engine == "ray":
-        from textblend.cli.predict_ray import predict_on_ray
-
         return predict_on_ray(
             answers,
             files or [],
@@ -162,3 +181,110 @@ def _check_engine(
         raise ConfigError("--ray-address goes with --engine ray.")
     if engine == "ray" and not (files and output):
         raise ConfigError("--engine ray needs files to read, and -o with a folder for the results.")
+
+
+_PROGRESS_SECONDS = 10.0
+_MAX_NOTES = 10
+
+
+def predict_on_ray(
+    answers: Answers,
+    files: list[str],
+    options: ReadOptions,
+    destination: Destination,
+    *,
+    keep_columns: bool,
+    top_share: float | None,
+    address: str | None,
+) -> None:
+    folder = destination.path
+    assert folder
+    check_cluster(address)
+    inputs = open_inputs(files, options)
+    check_folder(folder, [*files, *inputs.paths])
+    check_text_column(inputs.reading, options)
+    report_columns(dataclasses.replace(inputs.reading))
+    inputs.require_text()
+    with ExitStack() as stack:
+        stack.callback(remove_drafts, folder / STORE)  # Ray ends its workers without warning
+        engine = stack.enter_context(RayEngine(address))
+        run = ShardedRun(folder, engine.run, _progress())
+        if top_share is not None:
+            scores = run.scores(inputs, answers.model)
+            answers = dataclasses.replace(answers, cut=cut_among(scores, top_share))
+        summary = run.predict(Predicting(inputs, answers, destination, keep_columns))
+    _report(summary, answers, folder)
+
+
+def _progress() -> Callable[[int, int], None]:
+    last = -_PROGRESS_SECONDS
+
+    def show(n_done: int, n_shards: int) -> None:
+        nonlocal last
+        if time.monotonic() - last >= _PROGRESS_SECONDS:
+            last = time.monotonic()
+            notice(f"Shards done: {n_done:,} of {n_shards:,}.")
+
+    return show
+
+
+def _report(summary: Summary, answers: Answers, folder: Path) -> None:
+    receipts = summary.receipts
+    notes = list(dict.fromkeys(note for receipt in receipts for note in receipt.notes))
+    for note in notes[:_MAX_NOTES]:
+        notice(note)
+    if notes[_MAX_NOTES:]:
+        n_unreadable = counted(sum(receipt.n_unreadable for receipt in receipts), "row")
+        more = counted(len(notes) - _MAX_NOTES, "more notice")
+        notice(f"Left out {more}. In all, {n_unreadable} got no prediction.")
+    n_rows = sum(receipt.n_rows for receipt in receipts)
+    report_passed(answers, sum(receipt.n_passed for receipt in receipts), n_rows)
+    if summary.n_skipped:
+        notice(f"Skipped {counted(summary.n_skipped, 'shard')} that an earlier run finished.")
+    notice(f"{folder} has {counted(n_rows, 'result')} in {counted(len(receipts), 'file')}.")
+
+
+def load_answers(
+    path: Path,
+    min_precision: str | None,
+    threshold: float | None,
+    top_k: int | None,
+    keep_top: str | None,
+) -> tuple[Answers, float | None]:
+    """What the flags ask of the model, and the share of --keep-top, which still needs its cut."""
+    model = textblend.load(path)
+    if model.task != "score":
+        if keep_top is not None:
+            raise ConfigError(f"--keep-top is for scores, and {path} gives labels.")
+        return Answers(with_answers(model, min_precision, threshold), top_k), None
+    if top_k or min_precision is not None:
+        raise ConfigError(f"{path} gives a score. Cut it with --keep-top or --threshold.")
+    if keep_top is not None and threshold is not None:
+        raise ConfigError("Give either --keep-top or --threshold, not both.")
+    if threshold is not None and math.isnan(threshold):
+        raise ConfigError("--threshold must be a number, not nan.")
+    return Answers(model, cut=threshold), None if keep_top is None else parse_share(keep_top)
+
+
+def top_cut(model: Model, share: float, rows: Iterable[TextRow | Run]) -> float:
+    """The least score among the best `share` of the rows that have a text."""
+    texts = (text for text, _ in singly(rows) if text is not None)
+    return cut_among(model.outputs(texts)[:, 0], share)
+
+
+def cut_among(scores: Float32, share: float) -> float:
+    """The least of the best `share` of the scores, which are left in another order."""
+    n_kept = math.ceil(round(share * len(scores), 6))
+    if not n_kept:
+        return math.inf
+    scores.partition(-n_kept)
+    notice(f"The cut is at a score of {scores[-n_kept]:.7g}.")
+    return float(scores[-n_kept])
+
+
+def report_passed(answers: Answers, n_passed: int, n_rows: int) -> None:
+    if (answers.cut is not None or answers.model.abstention) and n_rows:
+        notice(
+            f"{'Labelled' if answers.cut is None else 'Marked to keep'} {n_passed:,} of "
+            f"{counted(n_rows, 'row')} ({n_passed / n_rows:.1%})."
+        )

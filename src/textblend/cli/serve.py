@@ -6,10 +6,18 @@ from typing import Annotated
 
 import typer
 
-from textblend.cli.answers import KeepTop, LabelOrScoreThreshold, MinPrecision, TopK, load_answers
-from textblend.cli.options import ModelPath, option, switch
+from textblend.cli.options import (
+    KeepTop,
+    LabelOrScoreThreshold,
+    MinPrecision,
+    ModelPath,
+    TopK,
+    option,
+    switch,
+)
 from textblend.cli.output import notice
-from textblend.data.writers.answers import Answers
+from textblend.cli.predict import load_answers
+from textblend.data.writers.columns import Answers
 from textblend.errors import ConfigError
 from textblend.extras import require_extra
 from textblend.integrations.server.settings import MAX_TOKEN_CHARACTERS, ServerSettings

@@ -10,10 +10,9 @@ import typer
 import textblend
 from textblend.architectures import ARCHITECTURES
 from textblend.cli import options, torchrun
-from textblend.cli.answers import MinPrecision, Threshold, describe_abstention
 from textblend.cli.devices import Device
 from textblend.cli.inputs import require_train_extra, unlabelled_texts, validation_rows
-from textblend.cli.options import option
+from textblend.cli.options import MinPrecision, Threshold, describe_abstention, option
 from textblend.cli.output import notice, report_reading, stdout
 from textblend.cli.paths import check_output
 from textblend.cli.results import results_table, verdict

@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 
 from textblend.data.formats.parquet import ExactTime
 from textblend.data.spool import Spool, open_spool
-from textblend.data.writers.layout import Batch, Layout
-from textblend.data.writers.values import as_text
+from textblend.data.writers.columns import Batch, Layout
+from textblend.data.writers.text import as_text
 
 _GROUP_ROWS = 1 << 16
 _GROUP_BYTES = 1 << 25

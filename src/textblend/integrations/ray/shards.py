@@ -15,10 +15,8 @@ from textblend.data.formats.table import Run
 from textblend.data.options import ReadOptions
 from textblend.data.paths import Paths, inputs
 from textblend.data.reader import Reading, TextRow, singly, stream_runs, stream_texts
-from textblend.data.writers.answers import Answers
-from textblend.data.writers.destination import Destination, open_writer
-from textblend.data.writers.layout import plan_layout
-from textblend.data.writers.results import Batcher
+from textblend.data.writers.columns import Answers, plan_layout
+from textblend.data.writers.output import Batcher, Destination, open_writer
 from textblend.errors import DataError
 from textblend.files import replacing
 from textblend.runtime.model import Model
