@@ -23,7 +23,7 @@ from textblend.distil.student import Students
 from textblend.distil.teaching import label_transfer_set, teacher_vectors, train_teacher
 from textblend.progress import Reporter
 from textblend.settings import TrainConfig
-from textblend.supervised.corpus import Corpus
+from textblend.supervised.dataset import Dataset
 from textblend.supervised.vectors import StartingVectors
 from textblend.tasks import Floats
 from textblend.teachers.protocol import Teacher
@@ -72,30 +72,30 @@ class Ablation:
         students, teacher = set_up(run, *self._splits, (), None)
         assert teacher
         start = time.process_time()
-        taught = train_teacher(teacher, students.corpus, None, run, export=True)
+        taught = train_teacher(teacher, students.dataset, None, run, export=True)
         seconds = time.process_time() - start
         if row == FROZEN:
             taught.model.save(folder / MODEL_FILE)
-        return _figures([taught.outputs], students.corpus, seconds) | {"steps": steps}
+        return _figures([taught.outputs], students.dataset, seconds) | {"steps": steps}
 
     def student(self, row: str, folder: Path) -> Result:
-        corpus, teacher, precision = self._shared
+        dataset, teacher, precision = self._shared
         run = _run(precision=precision, **STUDENTS[row])
-        students, seconds = Students(corpus, run, teacher.pieces(), None), 0.0
+        students, seconds = Students(dataset, run, teacher.pieces(), None), 0.0
         if blend := run.plan.teacher_vectors:
             students.blending_vectors, seconds = self._vectors
         if run.plan.augment:
-            n_readable = int((corpus.train.tokens.lengths <= teacher.max_tokens).sum())
+            n_readable = int((dataset.train.tokens.lengths <= teacher.max_tokens).sum())
             run.decide(n_scored=n_readable + N_AUGMENTED)
         start = time.process_time()
         if run.plan.n_scored != 0:
-            students.transfer = label_transfer_set(teacher, corpus, students.blending_vectors, run)
+            students.transfer = label_transfer_set(teacher, dataset, students.blending_vectors, run)
         students.ngrams(run.plan)
         ready = time.process_time()
         plans = [run.plan.changed({"seed": seed}) for seed in SEEDS]
         outputs = [students.train(plan, row, 1, blend=blend)[0].outputs for plan in plans]
         seconds += ready - start + (time.process_time() - ready) / len(SEEDS)
-        return _figures(outputs, corpus, seconds)
+        return _figures(outputs, dataset, seconds)
 
     @cached_property
     def _splits(self) -> tuple[Examples, Examples]:
@@ -103,17 +103,17 @@ class Ablation:
         return train.take(range(min(N_TRAIN, len(train)))), valid
 
     @cached_property
-    def _shared(self) -> tuple[Corpus, Teacher, str | None]:
+    def _shared(self) -> tuple[Dataset, Teacher, str | None]:
         run = _run(teacher=str(self._teacher.folder / MODEL_FILE))
         students, teacher = set_up(run, *self._splits, (), None)
         assert teacher
-        return students.corpus, teacher, run.plan.precision
+        return students.dataset, teacher, run.plan.precision
 
     @cached_property
     def _vectors(self) -> tuple[StartingVectors | None, float]:
-        corpus, teacher, _ = self._shared
+        dataset, teacher, _ = self._shared
         start = time.process_time()
-        return teacher_vectors(teacher, corpus, _run()), time.process_time() - start
+        return teacher_vectors(teacher, dataset, _run()), time.process_time() - start
 
 
 def _run(**settings: Any) -> Run:
@@ -121,15 +121,15 @@ def _run(**settings: Any) -> Run:
     return Run(plan, Clock(plan.time_budget, Reporter()), torch.device("cpu"))
 
 
-def _figures(outputs: Sequence[Floats], corpus: Corpus, seconds: float) -> Result:
+def _figures(outputs: Sequence[Floats], dataset: Dataset, seconds: float) -> Result:
     """Means over the seeds, from each one's probabilities for the validation rows."""
-    losses = [corpus.truth.loss(np.log(each.clip(min=1e-12))) / len(each) for each in outputs]
+    losses = [dataset.truth.loss(np.log(each.clip(min=1e-12))) / len(each) for each in outputs]
     return {
-        "accuracy": mean(map(corpus.score, outputs)),
+        "accuracy": mean(map(dataset.score, outputs)),
         "loss": mean(losses),
         "seconds": seconds,
         "answers": [each.argmax(axis=1).tolist() for each in outputs],
-        "n_train": len(corpus.train),
+        "n_train": len(dataset.train),
         "hardware": training_hardware(),
     }
 

@@ -3,11 +3,16 @@
 import dataclasses
 import json
 import math
+import re
 import tomllib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
+
+import msgspec
+from msgspec import inspect
 
 from textblend.architectures import ARCHITECTURES, PRESETS, SIZE_KEYS, Architecture
 from textblend.errors import ConfigError
@@ -15,6 +20,8 @@ from textblend.runtime import container
 from textblend.units import parse_duration, parse_latency, parse_share, parse_size
 
 CONFIG_PARSERS: dict[str, Callable[[str], Any]] = {".toml": tomllib.loads, ".json": json.loads}
+
+Struct = TypeVar("Struct", bound=msgspec.Struct)
 
 BALANCED = "balanced"
 TUNE = "tune"
@@ -321,3 +328,71 @@ def read_settings(path: Path) -> dict[str, Any]:
     if not isinstance(settings, dict):
         raise ConfigError(f"{path} holds no training settings.")
     return settings
+
+
+def convert(values: Mapping[str, Any], kind: type[Struct]) -> Struct:
+    """Check `values` against the fields of `kind`. An error names the key and what it should be."""
+    types = {field.name: field.type for field in msgspec.structs.fields(kind)}
+    check_keys(values, list(types))
+    checked = {}
+    for key, value in values.items():
+        try:
+            checked[key] = msgspec.convert(value, types[key])
+        except msgspec.ValidationError:
+            expected = _describe(inspect.type_info(types[key]))
+            raise ConfigError(f"{key} must be {expected}, not {value!r:.60}.") from None
+    return kind(**checked)
+
+
+def check_keys(keys: Iterable[str], known: Sequence[str]) -> None:
+    if unknown := [key for key in keys if key not in known]:
+        close = get_close_matches(str(unknown[0]), known, n=1)
+        advice = f" Did you mean {close[0]}?" if close else ""
+        raise ConfigError(f"Unknown setting {unknown[0]!r}.{advice} Settings: {', '.join(known)}.")
+
+
+def _describe(kind: inspect.Type) -> str:
+    """A type in words, such as "a whole number from 1 to 4096"."""
+    match kind:
+        case inspect.Metadata(extra_json_schema={"description": description}):
+            return str(description)
+        case inspect.UnionType(types=types):
+            return " or ".join(_describe(t) for t in types if not isinstance(t, inspect.NoneType))
+        case inspect.LiteralType(values=values):
+            return " or ".join(map(repr, values))
+        case inspect.IntType(ge=low, le=high) | inspect.FloatType(ge=low, le=high):
+            noun = "a whole number" if isinstance(kind, inspect.IntType) else "a number"
+            start, end = f" from {low}", " up" if high is None else f" to {high}"
+            return noun if low is None else noun + start + end
+        case inspect.BoolType():
+            return "true or false"
+        case inspect.DictType():
+            return "a table"
+        case inspect.CollectionType(item_type=item):
+            return f"a list in which each item is {_describe(item)}"
+    return "a name"
+
+
+def parse_assignments(assignments: Sequence[str] | None) -> dict[str, Any]:
+    """The `KEY=VALUE` of each `--set`. A key such as `teacher_sizes.n_filters` fills a table."""
+    values: dict[str, Any] = {}
+    for assignment in assignments or ():
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not (key and equals and text):
+            raise ConfigError(f"Write --set KEY=VALUE, such as n_filters=100, not {assignment!r}.")
+        key = key.replace("-", "_")
+        table, _, size = key.partition(".")
+        if table == "teacher_sizes" and size and isinstance(values.setdefault(table, {}), dict):
+            values[table][size] = _parse_value(text)
+        else:
+            values[key] = _parse_value(text)
+    return values
+
+
+def _parse_value(text: str) -> Any:
+    """TOML, except that a word needs no quotes and a list of numbers needs no brackets."""
+    is_list = re.fullmatch(r"\d+(\s*,\s*\d+)+", text)
+    try:
+        return tomllib.loads(f"value = {f'[{text}]' if is_list else text}")["value"]
+    except ValueError:
+        return text

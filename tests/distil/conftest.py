@@ -28,9 +28,9 @@ def encoder_folder(tmp_path_factory):
 
 
 @pytest.fixture
-def corpus():
+def dataset():
     long_text = ("refund " + "please " * 50, "zebra")
-    return toy.corpus(
+    return toy.dataset(
         [*toy.examples(60), long_text],
         toy.examples(30, seed=1),
         ["parcel today", "help " * 99],

@@ -48,16 +48,16 @@ def output(model, text):
         return model(input_ids=torch.tensor([tokeniser_of(WORDS)(text)["input_ids"]]))[0][0]
 
 
-def opened(name, corpus=None, texts=()):
-    """The teacher that `--teacher name` gives, ready for the corpus, and what the user is told."""
+def opened(name, dataset=None, texts=()):
+    """The teacher that `--teacher name` gives, ready for the dataset, and what the user is told."""
     notices = toy.Notices()
     run = Run(TrainConfig(teacher=str(name)), Clock(1e6, notices), torch.device("cpu"))
     teacher = open_teacher(run, texts)
-    if corpus:
-        teacher.prepare(corpus, precision="float32", seed=0)
+    if dataset:
+        teacher.prepare(dataset, precision="float32", seed=0)
     return teacher, notices.text
 
 
-def reloaded(teacher, corpus, path):
-    teacher.to_model(corpus).save(path)
+def reloaded(teacher, dataset, path):
+    teacher.to_model(dataset).save(path)
     return textblend.load(path)

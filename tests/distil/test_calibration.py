@@ -8,7 +8,7 @@ from textblend.distil import recipe as pipeline
 from textblend.errors import ConfigError
 from textblend.inference.ensemble import ensemble_model
 from textblend.settings import TrainConfig
-from textblend.supervised.calibration import Truth, calibrated
+from textblend.supervised.calibration import ValidationTargets, calibrate
 from textblend.tasks import TASKS
 
 
@@ -20,7 +20,7 @@ def test_the_temperature_undoes_overconfidence(task):
         targets = rng.multinomial(1, special.softmax(logits, axis=1))
     else:
         targets = rng.random(logits.shape) < special.expit(logits - 1)
-    truth = Truth(TASKS[task], targets.astype(np.float32), np.ones(4000, np.float32))
+    truth = ValidationTargets(TASKS[task], targets.astype(np.float32), np.ones(4000, np.float32))
     scale, shift = truth.fit(3 * logits)[1]
     assert (scale, shift) == pytest.approx((1 / 3, 0 if task == "single" else -1), abs=0.04)
 
@@ -52,9 +52,9 @@ def test_every_saved_model_has_counts_that_match_its_own_answers(rows, tmp_path)
 
     # Calibrating a calibrated model again composes, and says what the result will give.
     targets = np.ones((80, 3), np.float32) / 3
-    flat = Truth(TASKS[task], targets, np.ones(80, np.float32))
+    flat = ValidationTargets(TASKS[task], targets, np.ones(80, np.float32))
     for model in (*saved, ensemble_model(saved, [1, 1])):
-        again, outputs = calibrated(model, model.outputs(valid.texts), flat)
+        again, outputs = calibrate(model, model.outputs(valid.texts), flat)
         np.testing.assert_allclose(again.outputs(valid.texts), outputs, atol=1e-5)
 
 

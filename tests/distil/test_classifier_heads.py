@@ -37,26 +37,26 @@ def logits_of(model, texts):
 
 
 @pytest.mark.parametrize("family", CONFIGS)
-def test_a_head_with_the_datas_labels_is_kept(family, corpus, tmp_path):
+def test_a_head_with_the_datas_labels_is_kept(family, dataset, tmp_path):
     model = save(tmp_path / "classifier", CONFIGS[family], Classifier)
-    teacher, notices = opened(tmp_path / "classifier", corpus)
-    expected = logits_of(model, TEXTS)[:, [OWN.index(label.upper()) for label in corpus.labels]]
+    teacher, notices = opened(tmp_path / "classifier", dataset)
+    expected = logits_of(model, TEXTS)[:, [OWN.index(label.upper()) for label in dataset.labels]]
     torch.testing.assert_close(teacher.logits(TEXTS), expected, atol=1e-3, rtol=0)
     assert "ZEBRA as zebra" in notices
 
     with toy.stage() as stage:
-        teacher.fit(corpus, stage, 2)
+        teacher.fit(dataset, stage, 2)
     texts = [*TEXTS, "", "a [SEP] in the text"]
     trained = teacher.logits(texts)
-    saved = reloaded(teacher, corpus, tmp_path / "teacher.tblend")
+    saved = reloaded(teacher, dataset, tmp_path / "teacher.tblend")
     np.testing.assert_allclose(saved.predict_proba(texts), trained.softmax(dim=1), atol=1e-4)
 
 
 def test_a_head_serves_several_labels_a_text(tmp_path):
     model = save(tmp_path, CONFIGS["bert"], Classifier)
-    corpus = toy.corpus(toy.tagged(40), toy.tagged(20, seed=1), task="multi")
-    expected = logits_of(model, TEXTS)[:, [OWN.index(label.upper()) for label in corpus.labels]]
-    torch.testing.assert_close(opened(tmp_path, corpus)[0].logits(TEXTS), expected)
+    dataset = toy.dataset(toy.tagged(40), toy.tagged(20, seed=1), task="multi")
+    expected = logits_of(model, TEXTS)[:, [OWN.index(label.upper()) for label in dataset.labels]]
+    torch.testing.assert_close(opened(tmp_path, dataset)[0].logits(TEXTS), expected)
 
 
 @pytest.mark.parametrize("own", [("NEGATIVE", "POSITIVE"), ("LABEL_0", "LABEL_1")])
@@ -67,13 +67,13 @@ def test_labels_under_other_names_are_matched_by_the_heads_answers(own, tmp_path
     model.save_pretrained(tmp_path)
     logits = logits_of(model, texts)
     rows = list(zip(texts, logits.argmin(dim=1).tolist(), strict=True))  # 0 is the head's 1
-    teacher, notices = opened(tmp_path, toy.corpus(rows, rows))
+    teacher, notices = opened(tmp_path, toy.dataset(rows, rows))
     torch.testing.assert_close(teacher.logits(texts), logits.flip(1), atol=1e-4, rtol=0)
     assert f"{own[1]} as 0" in notices
 
     rng = random.Random(0)
     rows = [(text, rng.randrange(2)) for text in texts]
-    assert "head is not used" in opened(tmp_path, toy.corpus(rows, rows))[1]
+    assert "head is not used" in opened(tmp_path, toy.dataset(rows, rows))[1]
 
 
 def test_a_head_with_one_output_serves_a_score_that_it_predicts(tmp_path):
@@ -81,8 +81,8 @@ def test_a_head_with_one_output_serves_a_score_that_it_predicts(tmp_path):
     texts = [text for text, _ in toy.examples(40)]
     scores = (100 - 7 * logits_of(model, texts)[:, 0]).tolist()
     rows = list(zip(texts, scores, strict=True))
-    corpus = toy.corpus(rows, rows, task="score")
-    saved = reloaded(opened(tmp_path / "scorer", corpus)[0], corpus, tmp_path / "teacher.tblend")
+    dataset = toy.dataset(rows, rows, task="score")
+    saved = reloaded(opened(tmp_path / "scorer", dataset)[0], dataset, tmp_path / "teacher.tblend")
     assert saved.predict(texts) == pytest.approx(scores, abs=1e-2)
 
 
@@ -90,13 +90,13 @@ def test_a_head_with_one_output_serves_a_score_that_it_predicts(tmp_path):
 def test_a_head_with_other_labels_is_replaced_and_the_user_is_told(family, tmp_path):
     model = save(tmp_path / "classifier", CONFIGS[family], Classifier)
     rows = toy.examples(30, cues={"billing": ["refund"], "zebra": ["parcel"]})
-    corpus = toy.corpus(rows, rows)
-    teacher, notices = opened(tmp_path / "classifier", corpus)
+    dataset = toy.dataset(rows, rows)
+    teacher, notices = opened(tmp_path / "classifier", dataset)
     assert "head is not used" in notices and "MANGO" in notices and "billing" in notices
     body = model.model.encoder if family == "bart" else model.base_model
     [found] = teacher.word_vectors(TEXTS[:1])
     torch.testing.assert_close(found, output(body, TEXTS[0]).mean(dim=0), atol=1e-4, rtol=0)
-    assert reloaded(teacher, corpus, tmp_path / "teacher.tblend").info()["format_version"] == 1
+    assert reloaded(teacher, dataset, tmp_path / "teacher.tblend").info()["format_version"] == 1
 
 
 @pytest.mark.parametrize(
@@ -107,9 +107,9 @@ def test_a_head_with_other_labels_is_replaced_and_the_user_is_told(family, tmp_p
     ],
     ids=["no pad token", "pads on the left"],
 )
-def test_a_head_that_padding_would_mislead_is_not_used(config, corpus, tmp_path):
+def test_a_head_that_padding_would_mislead_is_not_used(config, dataset, tmp_path):
     save(tmp_path, config, Classifier)
-    teacher, notices = opened(tmp_path, corpus)
+    teacher, notices = opened(tmp_path, dataset)
     assert "head is not used" in notices
     alone = torch.cat([teacher.logits([text]) for text in TEXTS])
     torch.testing.assert_close(teacher.logits(TEXTS), alone, atol=1e-4, rtol=0)

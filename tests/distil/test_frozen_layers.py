@@ -51,15 +51,15 @@ def trained(name, examples=ROWS, *, spent=0.0, checkpoints=None, reporter=None, 
     ],
     ids=["bert", "distilbert", "t5", "albert shares its layers"],
 )
-def test_only_the_upper_layers_learn(encoder_folder, corpus, config, frozen, learning):
+def test_only_the_upper_layers_learn(encoder_folder, dataset, config, frozen, learning):
     tokeniser = AutoTokenizer.from_pretrained(encoder_folder)
     given = Encoder(AutoModel.from_config(config), tokeniser)
     teacher = TransformerTeacher("t", given, torch.device("cpu"))
-    teacher.prepare(corpus, precision="float32", seed=0)
+    teacher.prepare(dataset, precision="float32", seed=0)
     teacher.n_frozen_layers, encoder = 1, teacher.network.encoder
     before = {name: weight.clone() for name, weight in encoder.named_parameters()}
     with toy.stage() as stage:
-        teacher.fit(corpus, stage, 2)
+        teacher.fit(dataset, stage, 2)
     changed = {n for n, weight in encoder.named_parameters() if not weight.equal(before[n])}
     assert changed >= {name for name in before if name.startswith(learning) and "weight" in name}
     assert changed and not any(name.startswith(frozen) for name in changed)

@@ -12,8 +12,8 @@ from sklearn.metrics import roc_auc_score
 from textblend.distil import recipe as pipeline
 from textblend.errors import ConfigError, DataError
 from textblend.settings import TrainConfig
-from textblend.supervised.imbalance import weigh
-from textblend.supervised.thresholds import choose_thresholds
+from textblend.supervised.calibration import choose_thresholds
+from textblend.supervised.imbalance import weigh_rows
 from textblend.tasks import TASKS
 
 ALONE = TrainConfig(teacher="none", **toy.QUICK)
@@ -98,7 +98,9 @@ def test_a_sorted_file_with_hundreds_of_labels_and_a_lone_example():
 def test_balancing_is_capped_and_follows_a_rows_rarest_label():
     rows = [("t", ())] * 1000 + [("t", ("a", "c"))] * 98 + [("t", ("a",)), ("t", ("a", "b"))]
     examples = toy.table(rows, task="multi")
-    weights, valid_weights, draws = weigh(examples, examples, TrainConfig(class_weight="balanced"))
+    weights, valid_weights, draws = weigh_rows(
+        examples, examples, TrainConfig(class_weight="balanced")
+    )
     assert weights.mean() == pytest.approx(1)
     for counted in (weights * draws, valid_weights):
         assert counted[[1000, 1098, 1099]] / counted[0] == pytest.approx([1000 / 98, 10, 100])

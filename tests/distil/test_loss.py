@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from textblend.distil.loss import blending_loss
+from textblend.supervised.training_set import blending_loss
 from textblend.tasks import TASKS
 
 

@@ -15,7 +15,7 @@ from textblend.errors import TeacherError
 from textblend.inference.encoder import Encoder
 from textblend.progress import Reporter
 from textblend.settings import TrainConfig
-from textblend.teachers import pretrained
+from textblend.teachers import huggingface as pretrained
 from textblend.teachers.catalogue import open_teacher
 from textblend.teachers.transformer import TransformerTeacher
 from textblend.training.clock import Clock
@@ -46,8 +46,8 @@ def test_auto_goes_by_script_and_words(monkeypatch, encoder_folder, text, expect
     assert is_english == (expected != pretrained.MULTILINGUAL)
 
 
-def test_any_text_gets_the_same_logits_in_any_company(teacher, corpus):
-    teacher.prepare(corpus, precision="float32", seed=0)
+def test_any_text_gets_the_same_logits_in_any_company(teacher, dataset):
+    teacher.prepare(dataset, precision="float32", seed=0)
     texts = ["refund my invoice", "", "parcel " * 2000, "bad \ud800 text", "\x00"]
     together = teacher.logits(texts)
     assert together.isfinite().all()

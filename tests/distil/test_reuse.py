@@ -90,7 +90,7 @@ def test_training_goes_on_without_room_for_checkpoints(monkeypatch, tmp_path):
 
 
 def test_but_for_its_temperature_a_saved_teacher_teaches_as_it_did(teacher, tmp_path, monkeypatch):
-    monkeypatch.setattr(teaching, "calibrated", lambda model, outputs, _: (model, outputs))
+    monkeypatch.setattr(teaching, "calibrate", lambda model, outputs, _: (model, outputs))
     path, config = tmp_path / "t.tblend", TrainConfig(teacher=teacher, n_ngram_texts=0, **SHORT)
     config = dataclasses.replace(config, baseline=False, precision="float32")
     first = pipeline.train(ROWS, config, teacher_output=path)

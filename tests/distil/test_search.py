@@ -8,7 +8,8 @@ import toy
 
 from textblend.cli.settings import merge_settings
 from textblend.distil import recipe as pipeline
-from textblend.distil import search, shapes, student
+from textblend.distil import search, student
+from textblend.distil import search_space as shapes
 from textblend.errors import ConfigError
 from textblend.settings import TrainConfig
 from textblend.teachers.network import NetworkTeacher
@@ -77,7 +78,7 @@ def clock_of_filters(monkeypatch):
         sizes = model.info()["sizes"]
         return 1e4 if model.architecture == "deep-cnn" else sum(sizes["n_filters"])
 
-    for module in ("distil.search", "distil.shapes", "supervised.results"):
+    for module in ("distil.search", "distil.search_space", "supervised.finishing"):
         monkeypatch.setattr(f"textblend.{module}.microseconds", microseconds)
     return microseconds
 

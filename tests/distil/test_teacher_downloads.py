@@ -16,7 +16,7 @@ from tiny_bert import tokeniser_of
 from transformers import AutoModel, AutoTokenizer
 
 from textblend.errors import TeacherError
-from textblend.teachers.pretrained import ENGLISH, MULTILINGUAL
+from textblend.teachers.huggingface import ENGLISH, MULTILINGUAL
 
 MAIN = "c0" * 20
 PINNED = {
@@ -121,13 +121,13 @@ def test_a_cached_teacher_asks_the_network_nothing(hub, tmp_path):
     assert hub.asked == []
 
 
-def test_a_download_brings_the_pooling_and_one_copy_of_the_weights(hub, corpus, tmp_path):
+def test_a_download_brings_the_pooling_and_one_copy_of_the_weights(hub, dataset, tmp_path):
     spare = dict.fromkeys(["pytorch_model.bin", "onnx/model.onnx", "modeling.py"], "")
     model = publish(hub, tmp_path / "e", "acme/cls", files=CLS | spare)
     for _ in range(2):
         torch.testing.assert_close(vector("acme/cls"), output(model, "refund")[0])
     assert not any(path.endswith(tuple(spare)) for path in hub.asked)
-    saved = opened("acme/cls", corpus)[0].to_model(corpus)
+    saved = opened("acme/cls", dataset)[0].to_model(dataset)
     assert saved.info()["sizes"]["encoder"] == "acme/cls"
     saved.save(tmp_path / "t.tblend")
     assert str(tmp_path).encode() not in (tmp_path / "t.tblend").read_bytes()

@@ -64,8 +64,8 @@ def test_labels_that_look_like_paths_are_kept(tmp_path):
     labels = ["/Arts", "/Home/Garden"]
     save(tmp_path, bert(id2label=dict(enumerate(labels))), AutoModelForSequenceClassification)
     rows = toy.examples(30, cues=dict(zip(labels, (["refund"], ["parcel"]), strict=True)))
-    teacher, _ = opened(tmp_path, corpus := toy.corpus(rows, rows))
-    found = reloaded(teacher, corpus, tmp_path / "t.tblend").predict_proba(TEXTS)
+    teacher, _ = opened(tmp_path, dataset := toy.dataset(rows, rows))
+    found = reloaded(teacher, dataset, tmp_path / "t.tblend").predict_proba(TEXTS)
     np.testing.assert_allclose(found, teacher.logits(TEXTS).softmax(dim=1), atol=1e-5)
 
 
@@ -77,12 +77,12 @@ def test_labels_that_look_like_paths_are_kept(tmp_path):
     ],
     ids=["converted", "run by sentencepiece"],
 )
-def test_a_teacher_with_only_a_sentencepiece_model(config, corpus, tmp_path):
+def test_a_teacher_with_only_a_sentencepiece_model(config, dataset, tmp_path):
     folder = tmp_path / SECRET
     save(folder, config)
     for file in folder.glob("tokenizer*"):
         file.unlink()
-    (folder / "rows").write_text("\n".join(corpus.train.texts))
+    (folder / "rows").write_text("\n".join(dataset.train.texts))
     sentencepiece.SentencePieceTrainer.train(
         input=str(folder / "rows"),
         model_prefix=str(folder / "spiece"),
@@ -92,9 +92,9 @@ def test_a_teacher_with_only_a_sentencepiece_model(config, corpus, tmp_path):
         self_test_sample_size=100,
         **{"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1},
     )
-    teacher, _ = opened(folder, corpus)
+    teacher, _ = opened(folder, dataset)
     assert "please" in teacher.pieces()
-    found = reloaded(teacher, corpus, tmp_path / "t.tblend").predict_proba(TEXTS)
+    found = reloaded(teacher, dataset, tmp_path / "t.tblend").predict_proba(TEXTS)
     np.testing.assert_allclose(found, teacher.logits(TEXTS).softmax(dim=1), atol=1e-5)
     content = (tmp_path / "t.tblend").read_bytes()
-    assert [text for text in (SECRET, *corpus.train.texts) if text.encode() in content] == []
+    assert [text for text in (SECRET, *dataset.train.texts) if text.encode() in content] == []

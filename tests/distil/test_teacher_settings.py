@@ -58,18 +58,18 @@ USAGES = {
 
 
 @pytest.mark.parametrize("usage", USAGES)
-def test_pooling_and_prefix_hold_in_training_and_in_the_saved_teacher(usage, corpus, tmp_path):
+def test_pooling_and_prefix_hold_in_training_and_in_the_saved_teacher(usage, dataset, tmp_path):
     files, prefix, pool = USAGES[usage]
     model = save(tmp_path / "encoder", files=files)
-    teacher, _ = opened(tmp_path / "encoder", corpus)
+    teacher, _ = opened(tmp_path / "encoder", dataset)
     pooled = torch.stack([pool(output(model, prefix + text)) for text in TEXTS])
     torch.testing.assert_close(teacher.word_vectors(TEXTS), pooled, atol=1e-4, rtol=0)
     logits = teacher.network.head(pooled).detach()
     torch.testing.assert_close(teacher.logits(TEXTS), logits, atol=1e-4, rtol=0)
 
-    saved = reloaded(teacher, corpus, tmp_path / "teacher.tblend")
+    saved = reloaded(teacher, dataset, tmp_path / "teacher.tblend")
     np.testing.assert_allclose(saved.predict_proba(TEXTS), logits.softmax(dim=1), atol=1e-4)
-    again, _ = opened(tmp_path / "teacher.tblend", corpus)
+    again, _ = opened(tmp_path / "teacher.tblend", dataset)
     torch.testing.assert_close(again.logits(TEXTS), logits, atol=1e-4, rtol=0)
     torch.testing.assert_close(again.word_vectors(TEXTS), pooled, atol=1e-4, rtol=0)
     # A release that knows only format 1 must refuse what it would get wrong, and open the rest.
@@ -77,10 +77,10 @@ def test_pooling_and_prefix_hold_in_training_and_in_the_saved_teacher(usage, cor
     assert version == (1 if (prefix, pool) == ("", mean) else 2)
 
 
-def test_training_steps_read_the_prefix_and_pool_the_same_way(corpus, tmp_path):
+def test_training_steps_read_the_prefix_and_pool_the_same_way(dataset, tmp_path):
     """Only the first token is pooled, so the others' last states get no gradient."""
     save(tmp_path, files=CLS | QUERY)
-    teacher, notices = opened(tmp_path, corpus)
+    teacher, notices = opened(tmp_path, dataset)
     seen, gradients = [], []
 
     def watch(module, arguments, keywords, result):
@@ -89,7 +89,7 @@ def test_training_steps_read_the_prefix_and_pool_the_same_way(corpus, tmp_path):
 
     teacher.network.encoder.register_forward_hook(watch, with_kwargs=True)
     with toy.stage() as stage:
-        teacher.fit(corpus, stage, 2)
+        teacher.fit(dataset, stage, 2)
     assert all(found[:, 0].any() and not found[:, 1:].any() for found in gradients)
     assert len(set(map(tuple, seen))) == 1
     assert "cls pooling" in notices and "'query: '" in notices
@@ -109,10 +109,10 @@ def test_cutting_a_long_text_keeps_the_prefix_and_both_ends(tmp_path):
     torch.testing.assert_close(found, mean(output(model, "query: refund my the parcel")))
 
 
-def test_word_vectors_come_from_the_encoders_own_pooling_and_prefix(corpus, tmp_path):
+def test_word_vectors_come_from_the_encoders_own_pooling_and_prefix(dataset, tmp_path):
     model = save(tmp_path, files=CLS | QUERY)
     with toy.stage() as stage:
-        vectors, _ = open_vectors(str(tmp_path), Reporter()).for_corpus(corpus, stage, None)
+        vectors, _ = open_vectors(str(tmp_path), Reporter()).for_dataset(dataset, stage, None)
     found = vectors._vectors[vectors._rows["refund"]]
     torch.testing.assert_close(found, output(model, "query: refund")[0], atol=1e-4, rtol=0)
 
@@ -163,9 +163,9 @@ class OnlyTheEncoder:
     ],
     ids=["no pooler", "no decoder"],
 )
-def test_weights_that_are_never_used_may_be_missing(config, kind, corpus, tmp_path):
+def test_weights_that_are_never_used_may_be_missing(config, kind, dataset, tmp_path):
     model = save(tmp_path / "encoder", config, kind)
-    teacher, _ = opened(tmp_path / "encoder", corpus)
+    teacher, _ = opened(tmp_path / "encoder", dataset)
     [found] = teacher.word_vectors(TEXTS[:1])
     torch.testing.assert_close(found, mean(output(model.base_model, TEXTS[0])), atol=1e-4, rtol=0)
-    assert reloaded(teacher, corpus, tmp_path / "teacher.tblend").predict(TEXTS)
+    assert reloaded(teacher, dataset, tmp_path / "teacher.tblend").predict(TEXTS)

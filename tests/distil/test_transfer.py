@@ -10,8 +10,8 @@ from textblend.architectures import ARCHITECTURES
 from textblend.distil.augment import Augmenter
 from textblend.distil.transfer import build_transfer_set
 from textblend.progress import Reporter
-from textblend.supervised.dataset import Lessons
-from textblend.supervised.networks import inputs_for
+from textblend.supervised.fitting import inputs_for
+from textblend.supervised.training_set import TrainingSet
 from textblend.supervised.vectors import StartingVectors, nearest
 from textblend.text.tokeniser import Tokeniser
 from textblend.text.vocabulary import build_vocabulary
@@ -34,21 +34,21 @@ def fingerprint(ids):
     return [float(len(ids)), float(sum(ids)), 1.0]
 
 
-def lessons(corpus, seconds=1e6, **options):
+def training_set(dataset, seconds=1e6, **options):
     torch.manual_seed(0)
-    embeddings = torch.randn(len(corpus.tokeniser.vocabulary), 8)
+    embeddings = torch.randn(len(dataset.tokeniser.vocabulary), 8)
     options = {"n_scored": None, "augment": True, "seed": 0, **options}
     with toy.stage(seconds) as stage:
-        teacher = Fingerprinter(corpus.tokeniser)
-        transfer = build_transfer_set(teacher, corpus, embeddings, stage, **options)
-    inputs = inputs_for(ARCHITECTURES["cnn"], corpus, None, {})
+        teacher = Fingerprinter(dataset.tokeniser)
+        transfer = build_transfer_set(teacher, dataset, embeddings, stage, **options)
+    inputs = inputs_for(ARCHITECTURES["cnn"], dataset, None, {})
     tokens = [inputs.encode(transfer.texts)]
-    return Lessons.build(corpus, inputs, tokens, transfer.rows, transfer.logits)
+    return TrainingSet.build(dataset, inputs, tokens, transfer.rows, transfer.logits)
 
 
 @pytest.mark.parametrize("n_scored", [0, 10, 61, 5000])
-def test_student_and_teacher_see_the_same_texts(corpus, n_scored):
-    made = lessons(corpus, n_scored=n_scored)
+def test_student_and_teacher_see_the_same_texts(dataset, n_scored):
+    made = training_set(dataset, n_scored=n_scored)
     read = made.logit_rows > 0
     assert made.n_scored == read.sum() == n_scored
     sequences = made.inputs.sequences(made.tokens)
@@ -58,20 +58,22 @@ def test_student_and_teacher_see_the_same_texts(corpus, n_scored):
     assert (made.logit_rows[:61] != 0).all()
 
 
-def test_without_augmentation_only_real_texts_are_read(corpus):
-    made = lessons(corpus, augment=False)
+def test_without_augmentation_only_real_texts_are_read(dataset):
+    made = training_set(dataset, augment=False)
     assert (made.logit_rows > 0).tolist() == [True] * 63
     assert sorted(made.tokens.lengths[61:]) == [2, 16]  # the long one was cropped
 
 
-def test_a_set_cut_short_by_time_replays_from_its_size(corpus):
-    cut = lessons(corpus, seconds=0)
-    assert 0 < cut.n_scored < lessons(corpus).n_scored
-    assert lessons(corpus, n_scored=cut.n_scored).tokens.ids.tolist() == cut.tokens.ids.tolist()
+def test_a_set_cut_short_by_time_replays_from_its_size(dataset):
+    cut = training_set(dataset, seconds=0)
+    assert 0 < cut.n_scored < training_set(dataset).n_scored
+    assert (
+        training_set(dataset, n_scored=cut.n_scored).tokens.ids.tolist() == cut.tokens.ids.tolist()
+    )
 
 
 @pytest.mark.parametrize("seconds", [5, 12, 20])
-def test_a_slow_teacher_leaves_the_student_its_time(corpus, seconds):
+def test_a_slow_teacher_leaves_the_student_its_time(dataset, seconds):
     class Slow(Fingerprinter):
         spent = 0.0
 
@@ -79,9 +81,9 @@ def test_a_slow_teacher_leaves_the_student_its_time(corpus, seconds):
             self.spent += sum(map(len, texts)) / 6000
             return super().logits(texts)
 
-    teacher, embeddings = Slow(corpus.tokeniser), torch.zeros(len(corpus.tokeniser.vocabulary), 1)
+    teacher, embeddings = Slow(dataset.tokeniser), torch.zeros(len(dataset.tokeniser.vocabulary), 1)
     with Clock(seconds, Reporter(), now=lambda: teacher.spent).stage("") as stage:
-        build_transfer_set(teacher, corpus, embeddings, stage, n_scored=None, augment=True, seed=0)
+        build_transfer_set(teacher, dataset, embeddings, stage, n_scored=None, augment=True, seed=0)
     assert seconds <= teacher.spent < 1.3 * seconds
 
 

@@ -51,8 +51,8 @@ def test_a_new_vocabulary_takes_rows_by_spelling_and_the_mean_for_the_rest():
     torch.testing.assert_close(moved.encoder.state_dict(), model.network.encoder.state_dict())
 
 
-def test_each_group_learns_more_slowly_than_the_one_above(corpus):
-    learner = Ulmfit(language_model(), corpus, TrainConfig(), CPU)
+def test_each_group_learns_more_slowly_than_the_one_above(dataset):
+    learner = Ulmfit(language_model(), dataset, TrainConfig(), CPU)
     network = learner.network
 
     def rates(exercise, *weights):
@@ -74,14 +74,14 @@ def test_each_group_learns_more_slowly_than_the_one_above(corpus):
 @pytest.mark.parametrize(
     ("given", "steps", "rate"), [(None, 1000, 0.02), (None, 9, 0.03), (0.005, 9, 0.005)]
 )
-def test_a_short_run_learns_faster_unless_its_rate_is_given(corpus, given, steps, rate):
-    learner = Ulmfit(language_model(), corpus, TrainConfig(teacher_rate=given), CPU)
+def test_a_short_run_learns_faster_unless_its_rate_is_given(dataset, given, steps, rate):
+    learner = Ulmfit(language_model(), dataset, TrainConfig(teacher_rate=given), CPU)
     head = learner.classifier_exercise(steps).optimisers[0].param_groups[0]
     assert head["lr"] == pytest.approx(rate)
 
 
-def test_groups_are_unfrozen_from_the_top_an_epoch_apart(corpus):
-    learner = Ulmfit(language_model(), corpus, TrainConfig(), CPU)
+def test_groups_are_unfrozen_from_the_top_an_epoch_apart(dataset):
+    learner = Ulmfit(language_model(), dataset, TrainConfig(), CPU)
     network, moved = learner.network, []
     weights = [network.head.weight, *(m.weight_ih_l0 for m in network.encoder.layers[::-1])]
     weights.append(network.embedding.weight)
@@ -97,10 +97,10 @@ def test_groups_are_unfrozen_from_the_top_an_epoch_apart(corpus):
     assert moved == [[depth <= epoch for depth in range(4)] for epoch in range(4)]
 
 
-def test_the_classifier_starts_from_the_fine_tuned_model_and_the_original_is_kept(corpus):
+def test_the_classifier_starts_from_the_fine_tuned_model_and_the_original_is_kept(dataset):
     model = language_model()
     original = {name: weight.clone() for name, weight in model.network.state_dict().items()}
-    learner = Ulmfit(model, corpus, TrainConfig(), CPU)
+    learner = Ulmfit(model, dataset, TrainConfig(), CPU)
     before = {name: weight.clone() for name, weight in learner.network.state_dict().items()}
     with toy.stage() as stage:
         learner.fine_tune(stage, 3)
@@ -109,10 +109,10 @@ def test_the_classifier_starts_from_the_fine_tuned_model_and_the_original_is_kep
     torch.testing.assert_close(model.network.state_dict(), original, rtol=0, atol=0)
 
 
-def test_a_backward_classifier_reads_a_boundary_and_then_the_text_from_its_end(corpus):
-    inputs = Ulmfit(language_model(backward=True), corpus, TrainConfig(), CPU).inputs
+def test_a_backward_classifier_reads_a_boundary_and_then_the_text_from_its_end(dataset):
+    inputs = Ulmfit(language_model(backward=True), dataset, TrainConfig(), CPU).inputs
     read = [ids.tolist() for ids in inputs.sequences(inputs.encode(["my refund", ""]))]
-    assert read == [[0, *corpus.tokeniser.encode("refund my")], [0]]
+    assert read == [[0, *dataset.tokeniser.encode("refund my")], [0]]
 
 
 def test_two_directions_teach_as_their_saved_ensemble_predicts(models, tmp_path):
@@ -157,9 +157,9 @@ def test_a_run_resumes_between_unfreezings(models, tmp_path, monkeypatch):
     ("cost", "fixed", "steps"),
     [(1e-6, None, (16, 300)), (1.0, None, (15, 35)), (1.0, 0, (0, 50)), (1e4, None, (0, 1))],
 )
-def test_the_steps_fit_the_time(models, corpus, monkeypatch, cost, fixed, steps):
+def test_the_steps_fit_the_time(models, dataset, monkeypatch, cost, fixed, steps):
     """Of 55 s, 50.6 are for steps, and three tenths of those for the language model."""
     monkeypatch.setattr(ulmfit_teacher, "step_seconds", lambda *_: cost)
     teacher = ulmfit_teacher.UlmfitTeacher(Run(TrainConfig(**models[0], lm_steps=fixed), None, CPU))
-    teacher.prepare(corpus, precision="float32", seed=0)
-    assert tuple(teacher._affordable_steps(corpus, 55).values()) == steps
+    teacher.prepare(dataset, precision="float32", seed=0)
+    assert tuple(teacher._affordable_steps(dataset, 55).values()) == steps

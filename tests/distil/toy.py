@@ -5,7 +5,7 @@ import random
 from textblend.data.examples import Examples
 from textblend.progress import Reporter
 from textblend.settings import TrainConfig
-from textblend.supervised.corpus import build_corpus
+from textblend.supervised.dataset import build_dataset
 from textblend.text.near_copies import group_near_copies
 from textblend.training.clock import Clock
 
@@ -44,9 +44,9 @@ def table(rows, **fields):
     return Examples(texts=[row[0] for row in rows], targets=[row[1] for row in rows], **fields)
 
 
-def corpus(train, valid, unlabelled=(), **fields):
+def dataset(train, valid, unlabelled=(), **fields):
     config = TrainConfig(vocabulary_size=500)
-    return build_corpus(table(train, **fields), table(valid, **fields), unlabelled, config)
+    return build_dataset(table(train, **fields), table(valid, **fields), unlabelled, config)
 
 
 def tagged(n_rows, seed=0):

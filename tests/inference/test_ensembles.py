@@ -9,7 +9,7 @@ import textblend
 from textblend.errors import ConfigError, ModelFileError
 from textblend.inference.ensemble import ensemble_model
 from textblend.runtime.overlap import TextSketch
-from textblend.supervised.ensemble_weights import tune_weights
+from textblend.supervised.ensembles import tune_weights
 
 
 def three_models(task):

@@ -14,7 +14,7 @@ from textblend.errors import TeacherError, TextBlendError
 from textblend.inference.ensemble import ensemble_model
 from textblend.progress import Reporter
 from textblend.settings import TrainConfig
-from textblend.supervised.corpus import build_corpus
+from textblend.supervised.dataset import build_dataset
 from textblend.teachers.saved import SavedTeacher
 
 SHORT = {"embedding_size": 8, "n_filters": 8, "alone_steps": 1, "n_scored": 300, "n_ngram_texts": 0}
@@ -32,9 +32,9 @@ def prepared(tmp_path):
     def prepare(model, rows, precision="float32"):
         model.save(tmp_path / "teacher")
         teacher = SavedTeacher(tmp_path / "teacher", torch.device("cpu"), Reporter())
-        corpus = build_corpus(rows, rows, (), TrainConfig(vocabulary_size=500))
-        teacher.prepare(corpus, precision=precision, seed=0)
-        return teacher, corpus
+        dataset = build_dataset(rows, rows, (), TrainConfig(vocabulary_size=500))
+        teacher.prepare(dataset, precision=precision, seed=0)
+        return teacher, dataset
 
     return prepare
 
@@ -43,11 +43,11 @@ def prepared(tmp_path):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_teachers_logits_stand_for_the_models_outputs(prepared, kind, task):
     model = model_of(kind, task)
-    teacher, corpus = prepared(model, examples(task))
-    found = corpus.task.activate(teacher.logits(TEXTS)).numpy()
-    found = corpus.outputs.mean + corpus.outputs.scale * found
-    np.testing.assert_allclose(found, by_label(model, TEXTS, corpus.labels), atol=1e-4)
-    assert teacher.logits([]).shape == (0, corpus.n_classes)
+    teacher, dataset = prepared(model, examples(task))
+    found = dataset.task.activate(teacher.logits(TEXTS)).numpy()
+    found = dataset.outputs.mean + dataset.outputs.scale * found
+    np.testing.assert_allclose(found, by_label(model, TEXTS, dataset.labels), atol=1e-4)
+    assert teacher.logits([]).shape == (0, dataset.n_classes)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -60,8 +60,8 @@ def test_a_teacher_that_reads_words_lends_them(prepared, kind):
 
 
 def test_labels_that_the_data_lacks_are_left_out(prepared):
-    teacher, corpus = prepared(model_of("ensemble"), examples(labels=("mango", "zebra")))
-    shares = by_label(model_of("ensemble"), TEXTS, corpus.labels)
+    teacher, dataset = prepared(model_of("ensemble"), examples(labels=("mango", "zebra")))
+    shares = by_label(model_of("ensemble"), TEXTS, dataset.labels)
     expected = shares / shares.sum(axis=1, keepdims=True)
     np.testing.assert_allclose(teacher.logits(TEXTS).softmax(dim=1), expected, atol=1e-5)
 
@@ -75,10 +75,10 @@ def test_a_teacher_must_know_the_task_and_the_labels(prepared):
 
 def test_labelling_in_bfloat16_leaves_the_model_as_it_was(prepared):
     model = model_of("transformer")
-    teacher, corpus = prepared(model, examples(), "bfloat16")
-    expected = by_label(model, TEXTS, corpus.labels)
+    teacher, dataset = prepared(model, examples(), "bfloat16")
+    expected = by_label(model, TEXTS, dataset.labels)
     np.testing.assert_allclose(teacher.logits(TEXTS).softmax(dim=1), expected, atol=0.05)
-    np.testing.assert_allclose(teacher.to_model(corpus).outputs(TEXTS), model.outputs(TEXTS))
+    np.testing.assert_allclose(teacher.to_model(dataset).outputs(TEXTS), model.outputs(TEXTS))
 
 
 @pytest.mark.parametrize("kind", KINDS)

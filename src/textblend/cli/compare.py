@@ -13,11 +13,11 @@ from textblend.cli.devices import Device
 from textblend.cli.inputs import require_train_extra, unlabelled_texts, validation_rows
 from textblend.cli.options import option
 from textblend.cli.output import counted, notice, print_json, report_reading, stdout
-from textblend.cli.paths import check_output, refuse_standard_output
 from textblend.cli.settings import merge_settings
 from textblend.compare.lineup import line_up
 from textblend.compare.standings import PYTORCH
 from textblend.data.options import ReadOptions
+from textblend.data.outputs import check_output, refuse_standard_output
 from textblend.data.reader import expand, read_labelled
 from textblend.errors import ConfigError
 from textblend.evaluation.headlines import HEADLINES

@@ -21,8 +21,8 @@ from textblend.cli.options import (
     model_file,
 )
 from textblend.cli.output import counted, notice, report_reading, stdout
-from textblend.cli.paths import check_output
 from textblend.data.options import ReadOptions
+from textblend.data.outputs import check_output
 from textblend.data.reader import expand, read_labelled
 from textblend.data.split import without_repeats
 from textblend.errors import ConfigError
@@ -147,7 +147,7 @@ def _tune(
                 f"{name} was trained on about {share:.0%} of the validation texts, "
                 "which flatters its score and its weight."
             )
-    from textblend.supervised.ensemble_weights import tune_ensemble
+    from textblend.supervised.ensembles import tune_ensemble
 
     tuned = tune_ensemble(models, without_repeats(examples, notice))
     metric, spec = HEADLINES[tuned.metric]

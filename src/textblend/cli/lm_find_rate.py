@@ -11,9 +11,9 @@ from textblend.cli.devices import Device
 from textblend.cli.inputs import corpus_texts, require_train_extra
 from textblend.cli.options import option
 from textblend.cli.output import notice, print_facts, print_json, report_reading
-from textblend.cli.paths import check_output
 from textblend.cli.settings import merge_lm_settings, merge_settings
 from textblend.data.options import ReadOptions
+from textblend.data.outputs import check_output
 from textblend.data.reader import expand, read_labelled
 from textblend.errors import ConfigError
 

@@ -8,7 +8,7 @@ import typer
 from textblend.cli.inputs import require_train_extra
 from textblend.cli.options import option
 from textblend.cli.output import notice
-from textblend.cli.paths import check_output
+from textblend.data.outputs import check_output
 
 
 def import_checkpoint(

@@ -12,8 +12,8 @@ from rich.table import Table
 from textblend.cli.inputs import require_train_extra
 from textblend.cli.options import AsJson, Encoding, option
 from textblend.cli.output import counted, notice, print_json, stdout
-from textblend.cli.paths import check_output
 from textblend.data.options import ReadOptions
+from textblend.data.outputs import check_output
 from textblend.data.reader import expand
 from textblend.data.schema.names import listed
 from textblend.errors import ConfigError, DataError

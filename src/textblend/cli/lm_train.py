@@ -12,9 +12,9 @@ from textblend.cli.inputs import corpus_texts, require_train_extra
 from textblend.cli.lm_evaluate import print_fluency
 from textblend.cli.options import option
 from textblend.cli.output import notice
-from textblend.cli.paths import check_output
 from textblend.cli.settings import merge_lm_settings
 from textblend.data.options import ReadOptions
+from textblend.data.outputs import check_output
 from textblend.data.reader import expand
 from textblend.settings import CONFIG_PARSERS
 

@@ -28,10 +28,10 @@ from textblend.cli.options import (
     with_answers,
 )
 from textblend.cli.output import counted, notice, report_columns
-from textblend.cli.paths import check_output
 from textblend.data.formats.source import STANDARD_INPUT, can_read_again
 from textblend.data.formats.table import Run
 from textblend.data.options import ReadOptions
+from textblend.data.outputs import check_output
 from textblend.data.reader import Reading, TextRow, expand, singly, stream_runs
 from textblend.data.spool import open_spool
 from textblend.data.writers.columns import Answers, plan_layout

@@ -9,7 +9,7 @@ from typing import Any
 
 import textblend
 from textblend.cli.output import counted, notice
-from textblend.cli.paths import check_output
+from textblend.data.outputs import check_output
 from textblend.data.paths import inputs
 from textblend.data.reader import Reading, expand
 from textblend.errors import ConfigError

@@ -14,10 +14,10 @@ from textblend.cli.devices import Device
 from textblend.cli.inputs import require_train_extra, unlabelled_texts, validation_rows
 from textblend.cli.options import MinPrecision, Threshold, describe_abstention, option
 from textblend.cli.output import notice, report_reading, stdout
-from textblend.cli.paths import check_output
 from textblend.cli.results import results_table, verdict
 from textblend.cli.settings import merge_settings, named_keys
 from textblend.data.options import ReadOptions
+from textblend.data.outputs import check_output
 from textblend.data.reader import expand, read_labelled
 from textblend.errors import ConfigError, TrainingError
 from textblend.settings import CONFIG_PARSERS, parse_class_weights

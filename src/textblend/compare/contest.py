@@ -23,10 +23,10 @@ from textblend.inference.loading import load
 from textblend.inference.runner import RunnerModel
 from textblend.progress import Reporter
 from textblend.settings import TrainConfig
-from textblend.supervised.calibration import Truth, calibrated
-from textblend.supervised.ensemble_weights import tune_weights
+from textblend.supervised.calibration import ValidationTargets, calibrate
+from textblend.supervised.dataset import OutputColumns
+from textblend.supervised.ensembles import tune_weights
 from textblend.supervised.holdout import hold_out
-from textblend.supervised.targets import Outputs
 from textblend.tasks import TASKS, Floats
 from textblend.training.checkpoints import remove_checkpoints
 from textblend.training.device import best_device, usual_preset
@@ -137,15 +137,15 @@ class Contest:
             self._held_out,
             [self._outputs(name, "validation") for name in entry.sources],
         )
-        truth = Truth(
+        truth = ValidationTargets(
             TASKS[rows.task],
-            Outputs(members[0].labels).encode(rows).toarray(),
+            OutputColumns(members[0].labels).encode(rows).toarray(),
             np.array(rows.weights or [1] * len(rows), np.float32),
         )
         if isinstance(weight, str):
             weight = tune_weights(outputs, truth.targets, truth.weights, rows.task)[0]
         mean = weight * outputs[0] + (1 - weight) * outputs[1]
-        model = calibrated(ensemble_model(members, [weight, 1 - weight]), mean, truth)[0]
+        model = calibrate(ensemble_model(members, [weight, 1 - weight]), mean, truth)[0]
         record = {"teacher_weight": float(weight), "seconds": time.perf_counter() - start}
         model.with_training(model.info()["training"] | record).save(path)
 

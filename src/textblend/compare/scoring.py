@@ -8,7 +8,7 @@ from scipy import stats
 from textblend.data.examples import Examples
 from textblend.evaluation.labels import SingleLabelTally
 from textblend.runtime.model import Label
-from textblend.supervised.targets import Outputs
+from textblend.supervised.dataset import OutputColumns
 from textblend.tasks import TASKS, Floats
 from textblend.training.batches import Rows
 
@@ -56,6 +56,6 @@ def _scorer(
     outputs: Floats, labels: Sequence[Label], examples: Examples
 ) -> Callable[[Rows], float]:
     unseen = unseen_labels(labels, examples)
-    targets = Outputs([*labels, *unseen]).encode(examples).toarray()
+    targets = OutputColumns([*labels, *unseen]).encode(examples).toarray()
     padded, task = np.pad(outputs, ((0, 0), (0, len(unseen)))), TASKS[examples.task]
     return lambda rows: task.score(padded[rows], targets[rows], np.ones(len(rows), np.float32))

@@ -8,7 +8,7 @@ from textblend.distil.retention import given_labels
 from textblend.errors import TrainingError
 from textblend.runtime.model import Model
 from textblend.settings import TrainConfig
-from textblend.supervised.corpus import Corpus, Split
+from textblend.supervised.dataset import Dataset, Split
 from textblend.tasks import TASKS, Floats
 
 FEW_STEPS = 100
@@ -25,25 +25,25 @@ def require_success(model: Model) -> Model:
     return model
 
 
-def why_useless(model: Model, outputs: Floats, corpus: Corpus, shortfall: str) -> str | None:
+def why_useless(model: Model, outputs: Floats, dataset: Dataset, shortfall: str) -> str | None:
     """None, unless the model does no better than a constant answer.
 
     `outputs` are its own for the validation rows. Those may be too few to show a gain, so the
     training rows tell a model that has learnt nothing from one whose labels are hard to predict.
     `shortfall` says what cut its training short, if anything did.
     """
-    gain, error = _gain(outputs, corpus.valid, corpus)
+    gain, error = _gain(outputs, dataset.valid, dataset)
     if gain > _STANDARD_ERRORS * error:
         return None
     rival = "a constant score" if model.task == "score" else "always giving the commonest label"
     problem = f"The model is no better than {rival}."
 
-    sample = corpus.train.first(_TRAINING_ROWS)
-    fit, fit_error = _gain(model.outputs(sample.texts), sample, corpus)
+    sample = dataset.train.first(_TRAINING_ROWS)
+    fit, fit_error = _gain(model.outputs(sample.texts), sample, dataset)
     if fit <= _STANDARD_ERRORS * fit_error and (shortfall or fit <= 0) and not math.isnan(fit):
         remedy = "Check the text and label columns. If one label is rare: --class-weight balanced"
         return f"{problem} {shortfall or f'It did not even learn the training rows. {remedy}'}"
-    if gain <= 0 and len(outputs) >= _MIN_VALID_ROWS and not _ranks_well(outputs, corpus):
+    if gain <= 0 and len(outputs) >= _MIN_VALID_ROWS and not _ranks_well(outputs, dataset):
         cause = shortfall or (
             "What it learnt from the training rows does not carry over to the validation rows. "
             "Check the text and label columns with textblend inspect, or add more rows."
@@ -52,13 +52,13 @@ def why_useless(model: Model, outputs: Floats, corpus: Corpus, shortfall: str) -
     return None
 
 
-def why_no_further(start: Model, model: Model, corpus: Corpus, shortfall: str) -> str | None:
+def why_no_further(start: Model, model: Model, dataset: Dataset, shortfall: str) -> str | None:
     """None, unless training `start` further has left `model` no better on the new rows."""
-    rows = corpus.train.first(_TRAINING_ROWS)
-    before, after = (_n_wrong(each, rows, corpus) for each in (start, model))
+    rows = dataset.train.first(_TRAINING_ROWS)
+    before, after = (_n_wrong(each, rows, dataset) for each in (start, model))
     if after > before + _STANDARD_ERRORS * math.sqrt(before + 1):
         return f"Training further made the model worse on the new rows. {shortfall}".strip()
-    has_new_labels = corpus.n_classes > len(start.labels)
+    has_new_labels = dataset.n_classes > len(start.labels)
     if has_new_labels and (shortfall or model.task == "single"):
         is_new = rows.dense_targets[:, len(start.labels) :] >= 0.5
         is_given = given_labels(model, rows.texts)[:, len(start.labels) :]
@@ -68,13 +68,13 @@ def why_no_further(start: Model, model: Model, corpus: Corpus, shortfall: str) -
     return None
 
 
-def _n_wrong(model: Model, rows: Split, corpus: Corpus) -> float:
+def _n_wrong(model: Model, rows: Split, dataset: Dataset) -> float:
     """Labels missed or wrongly given; for a score, the sum of squared standardised errors."""
     if model.task == "score":
-        found = (model.outputs(rows.texts) - corpus.outputs.mean) / corpus.outputs.scale
+        found = (model.outputs(rows.texts) - dataset.columns.mean) / dataset.columns.scale
         return float(np.square(found - rows.dense_targets).sum())
     given = given_labels(model, rows.texts)
-    given = np.pad(given, ((0, 0), (0, corpus.n_classes - given.shape[1])))
+    given = np.pad(given, ((0, 0), (0, dataset.n_classes - given.shape[1])))
     return float((given != (rows.dense_targets >= 0.5)).sum())
 
 
@@ -92,18 +92,18 @@ def describe_shortfall(plan: TrainConfig, asked: TrainConfig) -> str:
     )
 
 
-def _gain(outputs: Floats, rows: Split, corpus: Corpus) -> tuple[float, float]:
+def _gain(outputs: Floats, rows: Split, dataset: Dataset) -> tuple[float, float]:
     """The metric less that of a constant answer, and the standard error of that under chance.
 
     The gain is NaN where a constant answer is right on every row, so that none could show.
     """
-    targets, weights, task = rows.dense_targets, rows.weights, corpus.task
+    targets, weights, task = rows.dense_targets, rows.weights, dataset.task
     score = task.score(outputs, targets, weights)
     if task.name == "score":
         return (score if np.ptp(targets) else math.nan), 1 / math.sqrt(max(len(rows) - 1, 1))
     if task.name == "multi":
         return _ranking_gain(outputs, rows)
-    commonest = np.asarray(corpus.train.targets.T @ corpus.train.weights)
+    commonest = np.asarray(dataset.train.targets.T @ dataset.train.weights)
     constant = task.score(np.broadcast_to(commonest, targets.shape), targets, weights)
     error = math.sqrt(constant * (1 - constant) / len(rows))
     return (score - constant if constant < 1 else math.nan), error
@@ -120,8 +120,8 @@ def _ranking_gain(outputs: Floats, rows: Split) -> tuple[float, float]:
     return area - 0.5, math.sqrt(variances.sum()) / len(variances)
 
 
-def _ranks_well(outputs: Floats, corpus: Corpus) -> bool:
+def _ranks_well(outputs: Floats, dataset: Dataset) -> bool:
     """Where one label is rare, probabilities can be useful while accuracy gains nothing."""
-    gain, error = _ranking_gain(outputs, corpus.valid)
+    gain, error = _ranking_gain(outputs, dataset.valid)
     # Labels that exclude each other rank alike, which can double the variance of their mean.
-    return corpus.task.name == "single" and gain > _STANDARD_ERRORS * math.sqrt(2) * error
+    return dataset.task.name == "single" and gain > _STANDARD_ERRORS * math.sqrt(2) * error

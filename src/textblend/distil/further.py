@@ -16,13 +16,12 @@ from textblend.runtime.model import Label, Model
 from textblend.runtime.quantise import StudentWeights, dequantise
 from textblend.runtime.table_model import TableModel
 from textblend.settings import TrainConfig
-from textblend.supervised.calibration import Truth, add_to_cuts
-from textblend.supervised.corpus import Corpus, Split
-from textblend.supervised.dataset import Lessons
-from textblend.supervised.mix import Mix
-from textblend.supervised.networks import network_logits
-from textblend.supervised.ngrams import NgramModel
-from textblend.supervised.results import Candidate, finish_student, microseconds
+from textblend.supervised.calibration import ValidationTargets, add_to_cuts
+from textblend.supervised.dataset import Dataset, Split
+from textblend.supervised.finishing import Candidate, finish_student, microseconds
+from textblend.supervised.fitting import network_logits
+from textblend.supervised.ngrams import Mix, NgramModel
+from textblend.supervised.training_set import TrainingSet
 from textblend.tasks import Floats
 from textblend.text.tokeniser import UNK_ID
 from textblend.training.batches import Rows
@@ -89,7 +88,7 @@ def completed(start: Model, examples: Examples) -> Examples:
 def train_further(
     start: Model,
     weights: StudentWeights,
-    corpus: Corpus,
+    dataset: Dataset,
     config: TrainConfig,
     stage: Stage,
     device: torch.device,
@@ -101,10 +100,10 @@ def train_further(
     strings of its own words. Its n-gram table stays as it is, and so do the thresholds of the
     labels that the new rows have no column for.
     """
-    n_old, valid = len(start.labels), corpus.valid
-    network, mix = _widened(weights, corpus, KimCnn if start.architecture == "kim-cnn" else Cnn)
+    n_old, valid = len(start.labels), dataset.valid
+    network, mix = _widened(weights, dataset, KimCnn if start.architecture == "kim-cnn" else Cnn)
     sizes = config.architecture.sizes(changes=config.given_sizes)
-    inputs = Inputs(config.architecture, sizes, corpus.tokeniser)
+    inputs = Inputs(config.architecture, sizes, dataset.tokeniser)
     network.to(device).eval()
 
     def logits(tokens: Tokens) -> Tensor:
@@ -113,26 +112,26 @@ def train_further(
 
     def old_logits(tokens: Tokens) -> Tensor:
         found = logits(tokens)
-        top = found[:, :n_old].amax(dim=1, keepdim=True) if corpus.task.name == "single" else 0.0
+        top = found[:, :n_old].amax(dim=1, keepdim=True) if dataset.task.name == "single" else 0.0
         found[:, n_old:] = top - _NEVER
         return found
 
     before = {
         "name": "before",
-        corpus.task.metric: corpus.score(old_logits(valid.tokens)),
+        dataset.task.metric: dataset.score(old_logits(valid.tokens)),
         "bytes": start.n_bytes,
         "microseconds": microseconds(start, valid.texts),
     }
-    checked = tokenise(corpus.tokeniser, checked_texts(corpus))
-    old_answers = corpus.task.activate(old_logits(checked)).numpy() if len(checked) else None
-    rehearsal = _rehearsal(corpus, len(checked), len(weights.embeddings), config.seed)
-    n_new, n_rehearsed = len(corpus.train), len(rehearsal)
+    checked = tokenise(dataset.tokeniser, checked_texts(dataset))
+    old_answers = dataset.task.activate(old_logits(checked)).numpy() if len(checked) else None
+    rehearsal = _rehearsal(dataset, len(checked), len(weights.embeddings), config.seed)
+    n_new, n_rehearsed = len(dataset.train), len(rehearsal)
     # However few the new rows are, they fill half of each batch if they have every label. If they
     # have only some, that much would make those labels seem far commoner than they are.
-    odds = max(1 - (1 - coverage.train) * n_old / corpus.n_classes, _MIN_NEW_ODDS)
-    draws = _evened(corpus.train, n_old, corpus) * (1 if corpus.draws is None else corpus.draws)
-    lessons = Lessons.build(
-        dataclasses.replace(corpus, draws=draws * max(odds * n_rehearsed / n_new, 1)),
+    odds = max(1 - (1 - coverage.train) * n_old / dataset.n_classes, _MIN_NEW_ODDS)
+    draws = _evened(dataset.train, n_old, dataset) * (1 if dataset.draws is None else dataset.draws)
+    training_set = TrainingSet.build(
+        dataclasses.replace(dataset, draws=draws * max(odds * n_rehearsed / n_new, 1)),
         inputs,
         [rehearsal],
         range(n_new, n_new + n_rehearsed),
@@ -141,22 +140,24 @@ def train_further(
 
     def loss(found: Tensor, rows: Rows) -> Tensor:
         if mix.ngrams:
-            found = found + torch.from_numpy(mix.ngrams.logits(lessons.tokens.take(rows))).to(
+            found = found + torch.from_numpy(mix.ngrams.logits(training_set.tokens.take(rows))).to(
                 device
             )
-        return lessons.loss(found, rows, temperature=_TEMPERATURE)
+        return training_set.loss(found, rows, temperature=_TEMPERATURE)
 
-    truth = Truth(corpus.task, valid.dense_targets, valid.weights * _evened(valid, n_old, corpus))
+    truth = ValidationTargets(
+        dataset.task, valid.dense_targets, valid.weights * _evened(valid, n_old, dataset)
+    )
 
     def validate() -> float:
-        return corpus.task.score(logits(valid.tokens).numpy(), truth.targets, truth.weights)
+        return dataset.task.score(logits(valid.tokens).numpy(), truth.targets, truth.weights)
 
     batch_size = config.batch_size or _BATCH_SIZE
     max_steps = max(2 * _EPOCHS * n_new // batch_size, _MIN_STEPS)
     schedule = Schedule(stage, max_steps=max_steps, steps=config.alone_steps)
     fit(
         network,
-        lessons.batches(batch_size=batch_size, seed=config.seed),
+        training_set.batches(batch_size=batch_size, seed=config.seed),
         loss,
         sparse_adam(
             network, rate=_RATE, embedding_rate=_EMBEDDING_RATE, weight_decay=config.weight_decay
@@ -169,21 +170,23 @@ def train_further(
 
     old_record = start.info()["calibration"] or {}
     is_enough = coverage.is_valid_whole and len(valid) >= old_record.get("n", 0)
-    if corpus.task.name != "score" and (is_enough or len(checked) or corpus.n_classes > n_old):
+    if dataset.task.name != "score" and (is_enough or len(checked) or dataset.n_classes > n_old):
         tokens = valid.tokens
         if old_answers is not None and not is_enough:  # they carry the old calibration over
             share = 1 if coverage.is_valid_whole else min(odds * len(checked) / len(valid), 1)
             row_weights = np.append(share * truth.weights, np.ones(len(checked), np.float32))
-            truth = Truth(corpus.task, np.vstack([truth.targets, old_answers]), row_weights)
+            truth = ValidationTargets(
+                dataset.task, np.vstack([truth.targets, old_answers]), row_weights
+            )
             tokens = Tokens.join([tokens, checked])
         mix = mix.rescaled(*truth.fit(logits(tokens).numpy())[1])
     earlier = dict(enumerate(start.abstaining().thresholds or ()))
     fixed = {column: earlier[column] for column in map(start.labels.index, coverage.unmarked)}
     if not coverage.is_valid_whole:
         fixed = earlier
-    after = finish_student("trained further", network, inputs, mix, corpus, earlier, fixed)
+    after = finish_student("trained further", network, inputs, mix, dataset, earlier, fixed)
     if not is_enough:
-        record = _carried_over(start, after.model, corpus, coverage)
+        record = _carried_over(start, after.model, dataset, coverage)
         after = dataclasses.replace(after, model=after.model.with_calibration(record))
         if record.get("cuts") == []:
             stage.reporter.notice(
@@ -193,20 +196,22 @@ def train_further(
     return before, after, schedule.n_steps
 
 
-def _evened(rows: Split, n_old: int, corpus: Corpus) -> Floats:
+def _evened(rows: Split, n_old: int, dataset: Dataset) -> Floats:
     """(n_rows,), with mean 1: weights under which the added labels get at most an even share.
 
     Someone who adds a label brings many rows of it, which says nothing of how common it is.
     """
     is_added = rows.targets[:, n_old:].getnnz(axis=1) > 0
-    if corpus.task.name != "single" or is_added.all() or not is_added.any():
+    if dataset.task.name != "single" or is_added.all() or not is_added.any():
         return np.ones(len(rows), np.float32)
-    factor = (corpus.n_classes - n_old) / n_old * (~is_added).sum() / is_added.sum()
+    factor = (dataset.n_classes - n_old) / n_old * (~is_added).sum() / is_added.sum()
     weights = np.where(is_added, min(factor, 1), 1)
     return np.asarray(weights / weights.mean(), np.float32)
 
 
-def _carried_over(start: Model, model: Model, corpus: Corpus, coverage: Coverage) -> dict[str, Any]:
+def _carried_over(
+    start: Model, model: Model, dataset: Dataset, coverage: Coverage
+) -> dict[str, Any]:
     """The calibration record where the new validation rows are too few or too narrow alone.
 
     Their answers are added to the old counts. Those say nothing of a label that has been added.
@@ -216,23 +221,25 @@ def _carried_over(start: Model, model: Model, corpus: Corpus, coverage: Coverage
         return dict(new if coverage.is_valid_whole or model.task == "score" else new | {"cuts": []})
     if model.task == "score":
         return dict(old)
-    if corpus.n_classes == len(start.labels):
-        cuts = add_to_cuts(old["cuts"], model, model.outputs(corpus.valid.texts), corpus.truth)
+    if dataset.n_classes == len(start.labels):
+        cuts = add_to_cuts(
+            old["cuts"], model, model.outputs(dataset.valid.texts), dataset.valid_targets
+        )
     else:
         cuts = new["cuts"] if coverage.is_valid_whole else []
     temperature = round(old.get("temperature", 1) * new["temperature"], 4)
     return {"n": old.get("n", 0) + new["n"], "temperature": temperature, "cuts": cuts}
 
 
-def _widened(weights: StudentWeights, corpus: Corpus, kind: type[Cnn]) -> tuple[Cnn, Mix]:
+def _widened(weights: StudentWeights, dataset: Dataset, kind: type[Cnn]) -> tuple[Cnn, Mix]:
     """The saved network with rows for new tokens and labels, and its n-gram term."""
-    head, bias = corpus.outputs.import_head(weights.head, weights.head_bias)
-    n_added = corpus.n_classes - len(head)
-    if corpus.task.name == "single":  # a new label starts as the mean of the others
+    head, bias = dataset.columns.import_head(weights.head, weights.head_bias)
+    n_added = dataset.n_classes - len(head)
+    if dataset.task.name == "single":  # a new label starts as the mean of the others
         head, bias = head - head.mean(axis=0), bias - bias.mean()
     head = np.pad(head, ((0, n_added), (0, 0)))
-    bias = np.append(bias, corpus.neutral_logits()[len(bias) :].numpy())
-    rows = np.arange(len(corpus.tokeniser.vocabulary))
+    bias = np.append(bias, dataset.neutral_logits()[len(bias) :].numpy())
+    rows = np.arange(len(dataset.tokeniser.vocabulary))
     rows[len(weights.embeddings) :] = UNK_ID  # the model knows nothing of them so far
     n_pooled = 2 * sum(map(len, weights.filters))
     network = kind.from_weights(
@@ -251,10 +258,10 @@ def _widened(weights: StudentWeights, corpus: Corpus, kind: type[Cnn]) -> tuple[
     return network, Mix(ngram_weight=1.0, ngrams=ngrams)
 
 
-def _rehearsal(corpus: Corpus, n_skipped: int, n_old_tokens: int, seed: int) -> Tokens:
+def _rehearsal(dataset: Dataset, n_skipped: int, n_old_tokens: int, seed: int) -> Tokens:
     """Unlabelled texts, then random tokens drawn by Zipf's law: a vocabulary is in that order."""
-    most = min(_REHEARSAL_TEXTS, _MAX_REHEARSAL_LOGITS // corpus.n_classes)
-    real = tokenise(corpus.tokeniser, corpus.unlabelled[n_skipped:][:most])
+    most = min(_REHEARSAL_TEXTS, _MAX_REHEARSAL_LOGITS // dataset.n_classes)
+    real = tokenise(dataset.tokeniser, dataset.unlabelled[n_skipped:][:most])
     real = real.part(0, int(np.searchsorted(real.offsets, _MAX_REHEARSAL_TOKENS)))
     n_random = (most - len(real)) // (4 if len(real) else 1)
     rng = np.random.default_rng(seed)

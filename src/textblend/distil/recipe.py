@@ -11,10 +11,9 @@ import textblend
 from textblend.architectures import ARCHITECTURES
 from textblend.data.examples import Examples
 from textblend.distil.acceptance import describe_shortfall, why_no_further, why_useless
-from textblend.distil.fingerprint import fingerprint
 from textblend.distil.further import completed, shape_of, train_further, unmarked_labels
 from textblend.distil.pairing import check_pair, pair_up
-from textblend.distil.provenance import has_public_words, split_seed
+from textblend.distil.record import fingerprint, has_public_words, split_seed
 from textblend.distil.retention import Coverage, check_coverage, why_forgetful
 from textblend.distil.run import MAX_VALID, Run
 from textblend.distil.search import Search
@@ -33,9 +32,9 @@ from textblend.runtime.abstention import for_precision, why_unsupported
 from textblend.runtime.model import Model
 from textblend.runtime.quantise import dequantise
 from textblend.settings import TUNE, TrainConfig
-from textblend.supervised.corpus import Corpus, build_corpus
+from textblend.supervised.dataset import Dataset, build_dataset
+from textblend.supervised.finishing import Candidate
 from textblend.supervised.holdout import hold_out
-from textblend.supervised.results import Candidate
 from textblend.teachers.catalogue import open_teacher, size_up
 from textblend.teachers.network import NetworkTeacher
 from textblend.teachers.protocol import Teacher
@@ -100,22 +99,22 @@ def train(
         clock.keep_checkpoints(checkpoints, key)
     with forked_rng(device):
         if start and coverage:
-            corpus, kept, results = _train_further(run, start, *splits, unlabelled, coverage)
+            dataset, kept, results = _train_further(run, start, *splits, unlabelled, coverage)
         else:
             students, teacher = set_up(run, *splits, unlabelled, vectors)
-            corpus = students.corpus
+            dataset = students.dataset
             if teacher and teacher_only:
-                kept, results = _train_teacher_only(run, teacher, corpus)
+                kept, results = _train_teacher_only(run, teacher, dataset)
             else:
                 kept, results = _train(run, students, teacher, teacher_output)
     shortfall = "" if teacher_only else describe_shortfall(run.plan, config)
-    model, failure = _judged(kept, corpus, run.plan, start, shortfall)
+    model, failure = _judged(kept, dataset, run.plan, start, shortfall)
     if not (failure or config.fixes_steps()):
         _notice_budget(clock, shortfall)
     if failure:
         failure["failure"]["is_starved"] = bool(shortfall) and not config.fixes_steps()
     outcome = {"results": results, "kept": kept.result["name"], "cut_short": bool(shortfall)}
-    return model.with_training(_record(run, corpus) | outcome | failure)
+    return model.with_training(_record(run, dataset) | outcome | failure)
 
 
 def _sources(examples: Examples, seed: int, start: Model | None) -> dict[str, Any]:
@@ -175,25 +174,25 @@ def set_up(
         pieces = source.pieces(run.plan.vocabulary_size) if source else []
         if teacher and not pieces and has_public_words(run.plan.teacher):
             pieces = teacher.pieces()
-        corpus = build_corpus(examples, valid, unlabelled, run.plan, pieces=pieces)
+        dataset = build_dataset(examples, valid, unlabelled, run.plan, pieces=pieces)
     vectors = None
     if source:
         with clock.stage("Reading the word vectors", _VECTOR_SHARE) as stage:
-            vectors, n_words = source.for_corpus(corpus, stage, run.plan.n_word_vectors)
+            vectors, n_words = source.for_dataset(dataset, stage, run.plan.n_word_vectors)
         run.decide(n_word_vectors=n_words)
     if isinstance(teacher, NetworkTeacher):
         teacher.vectors = vectors
     if teacher and run.plan.ensemble:
-        check_pair(teacher, corpus)
-    n_valid = size_up(teacher, corpus, run) if teacher else MAX_VALID
-    corpus = run.limit_validation(corpus, min(n_valid, affordable_validation(corpus, run)))
-    return Students(corpus, run, pieces, vectors), teacher
+        check_pair(teacher, dataset)
+    n_valid = size_up(teacher, dataset, run) if teacher else MAX_VALID
+    dataset = run.limit_validation(dataset, min(n_valid, affordable_validation(dataset, run)))
+    return Students(dataset, run, pieces, vectors), teacher
 
 
 def _train(
     run: Run, students: Students, teacher: Teacher | None, teacher_output: Path | None
 ) -> tuple[Candidate, list[dict[str, Any]]]:
-    corpus, search = students.corpus, Search(students, run)
+    dataset, search = students.dataset, Search(students, run)
     finished: list[Candidate] = []
 
     def train_alone(share: float) -> None:
@@ -222,7 +221,7 @@ def _train(
     if kept.result not in results:
         results.append(kept.result)
     if taught and run.plan.ensemble:
-        kept = pair_up(taught, kept, corpus, run.plan.teacher_weight)
+        kept = pair_up(taught, kept, dataset, run.plan.teacher_weight)
         results.append(kept.result)
     return kept, results
 
@@ -231,29 +230,29 @@ def teach(
     run: Run, teacher: Teacher, students: Students, teacher_output: Path | None
 ) -> TrainedTeacher:
     """Trains the teacher, and hands its word vectors and its transfer set to the students."""
-    corpus, plan = students.corpus, run.plan
+    dataset, plan = students.dataset, run.plan
     has_own_tokens = plan.has_limits or plan.student_vocabulary_size
     ngrams = None if has_own_tokens else students.ngrams(plan.settled())
     export = bool(teacher_output or plan.ensemble)
-    taught = train_teacher(teacher, corpus, ngrams, run, export=export)
+    taught = train_teacher(teacher, dataset, ngrams, run, export=export)
     if teacher_output and taught.model and distributed.is_main_process():
         model = taught.model
         if not teacher.is_trained:  # its sketch leaves out the rows that a student may validate on
-            sketch = overlap.TextSketch(corpus.train.texts).stored()
+            sketch = overlap.TextSketch(dataset.train.texts).stored()
             model = model.with_training(run.sources | {overlap.RECORD_KEY: [sketch]})
         model.save(teacher_output)
         run.clock.reporter.notice(f"Wrote the teacher to {teacher_output}.")
-    students.blending_vectors = students.blending_vectors or teacher_vectors(teacher, corpus, run)
-    students.transfer = label_transfer_set(teacher, corpus, students.blending_vectors, run)
+    students.blending_vectors = students.blending_vectors or teacher_vectors(teacher, dataset, run)
+    students.transfer = label_transfer_set(teacher, dataset, students.blending_vectors, run)
     return taught
 
 
 def _train_teacher_only(
-    run: Run, teacher: Teacher, corpus: Corpus
+    run: Run, teacher: Teacher, dataset: Dataset
 ) -> tuple[Candidate, list[dict[str, Any]]]:
-    taught = train_teacher(teacher, corpus, None, run, export=True, share=_LAST_SHARE)
+    taught = train_teacher(teacher, dataset, None, run, export=True, share=_LAST_SHARE)
     assert taught.model
-    merit = taught.result[corpus.task.metric], 0.0
+    merit = taught.result[dataset.task.metric], 0.0
     return Candidate(taught.model, taught.result, merit, taught.outputs), [taught.result]
 
 
@@ -264,33 +263,33 @@ def _train_further(
     valid: Examples,
     unlabelled: Sequence[str],
     coverage: Coverage,
-) -> tuple[Corpus, Candidate, list[dict[str, Any]]]:
+) -> tuple[Dataset, Candidate, list[dict[str, Any]]]:
     run.decide(**shape_of(start))
     weights, vocabulary = dequantise(start)
     with run.clock.stage("Building the vocabulary"):
-        corpus = build_corpus(
+        dataset = build_dataset(
             examples, valid, unlabelled, run.plan, known_vocabulary=vocabulary, start=start
         )
-    corpus = run.limit_validation(corpus)
+    dataset = run.limit_validation(dataset)
     with run.clock.stage("Training further", _LAST_SHARE) as stage:
         torch.manual_seed(run.plan.seed)
         before, kept, steps = train_further(
-            start, weights, corpus, run.plan, stage, run.device, coverage
+            start, weights, dataset, run.plan, stage, run.device, coverage
         )
     run.decide(alone_steps=steps)
-    return corpus, kept, [before, kept.result]
+    return dataset, kept, [before, kept.result]
 
 
 def _judged(
-    kept: Candidate, corpus: Corpus, plan: TrainConfig, start: Model | None, shortfall: str
+    kept: Candidate, dataset: Dataset, plan: TrainConfig, start: Model | None, shortfall: str
 ) -> tuple[Model, dict[str, Any]]:
     """The model with its rule for abstaining, and a record of the run's failure, if it failed."""
     model, problem = kept.model, None
     if start:
-        problem = why_forgetful(start, model, corpus)
-        problem = problem or why_no_further(start, model, corpus, shortfall)
+        problem = why_forgetful(start, model, dataset)
+        problem = problem or why_no_further(start, model, dataset, shortfall)
     else:
-        problem = why_useless(model, kept.outputs, corpus, shortfall)
+        problem = why_useless(model, kept.outputs, dataset, shortfall)
     if problem:
         return model, {"failure": {"message": problem, "is_usable": False}}
     if plan.min_precision:
@@ -312,17 +311,17 @@ def _notice_budget(clock: Clock, shortfall: str) -> None:
         clock.reporter.notice(shortfall)
 
 
-def _record(run: Run, corpus: Corpus) -> dict[str, Any]:
+def _record(run: Run, dataset: Dataset) -> dict[str, Any]:
     return {
         "version": textblend.__version__,
         "plan": run.plan.without_paths().to_dict(),
-        "n_train": len(corpus.train),
-        "n_unlabelled": len(corpus.unlabelled),
+        "n_train": len(dataset.train),
+        "n_unlabelled": len(dataset.unlabelled),
         "device": run.device.type,
         "n_threads": torch.get_num_threads(),
         **distributed.provenance(),
         "seconds": run.clock.elapsed(),
-        "metric": corpus.task.metric,
-        "weighted": bool(np.ptp(corpus.valid.weights) > 0),
+        "metric": dataset.task.metric,
+        "weighted": bool(np.ptp(dataset.valid.weights) > 0),
         **run.sources,
     }

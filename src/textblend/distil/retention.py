@@ -15,7 +15,7 @@ import numpy as np
 from textblend.data.examples import Examples, shares
 from textblend.errors import DataError
 from textblend.runtime.model import Label, Model
-from textblend.supervised.corpus import Corpus
+from textblend.supervised.dataset import Dataset
 from textblend.tasks import Floats
 
 MIN_OLDER_TEXTS = 50
@@ -87,14 +87,14 @@ def _lacking_scores(start: Model, scores: Floats) -> list[str]:
     return [name for name, is_there in sides.items() if is_there.sum() < enough]
 
 
-def checked_texts(corpus: Corpus) -> list[str]:
+def checked_texts(dataset: Dataset) -> list[str]:
     """The first of the older texts. They are not rehearsed, so they show what was forgotten."""
-    return corpus.unlabelled[: min(int(_CHECKED_SHARE * len(corpus.unlabelled)), _MAX_CHECKED)]
+    return dataset.unlabelled[: min(int(_CHECKED_SHARE * len(dataset.unlabelled)), _MAX_CHECKED)]
 
 
-def why_forgetful(start: Model, model: Model, corpus: Corpus) -> str | None:
+def why_forgetful(start: Model, model: Model, dataset: Dataset) -> str | None:
     """None, unless `model` has clearly lost answers that `start` gave."""
-    older, remedy = checked_texts(corpus), "Train afresh on the old and the new rows together."
+    older, remedy = checked_texts(dataset), "Train afresh on the old and the new rows together."
     if start.task == "score":
         if len(older) < 2:
             return None
@@ -105,8 +105,8 @@ def why_forgetful(start: Model, model: Model, corpus: Corpus) -> str | None:
         return f"Training further moved the older texts' scores by about {drift:.3g}. {remedy}"
 
     n_old = len(start.labels)
-    wanted = corpus.valid.dense_targets[:, :n_old] >= 0.5
-    was, now = (given_labels(m, corpus.valid.texts)[:, :n_old] & wanted for m in (start, model))
+    wanted = dataset.valid.dense_targets[:, :n_old] >= 0.5
+    was, now = (given_labels(m, dataset.valid.texts)[:, :n_old] & wanted for m in (start, model))
     losses = {"the validation rows of its old labels": (was.sum() - now.sum(), wanted.sum())}
     if older:
         # Where the old model was unsure, another answer is no great loss.

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from textblend.settings import TrainConfig
-from textblend.supervised.corpus import Corpus
+from textblend.supervised.dataset import Dataset
 from textblend.training.clock import Clock
 
 MIN_VALID, MAX_VALID = 100, 20_000
@@ -34,12 +34,12 @@ class Run:
     def decide(self, **fields: Any) -> None:
         self.plan = dataclasses.replace(self.plan, **fields)
 
-    def limit_validation(self, corpus: Corpus, affordable: int = MAX_VALID) -> Corpus:
-        most = min(MAX_VALID, _MAX_VALID_LOGITS // corpus.n_classes)
+    def limit_validation(self, dataset: Dataset, affordable: int = MAX_VALID) -> Dataset:
+        most = min(MAX_VALID, _MAX_VALID_LOGITS // dataset.n_classes)
         n_valid = self.plan.n_valid or min(max(affordable, MIN_VALID), most)
-        n_valid = min(n_valid, len(corpus.valid))
-        if n_valid < len(corpus.valid):
+        n_valid = min(n_valid, len(dataset.valid))
+        if n_valid < len(dataset.valid):
             self.clock.reporter.notice(f"Scoring on {n_valid:,} of the validation rows.")
         self.decide(n_valid=n_valid)
-        wider = corpus.valid.first(min(max(most, n_valid), len(corpus.valid)))
-        return dataclasses.replace(corpus, valid=wider.first(n_valid), wider_valid=wider)
+        wider = dataset.valid.first(min(max(most, n_valid), len(dataset.valid)))
+        return dataclasses.replace(dataset, valid=wider.first(n_valid), wider_valid=wider)

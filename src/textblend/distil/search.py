@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from textblend.distil.run import Run
-from textblend.distil.shapes import Point, Shape, Shapes
+from textblend.distil.search_space import Point, Shape, Shapes
 from textblend.distil.student import Students
-from textblend.supervised.results import Candidate, microseconds
+from textblend.supervised.finishing import Candidate, microseconds
 from textblend.training import distributed
 from textblend.units import show_size
 
@@ -98,7 +98,7 @@ class Search:
         for _ in range(_N_TIMINGS):  # other work on the machine only ever adds to a timing
             if not plan.max_latency or result["microseconds"] <= plan.max_latency:
                 return True
-            result["microseconds"] = microseconds(student.model, self._students.corpus.valid.texts)
+            result["microseconds"] = microseconds(student.model, self._students.dataset.valid.texts)
         return False
 
     def _merit(self, point: Point) -> float:

@@ -13,11 +13,10 @@ from textblend.distil.run import MAX_VALID, Run
 from textblend.distil.transfer import TransferSet
 from textblend.runtime.model import Model
 from textblend.settings import DEFAULT_MODEL, TrainConfig
-from textblend.supervised.corpus import Corpus
-from textblend.supervised.mix import Mix
-from textblend.supervised.networks import fit_network, inputs_for, network_logits, new_network
-from textblend.supervised.ngrams import NgramModel, fit_ngrams, table_shape
-from textblend.supervised.results import Candidate, export_network, finish_student
+from textblend.supervised.dataset import Dataset
+from textblend.supervised.finishing import Candidate, export_network, finish_student
+from textblend.supervised.fitting import fit_network, inputs_for, network_logits, new_network
+from textblend.supervised.ngrams import Mix, NgramModel, fit_ngrams, table_shape
 from textblend.supervised.vectors import StartingVectors
 from textblend.text.tokeniser import Tokeniser
 from textblend.training.checkpoints import State
@@ -30,16 +29,16 @@ _VALIDATION_SHARE = 0.03  # of the time left, for one pass over the validation r
 _PROBE_TEXTS = 32
 
 
-def affordable_validation(corpus: Corpus, run: Run) -> int:
+def affordable_validation(dataset: Dataset, run: Run) -> int:
     """How many validation rows the student has time for."""
     plan = run.plan.settled()
     if plan.architecture.has_tables:
         return MAX_VALID
 
     def measure() -> State:
-        inputs = inputs_for(plan.architecture, corpus, plan.preset, plan.given_sizes)
-        network = new_network(inputs, corpus).to(run.device)
-        tokens = corpus.tokens(corpus.train.first(_PROBE_TEXTS), inputs)
+        inputs = inputs_for(plan.architecture, dataset, plan.preset, plan.given_sizes)
+        network = new_network(inputs, dataset).to(run.device)
+        tokens = dataset.tokens(dataset.train.first(_PROBE_TEXTS), inputs)
         network_logits(network, inputs, tokens.part(0, 1))  # the first call pays for setting up
         start = time.perf_counter()
         network_logits(network, inputs, tokens)
@@ -48,7 +47,7 @@ def affordable_validation(corpus: Corpus, run: Run) -> int:
 
     with run.clock.stage("Timing the student") as stage:
         found = stage.cached(measure)
-    run.finishing_seconds = 2 * found["s"] * min(found["n_valid"], len(corpus.valid))
+    run.finishing_seconds = 2 * found["s"] * min(found["n_valid"], len(dataset.valid))
     return int(found["n_valid"])
 
 
@@ -56,15 +55,15 @@ class Students:
     """Trains the student that a plan describes. Vocabularies and n-gram models are made once."""
 
     def __init__(
-        self, corpus: Corpus, run: Run, pieces: Sequence[str], vectors: StartingVectors | None
+        self, dataset: Dataset, run: Run, pieces: Sequence[str], vectors: StartingVectors | None
     ) -> None:
-        self.corpus, self._run, self._pieces = corpus, run, pieces
+        self.dataset, self._run, self._pieces = dataset, run, pieces
         self._given_vectors = self.blending_vectors = vectors
         self.widest_embedding = vectors.size if vectors and vectors.are_given else sys.maxsize
         self.transfer: TransferSet | None = None
-        self.n_entries = len(corpus.tokeniser.vocabulary)
-        self._tokenisers = {self.n_entries: corpus.tokeniser}
-        self._latest = corpus
+        self.n_entries = len(dataset.tokeniser.vocabulary)
+        self._tokenisers = {self.n_entries: dataset.tokeniser}
+        self._latest = dataset
         self._ngrams: dict[tuple[int | None, ...], NgramModel | None] = {}
 
     def ngrams(self, plan: TrainConfig) -> NgramModel | None:
@@ -77,39 +76,39 @@ class Students:
             share = _NGRAM_SHARE_IN_SEARCH if plan.has_limits else share
             name = "Fitting n-grams" + (" again" if self._ngrams else "")
             with run.clock.stage(name, share, key=str(key)) as stage:
-                corpus, n_rows = self._corpus(plan), run.plan.n_ngram_texts
+                dataset, n_rows = self._corpus(plan), run.plan.n_ngram_texts
                 self._ngrams[key], n_rows = fit_ngrams(
-                    corpus, stage, n_rows, plan.ngram_bits, with_nonsense=plan.augment
+                    dataset, stage, n_rows, plan.ngram_bits, with_noise=plan.augment
                 )
             run.decide(n_ngram_texts=n_rows)
         return self._ngrams[key]
 
     def untrained(self, plan: TrainConfig) -> Model:
         """A model as large and as quick as the plan's will be."""
-        corpus, mix = self.corpus, Mix()
-        if plan.n_ngram_texts != 0 and (shape := table_shape(corpus, plan.ngram_bits)):
+        dataset, mix = self.dataset, Mix()
+        if plan.n_ngram_texts != 0 and (shape := table_shape(dataset, plan.ngram_bits)):
             table = np.ones((2 ** shape[0], shape[1]), np.float32)
-            head = np.ones((corpus.n_classes, shape[1]), np.float32)
+            head = np.ones((dataset.n_classes, shape[1]), np.float32)
             mix = Mix(ngram_weight=1.0, ngrams=NgramModel(table, head, head[:, 0]))
         inputs = self._inputs(plan)
-        return export_network(new_network(inputs, corpus), inputs, corpus, mix)
+        return export_network(new_network(inputs, dataset), inputs, dataset, mix)
 
     def train(
         self, plan: TrainConfig, title: str, share: float, *, blend: bool, effort: float = 1.0
     ) -> tuple[Candidate, int]:
         """The student and its steps, from a stage with that `title` and `share` of the time."""
-        run, corpus, ngrams = self._run, self._corpus(plan), self.ngrams(plan)
+        run, dataset, ngrams = self._run, self._corpus(plan), self.ngrams(plan)
         vectors = self.blending_vectors if blend else self._given_vectors
         inputs = self._inputs(plan)
         shape = inputs.sizes, len(inputs.vocabulary), plan.soft_weight, plan.ngram_bits
         key = f" {zlib.crc32(repr(shape).encode())}"
         with run.clock.stage(title, share, reserve=run.reserve, key=key) as stage:
             torch.manual_seed(plan.seed)
-            network = new_network(inputs, corpus, vectors).to(run.device)
+            network = new_network(inputs, dataset, vectors).to(run.device)
             steps = fit_network(
                 network,
                 inputs,
-                corpus,
+                dataset,
                 plan,
                 stage,
                 steps=plan.student_steps if blend else plan.alone_steps,
@@ -118,24 +117,24 @@ class Students:
                 effort=effort,
             )
             trained = stage.elapsed()
-            student = finish_student(BLENDED if blend else ALONE, network, inputs, ngrams, corpus)
+            student = finish_student(BLENDED if blend else ALONE, network, inputs, ngrams, dataset)
             run.finishing_seconds = stage.elapsed() - trained
         return student, steps
 
     def _tokeniser(self, plan: TrainConfig) -> Tokeniser:
         size = min(plan.student_vocabulary_size or self.n_entries, self.n_entries)
         if size not in self._tokenisers:
-            self._tokenisers[size] = Tokeniser(self.corpus.smaller_vocabulary(self._pieces, size))
+            self._tokenisers[size] = Tokeniser(self.dataset.smaller_vocabulary(self._pieces, size))
         return self._tokenisers[size]
 
-    def _corpus(self, plan: TrainConfig) -> Corpus:
+    def _corpus(self, plan: TrainConfig) -> Dataset:
         if (tokeniser := self._tokeniser(plan)) is not self._latest.tokeniser:
-            self._latest = self.corpus.with_tokeniser(tokeniser)
+            self._latest = self.dataset.with_tokeniser(tokeniser)
         return self._latest
 
     def _inputs(self, plan: TrainConfig) -> Inputs:
         architecture, sizes = plan.architecture, plan.given_sizes
-        inputs = inputs_for(architecture, self.corpus, plan.preset, sizes, self._given_vectors)
+        inputs = inputs_for(architecture, self.dataset, plan.preset, sizes, self._given_vectors)
         if architecture.reads == "characters":
             return inputs
         return dataclasses.replace(inputs, tokeniser=self._tokeniser(plan))

@@ -10,11 +10,10 @@ from textblend.distil.run import Run
 from textblend.distil.transfer import TransferSet, build_transfer_set
 from textblend.runtime.model import Model
 from textblend.settings import TUNE
-from textblend.supervised.calibration import calibrated
-from textblend.supervised.corpus import Corpus
-from textblend.supervised.mix import fit_mix
-from textblend.supervised.ngrams import NgramModel
-from textblend.supervised.results import activated
+from textblend.supervised.calibration import calibrate
+from textblend.supervised.dataset import Dataset
+from textblend.supervised.finishing import activated
+from textblend.supervised.ngrams import NgramModel, fit_mix
 from textblend.supervised.vectors import StartingVectors, read_vectors
 from textblend.tasks import Floats
 from textblend.teachers.protocol import Teacher
@@ -38,19 +37,19 @@ class TrainedTeacher:
 
 def train_teacher(
     teacher: Teacher,
-    corpus: Corpus,
+    dataset: Dataset,
     ngrams: NgramModel | None,
     run: Run,
     *,
     export: bool,
     share: float = _TEACHER_SHARE,
 ) -> TrainedTeacher:
-    valid, metric = corpus.valid, corpus.task.metric
+    valid, metric = dataset.valid, dataset.task.metric
     if not teacher.is_trained:
         with run.clock.stage("Training the teacher", share, reserve=run.reserve) as stage:
             torch.manual_seed(run.plan.seed)
-            run.decide(teacher_steps=teacher.fit(corpus, stage, run.plan.teacher_steps))
-    model = teacher.to_model(corpus) if export else None
+            run.decide(teacher_steps=teacher.fit(dataset, stage, run.plan.teacher_steps))
+    model = teacher.to_model(dataset) if export else None
     teacher.freeze()
 
     def score() -> State:
@@ -60,23 +59,23 @@ def train_teacher(
     with run.clock.stage("Scoring the teacher") as stage:
         found = stage.cached(score)
         logits = found["logits"].numpy()
-        mix, outputs = fit_mix(logits, ngrams, corpus), activated(logits, corpus)
+        mix, outputs = fit_mix(logits, ngrams, dataset), activated(logits, dataset)
     result = {
         "name": "teacher",
-        metric: corpus.score(mix.logits(logits, valid.tokens)),
+        metric: dataset.score(mix.logits(logits, valid.tokens)),
         "bytes": teacher.n_bytes() + (mix.ngrams.table.nbytes if mix.ngrams else 0),
         "microseconds": 1e6 * found["seconds"] / len(valid),
         "with_ngrams": mix.ngrams is not None,
-        f"network_{metric}": corpus.score(logits),
+        f"network_{metric}": dataset.score(logits),
     }
     if model and not teacher.is_trained:
-        model, given = calibrated(model, corpus.outputs.export(outputs), corpus.truth)
+        model, given = calibrate(model, dataset.columns.export(outputs), dataset.valid_targets)
         outputs = outputs if model.task == "score" else given
     return TrainedTeacher(result, outputs, model)
 
 
-def teacher_vectors(teacher: Teacher, corpus: Corpus, run: Run) -> StartingVectors | None:
-    vocabulary, plan = corpus.tokeniser.vocabulary, run.plan
+def teacher_vectors(teacher: Teacher, dataset: Dataset, run: Run) -> StartingVectors | None:
+    vocabulary, plan = dataset.tokeniser.vocabulary, run.plan
     if not plan.teacher_vectors:
         return None
     with run.clock.stage("Taking its word vectors", _VECTOR_SHARE, reserve=run.reserve) as stage:
@@ -92,9 +91,9 @@ def teacher_vectors(teacher: Teacher, corpus: Corpus, run: Run) -> StartingVecto
 
 
 def label_transfer_set(
-    teacher: Teacher, corpus: Corpus, vectors: StartingVectors | None, run: Run
+    teacher: Teacher, dataset: Dataset, vectors: StartingVectors | None, run: Run
 ) -> TransferSet:
-    plan, vocabulary = run.plan, corpus.tokeniser.vocabulary
+    plan, vocabulary = run.plan, dataset.tokeniser.vocabulary
     has_trials = plan.has_limits or plan.soft_weight == TUNE
     share = _SMALLER_LABELLING_SHARE if teacher.is_quick or has_trials else _LABELLING_SHARE
     with run.clock.stage("Labelling the transfer set", share, reserve=run.reserve) as stage:
@@ -104,7 +103,7 @@ def label_transfer_set(
             likeness = torch.zeros(len(vocabulary), 1)
         transfer = build_transfer_set(
             teacher,
-            corpus,
+            dataset,
             likeness,
             stage,
             n_scored=plan.n_scored,

@@ -1,4 +1,4 @@
-"""The student's lessons: labelled, unlabelled and augmented texts with the teacher's logits."""
+"""The transfer set: labelled, unlabelled and augmented texts, with the teacher's logits."""
 
 import random
 from collections.abc import Iterable, Iterator
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from textblend.distil.augment import Augmenter
-from textblend.supervised.corpus import Corpus
+from textblend.supervised.dataset import Dataset
 from textblend.teachers.protocol import Teacher
 from textblend.training import distributed
 from textblend.training.batches import draw_rows
@@ -40,7 +40,7 @@ class TransferSet:
 
 def build_transfer_set(
     teacher: Teacher,
-    corpus: Corpus,
+    dataset: Dataset,
     embeddings: Tensor,
     stage: Stage,
     *,
@@ -55,29 +55,29 @@ def build_transfer_set(
     teacher keeps its hard label alone, and other long texts are cropped for both.
     Without `augment`, the teacher scores every labelled text, as in Pahwa (2018).
     """
-    train, rng = corpus.train, random.Random(seed)
+    train, rng = dataset.train, random.Random(seed)
     max_words = int(_WORDS_PER_TOKEN * teacher.max_tokens)
-    sources = train.texts + corpus.unlabelled
+    sources = train.texts + dataset.unlabelled
     drawn = sources
-    if corpus.draws is not None:  # a label that is drawn more often is augmented more often too
-        epoch = draw_rows(corpus.draws, np.random.default_rng(seed))
-        drawn = [train.texts[row] for row in epoch.tolist()] + corpus.unlabelled
-    augmenter = Augmenter(drawn, corpus.tokeniser, embeddings, max_words=max_words)
+    if dataset.draws is not None:  # a label that is drawn more often is augmented more often too
+        epoch = draw_rows(dataset.draws, np.random.default_rng(seed))
+        drawn = [train.texts[row] for row in epoch.tolist()] + dataset.unlabelled
+    augmenter = Augmenter(drawn, dataset.tokeniser, embeddings, max_words=max_words)
     readable = np.flatnonzero(train.tokens.lengths <= (teacher.max_tokens if augment else np.inf))
     n_augmented = min(_AUGMENTED_PER_TEXT * len(sources), _MAX_AUGMENTED) if augment else 0
 
     def stream() -> Iterator[_Lesson]:
-        yield from ((None, augmenter.window(text, rng)) for text in corpus.unlabelled)
+        yield from ((None, augmenter.window(text, rng)) for text in dataset.unlabelled)
         yield from ((row, train.texts[row]) for row in readable.tolist())
         while augment:
             yield None, augmenter.sample(rng)
 
     saved = stage.restore()
-    earlier = saved["logits"] if saved else torch.empty(0, corpus.n_classes)
+    earlier = saved["logits"] if saved else torch.empty(0, dataset.n_classes)
     if stage.was_finished:
         n_scored = len(earlier)
-    wanted = len(corpus.unlabelled) + len(readable) + n_augmented
-    most = min(wanted, _MAX_LOGITS // corpus.n_classes) if n_scored is None else n_scored
+    wanted = len(dataset.unlabelled) + len(readable) + n_augmented
+    most = min(wanted, _MAX_LOGITS // dataset.n_classes) if n_scored is None else n_scored
     logits = [earlier]
     texts: list[str] = []
     rows: list[int] = []
@@ -100,16 +100,16 @@ def build_transfer_set(
             break
         stage.save(state)
     stage.save(state, finished=True)
-    if len(rows) < len(corpus.unlabelled):
+    if len(rows) < len(dataset.unlabelled):
         stage.reporter.notice(
-            f"The teacher read {len(rows):,} of the {len(corpus.unlabelled):,} unlabelled texts."
+            f"The teacher read {len(rows):,} of the {len(dataset.unlabelled):,} unlabelled texts."
         )
     return TransferSet(texts, rows, logits)
 
 
-def _chunks(lessons: Iterable[_Lesson]) -> Iterator[list[_Lesson]]:
+def _chunks(training_set: Iterable[_Lesson]) -> Iterator[list[_Lesson]]:
     chunk, size, before = [], 0, 0
-    for lesson in lessons:
+    for lesson in training_set:
         chunk.append(lesson)
         size += len(lesson[1]) + _CHARACTERS_PER_TEXT
         if size >= min(max(_CHUNK_SHARE * before, _MIN_CHUNK_CHARACTERS), _MAX_CHUNK_CHARACTERS):

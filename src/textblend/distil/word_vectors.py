@@ -11,7 +11,7 @@ from torch import Tensor
 from textblend.data.word_vectors import VectorFile
 from textblend.errors import DataError, TeacherError
 from textblend.progress import Reporter
-from textblend.supervised.corpus import Corpus, corpus_vocabulary
+from textblend.supervised.dataset import Dataset, learn_vocabulary
 from textblend.supervised.vectors import StartingVectors, read_vectors
 from textblend.text.tokeniser import UNK_ID
 from textblend.training.clock import Clock, Stage
@@ -42,20 +42,20 @@ class WordVectors(ABC):
     def warm_up(self, texts: Sequence[str], vocabulary_size: int) -> None:
         """Read now what runs on these texts will need, outside their time budgets."""
         with Clock(_NO_DEADLINE, self._reporter).stage("Reading the word vectors") as stage:
-            vocabulary = corpus_vocabulary(
+            vocabulary = learn_vocabulary(
                 list(texts), self.pieces(vocabulary_size), vocabulary_size
             )
             self._read(vocabulary, stage, None)
 
-    def for_corpus(
-        self, corpus: Corpus, stage: Stage, n_words: int | None
+    def for_dataset(
+        self, dataset: Dataset, stage: Stage, n_words: int | None
     ) -> tuple[StartingVectors, int]:
         """The vectors, and how many entries they were sought for. Reports their coverage."""
-        vocabulary = corpus.tokeniser.vocabulary
+        vocabulary = dataset.tokeniser.vocabulary
         vectors = stage.cached(lambda: {"all": self._read(vocabulary, stage, n_words)})["all"]
         found = np.flatnonzero(vectors.any(dim=1).numpy())
         found = found[found > UNK_ID]
-        uses = np.bincount(corpus.train.tokens.ids, minlength=len(vocabulary))
+        uses = np.bincount(dataset.train.tokens.ids, minlength=len(vocabulary))
         if len(found) < _MIN_WORDS or not uses[found].any():
             raise DataError(f"{self.name} has vectors for next to no word of the training texts.")
         stage.reporter.notice(
@@ -95,7 +95,7 @@ class _FromEncoder(WordVectors):
 
     def __init__(self, name: str, clock: Clock, device: torch.device) -> None:
         # transformers takes seconds to import, which a file need not wait for.
-        from textblend.teachers.pretrained import load_encoder
+        from textblend.teachers.huggingface import load_encoder
         from textblend.teachers.transformer import TransformerTeacher
 
         super().__init__(name, clock.reporter)

@@ -15,7 +15,7 @@ from textblend.lm.ulmfit import Ulmfit
 from textblend.lm.windows import Windows
 from textblend.progress import Reporter
 from textblend.settings import TrainConfig
-from textblend.supervised.corpus import build_corpus
+from textblend.supervised.dataset import build_dataset
 from textblend.supervised.holdout import hold_out
 from textblend.training.clock import Clock
 from textblend.training.device import best_device, gpu_memory
@@ -48,10 +48,10 @@ def ulmfit_curves(
     model, curves = load_language_model(config.teacher), {}
     device = best_device(config.device, reporter.notice)
     splits = hold_out(examples, None, seed=config.seed, reporter=reporter)
-    corpus = build_corpus(*splits, (), config, pieces=model.pieces)
+    dataset = build_dataset(*splits, (), config, pieces=model.pieces)
     exercises = {"lm_rate": Ulmfit.language_exercise, "teacher_rate": Ulmfit.classifier_exercise}
     for key, exercise in exercises.items():
         with Clock(math.inf, reporter).stage(f"Testing {key}") as stage:
             torch.manual_seed(config.seed)
-            curves[key] = range_test(exercise(Ulmfit(model, corpus, config, device)), stage)
+            curves[key] = range_test(exercise(Ulmfit(model, dataset, config, device)), stage)
     return curves

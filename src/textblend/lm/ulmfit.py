@@ -21,9 +21,9 @@ from textblend.lm.model import LanguageModel
 from textblend.lm.perplexity import measure
 from textblend.networks.awd_lstm import AwdLstm
 from textblend.settings import TrainConfig
-from textblend.supervised.corpus import Corpus
-from textblend.supervised.dataset import Lessons
-from textblend.supervised.networks import network_logits, new_network
+from textblend.supervised.dataset import Dataset
+from textblend.supervised.fitting import network_logits, new_network
+from textblend.supervised.training_set import TrainingSet
 from textblend.training.batches import Batch, Rows
 from textblend.training.clock import Stage
 from textblend.training.device import usual_preset
@@ -68,27 +68,27 @@ class Unfreezing(Classifying):
 
 
 class Ulmfit:
-    """`model` is left as it is. The classifier reads the corpus's tokens, in the same direction."""
+    """`model` is left as it is. The classifier reads the dataset's tokens in its direction."""
 
     def __init__(
-        self, model: LanguageModel, corpus: Corpus, config: TrainConfig, device: torch.device
+        self, model: LanguageModel, dataset: Dataset, config: TrainConfig, device: torch.device
     ) -> None:
-        self._corpus, self._config = corpus, config
-        self._language = with_vocabulary(model, corpus.tokeniser)
+        self._corpus, self._config = dataset, config
+        self._language = with_vocabulary(model, dataset.tokeniser)
         self._language.network.to(device)
         architecture = ARCHITECTURES[model.cell]
         length = architecture.sizes(config.preset or usual_preset(device)).max_length
         sizes = dataclasses.replace(model.sizes, max_length=length)
         direction = "backward" if model.backward else "forward"
-        self.inputs = Inputs(architecture, sizes, corpus.tokeniser, direction)
-        network = new_network(self.inputs, corpus).to(device)
+        self.inputs = Inputs(architecture, sizes, dataset.tokeniser, direction)
+        network = new_network(self.inputs, dataset).to(device)
         assert isinstance(network, AwdLstm)
         network.embedding.weight.data = self._language.network.embedding.weight.data
         network.encoder = self._language.network.encoder  # so fine-tuning trains them both
         self.network = network
-        self._stream = self._language.stream(corpus.train.texts + corpus.unlabelled)
+        self._stream = self._language.stream(dataset.train.texts + dataset.unlabelled)
         self._batch_size = config.batch_size or _BATCH_SIZE
-        self._per_epoch = math.ceil(len(corpus.train) / self._batch_size)
+        self._per_epoch = math.ceil(len(dataset.train) / self._batch_size)
 
     @property
     def max_steps(self) -> tuple[int, int]:
@@ -117,10 +117,10 @@ class Ulmfit:
         ]
         period = min(self._per_epoch, int(_FROZEN_SHARE * steps / (len(groups) - 1)))
         rate = config.teacher_rate or _RATE * _haste(steps)
-        lessons = Lessons.build(self._corpus, self.inputs, [])
+        training_set = TrainingSet.build(self._corpus, self.inputs, [])
         return TrainingSetup(
-            Unfreezing(network, lessons.loss, groups, period),
-            lessons.batches(batch_size=self._batch_size, seed=config.seed),
+            Unfreezing(network, training_set.loss, groups, period),
+            training_set.batches(batch_size=self._batch_size, seed=config.seed),
             discriminative_adam(groups, rate, config.weight_decay, is_last_sparse=True),
         )
 
@@ -137,13 +137,13 @@ class Ulmfit:
         )
 
     def classify(self, stage: Stage, steps: int) -> None:
-        corpus = self._corpus
-        affordable = math.ceil(_STEPS_A_VALID_BATCH * len(corpus.valid) / self._batch_size)
+        dataset = self._corpus
+        affordable = math.ceil(_STEPS_A_VALID_BATCH * len(dataset.valid) / self._batch_size)
         minimise(
             *self.classifier_exercise(steps),
             SlantedTriangle(stage, steps),
-            validate=lambda: corpus.score(
-                network_logits(self.network, self.inputs, corpus.valid.tokens)
+            validate=lambda: dataset.score(
+                network_logits(self.network, self.inputs, dataset.valid.tokens)
             ),
             validate_every=max(math.ceil(steps / _N_VALIDATIONS), self._per_epoch, affordable),
         )

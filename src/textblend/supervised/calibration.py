@@ -8,10 +8,10 @@ import numpy as np
 import numpy.typing as npt
 import torch
 from scipy import optimize
+from sklearn.metrics import precision_recall_curve
 
 from textblend.runtime.abstention import Cut
 from textblend.runtime.model import Model, logits_of
-from textblend.supervised.thresholds import choose_thresholds
 from textblend.tasks import Floats, Task
 
 _PRIOR = 2.0  # holds the weights near "the network as it is" when validation is small
@@ -19,7 +19,7 @@ _N_CUTS, _N_QUANTILES = 50, 101
 
 
 @dataclass(frozen=True)
-class Truth:
+class ValidationTargets:
     """What the validation rows should get."""
 
     task: Task
@@ -47,7 +47,7 @@ class Truth:
         return float(found.fun), found.x.tolist()
 
 
-def calibrated(model: Model, outputs: Floats, truth: Truth) -> tuple[Model, Floats]:
+def calibrate(model: Model, outputs: Floats, truth: ValidationTargets) -> tuple[Model, Floats]:
     """A network or an ensemble with a fitted temperature, `settled`, and its new `outputs`.
 
     Scores, which are in the user's units, stay as they are.
@@ -58,13 +58,15 @@ def calibrated(model: Model, outputs: Floats, truth: Truth) -> tuple[Model, Floa
         scale, shift = truth.fit(logits)[1]
         model = model.rescaled(scale, shift)
         outputs = truth.task.activate(torch.from_numpy(scale * logits + shift)).numpy()
-    return settled(model, outputs, truth, scale, dict(enumerate(model.thresholds or ()))), outputs
+    return record_calibration(
+        model, outputs, truth, scale, dict(enumerate(model.thresholds or ()))
+    ), outputs
 
 
-def settled(
+def record_calibration(
     model: Model,
     outputs: Floats,
-    truth: Truth,
+    truth: ValidationTargets,
     scale: float,
     earlier: Mapping[int, float] | None = None,
     fixed: Mapping[int, float] | None = None,
@@ -88,7 +90,9 @@ def settled(
     return model.with_calibration(record)
 
 
-def add_to_cuts(cuts: Sequence[Cut], model: Model, outputs: Floats, truth: Truth) -> list[Cut]:
+def add_to_cuts(
+    cuts: Sequence[Cut], model: Model, outputs: Floats, truth: ValidationTargets
+) -> list[Cut]:
     """The same thresholds, counting the answers to further validation rows too."""
     values, is_right = _answers(model, outputs, truth)
     return [
@@ -97,7 +101,9 @@ def add_to_cuts(cuts: Sequence[Cut], model: Model, outputs: Floats, truth: Truth
     ]
 
 
-def _answers(model: Model, outputs: Floats, truth: Truth) -> tuple[Floats, npt.NDArray[np.bool_]]:
+def _answers(
+    model: Model, outputs: Floats, truth: ValidationTargets
+) -> tuple[Floats, npt.NDArray[np.bool_]]:
     """The confidence of each label that the model gives, and whether that label is right."""
     if model.task == "multi":
         is_given = outputs >= np.array(model.abstaining().thresholds)
@@ -115,3 +121,34 @@ def _cuts(confidences: Floats, is_right: npt.NDArray[np.bool_]) -> list[list[flo
     # Rounded down, so that the file is short and a kernel's rounding moves no tie.
     thresholds = np.unique(np.floor(levels * 1e6) / 1e6)[::-1].tolist()
     return [[t, int((values >= t).sum()), int((values[~is_right] >= t).sum())] for t in thresholds]
+
+
+_MIN_ROWS = 5  # on each side of a label; with fewer, its own best threshold is noise
+_RANGE = (0.02, 0.98)
+
+
+def choose_thresholds(
+    probabilities: Floats,
+    targets: Floats,
+    weights: Floats,
+    earlier: Mapping[int, float] | None = None,
+) -> list[float]:
+    """Each label's threshold with the best F1.
+
+    A label with too few rows keeps its `earlier` one, or gets the best for all labels together.
+    """
+    truths = targets >= 0.5
+    together = _best(probabilities.ravel(), truths.ravel(), weights.repeat(truths.shape[1]))
+    return [
+        _best(found, truths[:, column], weights) or (earlier or {}).get(column) or together or 0.5
+        for column, found in enumerate(probabilities.T)
+    ]
+
+
+def _best(probabilities: Floats, truths: npt.NDArray[np.bool_], weights: Floats) -> float | None:
+    if not _MIN_ROWS <= truths.sum() <= len(truths) - _MIN_ROWS:
+        return None
+    precision, recall, cuts = precision_recall_curve(truths, probabilities, sample_weight=weights)
+    best = int((precision * recall / (precision + recall).clip(min=1e-12))[:-1].argmax())
+    # Any threshold between this row and the one below does as well here. The middle is safest.
+    return float(np.clip((cuts[best] + cuts[max(best - 1, 0)]) / 2, *_RANGE))

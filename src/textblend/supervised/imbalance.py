@@ -16,7 +16,7 @@ _MAX_BOOST = 100  # over the commonest label; beyond it a handful of rows drown 
 _MIN_DRAWS = 8  # of a label in an epoch, or a label with one example would never be learnt
 
 
-def weigh(
+def weigh_rows(
     train: Examples, valid: Examples, config: TrainConfig
 ) -> tuple[Floats, Floats, Floats | None]:
     """The training and validation rows' weights, each with mean 1, and the training rows' draws.

@@ -5,6 +5,7 @@ On long texts such a model rivals a small transformer and makes other mistakes (
 having to learn it.
 """
 
+import dataclasses
 import random
 import warnings
 from collections.abc import Callable
@@ -19,8 +20,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC, LinearSVR
 
 from textblend.runtime.ngrams import ngram_buckets
-from textblend.supervised.corpus import Corpus, Split
-from textblend.supervised.noise import nonsense
+from textblend.runtime.quantise import StudentWeights
+from textblend.supervised.dataset import Dataset, Split
+from textblend.supervised.noise import noise_texts
 from textblend.tasks import Floats
 from textblend.text.privacy import common_ngrams
 from textblend.training.checkpoints import State
@@ -57,20 +59,20 @@ class NgramModel:
 
 
 def fit_ngrams(
-    corpus: Corpus,
+    dataset: Dataset,
     stage: Stage,
     n_rows: int | None,
     max_bits: int | None = None,
     *,
-    with_nonsense: bool = False,
+    with_noise: bool = False,
 ) -> tuple[NgramModel | None, int]:
     """The model of the first `n_rows` training rows, or of as many as fit the stage."""
-    if n_rows == 0 or _n_columns(corpus) > _MAX_COLUMNS:
+    if n_rows == 0 or _n_columns(dataset) > _MAX_COLUMNS:
         return None, 0
-    fit = partial(_fit, corpus, max_bits or _MAX_BUCKET_BITS, with_nonsense)
+    fit = partial(_fit, dataset, max_bits or _MAX_BUCKET_BITS, with_noise)
 
     def compute() -> State:
-        model, n_fitted = (fit(n_rows), n_rows) if n_rows else _fit_in_time(fit, corpus, stage)
+        model, n_fitted = (fit(n_rows), n_rows) if n_rows else _fit_in_time(fit, dataset, stage)
         arrays = model.table, model.head, model.bias
         return {"arrays": [torch.from_numpy(array) for array in arrays], "n_rows": n_fitted}
 
@@ -78,32 +80,32 @@ def fit_ngrams(
     return NgramModel(*(array.numpy() for array in state["arrays"])), state["n_rows"]
 
 
-def table_shape(corpus: Corpus, max_bits: int | None = None) -> tuple[int, int] | None:
+def table_shape(dataset: Dataset, max_bits: int | None = None) -> tuple[int, int] | None:
     """The bits of a bucket's number and the columns, or None if there are too many labels."""
-    if _n_columns(corpus) > _MAX_COLUMNS:
+    if _n_columns(dataset) > _MAX_COLUMNS:
         return None
-    return _shape(corpus, len(corpus.train.tokens.ids), max_bits or _MAX_BUCKET_BITS)
+    return _shape(dataset, len(dataset.train.tokens.ids), max_bits or _MAX_BUCKET_BITS)
 
 
-def _shape(corpus: Corpus, n_tokens: int, max_bits: int) -> tuple[int, int]:
-    column_bits = (_n_columns(corpus) - 1).bit_length()
+def _shape(dataset: Dataset, n_tokens: int, max_bits: int) -> tuple[int, int]:
+    column_bits = (_n_columns(dataset) - 1).bit_length()
     wanted_bits = (_BUCKETS_PER_TOKEN * n_tokens).bit_length()
     return min(max(wanted_bits, 8), max_bits, _MAX_TABLE_BITS - column_bits), 2**column_bits
 
 
 def _fit_in_time(
-    fit: Callable[[int], NgramModel], corpus: Corpus, stage: Stage
+    fit: Callable[[int], NgramModel], dataset: Dataset, stage: Stage
 ) -> tuple[NgramModel, int]:
-    n_rows = _rows_within(corpus.train, _PROBE_TOKENS)
+    n_rows = _rows_within(dataset.train, _PROBE_TOKENS)
     model = fit(n_rows)
     affordable = _PROBE_TOKENS * (stage.seconds / stage.elapsed() - 1)
-    more_rows = _rows_within(corpus.train, min(affordable, _MAX_TOKENS))
+    more_rows = _rows_within(dataset.train, min(affordable, _MAX_TOKENS))
     return (model, n_rows) if more_rows <= n_rows else (fit(more_rows), more_rows)
 
 
-def _n_columns(corpus: Corpus) -> int:
+def _n_columns(dataset: Dataset) -> int:
     """Softmax ignores a shift of all logits, so there n_classes - 1 contrasts lose nothing."""
-    return corpus.n_classes - (corpus.task.name == "single")
+    return dataset.n_classes - (dataset.task.name == "single")
 
 
 def _rows_within(split: Split, n_tokens: float) -> int:
@@ -133,37 +135,37 @@ def _features(
     return features
 
 
-def _storable(split: Split, corpus: Corpus) -> npt.NDArray[np.bool_]:
+def _storable(split: Split, dataset: Dataset) -> npt.NDArray[np.bool_]:
     """(n_tokens, n_orders): the n-grams that pass the privacy floor.
 
     A weight for any other would show that its row was here. Single tokens have passed already.
     """
-    ids, offsets, vocabulary = split.tokens.ids, split.tokens.offsets, corpus.tokeniser.vocabulary
+    ids, offsets, vocabulary = split.tokens.ids, split.tokens.offsets, dataset.tokeniser.vocabulary
     longer = (common_ngrams(ids, offsets, split.groups, vocabulary, n) for n in _ORDERS[1:])
     return np.stack([np.ones(len(ids), bool), *longer], axis=1)
 
 
-def _fit(corpus: Corpus, max_bits: int, with_nonsense: bool, n_rows: int) -> NgramModel:
+def _fit(dataset: Dataset, max_bits: int, with_noise: bool, n_rows: int) -> NgramModel:
     """One SVM per output, on features scaled by their naive Bayes log-count ratios.
 
     Each nonsense text comes twice, inside and outside the label, weighted by the label's chance.
     """
-    split, task, n_classes = corpus.train.first(n_rows), corpus.task.name, corpus.n_classes
-    bits, n_columns = _shape(corpus, len(split.tokens.ids), max_bits)
-    features = _features(split.tokens, bits, is_counted=_storable(split, corpus))
+    split, task, n_classes = dataset.train.first(n_rows), dataset.task.name, dataset.n_classes
+    bits, n_columns = _shape(dataset, len(split.tokens.ids), max_bits)
+    features = _features(split.tokens, bits, is_counted=_storable(split, dataset))
     everywhere = np.bincount(features.indices, minlength=2**bits)
-    row_weights = split.weights * (1 if corpus.draws is None else corpus.draws[:n_rows])
+    row_weights = split.weights * (1 if dataset.draws is None else dataset.draws[:n_rows])
     targets = split.dense_targets
     if task == "single":
         is_inside = targets.argmax(axis=1)[:, None] == np.arange(n_classes)
     else:
         is_inside = targets >= (0 if task == "score" else 0.5)
 
-    texts = nonsense(_NONSENSE_TIMES * len(split), split.texts, random.Random(0))
-    texts = texts if with_nonsense and task != "score" else []
-    meaningless = _features(tokenise(corpus.tokeniser, texts), bits)
+    texts = noise_texts(_NONSENSE_TIMES * len(split), split.texts, random.Random(0))
+    texts = texts if with_noise and task != "score" else []
+    meaningless = _features(tokenise(dataset.tokeniser, texts), bits)
     stacked = sparse.vstack([features, meaningless, meaningless], format="csr")
-    chances = corpus.task.activate(corpus.neutral_logits()[None])[0].tolist()
+    chances = dataset.task.activate(dataset.neutral_logits()[None])[0].tolist()
     lightest = np.min(row_weights, where=row_weights > 0, initial=1)  # no real row is outweighed
 
     weights = np.zeros((2**bits, n_classes), dtype=np.float32)
@@ -194,3 +196,49 @@ def _fit(corpus: Corpus, max_bits: int, with_nonsense: bool, n_rows: int) -> Ngr
         head[:] = 0
         head[:, : n_classes - 1] = linalg.helmert(n_classes).T
     return NgramModel(weights @ head, head, bias)
+
+
+_MIN_GAIN = 0.02  # of validation loss; below it the table is not worth its bytes and time
+
+
+@dataclass(frozen=True)
+class Mix:
+    """logits = network_weight * a network's logits + shift + ngram_weight * the n-gram model's."""
+
+    network_weight: float = 1.0
+    shift: float = 0.0
+    ngram_weight: float = 0.0
+    ngrams: NgramModel | None = None
+
+    def logits(self, network_logits: Floats, tokens: Tokens) -> Floats:
+        extra = self.ngram_weight * self.ngrams.logits(tokens) if self.ngrams else 0.0
+        return np.asarray(self.network_weight * network_logits + self.shift + extra, np.float32)
+
+    def rescaled(self, scale: float, shift: float) -> "Mix":
+        shift += scale * self.shift
+        return Mix(scale * self.network_weight, shift, scale * self.ngram_weight, self.ngrams)
+
+    def apply_to(self, weights: StudentWeights) -> StudentWeights:
+        head = self.network_weight * weights.head
+        bias = self.network_weight * weights.head_bias + self.shift
+        if self.ngrams is None:
+            return dataclasses.replace(weights, head=head, head_bias=bias)
+        return dataclasses.replace(
+            weights,
+            head=np.hstack([head, self.ngram_weight * self.ngrams.head]),
+            head_bias=bias + self.ngram_weight * self.ngrams.bias,
+            ngram_table=self.ngrams.table,
+            ngram_orders=self.ngrams.orders,
+        )
+
+
+def fit_mix(network_logits: Floats, ngrams: NgramModel | None, dataset: Dataset) -> Mix:
+    """The mix with the least validation loss. N-grams are left out unless they earn a place."""
+    loss_alone, (weight, shift) = dataset.valid_targets.fit(network_logits)
+    if ngrams is not None:
+        loss_mixed, weights = dataset.valid_targets.fit(
+            network_logits, ngrams.logits(dataset.valid.tokens)
+        )
+        if loss_mixed < (1 - _MIN_GAIN) * loss_alone - 1:
+            return Mix(weights[0], weights[1], weights[2], ngrams)
+    return Mix(weight, shift)

@@ -8,10 +8,10 @@ _SHARE = 0.02
 _FEW_ROWS, _SHARE_OF_FEW = 500, 0.2  # small data needs a larger share to see enough of it
 _SAMPLE_TEXTS, _SAMPLE_CHARACTERS = 500, 200
 _LONG_SHARE, _SHORT_WORDS, _LONG_WORDS = 0.1, 5, 40
-_UNKNOWN = "\ue000"  # of private use, so it stands for any script that a corpus lacks
+_UNKNOWN = "\ue000"  # of private use, so it stands for any script that a dataset lacks
 
 
-def nonsense(n_real_texts: int, examples: Sequence[str], rng: random.Random) -> list[str]:
+def noise_texts(n_real_texts: int, examples: Sequence[str], rng: random.Random) -> list[str]:
     """Strings of random characters, some of them from the `examples`' own script, or nothing."""
     own = "".join(text[:_SAMPLE_CHARACTERS] for text in examples[:_SAMPLE_TEXTS])
     alphabets = {

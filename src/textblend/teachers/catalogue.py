@@ -13,7 +13,7 @@ from textblend.architectures import ARCHITECTURES
 from textblend.distil.run import MAX_VALID, Run
 from textblend.errors import ConfigError, TeacherError
 from textblend.inference.loading import is_language_model
-from textblend.supervised.corpus import Corpus
+from textblend.supervised.dataset import Dataset
 from textblend.teachers.network import NetworkTeacher
 from textblend.teachers.protocol import Layered, Teacher
 from textblend.teachers.saved import SavedTeacher
@@ -48,7 +48,7 @@ def open_teacher(run: Run, texts: Sequence[str]) -> Teacher | None:
             raise TeacherError(f"There is no teacher file {name}.")
         _check_spelling(name)
         # transformers takes seconds to import, which the other teachers need not wait for.
-        from textblend.teachers.pretrained import choose_encoder, load_encoder
+        from textblend.teachers.huggingface import choose_encoder, load_encoder
         from textblend.teachers.transformer import TransformerTeacher
 
         if name == "auto":
@@ -69,7 +69,7 @@ def _check_spelling(name: str) -> None:
         raise TeacherError(f"There is no teacher {name!r}. Did you mean {near[0]}?")
 
 
-def size_up(teacher: Teacher, corpus: Corpus, run: Run) -> int:
+def size_up(teacher: Teacher, dataset: Dataset, run: Run) -> int:
     """Prepares and times the teacher, and sets how much of a text it reads and which layers learn.
 
     Returns how many validation rows there is time for.
@@ -78,18 +78,18 @@ def size_up(teacher: Teacher, corpus: Corpus, run: Run) -> int:
 
     def prepare(precision: str) -> None:
         torch.manual_seed(plan.seed)
-        teacher.prepare(corpus, precision=precision, seed=plan.seed)
+        teacher.prepare(dataset, precision=precision, seed=plan.seed)
 
     def measure() -> State:
         precision = plan.precision or best_precision(run.device)
         prepare(precision)
-        n_tokens = clock.remaining() / _seconds_per_token(teacher, corpus)
+        n_tokens = clock.remaining() / _seconds_per_token(teacher, dataset)
         length = min(plan.teacher_max_tokens or teacher.max_tokens, teacher.max_tokens)
         if not (
             plan.teacher_max_tokens or teacher.is_trained or "max_length" in plan.teacher_sizes
         ):
-            length = affordable_length(teacher, corpus, _TRAINING_SHARE * n_tokens)
-        per_text = _n_tokens(corpus.valid.tokens.lengths, length) / len(corpus.valid)
+            length = affordable_length(teacher, dataset, _TRAINING_SHARE * n_tokens)
+        per_text = _n_tokens(dataset.valid.tokens.lengths, length) / len(dataset.valid)
         n_valid = min(int(_VALIDATION_SHARE * n_tokens / per_text), MAX_VALID)
         return {"precision": precision, "length": length, "n_valid": n_valid}
 
@@ -105,17 +105,17 @@ def size_up(teacher: Teacher, corpus: Corpus, run: Run) -> int:
     return int(found["n_valid"])
 
 
-def _seconds_per_token(teacher: Teacher, corpus: Corpus) -> float:
-    probe = corpus.train.first(_PROBE_TEXTS)
+def _seconds_per_token(teacher: Teacher, dataset: Dataset) -> float:
+    probe = dataset.train.first(_PROBE_TEXTS)
     teacher.logits(probe.texts[:1])  # the first call pays for setting up
     start = time.perf_counter()
     teacher.logits(probe.texts)
     return (time.perf_counter() - start) / _n_tokens(probe.tokens.lengths, teacher.max_tokens)
 
 
-def affordable_length(teacher: Teacher, corpus: Corpus, n_forward_tokens: float) -> int:
+def affordable_length(teacher: Teacher, dataset: Dataset, n_forward_tokens: float) -> int:
     """How much of each text to train on, in the time that labelling so many tokens would take."""
-    length, lengths = teacher.max_tokens, corpus.train.tokens.lengths[:_MIN_TEXTS]
+    length, lengths = teacher.max_tokens, dataset.train.tokens.lengths[:_MIN_TEXTS]
     while (
         length >= 2 * _MIN_TOKENS and _TRAINING_COST * _n_tokens(lengths, length) > n_forward_tokens
     ):

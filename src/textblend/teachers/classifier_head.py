@@ -13,7 +13,7 @@ from textblend.inference.encoder import Encoder
 from textblend.inference.encoder_files import MODEL_OPTIONS
 from textblend.networks.transformer import TransformerClassifier
 from textblend.progress import Reporter
-from textblend.supervised.corpus import Corpus, Split
+from textblend.supervised.dataset import Dataset, Split
 from textblend.training.loop import apply
 
 # Where names do not match the labels, the head is tried on some training rows. It fits if Cohen's
@@ -24,10 +24,10 @@ _N_SHOWN = 5
 
 
 def adapted_network(
-    encoder: Encoder, corpus: Corpus, device: torch.device, reporter: Reporter
+    encoder: Encoder, dataset: Dataset, device: torch.device, reporter: Reporter
 ) -> TransformerClassifier | None:
-    """The classifier, giving the corpus's labels, or None if it cannot. The user is told which."""
-    config, network = encoder.model.config, encoder.network(corpus.n_classes).to(device).eval()
+    """The classifier, giving the dataset's labels, or None if it cannot. The user is told which."""
+    config, network = encoder.model.config, encoder.network(dataset.n_classes).to(device).eval()
     own = [str(config.id2label[column]) for column in range(config.num_labels)]  # type: ignore[index]
 
     def outputs(texts: list[str]) -> Tensor:
@@ -42,10 +42,10 @@ def adapted_network(
     if not _ignores_padding(encoder, network, device):
         refuse("it cannot read texts of different lengths together")
         return None
-    trial = corpus.train.first(max(_TRIAL_ROWS, _ROWS_PER_LABEL * corpus.n_classes))
-    has_trial = len(own) == corpus.n_classes and len(trial) >= _ROWS_PER_LABEL * max(len(own), 2)
-    weight, bias = torch.zeros(corpus.n_classes, len(own)), torch.zeros(corpus.n_classes)
-    if corpus.task.name == "score":
+    trial = dataset.train.first(max(_TRIAL_ROWS, _ROWS_PER_LABEL * dataset.n_classes))
+    has_trial = len(own) == dataset.n_classes and len(trial) >= _ROWS_PER_LABEL * max(len(own), 2)
+    weight, bias = torch.zeros(dataset.n_classes, len(own)), torch.zeros(dataset.n_classes)
+    if dataset.task.name == "score":
         line = _fit_line(outputs(trial.texts), trial) if has_trial else None
         if line is None:
             refuse("it does not predict the data's score")
@@ -53,11 +53,11 @@ def adapted_network(
         weight[:], bias[:] = line
         reporter.notice("The teacher starts from its trained head, which predicts the score.")
     else:
-        labels = [str(label) for label in corpus.labels]
+        labels = [str(label) for label in dataset.labels]
         columns = _match_names(labels, own)
         # Two datasets that number their labels need not mean the same by a number.
         is_named = columns and not all(label.isdecimal() for label in labels)
-        if not is_named and has_trial and corpus.task.name == "single":
+        if not is_named and has_trial and dataset.task.name == "single":
             columns = _match_answers(outputs(trial.texts), trial)
         if not columns:
             refuse(f"its labels ({_some(own)}) do not match the data's ({_some(labels)})")

@@ -9,9 +9,9 @@ from textblend.architectures import ARCHITECTURES
 from textblend.inference.network import word_vectors
 from textblend.runtime.model import Model
 from textblend.settings import TrainConfig
-from textblend.supervised.corpus import Corpus
-from textblend.supervised.networks import fit_network, inputs_for, network_logits, new_network
-from textblend.supervised.results import export_network
+from textblend.supervised.dataset import Dataset
+from textblend.supervised.finishing import export_network
+from textblend.supervised.fitting import fit_network, inputs_for, network_logits, new_network
 from textblend.supervised.vectors import StartingVectors
 from textblend.training.clock import Stage
 from textblend.training.inputs import Inputs
@@ -30,27 +30,29 @@ class NetworkTeacher:
     def pieces(self) -> list[str]:
         return []
 
-    def prepare(self, corpus: Corpus, *, precision: str, seed: int) -> None:
+    def prepare(self, dataset: Dataset, *, precision: str, seed: int) -> None:
         architecture, config = ARCHITECTURES[self.name], self._config
-        inputs = inputs_for(architecture, corpus, config.preset, config.teacher_sizes, self.vectors)
+        inputs = inputs_for(
+            architecture, dataset, config.preset, config.teacher_sizes, self.vectors
+        )
         self._full_inputs = inputs
-        self._network = new_network(inputs, corpus, self.vectors).to(self._device)
+        self._network = new_network(inputs, dataset, self.vectors).to(self._device)
         per_token = _CHARACTERS_PER_TOKEN if architecture.reads == "characters" else 1
         self.max_tokens = inputs.max_length // per_token
 
-    def fit(self, corpus: Corpus, stage: Stage, steps: int | None) -> int:
+    def fit(self, dataset: Dataset, stage: Stage, steps: int | None) -> int:
         return fit_network(
             self._network,
             self._inputs,
-            corpus,
+            dataset,
             self._config,
             stage,
             steps=steps,
             has_vectors=self.vectors is not None,
         )
 
-    def to_model(self, corpus: Corpus) -> Model:
-        return export_network(self._network, self._inputs, corpus)
+    def to_model(self, dataset: Dataset) -> Model:
+        return export_network(self._network, self._inputs, dataset)
 
     def freeze(self) -> None:
         pass

@@ -6,7 +6,7 @@ from typing import Protocol, runtime_checkable
 from torch import Tensor
 
 from textblend.runtime.model import Model
-from textblend.supervised.corpus import Corpus
+from textblend.supervised.dataset import Dataset
 from textblend.training.clock import Stage
 
 
@@ -21,13 +21,13 @@ class Teacher(Protocol):
     def pieces(self) -> list[str]:
         """Its vocabulary in WordPiece spelling, commonest first, if it brings one."""
 
-    def prepare(self, corpus: Corpus, *, precision: str, seed: int) -> None:
-        """Get ready for the corpus's labels. After this, `logits` works."""
+    def prepare(self, dataset: Dataset, *, precision: str, seed: int) -> None:
+        """Get ready for the dataset's labels. After this, `logits` works."""
 
-    def fit(self, corpus: Corpus, stage: Stage, steps: int | None) -> int:
+    def fit(self, dataset: Dataset, stage: Stage, steps: int | None) -> int:
         """Train for `steps`, or for as many as help and fit the stage. Returns the steps taken."""
 
-    def to_model(self, corpus: Corpus) -> Model:
+    def to_model(self, dataset: Dataset) -> Model:
         """Itself as a model that predicts and can be saved. Called before `freeze`."""
 
     def freeze(self) -> None:

@@ -20,7 +20,7 @@ from textblend.runtime.model import Model, logits_of
 from textblend.runtime.overlap import TextSketch
 from textblend.runtime.quantise import dequantise
 from textblend.runtime.table_model import TableModel
-from textblend.supervised.corpus import Corpus
+from textblend.supervised.dataset import Dataset
 from textblend.text.tokeniser import UNK_ID
 from textblend.training.clock import Stage
 
@@ -44,37 +44,37 @@ class SavedTeacher:
     def pieces(self) -> list[str]:
         return self._lexical().pieces()
 
-    def prepare(self, corpus: Corpus, *, precision: str, seed: int) -> None:
+    def prepare(self, dataset: Dataset, *, precision: str, seed: int) -> None:
         task, labels = self.model.task, list(map(str, self.model.labels))
-        if task != corpus.task.name:
+        if task != dataset.task.name:
             raise TeacherError(
-                f"The task of {self.name} is {task}, but the data's is {corpus.task.name}."
+                f"The task of {self.name} is {task}, but the data's is {dataset.task.name}."
             )
         known = set(labels)
-        missing = [name for name in map(str, corpus.labels) if name not in known]
+        missing = [name for name in map(str, dataset.labels) if name not in known]
         if missing and task != "score":
             raise TeacherError(f"{self.name} was not trained on the label {missing[0]!r}.")
-        self._columns, self._outputs = label_columns(self.model, corpus.labels), corpus.outputs
+        self._columns, self._outputs = label_columns(self.model, dataset.labels), dataset.columns
         if precision != self._precision:
             self._precision = precision
             self._voices = self._open()
         if missing:
             self._notice(f"The teacher learnt {labels[0]!r}, not {missing[0]!r}.")
-        if np.ptp(corpus.valid.weights) > 0:
+        if np.ptp(dataset.valid.weights) > 0:
             self._notice(
                 "A saved teacher keeps the weights and balance that it was trained with, and "
                 "passes them on. For others to take full effect, train a new one."
             )
-        if share := TextSketch(corpus.valid.texts).share_seen_by(self.model):
+        if share := TextSketch(dataset.valid.texts).share_seen_by(self.model):
             self._notice(
                 f"The teacher was trained on about {share:.0%} of the validation texts, which "
                 "flatters the scores. Give --valid rows that it has not seen."
             )
 
-    def fit(self, corpus: Corpus, stage: Stage, steps: int | None) -> int:
+    def fit(self, dataset: Dataset, stage: Stage, steps: int | None) -> int:
         return 0
 
-    def to_model(self, corpus: Corpus) -> Model:
+    def to_model(self, dataset: Dataset) -> Model:
         return self.model
 
     def freeze(self) -> None:

@@ -15,7 +15,7 @@ from textblend.inference.transformer import TransformerModel, transformer_model
 from textblend.networks.transformer import TransformerClassifier
 from textblend.progress import Reporter
 from textblend.runtime.model import Model
-from textblend.supervised.corpus import Corpus
+from textblend.supervised.dataset import Dataset
 from textblend.teachers.classifier_head import adapted_network, without_head
 from textblend.training.batches import Rows, training_batches
 from textblend.training.clock import Stage
@@ -69,9 +69,9 @@ class TransformerTeacher:
     def pieces(self) -> list[str]:
         return self._pretrained.pieces()
 
-    def prepare(self, corpus: Corpus, *, precision: str, seed: int) -> None:
+    def prepare(self, dataset: Dataset, *, precision: str, seed: int) -> None:
         self._precision, self._seed = precision, seed
-        self._network = self._starting_network(corpus).to(self._device).eval()
+        self._network = self._starting_network(dataset).to(self._device).eval()
         if self._device.type == "cpu":
             # Drawing dropout masks is a large part of a step here, and a few epochs do not
             # overfit without them.
@@ -79,8 +79,8 @@ class TransformerTeacher:
                 if isinstance(module, nn.Dropout):
                     module.p = 0.0
 
-    def fit(self, corpus: Corpus, stage: Stage, steps: int | None) -> int:
-        train, network = corpus.train, self._network
+    def fit(self, dataset: Dataset, stage: Stage, steps: int | None) -> int:
+        train, network = dataset.train, self._network
         mean_length = np.minimum(train.tokens.lengths, self.max_tokens).mean() + 2
         automatic = int(np.clip(min(_BATCH_TOKENS / mean_length, len(train) / 20), 8, 32))
         batch_size = self._batch_size or automatic
@@ -98,7 +98,7 @@ class TransformerTeacher:
 
         def loss(logits: Tensor, rows: Rows) -> Tensor:
             targets, weights = train.batch(rows, self._device)
-            return (corpus.task.loss(logits, targets) * weights).mean()
+            return (dataset.task.loss(logits, targets) * weights).mean()
 
         fit(
             network,
@@ -110,7 +110,7 @@ class TransformerTeacher:
                 batch_size=batch_size,
                 seed=self._seed,
                 max_tokens=max(2 * _BATCH_TOKENS, (self._batch_size or 0) * self.max_tokens),
-                draws=corpus.draws,
+                draws=dataset.draws,
             ),
             loss,
             [torch.optim.AdamW(groups, fused=True)],
@@ -119,16 +119,16 @@ class TransformerTeacher:
         )
         return schedule.n_steps
 
-    def to_model(self, corpus: Corpus) -> Model:
+    def to_model(self, dataset: Dataset) -> Model:
         return transformer_model(
             self.name,
             self._pretrained,
             self._network.head,
             max_tokens=int(self.max_tokens),
-            labels=corpus.labels,
-            task=corpus.task.name,
-            scale=corpus.outputs.scale,
-            shift=corpus.outputs.mean,
+            labels=dataset.labels,
+            task=dataset.task.name,
+            scale=dataset.columns.scale,
+            shift=dataset.columns.mean,
         )
 
     def freeze(self) -> None:
@@ -146,14 +146,14 @@ class TransformerTeacher:
     def n_bytes(self) -> int:
         return 4 * sum(parameter.numel() for parameter in self._network.parameters())
 
-    def _starting_network(self, corpus: Corpus) -> TransformerClassifier:
-        """A classifier keeps its trained head if that fits the corpus. Others get a new one."""
+    def _starting_network(self, dataset: Dataset) -> TransformerClassifier:
+        """A classifier keeps its trained head if that fits the dataset. Others get a new one."""
         if self._pretrained.settings.is_classifier:
-            if network := adapted_network(self._pretrained, corpus, self._device, self._reporter):
+            if network := adapted_network(self._pretrained, dataset, self._device, self._reporter):
                 return network
             self._pretrained = without_head(self._pretrained)
-        network = self._pretrained.network(corpus.n_classes)
-        network.head.bias.data += corpus.neutral_logits()
+        network = self._pretrained.network(dataset.n_classes)
+        network.head.bias.data += dataset.neutral_logits()
         return network
 
     def _freeze_lower_layers(self) -> None:

@@ -14,9 +14,9 @@ from textblend.lm.fine_tuning import known_rows
 from textblend.lm.model import load_language_model
 from textblend.lm.ulmfit import Ulmfit
 from textblend.runtime.model import Model
-from textblend.supervised.corpus import Corpus
-from textblend.supervised.networks import network_logits
-from textblend.supervised.results import export_network
+from textblend.supervised.dataset import Dataset
+from textblend.supervised.finishing import export_network
+from textblend.supervised.fitting import network_logits
 from textblend.teachers.saved import mean_logits
 from textblend.text.tokeniser import UNK_ID
 from textblend.training.checkpoints import State
@@ -50,18 +50,18 @@ class UlmfitTeacher:
     def pieces(self) -> list[str]:
         return self._models[0].pieces
 
-    def prepare(self, corpus: Corpus, *, precision: str, seed: int) -> None:
-        run, self._task = self._run, corpus.task.name
-        self._learners = [Ulmfit(model, corpus, run.plan, run.device) for model in self._models]
+    def prepare(self, dataset: Dataset, *, precision: str, seed: int) -> None:
+        run, self._task = self._run, dataset.task.name
+        self._learners = [Ulmfit(model, dataset, run.plan, run.device) for model in self._models]
 
-    def fit(self, corpus: Corpus, stage: Stage, steps: int | None) -> int:
+    def fit(self, dataset: Dataset, stage: Stage, steps: int | None) -> int:
         run, lm_steps = self._run, self._run.plan.lm_steps
-        rows = known_rows(self._models[0], corpus.tokeniser).numpy()[corpus.train.tokens.ids]
+        rows = known_rows(self._models[0], dataset.tokeniser).numpy()[dataset.train.tokens.ids]
         known = (rows > UNK_ID).sum() / max(len(rows), 1)
         stage.reporter.notice(f"The language model knows {known:.1%} of the running text.")
         if steps is None or lm_steps is None:
             with stage.substage("Timing its steps") as part:
-                found = part.cached(lambda: self._affordable_steps(corpus, stage.seconds))
+                found = part.cached(lambda: self._affordable_steps(dataset, stage.seconds))
             lm_steps, steps = found["lm"], int(found["steps"])
         run.decide(lm_steps=lm_steps)
         for learner, side in zip(self._learners, ("", "backward "), strict=False):
@@ -74,8 +74,8 @@ class UlmfitTeacher:
                 learner.classify(part, steps)
         return steps
 
-    def to_model(self, corpus: Corpus) -> Model:
-        models = [export_network(each.network, each.inputs, corpus) for each in self._learners]
+    def to_model(self, dataset: Dataset) -> Model:
+        models = [export_network(each.network, each.inputs, dataset) for each in self._learners]
         return ensemble_model(models, [1, 1]) if len(models) > 1 else models[0]
 
     def freeze(self) -> None:
@@ -92,11 +92,11 @@ class UlmfitTeacher:
     def n_bytes(self) -> int:
         return 4 * sum(w.numel() for each in self._learners for w in each.network.parameters())
 
-    def _affordable_steps(self, corpus: Corpus, seconds: float) -> State:
+    def _affordable_steps(self, dataset: Dataset, seconds: float) -> State:
         """Each direction takes the same steps. Those that the plan fixes stay as they are."""
         lm_cost = cost = 0.0
         for model in self._models:
-            trial = Ulmfit(model, corpus, self._run.plan, self._run.device)
+            trial = Ulmfit(model, dataset, self._run.plan, self._run.device)
             trial.inputs = trial.inputs.with_length(self.max_tokens)
             share = _TIMING_SHARE / len(self._models)
             lm_cost += step_seconds(trial.language_exercise(), share * seconds)

@@ -14,11 +14,10 @@ from textblend.networks.cnn import Cnn
 from textblend.networks.network import Network
 from textblend.runtime.model import Model
 from textblend.runtime.quantise import build_model
-from textblend.supervised.calibration import settled
-from textblend.supervised.corpus import Corpus
-from textblend.supervised.mix import Mix, fit_mix
-from textblend.supervised.networks import network_logits
-from textblend.supervised.ngrams import NgramModel
+from textblend.supervised.calibration import record_calibration
+from textblend.supervised.dataset import Dataset
+from textblend.supervised.fitting import network_logits
+from textblend.supervised.ngrams import Mix, NgramModel, fit_mix
 from textblend.tasks import Floats
 from textblend.training.device import one_thread
 from textblend.training.inputs import Inputs
@@ -38,17 +37,17 @@ class Candidate:
 
 
 def export_network(
-    network: Network, inputs: Inputs, corpus: Corpus, mix: Mix | None = None
+    network: Network, inputs: Inputs, dataset: Dataset, mix: Mix | None = None
 ) -> Model:
     """A model in the user's own units. A multi-label one has thresholds of 0.5."""
-    outputs, task, mix = corpus.outputs, corpus.task.name, mix or Mix()
+    outputs, task, mix = dataset.columns, dataset.task.name, mix or Mix()
     if not isinstance(network, Cnn):
         return network_model(
             network,
             inputs,
-            labels=corpus.labels,
+            labels=dataset.labels,
             task=task,
-            thresholds=[0.5] * corpus.n_classes if task == "multi" else None,
+            thresholds=[0.5] * dataset.n_classes if task == "multi" else None,
             scale=outputs.scale * mix.network_weight,
             shift=outputs.scale * mix.shift + outputs.mean,
         )
@@ -57,7 +56,7 @@ def export_network(
     return build_model(
         dataclasses.replace(weights, head=head, head_bias=bias),
         vocabulary=inputs.vocabulary,
-        labels=corpus.labels,
+        labels=dataset.labels,
         task=task,
         architecture=inputs.architecture.name,
         training={},
@@ -69,7 +68,7 @@ def finish_student(
     network: Network,
     inputs: Inputs,
     ngrams: NgramModel | Mix | None,
-    corpus: Corpus,
+    dataset: Dataset,
     earlier: Mapping[int, float] | None = None,
     fixed: Mapping[int, float] | None = None,
 ) -> Candidate:
@@ -77,29 +76,31 @@ def finish_student(
 
     A table student is quick enough to be calibrated on more rows than it is compared on.
     """
-    compared, n_compared = corpus, len(corpus.valid)
-    corpus = corpus.widened() if inputs.architecture.has_tables else corpus
-    valid, task = corpus.valid, corpus.task
-    logits = network_logits(network, inputs, corpus.tokens(valid, inputs)).numpy()
-    mix = ngrams if isinstance(ngrams, Mix) else fit_mix(logits, ngrams, corpus)
+    compared, n_compared = dataset, len(dataset.valid)
+    dataset = dataset.widened() if inputs.architecture.has_tables else dataset
+    valid, task = dataset.valid, dataset.task
+    logits = network_logits(network, inputs, dataset.tokens(valid, inputs)).numpy()
+    mix = ngrams if isinstance(ngrams, Mix) else fit_mix(logits, ngrams, dataset)
     logits = mix.logits(logits, valid.tokens)
-    model, outputs = export_network(network, inputs, corpus, mix), activated(logits, corpus)
+    model, outputs = export_network(network, inputs, dataset, mix), activated(logits, dataset)
     result: dict[str, Any] = {"name": name, "with_ngrams": mix.ngrams is not None}
     if inputs.architecture.has_tables:
         result[f"float_{task.metric}"] = compared.score(logits[:n_compared])
-        outputs = (model.outputs(valid.texts) - corpus.outputs.mean) / corpus.outputs.scale
+        outputs = (model.outputs(valid.texts) - dataset.columns.mean) / dataset.columns.scale
         if task.name == "single":
             result["int8_agreement"] = float(np.mean(logits.argmax(1) == outputs.argmax(1)))
-    given = corpus.outputs.export(outputs)
-    model = settled(model, given, corpus.truth, mix.network_weight, earlier, fixed)
+    given = dataset.columns.export(outputs)
+    model = record_calibration(
+        model, given, dataset.valid_targets, mix.network_weight, earlier, fixed
+    )
     logits, outputs = logits[:n_compared], outputs[:n_compared]
     result[task.metric] = score = compared.score(outputs)
     result |= {"bytes": model.n_bytes, "microseconds": microseconds(model, valid.texts)}
-    return Candidate(model, result, (score, -compared.truth.loss(logits)), outputs)
+    return Candidate(model, result, (score, -compared.valid_targets.loss(logits)), outputs)
 
 
-def activated(logits: Floats, corpus: Corpus) -> Floats:
-    return corpus.task.activate(torch.from_numpy(logits)).numpy()
+def activated(logits: Floats, dataset: Dataset) -> Floats:
+    return dataset.task.activate(torch.from_numpy(logits)).numpy()
 
 
 def microseconds(model: Model, texts: list[str]) -> float:

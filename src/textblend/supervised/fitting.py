@@ -17,9 +17,9 @@ from textblend.networks.catalogue import build_network
 from textblend.networks.fasttext import FastText
 from textblend.networks.network import Network
 from textblend.settings import TrainConfig
-from textblend.supervised.corpus import Corpus
-from textblend.supervised.dataset import Lessons
-from textblend.supervised.noise import nonsense
+from textblend.supervised.dataset import Dataset
+from textblend.supervised.noise import noise_texts
+from textblend.supervised.training_set import TrainingSet
 from textblend.supervised.vectors import StartingVectors
 from textblend.text.alphabet import build_alphabet
 from textblend.text.privacy import common_ngrams
@@ -45,7 +45,7 @@ class _Pace:
     rate: float = 2e-3
     embedding_rate: float = 5e-3  # from random vectors
     vector_rate: float = 1e-3  # from pretrained ones
-    # A low rate on a transfer set keeps the words in the lessons comparable with the others.
+    # A low rate on a transfer set keeps the words in the training_set comparable with the others.
     transfer_vector_rate: float = 4e-4
 
 
@@ -67,7 +67,7 @@ _PACES = {
 
 def inputs_for(
     architecture: Architecture,
-    corpus: Corpus,
+    dataset: Dataset,
     preset: str | None,
     changes: Mapping[str, Any],
     vectors: StartingVectors | None = None,
@@ -78,11 +78,11 @@ def inputs_for(
         size = sizes.embedding_size if architecture.reads == "characters" else vectors.size
         sizes = dataclasses.replace(sizes, embedding_size=min(sizes.embedding_size, size))
     if architecture.reads == "characters":
-        inputs = Inputs(architecture, sizes, build_alphabet(corpus.sample()))
+        inputs = Inputs(architecture, sizes, build_alphabet(dataset.sample()))
     else:
-        inputs = Inputs(architecture, sizes, corpus.tokeniser)
+        inputs = Inputs(architecture, sizes, dataset.tokeniser)
     if architecture.min_length and preset != "published" and "max_length" not in changes:
-        lengths = corpus.tokens(corpus.train.first(2000), inputs).lengths
+        lengths = dataset.tokens(dataset.train.first(2000), inputs).lengths
         length = np.quantile(lengths, _COVERED_SHARE).clip(
             architecture.min_length, sizes.max_length
         )
@@ -90,13 +90,15 @@ def inputs_for(
     return inputs
 
 
-def new_network(inputs: Inputs, corpus: Corpus, vectors: StartingVectors | None = None) -> Network:
+def new_network(
+    inputs: Inputs, dataset: Dataset, vectors: StartingVectors | None = None
+) -> Network:
     name, sizes, vocabulary = inputs.architecture.name, inputs.sizes, inputs.vocabulary
-    network = build_network(name, sizes, vocabulary, corpus.n_classes)
+    network = build_network(name, sizes, vocabulary, dataset.n_classes)
     if vectors and inputs.architecture.reads == "tokens":
         network.embedding.weight.data = vectors.embeddings(vocabulary, sizes.embedding_size)
     if network.head.bias is not None:
-        network.head.bias.data += corpus.neutral_logits()
+        network.head.bias.data += dataset.neutral_logits()
     return network.eval()
 
 
@@ -105,19 +107,19 @@ def network_logits(network: nn.Module, inputs: Inputs, tokens: Tokens) -> Tensor
     return apply(network, inputs.sequences(tokens), device, min_length=inputs.padded_length)
 
 
-def _common_bigrams(corpus: Corpus, inputs: Inputs) -> tuple[Tensor, Tensor]:
+def _common_bigrams(dataset: Dataset, inputs: Inputs) -> tuple[Tensor, Tensor]:
     """The two ids of each bigram that passes the privacy floor. Id 0 marks the end of a text."""
-    tokens = corpus.tokens(corpus.train, inputs)
+    tokens = dataset.tokens(dataset.train, inputs)
     ids = np.insert(tokens.ids, tokens.offsets[1:], 0)
     offsets = tokens.offsets + np.arange(len(tokens.offsets))
-    is_common = common_ngrams(ids, offsets, corpus.train.groups, inputs.vocabulary, 2)[1:]
+    is_common = common_ngrams(ids, offsets, dataset.train.groups, inputs.vocabulary, 2)[1:]
     return torch.from_numpy(ids[:-1][is_common]), torch.from_numpy(ids[1:][is_common])
 
 
 def fit_network(
     network: Network,
     inputs: Inputs,
-    corpus: Corpus,
+    dataset: Dataset,
     config: TrainConfig,
     stage: Stage,
     *,
@@ -130,20 +132,22 @@ def fit_network(
 
     With few texts but the labelled ones, it keeps the weights that do best on validation.
     """
-    taught, n_train = transfer or TransferSet(), len(corpus.train)
+    taught, n_train = transfer or TransferSet(), len(dataset.train)
     if isinstance(network, FastText):
-        network.learn_only(*_common_bigrams(corpus, inputs))
+        network.learn_only(*_common_bigrams(dataset, inputs))
     texts = taught.texts
     if config.augment:
-        texts = texts + nonsense(
-            n_train + len(taught.rows), corpus.train.texts, random.Random(config.seed)
+        texts = texts + noise_texts(
+            n_train + len(taught.rows), dataset.train.texts, random.Random(config.seed)
         )
-    lessons = Lessons.build(corpus, inputs, [inputs.encode(texts)], taught.rows, taught.logits)
-    loss = lessons.loss
+    training_set = TrainingSet.build(
+        dataset, inputs, [inputs.encode(texts)], taught.rows, taught.logits
+    )
+    loss = training_set.loss
     if transfer:
         loss = partial(loss, soft_weight=float(config.soft_weight), temperature=config.temperature)
 
-    pace, n_rows = _PACES.get(inputs.architecture.name, _Pace()), len(lessons.tokens)
+    pace, n_rows = _PACES.get(inputs.architecture.name, _Pace()), len(training_set.tokens)
     batch_size, validate, precision = _BATCH_SIZE, None, "float32"
     if transfer and (config.augment or len(taught.texts) >= n_train):
         pace = dataclasses.replace(
@@ -152,7 +156,9 @@ def fit_network(
             rate=_TRANSFER_RATE * pace.rate,
             vector_rate=pace.transfer_vector_rate,
         )
-        length = lessons.tokens.lengths.clip(inputs.padded_length, inputs.max_length).mean() + 1
+        length = (
+            training_set.tokens.lengths.clip(inputs.padded_length, inputs.max_length).mean() + 1
+        )
         batch_size = int(np.clip(min(_TRANSFER_BATCH_TOKENS / length, n_rows / 200), 32, 128))
         for module in network.modules():
             if isinstance(module, nn.Dropout):
@@ -160,17 +166,17 @@ def fit_network(
         if inputs.architecture.has_tables:
             precision = config.precision or precision
     else:
-        valid_tokens = corpus.tokens(corpus.valid, inputs)
+        valid_tokens = dataset.tokens(dataset.valid, inputs)
 
         def validate() -> float:
-            return corpus.score(network_logits(network, inputs, valid_tokens))
+            return dataset.score(network_logits(network, inputs, valid_tokens))
 
     batch_size = config.batch_size or batch_size
     max_steps = max(pace.epochs * n_rows // batch_size, _MIN_STEPS)
     schedule = Schedule(stage, max_steps=max_steps, steps=steps, effort=effort)
     fit(
         network,
-        lessons.batches(batch_size=batch_size, seed=config.seed),
+        training_set.batches(batch_size=batch_size, seed=config.seed),
         loss,
         sparse_adam(
             network,

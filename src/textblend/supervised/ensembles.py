@@ -11,8 +11,8 @@ from textblend.data.examples import Examples
 from textblend.errors import DataError
 from textblend.inference.ensemble import ensemble_model, label_columns
 from textblend.runtime.model import Model
-from textblend.supervised.calibration import Truth, calibrated
-from textblend.supervised.targets import Outputs
+from textblend.supervised.calibration import ValidationTargets, calibrate
+from textblend.supervised.dataset import OutputColumns
 from textblend.tasks import TASKS, Floats
 
 Doubles = npt.NDArray[np.float64]
@@ -34,14 +34,16 @@ class Tuned:
 def tune_ensemble(models: Sequence[Model], valid: Examples) -> Tuned:
     """The ensemble of `models` with the weights, temperature and thresholds that suit `valid`."""
     task, labels = TASKS[models[0].task], models[0].labels
-    targets = np.asarray(Outputs(labels).encode(valid).toarray())
+    targets = np.asarray(OutputColumns(labels).encode(valid).toarray())
     if task.name != "score" and not targets.any():
         raise DataError("No validation row has a label that the models know.")
     row_weights = np.array(valid.weights or np.ones(len(valid)), np.float32)
     outputs = [model.outputs(valid.texts)[:, label_columns(model, labels)] for model in models]
     weights = tune_weights(outputs, targets, row_weights, task.name)
     mean = np.average(outputs, axis=0, weights=weights).astype(np.float32)
-    model = calibrated(ensemble_model(models, weights), mean, Truth(task, targets, row_weights))[0]
+    model = calibrate(
+        ensemble_model(models, weights), mean, ValidationTargets(task, targets, row_weights)
+    )[0]
     *scores, score = (task.score(found, targets, row_weights) for found in (*outputs, mean))
     return Tuned(
         model=model, weights=weights, metric=task.metric, member_scores=scores, score=score

@@ -1,11 +1,20 @@
 """What a model's training record says about its sources, and what a later run can take from it."""
 
+import hashlib
+import pickle
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
+
+import textblend
 from textblend.architectures import ARCHITECTURES
+from textblend.data.examples import Examples
 from textblend.runtime import container
 from textblend.runtime.metadata import TRANSFORMER
+from textblend.runtime.model import Model
+from textblend.settings import TrainConfig
 
 
 def saved_models(teacher: str) -> list[dict[str, Any]]:
@@ -38,3 +47,36 @@ def has_public_words(teacher: str) -> bool:
         return bool(is_marked) or metadata.get("architecture") == TRANSFORMER
 
     return not models or is_vetted(models[0]) or all(map(is_vetted, models[1:] or models))
+
+
+_CHUNK_ROWS = 1024
+
+
+def fingerprint(
+    config: TrainConfig,
+    splits: Sequence[Examples],
+    unlabelled: Sequence[str],
+    start: Model | None,
+    device: torch.device,
+) -> str:
+    digest = hashlib.sha256()
+
+    def add(*values: object) -> None:
+        digest.update(pickle.dumps(values))  # far quicker than repr, and never loaded
+
+    add(repr([textblend.__version__, torch.__version__, device, config, start and start.info()]))
+    columns: list[Sequence[object]] = [unlabelled]
+    for split in splits:
+        add(split.task, split.label_names)
+        columns += [split.texts, split.targets, split.weights or ()]
+    for column in columns:
+        add(len(column))
+        for row in range(0, len(column), _CHUNK_ROWS):
+            add(column[row : row + _CHUNK_ROWS])
+    names = {config.teacher, config.backward_teacher or "none", config.vectors or "none"}
+    names -= {"auto", "none", *ARCHITECTURES}
+    for source in map(Path, sorted(names)):
+        for path in sorted(source.iterdir()) if source.is_dir() else [source]:
+            if path.is_file():
+                add(path.name, path.stat().st_size, path.stat().st_mtime_ns)
+    return digest.hexdigest()[:16]

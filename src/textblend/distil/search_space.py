@@ -9,8 +9,8 @@ from textblend.distil.student import Students
 from textblend.errors import ConfigError
 from textblend.runtime.model import Model
 from textblend.settings import DEFAULT_MODEL, PLAN_KEYS, TUNE, TrainConfig
+from textblend.supervised.finishing import microseconds
 from textblend.supervised.ngrams import table_shape
-from textblend.supervised.results import microseconds
 from textblend.units import show_size
 
 Point = dict[str, Any]  # a value on each axis
@@ -118,7 +118,7 @@ class Shapes:
         if (
             name != DEFAULT_MODEL
             or plan.n_ngram_texts == 0
-            or not table_shape(self._students.corpus)
+            or not table_shape(self._students.dataset)
         ):
             fixed["ngram_share"] = 0
         elif plan.ngram_bits:
@@ -141,7 +141,7 @@ class Shapes:
         else:
             del settings["n_layers"]
         ngram_bytes = settings.pop("ngram_share") * (plan.max_size or 2**40)
-        bits, n_columns = table_shape(self._students.corpus, plan.ngram_bits) or (0, 1)
+        bits, n_columns = table_shape(self._students.dataset, plan.ngram_bits) or (0, 1)
         if not plan.ngram_bits:
             bits = min(bits, int(ngram_bytes / n_columns).bit_length() - 1)
         has_ngrams = bits >= 8 and ngram_bytes and "model" not in settings
@@ -164,7 +164,7 @@ class Shapes:
         key, plan = repr(sorted(settings.items())), self._plan
         if key not in self._measured:
             model = self._students.untrained(plan.changed(settings))
-            texts = self._students.corpus.valid.texts
+            texts = self._students.dataset.valid.texts
             latency = microseconds(model, texts) if plan.max_latency else 0.0
             self._measured[key] = Shape(settings, self.n_bytes(model), latency)
         return self._measured[key]

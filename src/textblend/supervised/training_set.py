@@ -1,0 +1,100 @@
+"""What one of our own networks learns from: labelled rows, then any others."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from textblend.supervised.dataset import Dataset
+from textblend.tasks import Task
+from textblend.training.batches import Batch, Rows, training_batches
+from textblend.training.inputs import Inputs, Tokens
+
+_NOT_SCORED, _NEUTRAL = -1, 0
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    dataset: Dataset
+    inputs: Inputs
+    tokens: Tokens  # the dataset's training rows come first
+    teacher_logits: Tensor  # (1 + n_scored, n_classes): neutral logits, then the teacher's
+    logit_rows: Rows  # (n_rows,): each row's place in those, or _NOT_SCORED
+
+    @classmethod
+    def build(
+        cls,
+        dataset: Dataset,
+        inputs: Inputs,
+        others: Sequence[Tokens],
+        scored_rows: Sequence[int] = (),
+        logits: Sequence[Tensor] = (),
+    ) -> Self:
+        """`logits` belong to `scored_rows`. Any other unlabelled row is taught to be neutral."""
+        tokens = Tokens.join([dataset.tokens(dataset.train, inputs), *others])
+        logit_rows = np.full(len(tokens), _NEUTRAL)
+        logit_rows[: len(dataset.train)] = _NOT_SCORED
+        logit_rows[list(scored_rows)] = np.arange(1, len(scored_rows) + 1)
+        teacher_logits = torch.cat([dataset.neutral_logits()[None], *logits])
+        return cls(dataset, inputs, tokens, teacher_logits, logit_rows)
+
+    @property
+    def n_scored(self) -> int:
+        return len(self.teacher_logits) - 1
+
+    def batches(self, *, batch_size: int, seed: int) -> Iterator[Batch]:
+        draws, n_rows = self.dataset.draws, len(self.tokens)
+        return training_batches(
+            n_rows,
+            lambda rows: self.inputs.sequences(self.tokens, rows),
+            batch_size=batch_size,
+            seed=seed,
+            draws=None if draws is None else np.append(draws, np.ones(n_rows - len(draws))),
+            coarse=True,
+            by_length=not self.inputs.architecture.has_batch_norm,
+        )
+
+    def loss(
+        self, logits: Tensor, rows: Rows, *, soft_weight: float = 1.0, temperature: float = 1.0
+    ) -> Tensor:
+        train, device = self.dataset.train, logits.device
+        labelled, logit_rows = rows < len(train), torch.from_numpy(self.logit_rows[rows])
+        targets, weights = train.batch(np.where(labelled, rows, 0), device)
+        is_labelled = torch.from_numpy(labelled).to(device)
+        losses = blending_loss(
+            self.dataset.task,
+            logits,
+            teacher_logits=self.teacher_logits[logit_rows].to(device),
+            scored=(logit_rows != _NOT_SCORED).to(device),
+            targets=targets,
+            labelled=is_labelled,
+            soft_weight=soft_weight,
+            temperature=temperature,
+        )
+        return (losses * weights.where(is_labelled, 1.0)).mean()
+
+
+def blending_loss(
+    task: Task,
+    logits: Tensor,
+    *,
+    teacher_logits: Tensor,
+    scored: Tensor,
+    targets: Tensor,
+    labelled: Tensor,
+    soft_weight: float,
+    temperature: float,
+) -> Tensor:
+    """(batch,): λ·T²·loss(student at T, teacher at T) + (1 − λ)·loss(student, target).
+
+    logits, teacher_logits, targets: (batch, n_classes). labelled: (batch,), false on rows that
+    have the soft term only. scored: (batch,), false on rows that the teacher has not read, which
+    have the hard term only, at full weight.
+    """
+    soft = task.loss(logits / temperature, task.activate(teacher_logits / temperature))
+    hard = task.loss(logits, targets) * labelled
+    blended = soft_weight * temperature**2 * soft + (1 - soft_weight) * hard
+    return torch.where(scored, blended, hard)
