@@ -20,9 +20,8 @@ from benchmarks.report import (
 )
 from benchmarks.sets import SETS, TEST_FILE, TRAIN_FILE, read_examples
 from textblend.architectures import PRESETS
-from textblend.compare.cells import Cell, read_json, write_json
+from textblend.compare.cache import ModelFolder, read_json, write_json
 from textblend.compare.lineup import PAPER_MODELS, PAPER_TEACHERS, ULMFIT, Lineup, line_up
-from textblend.compare.standings import PYTORCH
 from textblend.settings import TrainConfig
 from textblend.units import parse_duration
 
@@ -51,7 +50,7 @@ def finished_model(work: Path, set_name: str, seed: int, name: str) -> tuple[Pat
     Of several, it is the one that had the most time to train.
     """
     for budget in reversed(budgets(work, set_name)):
-        cell = Cell(run_folder(work, set_name, budget, seed) / name)
+        cell = ModelFolder(run_folder(work, set_name, budget, seed) / name)
         if result := cell.read():
             return cell.model, result["test"]
     return None
@@ -87,7 +86,7 @@ def train(options: argparse.Namespace) -> None:
             folder = run_folder(options.work, name, budget, seed)
             contest = Contest(lineup, examples, test, folder, vectors=vectors)
             for entry in lineup.entries:
-                before = Cell(folder / entry.name).read()
+                before = ModelFolder(folder / entry.name).read()
                 result = contest.fill(entry, Reporter())
                 if result != before:
                     _note(folder, hardware=training_hardware())
@@ -110,17 +109,17 @@ def _timed_budget(options: argparse.Namespace) -> float:
 
 
 def time_models(options: argparse.Namespace) -> None:
-    from textblend.compare.report import write_report
+    from textblend.compare.results import write_results
     from textblend.progress import Reporter
 
     lineup = _lineup(options)
     folder = run_folder(options.work, TIMED_SET, _timed_budget(options), 0)
-    if not Cell(folder / lineup.reference).read():
+    if not ModelFolder(folder / lineup.reference).read():
         notice(f"Nothing to time: run python -m benchmarks.paper --sets {TIMED_SET} --seeds 0")
         return
     notice(f"{TIMED_SET}: timing the models in {folder}")
     test = read_examples(options.data / TIMED_SET / TEST_FILE)
-    report = write_report(lineup, test, folder, Reporter())
+    report = write_results(lineup, test, folder, Reporter())
     _note(folder, timing={**report, "hardware": hardware()})
 
 
@@ -133,7 +132,9 @@ def _figure(value: float | None) -> str:
 
 
 def _accuracy(folders: Sequence[Path], name: str) -> str:
-    return percents([found["test"] for folder in folders if (found := Cell(folder / name).read())])
+    return percents(
+        [found["test"] for folder in folders if (found := ModelFolder(folder / name).read())]
+    )
 
 
 def print_accuracy(options: argparse.Namespace) -> None:
@@ -166,6 +167,8 @@ def print_accuracy(options: argparse.Namespace) -> None:
 
 
 def _time_row(row: Result) -> list[str]:
+    from textblend.compare.timing import PYTORCH
+
     return [
         _title(row["name"], row["title"]),
         f"{row['relative_time']:.{2 if row['relative_time'] >= 0.1 else 3}f}",

@@ -5,11 +5,11 @@ import pytest
 import textblend
 from benchmarks import paper
 from benchmarks.cells import peer_cell
-from textblend.compare.cells import Cell, write_json
+from textblend.compare.cache import ModelFolder, write_json
 
 
 def finish(work, set_name, budget, seed, name, score):
-    cell = Cell(paper.run_folder(work, set_name, budget, seed) / name)
+    cell = ModelFolder(paper.run_folder(work, set_name, budget, seed) / name)
     cell.folder.mkdir(parents=True)
     write_json(cell.result, {"test": score})
     return cell.model

@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 
 import textblend
 from textblend.cli.app import app
-from textblend.compare import contest, report, timing
-from textblend.compare.routes import as_network
+from textblend.compare import contest, results, timing
+from textblend.compare.timing import as_network
 from textblend.distil import recipe as pipeline
 
 CUES = {"$a^$": "refund", "[bold]": "parcel", "c": "login"}
@@ -50,7 +50,7 @@ def trained(first_run, tmp_path, monkeypatch):
     shutil.copytree(first_run[0], tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(timing, "_N_ROUNDS", 1)
-    monkeypatch.setattr(report, "save_plot", lambda *_: None)
+    monkeypatch.setattr(results, "save_plot", lambda *_: None)
     names, train = [], pipeline.train
 
     def recording(examples, config, **options):

@@ -8,11 +8,10 @@ from matplotlib.text import Text
 from sklearn.metrics import roc_auc_score
 
 from textblend.compare import contest, scoring, timing
-from textblend.compare.cells import Cell
-from textblend.compare.keys import settings_key
+from textblend.compare.cache import ModelFolder, settings_key
 from textblend.compare.lineup import line_up
 from textblend.compare.plot import draw
-from textblend.compare.standings import standings
+from textblend.compare.results import result_rows
 from textblend.data.examples import Examples
 from textblend.progress import Reporter
 from textblend.settings import TrainConfig
@@ -45,7 +44,7 @@ def test_a_changed_vectors_file_changes_the_key(tmp_path):
 
 
 def test_the_preset_that_a_gpu_brings_changes_the_key(monkeypatch, tmp_path):
-    def stop(cell, path, key, make):
+    def stop(folder, path, key, make):
         raise InterruptedError(key)
 
     def key(preset, device):
@@ -55,22 +54,22 @@ def test_the_preset_that_a_gpu_brings_changes_the_key(monkeypatch, tmp_path):
             contest.Contest(lineup, rows, rows, tmp_path).fill(lineup.entries[0], Reporter())
         return str(stopped.value)
 
-    monkeypatch.setattr(Cell, "keep", stop)
+    monkeypatch.setattr(ModelFolder, "keep", stop)
     rows = Examples(texts=[f"text {i}" for i in range(60)], targets=["a", "b"] * 30)
     assert key(None, "cpu") == key("small", "cuda") != key(None, "cuda") == key("published", "cpu")
 
 
 def test_a_file_is_made_again_only_when_stale_or_damaged(tmp_path):
-    cell, made = Cell(tmp_path / "cell"), []
+    folder, made = ModelFolder(tmp_path / "folder"), []
 
     def keep(key):
-        cell.keep(cell.model, key, lambda path: made.append(path.write_text("whole")))
+        folder.keep(folder.model, key, lambda path: made.append(path.write_text("whole")))
         return len(made)
 
     assert [keep("a"), keep("a"), keep("b")] == [1, 1, 2]
-    cell.model.write_text("whale")
+    folder.model.write_text("whale")
     assert keep("b") == 3
-    (cell.folder / "keys.json").write_bytes(b"\xff[")
+    (folder.folder / "keys.json").write_bytes(b"\xff[")
     assert [keep("b"), keep("b")] == [4, 4]
 
 
@@ -103,22 +102,22 @@ def test_a_score_has_an_interval_on_any_number_of_rows(n_rows):
     assert low <= scoring.score(*arguments) <= high
 
 
-def test_every_route_reads_one_affordable_sample_on_one_thread(monkeypatch):
-    monkeypatch.setattr(timing, "_MOST_SECONDS", 0.02)
+def test_every_model_is_timed_on_one_small_sample_on_one_thread(monkeypatch):
+    monkeypatch.setattr(timing, "_MAX_SECONDS", 0.02)
     seen, before = {}, torch.get_num_threads()
 
-    def route(name, seconds):
+    def sleeper(name, seconds):
         def run(texts):
             seen[name] = texts, torch.get_num_threads()
             time.sleep(seconds * len(texts))
 
         return run
 
-    routes = {"slow": route("slow", 0.002), "quick": route("quick", 0)}
+    functions = {"slow": sleeper("slow", 0.002), "quick": sleeper("quick", 0)}
     torch.set_num_threads(2)
     try:
         texts = list(map(str, range(5000)))
-        times, n_texts = timing.time_routes(routes, texts, seed=0, reporter=Reporter())
+        times, n_texts = timing.time_functions(functions, texts, seed=0, reporter=Reporter())
         assert torch.get_num_threads() == 2
     finally:
         torch.set_num_threads(before)
@@ -133,7 +132,7 @@ def ranked(points):
         for name, (score, _) in points.items()
     }
     times = {(name, "torch"): microseconds for name, (_, microseconds) in points.items()}
-    return standings(results, times, next(iter(points)))
+    return result_rows(results, times, next(iter(points)))
 
 
 def test_the_front_is_what_nothing_beats():

@@ -15,12 +15,11 @@ from textblend.cli.options import option
 from textblend.cli.output import counted, notice, print_json, report_reading, stdout
 from textblend.cli.settings import merge_settings
 from textblend.compare.lineup import line_up
-from textblend.compare.standings import PYTORCH
 from textblend.data.options import ReadOptions
 from textblend.data.outputs import check_output, refuse_standard_output
 from textblend.data.reader import expand, read_labelled
 from textblend.errors import ConfigError
-from textblend.evaluation.headlines import HEADLINES
+from textblend.evaluation.metrics import HEADLINES
 from textblend.units import show_size
 
 
@@ -103,7 +102,7 @@ def compare(
 
     from textblend.cli.progress import stage_bars
     from textblend.compare.contest import Contest
-    from textblend.compare.report import PLOT_FILE, RESULTS_FILE, write_report
+    from textblend.compare.results import PLOT_FILE, RESULTS_FILE, write_results
 
     contest = Contest(lineup, examples, test_rows, output, valid=held_out, unlabelled=extra)
     _make_folder(output, inputs)
@@ -117,7 +116,7 @@ def compare(
             with stage_bars() as reporter:
                 contest.fill(entry, reporter)
         with stage_bars() as reporter:
-            report = write_report(lineup, test_rows, output, reporter)
+            report = write_results(lineup, test_rows, output, reporter)
     except KeyboardInterrupt:
         notice(f"Stopped. The same command will resume from {output}.")
         raise
@@ -143,6 +142,8 @@ def _make_folder(output: Path, inputs: Mapping[str, Sequence[Any]]) -> None:
 
 
 def _print_report(report: Mapping[str, Any]) -> None:
+    from textblend.compare.timing import PYTORCH
+
     (title, spec), rows = HEADLINES[report["metric"]], report["models"]
     scores = _table(f"Test {title}", "95% interval", "Validation")
     times = _table(f"Time ÷ {report['reference']}", "µs per text", "Size")

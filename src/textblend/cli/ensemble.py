@@ -26,7 +26,7 @@ from textblend.data.outputs import check_output
 from textblend.data.reader import expand, read_labelled
 from textblend.data.split import without_repeats
 from textblend.errors import ConfigError
-from textblend.evaluation.headlines import HEADLINES
+from textblend.evaluation.metrics import HEADLINES
 from textblend.extras import require_extra
 from textblend.inference.ensemble import check_compatible, ensemble_model, normalised
 from textblend.runtime.model import Model

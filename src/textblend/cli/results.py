@@ -7,7 +7,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from textblend.evaluation.headlines import HEADLINES
+from textblend.evaluation.metrics import HEADLINES
 from textblend.text.escaping import printable
 from textblend.units import show_size
 

@@ -1,1 +1,1 @@
-"""Training several models on the same data, and setting their accuracy against their speed."""
+"""Train several models on the same data, and compare their accuracy, speed and size."""

@@ -8,8 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from textblend.compare.cells import Cell, Result, read_json, write_json
-from textblend.compare.keys import examples_key, key_of, settings_key
+from textblend.compare.cache import (
+    ModelFolder,
+    Result,
+    examples_key,
+    key_of,
+    read_json,
+    settings_key,
+    write_json,
+)
 from textblend.compare.lineup import ULMFIT, Entry, Lineup
 from textblend.compare.scoring import interval, score, unseen_labels
 from textblend.data.examples import Examples
@@ -94,8 +101,8 @@ class Contest:
         cell.keep(cell.result, key, partial(self._score, entry))
         return read_json(cell.result)
 
-    def _cell(self, name: str) -> Cell:
-        return Cell(self.folder / name)
+    def _cell(self, name: str) -> ModelFolder:
+        return ModelFolder(self.folder / name)
 
     def _outputs(self, name: str, split: str) -> Floats:
         with np.load(self._cell(name).outputs) as arrays:

@@ -1,4 +1,4 @@
-"""A model's figure on labelled rows, and its 95% confidence interval. Every row counts once."""
+"""Score a model's stored outputs, with a 95% confidence interval. Row weights are ignored."""
 
 from collections.abc import Callable, Sequence
 
@@ -13,17 +13,18 @@ from textblend.tasks import TASKS, Floats
 from textblend.training.batches import Rows
 
 _RESAMPLES = (100, 1000)
-_RESAMPLED_OUTPUTS = 50_000_000  # in all: about five seconds' work
+_RESAMPLED_OUTPUTS = 50_000_000  # over all resamples, which takes about five seconds
 
 
 def unseen_labels(labels: Sequence[Label], examples: Examples) -> list[Label]:
+    """The labels in `examples` that are not among a model's `labels`."""
     known = set(map(str, labels))
     named = [] if examples.task == "score" else examples.labels()
     return [label for label in named if str(label) not in known]
 
 
 def score(outputs: Floats, labels: Sequence[Label], examples: Examples) -> float:
-    """The task's metric. A label that is not among `labels` is one that the model never gives."""
+    """The task's main metric. A label that is missing from `labels` counts as never predicted."""
     if examples.task != "single":
         return _scorer(outputs, labels, examples)(np.arange(len(examples)))
     tally = SingleLabelTally(labels)
@@ -32,7 +33,7 @@ def score(outputs: Floats, labels: Sequence[Label], examples: Examples) -> float
 
 
 def interval(outputs: Floats, labels: Sequence[Label], examples: Examples) -> tuple[float, float]:
-    """Wilson's for accuracy. Otherwise a percentile bootstrap, with the same draws every time."""
+    """Wilson's interval for accuracy, and a seeded percentile bootstrap for the other metrics."""
     n_rows = len(examples)
     if examples.task == "single":
         n_right = round(score(outputs, labels, examples) * n_rows)
@@ -55,6 +56,7 @@ def interval(outputs: Floats, labels: Sequence[Label], examples: Examples) -> tu
 def _scorer(
     outputs: Floats, labels: Sequence[Label], examples: Examples
 ) -> Callable[[Rows], float]:
+    """A function from row numbers to the metric on those rows."""
     unseen = unseen_labels(labels, examples)
     targets = OutputColumns([*labels, *unseen]).encode(examples).toarray()
     padded, task = np.pad(outputs, ((0, 0), (0, len(unseen)))), TASKS[examples.task]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import itemgetter
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from textblend.data.examples import Example, Target
 from textblend.data.reader import Record
@@ -98,3 +98,15 @@ def _batches(
             batch, n_characters = [], 0
     if batch:
         yield batch
+
+
+class Headline(NamedTuple):
+    title: str
+    spec: str  # for `format`
+
+
+HEADLINES = {
+    "accuracy": Headline("accuracy", ".1%"),
+    "roc_auc": Headline("ROC-AUC", ".3f"),
+    "spearman": Headline("Spearman", ".3f"),
+}
