@@ -13,7 +13,7 @@ import numpy as np
 
 import textblend
 from benchmarks.sets import Rows, Splits
-from textblend.runtime.quantise import build_model, dequantise
+from textblend.runtime.building import build_model, dequantise
 from textblend.text.tokeniser import CONTINUATION, UNK_ID
 
 _LATIN, _CYRILLIC = string.ascii_lowercase, "абцдефгхижклмнопщрстувшчыз"

@@ -15,10 +15,9 @@ import textblend
 from benchmarks.report import notice, print_table
 from benchmarks.routes import batches, call_on_each
 from benchmarks.turns import median_seconds
-from textblend.runtime.encoding import encode_texts
-from textblend.runtime.ngrams import ngram_buckets
+from textblend.runtime.kernels import encode_texts
 from textblend.runtime.table_model import TableModel
-from textblend.runtime.tables import aligned_zeros
+from textblend.runtime.tables import aligned_zeros, ngram_buckets
 
 LINE = 64
 N_ROUNDS = 9

@@ -18,10 +18,10 @@ from benchmarks.cells import Cell, Result
 from benchmarks.options import make_parser, require_data
 from benchmarks.report import MISSING, percent, print_table, training_hardware
 from benchmarks.sets import TEST_FILE, TRAIN_FILE
+from textblend.networks.batches import Rows, pad
 from textblend.networks.layers import last_state
-from textblend.networks.ordered_neurons import OrderedNeurons
+from textblend.networks.on_lstm import OrderedNeurons
 from textblend.progress import Reporter
-from textblend.training.batches import Rows, pad
 from textblend.training.checkpoints import remove_checkpoints
 from textblend.training.clock import Clock
 from textblend.training.device import best_device

@@ -5,8 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from textblend.architectures import Sizes
-from textblend.networks.on_lstm import OnLstm
-from textblend.networks.ordered_neurons import LayerState, OrderedNeurons
+from textblend.networks.on_lstm import LayerState, OnLstm, OrderedNeurons
 
 
 def cumax(scores: Tensor) -> Tensor:

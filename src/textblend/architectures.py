@@ -49,6 +49,7 @@ SIZE_KEYS = tuple(field.name for field in dataclasses.fields(Sizes))
 @dataclass(frozen=True, kw_only=True)
 class Architecture:
     name: str
+    network: str
     small: Sizes
     published: Sizes
     reads: Literal["tokens", "characters"] = "tokens"
@@ -94,10 +95,11 @@ class Architecture:
         return f"{kind} from {least} to {_MOST[key]:,}"
 
 
-def _recurrent(name: str) -> Architecture:
+def _recurrent(name: str, network: str) -> Architecture:
     """Pahwa (2018) gives no sizes, so these are those of Aggarwal et al. (2019)."""
     return Architecture(
         name=name,
+        network=network,
         small=Sizes(embedding_size=128, hidden_sizes=(128,), pooling="max", max_length=512),
         published=Sizes(
             embedding_size=300, hidden_sizes=(400, 256), pooling="last", max_length=2048
@@ -107,15 +109,17 @@ def _recurrent(name: str) -> Architecture:
 
 _CNN = Sizes(embedding_size=128, widths=(1, 3), n_filters=64)
 _ALL = (
-    Architecture(name="cnn", small=_CNN, published=_CNN, has_tables=True),
+    Architecture(name="cnn", network="cnn:Cnn", small=_CNN, published=_CNN, has_tables=True),
     Architecture(  # Kim (2014)
         name="kim-cnn",
+        network="cnn:KimCnn",
         small=Sizes(embedding_size=128, widths=(3, 4, 5), n_filters=100),
         published=Sizes(embedding_size=300, widths=(3, 4, 5), n_filters=100),
         has_tables=True,
     ),
     Architecture(  # Chia et al. (2018)
         name="deep-cnn",
+        network="deep_cnn:DeepCnn",
         small=Sizes(embedding_size=128, widths=(3,), n_filters=96, n_layers=3, max_length=2048),
         published=Sizes(
             embedding_size=300, widths=(5,), n_filters=100, n_layers=8, max_length=2048
@@ -123,6 +127,7 @@ _ALL = (
     ),
     Architecture(  # Zhang, Zhao and LeCun (2015)
         name="char-cnn",
+        network="char_cnn:CharCnn",
         small=Sizes(n_filters=64, hidden_sizes=(256, 256), max_length=1014),
         published=Sizes(n_filters=256, hidden_sizes=(1024, 1024), max_length=1014),
         reads="characters",
@@ -131,6 +136,7 @@ _ALL = (
     ),
     Architecture(  # Conneau et al. (2017)
         name="vdcnn",
+        network="vdcnn:Vdcnn",
         small=Sizes(
             embedding_size=16, n_filters=16, n_layers=9, hidden_sizes=(256, 256), max_length=1014
         ),
@@ -144,6 +150,7 @@ _ALL = (
     ),
     Architecture(  # Wang, Huang and Deng (2018)
         name="dense-cnn",
+        network="dense_cnn:DenseCnn",
         small=Sizes(
             embedding_size=128, n_filters=32, n_layers=4, hidden_sizes=(64,), max_length=100
         ),
@@ -156,19 +163,22 @@ _ALL = (
     ),
     Architecture(  # Joulin et al. (2016)
         name="fasttext",
+        network="fasttext:FastText",
         small=Sizes(embedding_size=10, n_buckets=500_000, max_length=8192),
         published=Sizes(embedding_size=10, n_buckets=10_000_000, max_length=8192),
     ),
-    _recurrent("lstm"),
-    _recurrent("bilstm"),
+    _recurrent("lstm", "lstm:Lstm"),
+    _recurrent("bilstm", "lstm:BiLstm"),
     Architecture(  # Merity et al. (2017), with the head of Howard and Ruder (2018)
         name="awd-lstm",
+        network="awd_lstm:AwdLstm",
         small=Sizes(embedding_size=128, hidden_sizes=(192, 128), max_length=512),
         published=Sizes(embedding_size=400, hidden_sizes=(1150, 1150, 400), max_length=1400),
         has_batch_norm=True,
     ),
     Architecture(  # Shen et al. (2019), at the sizes of Aggarwal et al. (2019)
         name="on-lstm",
+        network="on_lstm:OnLstm",
         small=Sizes(embedding_size=128, hidden_sizes=(192, 128), chunk_size=8, max_length=512),
         published=Sizes(embedding_size=300, hidden_sizes=(400, 256), chunk_size=8, max_length=1400),
         has_batch_norm=True,

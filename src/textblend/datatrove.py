@@ -14,8 +14,8 @@ from textblend.data.schema.names import listed
 from textblend.errors import ConfigError, MissingExtraError
 from textblend.inference.loading import load
 from textblend.runtime.batching import check_count
+from textblend.runtime.container import Float32
 from textblend.runtime.model import Label, Model
-from textblend.runtime.student import Float32
 
 if find_spec("datatrove") is None:
     raise MissingExtraError("textblend.datatrove needs datatrove. Run: pip install datatrove")

@@ -20,8 +20,8 @@ from textblend.integrations.fasttext_files import PREFIX, read_examples, read_li
 from textblend.integrations.fitting import config_from, fit
 from textblend.runtime import container
 from textblend.runtime.batching import check_texts, in_batches
+from textblend.runtime.container import Float32
 from textblend.runtime.model import Model, batch_rows
-from textblend.runtime.student import Float32
 from textblend.text.escaping import printable
 
 __all__ = ["FastTextModel", "load_model", "train_supervised"]

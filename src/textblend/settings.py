@@ -17,6 +17,7 @@ from msgspec import inspect
 from textblend.architectures import ARCHITECTURES, PRESETS, SIZE_KEYS, Architecture
 from textblend.errors import ConfigError
 from textblend.runtime import container
+from textblend.runtime.metadata import LOCAL_PREFIX, public_name
 from textblend.units import parse_duration, parse_latency, parse_share, parse_size
 
 CONFIG_PARSERS: dict[str, Callable[[str], Any]] = {".toml": tomllib.loads, ".json": json.loads}
@@ -96,7 +97,6 @@ _CHOSEN = (
     "soft_weight",
 )
 _PATH_KEYS = ("teacher", "backward_teacher", "vectors")
-_LOCAL = "local:"  # and then a size in bytes: what a stored plan has in place of a path
 _STEPS = ("alone_steps", "lm_steps", "teacher_steps", "student_steps", "n_scored")
 PLAN_KEYS = (
     *_STEPS,
@@ -228,7 +228,7 @@ class TrainConfig:
 
     def missing_paths(self) -> list[str]:
         """The settings of a stored plan that named a file or folder, which must be given again."""
-        return [key for key in _PATH_KEYS if (getattr(self, key) or "").startswith(_LOCAL)]
+        return [key for key in _PATH_KEYS if (getattr(self, key) or "").startswith(LOCAL_PREFIX)]
 
     def fixes_steps(self) -> bool:
         return any(getattr(self, key) for key in _STEPS)
@@ -236,17 +236,6 @@ class TrainConfig:
     def to_dict(self) -> dict[str, Any]:
         items = dataclasses.asdict(self).items()
         return {key: list(value) if isinstance(value, tuple) else value for key, value in items}
-
-
-def public_name(name: str | None) -> str | None:
-    """The size of a file or folder is enough to tell whether a replay is given the same one."""
-    if name is None or name in ("auto", "none", *ARCHITECTURES):
-        return name
-    path = Path(name)
-    if not (path.exists() or path.is_absolute()):
-        return name
-    files = path.iterdir() if path.is_dir() else [path]
-    return f"{_LOCAL}{sum(file.stat().st_size for file in files if file.is_file())}"
 
 
 def recipe_settings(name: object) -> dict[str, Any]:

@@ -3,7 +3,7 @@ import pytest
 
 from benchmarks.cells import MODEL_FILE, textblend_cell
 from benchmarks.confidence import deletion, read_options, trained_student
-from textblend.runtime.quantise import StudentWeights, build_model
+from textblend.runtime.building import StudentWeights, build_model
 from textblend.text.vocabulary import build_vocabulary
 
 

@@ -4,8 +4,8 @@ import numpy as np
 
 import textblend
 from benchmarks import cyrillic, limit
-from textblend.runtime.ngrams import ngram_buckets
-from textblend.runtime.quantise import StudentWeights, build_model
+from textblend.runtime.building import StudentWeights, build_model
+from textblend.runtime.tables import ngram_buckets
 from textblend.text.vocabulary import build_vocabulary
 
 TEXTS = ["The quick brown fox jumps over the lazy dog", "Refund 404, PLEASE!", "Привет, fox"]

@@ -13,7 +13,7 @@ import pytest
 from typer.testing import CliRunner
 
 from textblend.cli.app import app
-from textblend.runtime.quantise import StudentWeights, build_model
+from textblend.runtime.building import StudentWeights, build_model
 from textblend.text.vocabulary import build_vocabulary
 
 COMMAND = [sys.executable, "-m", "textblend"]

@@ -13,7 +13,7 @@ from transformers import (
 )
 
 from textblend.distil import recipe as pipeline
-from textblend.inference.encoder import Encoder
+from textblend.networks.transformer import Encoder
 from textblend.settings import TrainConfig
 from textblend.teachers.transformer import TransformerTeacher
 from textblend.training import clock

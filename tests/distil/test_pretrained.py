@@ -12,7 +12,7 @@ from transformers import PreTrainedTokenizerFast, T5Config, T5Model, ViTConfig, 
 
 from textblend.distil.run import Run
 from textblend.errors import TeacherError
-from textblend.inference.encoder import Encoder
+from textblend.networks.transformer import Encoder
 from textblend.progress import Reporter
 from textblend.settings import TrainConfig
 from textblend.teachers import huggingface as pretrained

@@ -16,8 +16,7 @@ from textblend.lm.ulmfit import Ulmfit
 from textblend.progress import Reporter
 from textblend.settings import TrainConfig
 from textblend.teachers import ulmfit as ulmfit_teacher
-from textblend.text.tokeniser import Tokeniser
-from textblend.text.words import Words
+from textblend.text.tokeniser import Tokeniser, Words
 from textblend.training import clock
 from textblend.training.loop import minimise
 from textblend.training.schedule import SlantedTriangle

@@ -15,7 +15,7 @@ from textblend.architectures import ARCHITECTURES
 from textblend.errors import ModelFileError
 from textblend.inference.loading import from_contents
 from textblend.runtime import container
-from textblend.runtime.checks import under
+from textblend.runtime.container import under
 
 GONE = object()
 ODD_VALUES = [GONE, None, True, -1, 0, 1, 3, 10**400, 0.5, "x", [], [1], [3] * 8, [[]], {}]

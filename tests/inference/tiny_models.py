@@ -8,12 +8,11 @@ import torch
 from textblend.architectures import ARCHITECTURES
 from textblend.inference.ensemble import ensemble_model
 from textblend.inference.network import network_model
-from textblend.networks.catalogue import build_network
-from textblend.runtime.quantise import StudentWeights, build_model
-from textblend.text.alphabet import build_alphabet
+from textblend.networks import build_network
+from textblend.networks.inputs import Inputs
+from textblend.runtime.building import StudentWeights, build_model
 from textblend.text.tokeniser import Tokeniser
-from textblend.text.vocabulary import build_vocabulary
-from textblend.training.inputs import Inputs
+from textblend.text.vocabulary import build_alphabet, build_vocabulary
 
 TASKS = ("single", "multi", "score")
 KINDS = ("table", "bilstm", "vdcnn", "transformer", "ensemble")
@@ -83,7 +82,7 @@ def encoder():
     from tiny_bert import tokeniser_of
     from transformers import BertConfig, BertModel
 
-    from textblend.inference.encoder import Encoder
+    from textblend.networks.transformer import Encoder
 
     tokeniser = tokeniser_of([*WORDS, "##ing"])
     config = BertConfig(

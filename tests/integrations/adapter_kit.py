@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from textblend.runtime.quantise import StudentWeights, build_model
+from textblend.runtime.building import StudentWeights, build_model
 from textblend.text.vocabulary import build_vocabulary
 
 ROOT = Path(__file__).parents[2]

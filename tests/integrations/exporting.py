@@ -30,9 +30,9 @@ def network(name, task="single", *, direction="", labels=("zebra", "apple", "man
 
     from textblend.architectures import ARCHITECTURES
     from textblend.inference.network import network_model
-    from textblend.text.alphabet import build_alphabet
+    from textblend.networks.inputs import Inputs
     from textblend.text.tokeniser import Tokeniser
-    from textblend.training.inputs import Inputs
+    from textblend.text.vocabulary import build_alphabet
 
     architecture = ARCHITECTURES[name]
     tokeniser = Tokeniser(VOCABULARY) if architecture.reads == "tokens" else build_alphabet(TEXTS)

@@ -12,7 +12,7 @@ from textblend.data.writers.columns import Answers
 from textblend.integrations.server.app import create_app
 from textblend.integrations.server.process import listen, make_server
 from textblend.integrations.server.settings import ServerSettings
-from textblend.runtime.quantise import StudentWeights, build_model
+from textblend.runtime.building import StudentWeights, build_model
 from textblend.text.vocabulary import build_vocabulary
 
 JSON = {"Content-Type": "application/json"}

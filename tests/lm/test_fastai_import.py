@@ -20,7 +20,7 @@ from textblend.lm.fastai_files import read_checkpoint
 from textblend.lm.fastai_import import convert
 from textblend.lm.fastai_pickles import load_vocabulary
 from textblend.lm.model import load_language_model
-from textblend.text.fastai_words import NEWLINE
+from textblend.text.fastai import NEWLINE
 
 HERE = Path(__file__).parent
 ARCHIVE = HERE / "fastai1.tgz"

@@ -7,8 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from textblend.text.fastai_english import split_english
-from textblend.text.fastai_words import NEWLINE, FastaiWords
+from textblend.text.fastai import NEWLINE, FastaiWords, split_english
 
 RECORD = json.loads(Path(__file__).with_name("fastai1.json").read_text())
 WORDS = FastaiWords(["xxbos", "xxunk", "xxmaj", "xxup"])

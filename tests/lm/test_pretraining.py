@@ -18,7 +18,7 @@ from textblend.lm.settings import LmConfig
 from textblend.lm.windows import Window, Windows
 from textblend.networks.language import LanguageNetwork
 from textblend.progress import Reporter
-from textblend.text.words import build_words
+from textblend.text.vocabulary import build_words
 from textblend.training import clock
 from textblend.training.clock import Clock
 from textblend.training.schedule import Constant

@@ -16,8 +16,7 @@ from textblend.lm.model import LanguageModel
 from textblend.lm.parsing import encode_word, word_distances
 from textblend.lm.settings import LmConfig
 from textblend.networks.language import LanguageNetwork
-from textblend.text.tokeniser import Tokeniser
-from textblend.text.words import Words
+from textblend.text.tokeniser import Tokeniser, Words
 
 WORDS = Words("<eos> <unk> the cat sat on mat N $ mr. do n't 's 30-year N-inch May may !".split())  # noqa: SIM905
 PIECES = Tokeniser(["[PAD]", "[UNK]", "a", "##a", "b", "##b", "."])

@@ -13,10 +13,9 @@ from textblend.networks.char_cnn import CharCnn
 from textblend.networks.dense_cnn import halve
 from textblend.networks.layers import BatchNorm, Convolution
 from textblend.networks.vdcnn import k_max
+from textblend.runtime.building import build_model
 from textblend.runtime.kernels import available_kernels
-from textblend.runtime.quantise import build_model
-from textblend.text.alphabet import SPACE_ID
-from textblend.text.tokeniser import Tokeniser
+from textblend.text.tokeniser import SPACE_ID, Tokeniser
 from textblend.text.vocabulary import build_vocabulary
 
 TEXTS = ["", "?", "ok", "cancel my plan", "退款 🙂 hoàn tiền", "refund " * 500, "my plan? ok " * 9]

@@ -16,16 +16,12 @@ from torch import nn
 from torch.nn import functional
 
 from textblend.architectures import ARCHITECTURES
-from textblend.networks.catalogue import NETWORKS, build_network
+from textblend.networks import build_network
 
 
 @pytest.fixture(params=ARCHITECTURES)
 def name(request):
     return request.param
-
-
-def test_every_architecture_has_a_network():
-    assert NETWORKS.keys() == ARCHITECTURES.keys()
 
 
 def test_batch_order_and_padding_change_nothing(name):

@@ -6,7 +6,7 @@ import torch
 from benchmarks.plain_on_lstm import PlainOrderedNeurons
 from textblend.architectures import ARCHITECTURES
 from textblend.errors import ConfigError
-from textblend.networks.ordered_neurons import OrderedNeurons
+from textblend.networks.on_lstm import OrderedNeurons
 
 
 def twins(n_inputs, hidden_size, chunk_size):

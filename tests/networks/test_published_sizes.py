@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from textblend.architectures import ARCHITECTURES
-from textblend.networks.catalogue import build_network
+from textblend.networks import build_network
 
 WORDS, CLASSES = 70, 4
 

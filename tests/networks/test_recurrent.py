@@ -10,8 +10,8 @@ from torch import nn
 from torch.nn.utils.rnn import pack_sequence, unpack_sequence
 
 from textblend.architectures import ARCHITECTURES
+from textblend.networks import build_network
 from textblend.networks.awd_lstm import LockedDropout, concat_pool
-from textblend.networks.catalogue import build_network
 from textblend.networks.layers import BatchNorm
 
 

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from textblend.architectures import ARCHITECTURES
-from textblend.networks.catalogue import build_network
+from textblend.networks import build_network
 
 VOCABULARY = [f"w{index}" for index in range(50)]
 _RECURRENT = {"embedding_size": 8, "hidden_sizes": [10, 6]}

@@ -18,9 +18,8 @@ from students import CORPUS, FRAGMENTS, VOCABULARY, make_model, outputs, random_
 import textblend
 from textblend.errors import ModelFileError
 from textblend.runtime import container
-from textblend.runtime.encoding import encode_texts
-from textblend.runtime.kernels import available_kernels
-from textblend.runtime.quantise import dequantise
+from textblend.runtime.building import dequantise
+from textblend.runtime.kernels import available_kernels, encode_texts
 from textblend.runtime.table_model import TableModel
 
 STORED = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.tblend"))]

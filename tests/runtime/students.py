@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from textblend.runtime.quantise import StudentWeights, build_model
+from textblend.runtime.building import StudentWeights, build_model
 from textblend.text.tokeniser import Tokeniser
 from textblend.text.vocabulary import build_vocabulary
 

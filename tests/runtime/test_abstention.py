@@ -9,8 +9,8 @@ from students import TEXTS, VOCABULARY, random_weights
 import textblend
 from textblend.errors import ConfigError, ModelFileError
 from textblend.runtime import container
-from textblend.runtime.abstention import NEVER, for_precision, why_unsupported
-from textblend.runtime.quantise import build_model
+from textblend.runtime.abstention import NEVER, abstention_for_precision, explain_unmet_precision
+from textblend.runtime.building import build_model
 from textblend.supervised.calibration import _cuts
 
 CUTS = [[0.7, 1000, 0], [0.5, 2000, 60], [0.0, 4000, 900]]
@@ -29,7 +29,7 @@ def model_of(task="single", **options):
 def test_a_cut_passes_just_when_the_clopper_pearson_bound_does(n, precision):
     for n_wrong in range(min(n, 220)):
         bound = stats.beta.ppf(0.01, n - n_wrong, n_wrong + 1)
-        assert (for_precision([[0.5, n, n_wrong]], precision).threshold == 0.5) == (
+        assert (abstention_for_precision([[0.5, n, n_wrong]], precision).threshold == 0.5) == (
             bound >= precision
         )
 
@@ -39,7 +39,9 @@ def test_the_promised_precision_holds_in_95_runs_of_100_and_is_not_timid():
     for _ in range(200):
         confidences = rng.uniform(0.8, 1, 2000).astype(np.float32)
         thresholds.append(
-            for_precision(_cuts(confidences, rng.random(2000) < confidences), 0.93).threshold
+            abstention_for_precision(
+                _cuts(confidences, rng.random(2000) < confidences), 0.93
+            ).threshold
         )
     # Above t the true precision is (1 + t) / 2, so the best threshold is 0.86.
     assert np.mean(np.array(thresholds) < 0.86) <= 0.05
@@ -61,18 +63,21 @@ def test_the_promised_precision_holds_in_95_runs_of_100_and_is_not_timid():
 def test_a_precision_that_only_the_surest_few_answers_reach_is_found(n_sure):
     ranks = np.arange(25_000)
     cuts = _cuts(1 - ranks / 50_000, (ranks < n_sure) | (ranks % 2 == 0))
-    assert for_precision(cuts, 0.98).coverage == pytest.approx(n_sure / 25_000, abs=1e-3)
+    assert abstention_for_precision(cuts, 0.98).coverage == pytest.approx(n_sure / 25_000, abs=1e-3)
 
 
 def test_a_precision_that_cannot_be_shown_says_why_and_what_can():
     few = _cuts(np.linspace(0.5, 1, 40), np.ones(40, bool))
-    assert for_precision(few, 0.98).threshold == NEVER
-    message = why_unsupported(few, 0.98)
+    assert abstention_for_precision(few, 0.98).threshold == NEVER
+    message = explain_unmet_precision(few, 0.98)
     assert "too small" in message and "40 answers" in message and "254" in message
     assert "is 0.882. Train with more" in message  # 0.01 ** (1 / 37), rounded down
-    assert for_precision(_cuts(np.linspace(0.5, 1, 254), np.ones(254, bool)), 0.98).coverage == 1
-    assert "too many confident ones are wrong" in why_unsupported([[0.5, 5000, 500]], 0.98)
-    assert "0 answers" in why_unsupported([], 0.5)
+    assert (
+        abstention_for_precision(_cuts(np.linspace(0.5, 1, 254), np.ones(254, bool)), 0.98).coverage
+        == 1
+    )
+    assert "too many confident ones are wrong" in explain_unmet_precision([[0.5, 5000, 500]], 0.98)
+    assert "0 answers" in explain_unmet_precision([], 0.5)
 
 
 def test_an_abstaining_model_keeps_each_row_and_survives_saving(tmp_path):

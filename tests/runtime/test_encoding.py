@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 from students import CORPUS, FRAGMENTS, VOCABULARY, bucket
 from tokenizers import Tokenizer
 
-from textblend.runtime.encoding import encode_texts
-from textblend.runtime.kernels import available_kernels
-from textblend.runtime.ngrams import ngram_buckets
+from textblend.runtime.kernels import available_kernels, encode_texts
+from textblend.runtime.tables import ngram_buckets
 from textblend.text.folding import fold
 from textblend.text.tokeniser import Tokeniser
 

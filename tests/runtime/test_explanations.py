@@ -9,8 +9,8 @@ from students import FRAGMENTS, TEXTS, VOCABULARY, random_weights
 
 from textblend.errors import ConfigError, DataError
 from textblend.runtime import explanation
+from textblend.runtime.building import StudentWeights, build_model
 from textblend.runtime.explanation import Phrase, group_phrases
-from textblend.runtime.quantise import StudentWeights, build_model
 from textblend.text.folding import fold, origins
 from textblend.text.tokeniser import Tokeniser, Word
 

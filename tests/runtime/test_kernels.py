@@ -21,9 +21,8 @@ from students import (
 )
 
 import textblend
-from textblend.runtime.encoding import encode_texts
-from textblend.runtime.kernels import available_kernels, make_predictor
-from textblend.runtime.quantise import dequantise
+from textblend.runtime.building import dequantise
+from textblend.runtime.kernels import available_kernels, encode_texts, make_predictor
 from textblend.runtime.tables import build_tables
 from textblend.text.tokeniser import Tokeniser
 

@@ -20,10 +20,10 @@ from textblend.architectures import Sizes
 from textblend.errors import TextBlendError
 from textblend.lm.objective import NextToken
 from textblend.lm.pretraining import pretrain
+from textblend.networks.batches import pad
 from textblend.networks.cnn import Cnn
 from textblend.teachers.network import NetworkTeacher
 from textblend.training import clock, distributed, loop
-from textblend.training.batches import pad
 from textblend.training.loop import Classifying, TrainingState
 from textblend.training.schedule import Schedule
 

@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 
 from textblend.architectures import Sizes
 from textblend.errors import TextBlendError
+from textblend.networks.batches import head_and_tail, pad
 from textblend.networks.cnn import Cnn
 from textblend.progress import Reporter
 from textblend.training import device
-from textblend.training.batches import head_and_tail, pad, training_batches
+from textblend.training.batches import training_batches
 from textblend.training.clock import Clock
 from textblend.training.loop import fit, sparse_adam
 from textblend.training.schedule import Schedule

@@ -28,7 +28,7 @@ from textblend.data.split import without_repeats
 from textblend.errors import ConfigError
 from textblend.evaluation.metrics import HEADLINES
 from textblend.extras import require_extra
-from textblend.inference.ensemble import check_compatible, ensemble_model, normalised
+from textblend.inference.ensemble import check_compatible, ensemble_model, normalise_weights
 from textblend.runtime.model import Model
 from textblend.runtime.overlap import TextSketch
 from textblend.text.escaping import printable
@@ -126,7 +126,7 @@ def _parse_weights(weights: str | None, n_models: int) -> list[float]:
         numbers = [1.0] * n_models if weights is None else list(map(float, weights.split(",")))
     except ValueError:
         raise ConfigError(f"--weights takes numbers such as 0.4,0.6, not {weights!r}.") from None
-    return normalised(numbers, n_models)
+    return normalise_weights(numbers, n_models)
 
 
 def _tune(

@@ -8,7 +8,7 @@ import typer
 from textblend.cli.output import notice
 from textblend.data.paths import FORMATS
 from textblend.errors import ConfigError, TextBlendError
-from textblend.inference.hub import local_path
+from textblend.inference.loading import local_path
 from textblend.runtime.model import Model
 from textblend.units import parse_share
 

@@ -49,8 +49,8 @@ from textblend.files import remove_drafts
 from textblend.integrations.ray.cluster import RayEngine, check_cluster
 from textblend.integrations.ray.result_folder import STORE, ShardedRun, Summary, check_folder
 from textblend.integrations.ray.shards import Predicting, open_inputs
+from textblend.runtime.container import Float32
 from textblend.runtime.model import Model
-from textblend.runtime.student import Float32
 from textblend.units import parse_share
 
 

@@ -11,12 +11,12 @@ from textblend.cli.output import notice
 from textblend.errors import ConfigError
 from textblend.inference.loading import is_language_model
 from textblend.lm.settings import LM_PLAN_KEYS, LmConfig
+from textblend.runtime.metadata import public_name
 from textblend.settings import (
     CONFIG_PARSERS,
     PLAN_KEYS,
     TUNE,
     TrainConfig,
-    public_name,
     read_settings,
     recipe_settings,
 )

@@ -27,7 +27,7 @@ from textblend.errors import DataError
 from textblend.files import replacing
 from textblend.inference.ensemble import EnsembleModel, ensemble_model
 from textblend.inference.loading import load
-from textblend.inference.runner import RunnerModel
+from textblend.inference.runner import TorchModel
 from textblend.progress import Reporter
 from textblend.settings import TrainConfig
 from textblend.supervised.calibration import ValidationTargets, calibrate
@@ -36,7 +36,7 @@ from textblend.supervised.ensembles import tune_weights
 from textblend.supervised.holdout import hold_out
 from textblend.tasks import TASKS, Floats
 from textblend.training.checkpoints import remove_checkpoints
-from textblend.training.device import best_device, usual_preset
+from textblend.training.device import best_device, default_preset
 
 
 class Contest:
@@ -83,7 +83,7 @@ class Contest:
     def fill(self, entry: Entry, reporter: Reporter) -> Result:
         """The entry's result. Only what is missing, stale or damaged is worked out."""
         cell, config = self._cell(entry.name), self.lineup.settings(entry)
-        preset = config.preset or usual_preset(best_device(config.device))
+        preset = config.preset or default_preset(best_device(config.device))
         config = dataclasses.replace(config, preset=preset)
         key = key_of(
             [self._data_key, entry.name, settings_key(config)],
@@ -159,7 +159,7 @@ class Contest:
     def _predict(self, entry: Entry, reporter: Reporter, path: Path) -> None:
         reporter.progress("Testing", 0, 1)
         model = load(self._cell(entry.name).model)
-        if isinstance(model, RunnerModel):
+        if isinstance(model, TorchModel):
             model = model.on(best_device(self.lineup.config.device))
 
         def outputs(split: str, rows: Examples) -> Floats:
@@ -167,7 +167,7 @@ class Contest:
                 return model.outputs(rows.texts)
             weight: float = model.info()["training"]["teacher_weight"]
             teacher, student = (self._outputs(name, split) for name in entry.sources)
-            return model.tempered(weight * teacher + (1 - weight) * student)
+            return model.calibrated(weight * teacher + (1 - weight) * student)
 
         test, valid = outputs("test", self.test), outputs("validation", self._held_out)
         with replacing(path) as draft, draft.open("wb") as file:

@@ -7,10 +7,10 @@ from scipy import stats
 
 from textblend.data.examples import Examples
 from textblend.evaluation.labels import SingleLabelTally
+from textblend.networks.batches import Rows
 from textblend.runtime.model import Label
 from textblend.supervised.dataset import OutputColumns
 from textblend.tasks import TASKS, Floats
-from textblend.training.batches import Rows
 
 _RESAMPLES = (100, 1000)
 _RESAMPLED_OUTPUTS = 50_000_000  # over all resamples, which takes about five seconds

@@ -15,16 +15,15 @@ from textblend.architectures import ARCHITECTURES
 from textblend.compare.cache import ModelFolder
 from textblend.compare.lineup import ULMFIT, Entry
 from textblend.inference.loading import load
-from textblend.networks.cnn import Cnn
-from textblend.networks.kim_cnn import KimCnn
+from textblend.networks.batches import run_in_batches
+from textblend.networks.cnn import Cnn, KimCnn
+from textblend.networks.inputs import Inputs
 from textblend.progress import Reporter
+from textblend.runtime.building import dequantise
 from textblend.runtime.model import Model
-from textblend.runtime.quantise import dequantise
 from textblend.tasks import TASKS
 from textblend.text.tokeniser import Tokeniser
 from textblend.training.device import one_thread
-from textblend.training.inputs import Inputs
-from textblend.training.loop import apply
 
 PYTORCH, TABLES = "torch", "tables"  # the runtimes, as results.json names them
 
@@ -69,7 +68,7 @@ def as_network(model: Model, name: str) -> Predict:
 
     def run(texts: list[str]) -> object:
         sequences = inputs.sequences(inputs.encode(texts))
-        return task.activate(apply(network, sequences, torch.device("cpu"))).numpy()
+        return task.activate(run_in_batches(network, sequences, torch.device("cpu"))).numpy()
 
     return run
 

@@ -10,10 +10,11 @@ from torch import Tensor
 from textblend.data.examples import Examples, shares
 from textblend.distil.retention import Coverage, checked_texts
 from textblend.errors import ConfigError
-from textblend.networks.cnn import Cnn
-from textblend.networks.kim_cnn import KimCnn
+from textblend.networks.batches import Rows
+from textblend.networks.cnn import Cnn, KimCnn
+from textblend.networks.inputs import Inputs, Tokens, tokenise
+from textblend.runtime.building import StudentWeights, dequantise
 from textblend.runtime.model import Label, Model
-from textblend.runtime.quantise import StudentWeights, dequantise
 from textblend.runtime.table_model import TableModel
 from textblend.settings import TrainConfig
 from textblend.supervised.calibration import ValidationTargets, add_to_cuts
@@ -24,9 +25,7 @@ from textblend.supervised.ngrams import Mix, NgramModel
 from textblend.supervised.training_set import TrainingSet
 from textblend.tasks import Floats
 from textblend.text.tokeniser import UNK_ID
-from textblend.training.batches import Rows
 from textblend.training.clock import Stage
-from textblend.training.inputs import Inputs, Tokens, tokenise
 from textblend.training.loop import fit, sparse_adam
 from textblend.training.schedule import Schedule
 

@@ -28,9 +28,9 @@ from textblend.distil.word_vectors import WordVectors, open_vectors
 from textblend.errors import ConfigError
 from textblend.progress import Reporter
 from textblend.runtime import overlap
-from textblend.runtime.abstention import for_precision, why_unsupported
+from textblend.runtime.abstention import abstention_for_precision, explain_unmet_precision
+from textblend.runtime.building import dequantise
 from textblend.runtime.model import Model
-from textblend.runtime.quantise import dequantise
 from textblend.settings import TUNE, TrainConfig
 from textblend.supervised.dataset import Dataset, build_dataset
 from textblend.supervised.finishing import Candidate
@@ -41,7 +41,7 @@ from textblend.teachers.protocol import Teacher
 from textblend.text.privacy import MIN_ROWS
 from textblend.training import distributed
 from textblend.training.clock import Clock
-from textblend.training.device import best_device, forked_rng, gpu_memory, usual_preset
+from textblend.training.device import best_device, default_preset, forked_rng, gpu_memory
 
 # Each stage's share of the time left when it starts. What one does not need goes to the rest.
 _VECTOR_SHARE = 0.25
@@ -164,7 +164,7 @@ def set_up(
     source: WordVectors | None,
 ) -> tuple[Students, Teacher | None]:
     clock = run.clock
-    run.decide(preset=run.plan.preset or usual_preset(run.device))
+    run.decide(preset=run.plan.preset or default_preset(run.device))
     if run.plan.vectors and not source:
         source = open_vectors(run.plan.vectors, clock.reporter, clock, device=run.device.type)
     teacher = open_teacher(run, examples.texts)
@@ -294,8 +294,8 @@ def _judged(
         return model, {"failure": {"message": problem, "is_usable": False}}
     if plan.min_precision:
         cuts = (model.info()["calibration"] or {}).get("cuts", [])
-        if not (rule := for_precision(cuts, plan.min_precision)).coverage:
-            problem = why_unsupported(cuts, plan.min_precision)
+        if not (rule := abstention_for_precision(cuts, plan.min_precision)).coverage:
+            problem = explain_unmet_precision(cuts, plan.min_precision)
             return model, {"failure": {"message": problem, "is_usable": True}}
         return model.with_abstention(rule), {}
     return model.abstaining(threshold=plan.threshold), {}

@@ -11,6 +11,7 @@ import torch
 
 from textblend.distil.run import MAX_VALID, Run
 from textblend.distil.transfer import TransferSet
+from textblend.networks.inputs import Inputs
 from textblend.runtime.model import Model
 from textblend.settings import DEFAULT_MODEL, TrainConfig
 from textblend.supervised.dataset import Dataset
@@ -20,7 +21,6 @@ from textblend.supervised.ngrams import Mix, NgramModel, fit_ngrams, table_shape
 from textblend.supervised.vectors import StartingVectors
 from textblend.text.tokeniser import Tokeniser
 from textblend.training.checkpoints import State
-from textblend.training.inputs import Inputs
 
 ALONE, BLENDED = "student alone", "blended student"
 

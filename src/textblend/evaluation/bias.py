@@ -15,7 +15,7 @@ from textblend.data.schema.names import listed
 from textblend.errors import ConfigError, DataError
 from textblend.evaluation.metrics import Classifier
 from textblend.evaluation.roc import RocAreas
-from textblend.runtime.student import Float32
+from textblend.runtime.container import Float32
 
 SUBSETS = ("subgroup_auc", "bpsn_auc", "bnsp_auc")
 _POWER = -5

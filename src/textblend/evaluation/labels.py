@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from textblend.data.examples import Target, shares
 from textblend.evaluation.roc import RocAreas
 from textblend.limits import MAX_LABELS
+from textblend.runtime.container import Float32
 from textblend.runtime.model import Label
-from textblend.runtime.student import Float32
 
 N_BINS = 15  # Guo et al. 2017, "On Calibration of Modern Neural Networks"
 _LEAST_PROBABILITY = float(np.finfo(np.float32).eps)  # scikit-learn's floor for a log loss

@@ -9,8 +9,8 @@ from textblend.data.reader import Record
 from textblend.errors import DataError
 from textblend.evaluation.labels import MultiLabelTally, SingleLabelTally
 from textblend.evaluation.scores import ScoreTally
+from textblend.runtime.container import Float32
 from textblend.runtime.model import Label, Model, batch_rows
-from textblend.runtime.student import Float32
 
 _BATCH_CHARACTERS = 1 << 22
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textblend.evaluation.ranks import roc_auc
-from textblend.runtime.student import Float32
+from textblend.runtime.container import Float32
 
 EXACT_CELLS = 5_000_000  # rows times labels
 EXACT_ROWS = 500_000

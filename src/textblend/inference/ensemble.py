@@ -13,11 +13,18 @@ from textblend.errors import ConfigError
 from textblend.inference.kinds import lone_model
 from textblend.inference.predictor import BatchPredictor
 from textblend.runtime import overlap
-from textblend.runtime.checks import read_units, require, require_known, under
-from textblend.runtime.container import FORMAT_VERSION, Metadata, Tensors, version_of
-from textblend.runtime.metadata import ENSEMBLE, TRANSFORMER, building, new_metadata
+from textblend.runtime.container import (
+    FORMAT_VERSION,
+    Metadata,
+    Tensors,
+    read_units,
+    require,
+    require_known,
+    under,
+    version_of,
+)
+from textblend.runtime.metadata import ENSEMBLE, TRANSFORMER, building, new_metadata, public_name
 from textblend.runtime.model import Label, Model, logits_of
-from textblend.settings import public_name
 
 MAX_MEMBERS = 64
 
@@ -72,9 +79,9 @@ class EnsembleModel(Model):
         self._units = read_units({"scale": 1, "shift": 0} | metadata)
         self._predictor = _Mean(self.members, self._task, *self._units)
 
-    def tempered(self, mean: NDArray[Any]) -> NDArray[np.float32]:
+    def calibrated(self, mean: NDArray[Any]) -> NDArray[np.float32]:
         """Its outputs, given the weighted mean of its members'."""
-        return _Mean((), self._task, *self._units).tempered(mean).astype(np.float32)
+        return _Mean((), self._task, *self._units).calibrated(mean).astype(np.float32)
 
     def rescaled(self, scale: float, shift: float) -> Self:
         units = scale * self._units[0], scale * self._units[1] + shift
@@ -103,9 +110,9 @@ class _Mean(BatchPredictor):
         for member in self.members:
             member.model._predictor.fill(texts, found)
             total += np.multiply(found[:, member.columns], member.weight, dtype=np.float64)
-        return self.tempered(total).astype(np.float32)
+        return self.calibrated(total).astype(np.float32)
 
-    def tempered(self, mean: NDArray[Any]) -> NDArray[Any]:
+    def calibrated(self, mean: NDArray[Any]) -> NDArray[Any]:
         if self.task == "score" or (self.scale, self.shift) == (1, 0):
             return mean
         logits = self.scale * logits_of(mean, self.task) + self.shift
@@ -124,7 +131,7 @@ def ensemble_model(
     """
     check_compatible(models)
     task, labels = models[0].task, models[0].labels
-    shares = zip(models, normalised(weights, len(models)), strict=True)
+    shares = zip(models, normalise_weights(weights, len(models)), strict=True)
     kept = [(model, share) for model, share in shares if share]
     if task == "multi" and thresholds is None:
         parts = (s * m.abstaining()._thresholds[label_columns(m, labels)] for m, s in kept)
@@ -175,7 +182,7 @@ def label_columns(model: Model, labels: Sequence[Label]) -> NDArray[np.intp]:
     return np.array([columns[str(label)] for label in labels], np.intp)
 
 
-def normalised(weights: Sequence[float], n_models: int) -> list[float]:
+def normalise_weights(weights: Sequence[float], n_models: int) -> list[float]:
     if len(weights) != n_models:
         raise ConfigError(f"Give a weight for each of the {n_models} models, not {len(weights)}.")
     if not all(0 <= weight < math.inf for weight in weights) or not any(weights):

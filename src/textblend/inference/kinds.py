@@ -4,8 +4,7 @@ from importlib.util import find_spec
 
 from textblend.architectures import ARCHITECTURES
 from textblend.extras import where_to_get
-from textblend.runtime.checks import require
-from textblend.runtime.container import Metadata, Tensors
+from textblend.runtime.container import Metadata, Tensors, require
 from textblend.runtime.metadata import ENSEMBLE, TRANSFORMER, check_metadata
 from textblend.runtime.model import Model
 from textblend.runtime.table_model import TableModel

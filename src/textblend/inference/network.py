@@ -1,27 +1,33 @@
 """One of our own torch networks as a model."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
-from textblend.architectures import ARCHITECTURES
-from textblend.inference.runner import Runner, RunnerModel
-from textblend.inference.weights import pack_network, read_network, read_sizes
-from textblend.networks.catalogue import build_network
+from textblend.architectures import ARCHITECTURES, Architecture, Sizes
+from textblend.errors import ConfigError, ModelFileError
+from textblend.inference.runner import Runner, TorchModel
+from textblend.networks import Network, build_network
+from textblend.networks.inputs import Inputs
 from textblend.networks.language import CELLS
-from textblend.networks.network import Network
-from textblend.runtime.checks import TensorReader, read_units, require
-from textblend.runtime.container import Metadata, Tensors
+from textblend.runtime.container import (
+    Metadata,
+    TensorReader,
+    Tensors,
+    pack_vocabulary,
+    read_units,
+    require,
+)
 from textblend.runtime.metadata import building, new_metadata
 from textblend.runtime.model import Label, Model
-from textblend.text.alphabet import Alphabet
-from textblend.text.tokeniser import CONTINUATION, UNK_ID, Tokeniser
-from textblend.training.inputs import Inputs
+from textblend.text.tokeniser import CONTINUATION, UNK_ID, Alphabet, Tokeniser
 
 
-class NetworkModel(RunnerModel):
+class NetworkModel(TorchModel):
     _section = "network"
 
     def __init__(self, metadata: Metadata, tensors: Tensors, *, kernel: str | None = None) -> None:
@@ -81,10 +87,10 @@ def word_vectors(network: Network, inputs: Inputs, pieces: Sequence[str]) -> Ten
     if not isinstance(inputs.tokeniser, Tokeniser):
         return torch.zeros(len(pieces), 0)
     vectors = network.embedding.weight.detach()[: len(inputs.vocabulary)]
-    return look_up(vectors.cpu(), inputs.tokeniser, pieces)
+    return look_up_vectors(vectors.cpu(), inputs.tokeniser, pieces)
 
 
-def look_up(vectors: Tensor, tokeniser: Tokeniser, pieces: Sequence[str]) -> Tensor:
+def look_up_vectors(vectors: Tensor, tokeniser: Tokeniser, pieces: Sequence[str]) -> Tensor:
     """A piece that the vocabulary lacks gets the mean of its parts."""
     rows = {piece: row for row, piece in enumerate(tokeniser.vocabulary)}
     found = vectors[[rows.get(piece, UNK_ID) for piece in pieces]]
@@ -93,3 +99,53 @@ def look_up(vectors: Tensor, tokeniser: Tokeniser, pieces: Sequence[str]) -> Ten
             parts = tokeniser.encode(piece.removeprefix(CONTINUATION))
             found[row] = vectors[parts or [UNK_ID]].mean(dim=0)
     return found
+
+
+_WEIGHTS = "network."
+_Network = TypeVar("_Network", bound=nn.Module)
+
+
+def pack_network(network: nn.Module, vocabulary: Sequence[str]) -> Tensors:
+    tensors: Tensors = {"vocabulary": pack_vocabulary(vocabulary)}
+    for name, weight in network.state_dict().items():
+        dtype = torch.float32 if weight.is_floating_point() else weight.dtype
+        tensors[_WEIGHTS + name] = weight.to("cpu", dtype, copy=True).contiguous().numpy()
+    return tensors
+
+
+def read_sizes(architecture: Architecture, stored: Any) -> Sizes:
+    require(isinstance(stored, dict), "its sizes are missing")
+    try:
+        sizes = architecture.sizes(changes=stored)
+    except (ConfigError, TypeError) as error:
+        raise ModelFileError(f"its sizes are invalid ({error})") from error
+    require(sizes.to_dict() == stored, "its sizes are incomplete")
+    return sizes
+
+
+class _NoNormalDraws(TorchFunctionMode):
+    """On the meta device they do nothing but import torch's compiler, which takes seconds."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (nn.init.normal_, Tensor.normal_):
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **(kwargs or {}))
+
+
+def read_network(build: Callable[[], _Network], reader: TensorReader) -> _Network:
+    """The network takes the file's arrays as its weights, so stated sizes allocate nothing."""
+    try:
+        with torch.device("meta"), _NoNormalDraws():
+            network = build()
+    except (RuntimeError, ValueError) as error:
+        raise ModelFileError(f"its sizes do not fit together ({error})") from error
+    state = {}
+    for name, wanted in network.state_dict().items():
+        dtype = np.float32 if wanted.is_floating_point() else np.int64
+        weight = reader.take(_WEIGHTS + name, dtype, *wanted.shape)
+        is_variance = name.endswith("running_var")
+        require(not is_variance or weight.min() >= 0, f"the tensor {name} is out of range")
+        state[name] = torch.from_numpy(np.require(weight, requirements=["A", "W"]))
+    reader.finish()
+    network.load_state_dict(state, assign=True)
+    return network.requires_grad_(False).eval()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from textblend.runtime.student import Float32
+from textblend.runtime.container import Float32
 
 
 class BatchPredictor(ABC):

@@ -13,10 +13,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from textblend.inference.predictor import BatchPredictor
+from textblend.networks.batches import TokenIds, autocast, run_in_batches
 from textblend.runtime.model import Model
-from textblend.training.batches import TokenIds
-from textblend.training.device import autocast
-from textblend.training.loop import apply
 
 CPU = torch.device("cpu")
 
@@ -39,7 +37,9 @@ class Runner(BatchPredictor):
     def logits(self, texts: Sequence[str]) -> Tensor:
         """(n_texts, n_labels), float64, finite, on the CPU. A score is in the user's units."""
         with autocast(self.device, self.precision):
-            found = apply(self.network, self.encode(texts), self.device, min_length=self.min_length)
+            found = run_in_batches(
+                self.network, self.encode(texts), self.device, min_length=self.min_length
+            )
         return (
             (self.scale * found.double() + self.shift).nan_to_num().clamp(-_MAX_OUTPUT, _MAX_OUTPUT)
         )
@@ -51,7 +51,7 @@ class Runner(BatchPredictor):
                 found = found.softmax(dim=1) if self.task == "single" else found.sigmoid()
             return found.float().numpy()
 
-        return despite_fork(run)
+        return run_fork_safe(run)
 
     def on(self, device: torch.device) -> "Runner":
         """A runner on `device`. This one, which a model may be using, stays as it is."""
@@ -61,7 +61,7 @@ class Runner(BatchPredictor):
         return dataclasses.replace(self, network=network, device=device)
 
 
-class RunnerModel(Model):
+class TorchModel(Model):
     """A model that runs on torch. `_section` is the key of its metadata that has its units."""
 
     _kernel = "torch"
@@ -80,7 +80,7 @@ class RunnerModel(Model):
         return model._with_metadata(**{self._section: settings})
 
 
-def despite_fork(work: Callable[[], _Result]) -> _Result:
+def run_fork_safe(work: Callable[[], _Result]) -> _Result:
     """After a fork, OpenMP waits for ever on the parent's workers. A new thread gets its own."""
     if os.getpid() == _FIRST_PROCESS:
         return work()

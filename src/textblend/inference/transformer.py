@@ -1,31 +1,48 @@
 """A fine-tuned Hugging Face encoder as a model."""
 
-from collections.abc import Sequence
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import msgspec
 import numpy as np
 import torch
 from torch import nn
+from transformers import AutoConfig, AutoTokenizer
+from transformers.utils import logging
 
 from textblend.errors import ModelFileError
-from textblend.inference.encoder import Encoder, EncoderSettings
-from textblend.inference.encoder_files import pack_encoder, unpack_encoder
-from textblend.inference.runner import Runner, RunnerModel, despite_fork
-from textblend.networks.transformer import TransformerClassifier
-from textblend.runtime.checks import TensorReader, read_units, require, under
-from textblend.runtime.container import Metadata, Tensors, version_of
-from textblend.runtime.metadata import TRANSFORMER, building, new_metadata
+from textblend.inference.runner import Runner, TorchModel, run_fork_safe
+from textblend.networks.transformer import (
+    Encoder,
+    EncoderSettings,
+    TransformerClassifier,
+    has_vocabulary,
+)
+from textblend.runtime.container import (
+    MAX_MAGNITUDE,
+    Metadata,
+    TensorReader,
+    Tensors,
+    read_units,
+    require,
+    under,
+    version_of,
+)
+from textblend.runtime.metadata import TRANSFORMER, building, new_metadata, public_name
 from textblend.runtime.model import Label, Model
-from textblend.settings import public_name
 
 _FILES = "encoder."
 _SETTINGS_VERSION = 2  # the first format in which an encoder has settings
 
 
-class TransformerModel(RunnerModel):
+class TransformerModel(TorchModel):
     _section = "transformer"
 
     def __init__(self, metadata: Metadata, tensors: Tensors, *, kernel: str | None = None) -> None:
@@ -36,7 +53,7 @@ class TransformerModel(RunnerModel):
         self.max_tokens: int = settings.get("max_tokens")
         require(isinstance(self.name, str), "its encoder has no name")
         with torch.random.fork_rng(devices=[]):
-            self.encoder, self.network = despite_fork(self._read_network)
+            self.encoder, self.network = run_fork_safe(self._read_network)
         require(
             type(self.max_tokens) is int and 1 <= self.max_tokens <= self.encoder.max_tokens,
             "its max_tokens is out of range",
@@ -105,3 +122,140 @@ def transformer_model(
             metadata["format_version"] = _SETTINGS_VERSION
             settings["encoder"] = asdict(encoder.settings)
         return TransformerModel(metadata | {"transformer": settings}, tensors)
+
+
+# The backward pass of fused attention is very slow in bfloat16 on a CPU, and not repeatable
+# on a GPU.
+MODEL_OPTIONS: dict[str, Any] = {"dtype": torch.float32, "attn_implementation": "eager"}
+
+LOCAL_OPTIONS: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
+# An adapter or an index would send transformers to other files.
+_DATA_FILE = re.compile(
+    r"(?!adapter_|.*\.index\.)\w[\w.-]{0,99}\.(codes|json|model|safetensors|spm|txt)", re.ASCII
+)
+_WEIGHTS = "model.safetensors"
+_LAYER_COUNT = re.compile("(n|num)_.*(layers?|groups?)|.*coder_layers")
+_MAX_LAYERS = 256
+_PATH_KEY = re.compile(r"(.*_)?(path|file|dir|directory|folder)s?")
+_ABSOLUTE_PATH = re.compile(r"(~?/|[A-Za-z]:[/\\]|\\\\).+", re.DOTALL)
+
+
+def pack_encoder(encoder: Encoder) -> Tensors:
+    """Its files, with nothing in them about the disk that they came from."""
+    with TemporaryDirectory() as folder, quiet():
+        try:
+            encoder.model.save_pretrained(folder, max_shard_size="1000GB")
+            encoder.tokeniser.save_pretrained(folder)
+        except Exception as error:  # a full disk comes as each library's own type
+            raise ModelFileError(f"Cannot store the encoder by way of {folder}: {error}") from error
+        paths = [path for path in Path(folder).iterdir() if _DATA_FILE.fullmatch(path.name)]
+        return {path.name: np.frombuffer(_without_paths(path), np.uint8) for path in paths}
+
+
+def _without_paths(file: Path) -> bytes:
+    """transformers keeps whatever the tools that trained a model noted in its settings."""
+    content = file.read_bytes()
+    if file.name.endswith("config.json"):
+        settings = json.loads(content, object_hook=_drop_paths)
+        return json.dumps(settings, indent=2).encode()
+    if file.suffix in (".model", ".spm"):
+        return _sentencepiece_without_paths(content)
+    return content
+
+
+def _drop_paths(settings: dict[str, Any]) -> dict[str, Any]:
+    def is_path(key: str, value: Any) -> bool:
+        if isinstance(value, list):
+            return any(is_path(key, item) for item in value)
+        # A label, whose key is its number, or a token can look like a path.
+        if (
+            not isinstance(value, str)
+            or key.isdigit()
+            or key.endswith(("token", "tokens", "content"))
+        ):
+            return False
+        return bool(_PATH_KEY.fullmatch(key) or _ABSOLUTE_PATH.fullmatch(value))
+
+    return {key: value for key, value in settings.items() if not is_path(key, value)}
+
+
+def _sentencepiece_without_paths(content: bytes) -> bytes:
+    """A SentencePiece model names the files that it was trained on, and may quote them."""
+    from sentencepiece import sentencepiece_model_pb2 as proto
+
+    model = proto.ModelProto.FromString(content)  # type: ignore[attr-defined]
+    model.trainer_spec.ClearField("input")
+    model.trainer_spec.ClearField("model_prefix")
+    model.normalizer_spec.ClearField("normalization_rule_tsv")
+    if "self_test_data" in model.DESCRIPTOR.fields_by_name:  # 0.2.3 has dropped the field
+        model.ClearField("self_test_data")
+    model.DiscardUnknownFields()
+    return bytes(model.SerializeToString())
+
+
+def unpack_encoder(files: Tensors, settings: EncoderSettings) -> Encoder:
+    """The inverse of `pack_encoder`. It uses no network and runs none of the file's code."""
+    for name, content in files.items():
+        require(_DATA_FILE.fullmatch(name), f"its encoder cannot hold a file named {name!r:.60}")
+        require(content.dtype == np.uint8 and content.ndim == 1, f"its {name:.60} is not bytes")
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder, quiet():
+        for name, content in files.items():
+            Path(folder, name).write_bytes(content.data)
+        try:
+            return _read(Path(folder), settings)
+        except ModelFileError:
+            raise
+        except Exception as error:  # each library below has its own types
+            raise ModelFileError(f"its encoder is invalid ({first_line(error):.200})") from error
+
+
+def _read(folder: Path, settings: EncoderSettings) -> Encoder:
+    _check_size(folder, settings.model_class)
+    model, report = settings.model_class.from_pretrained(
+        folder, use_safetensors=True, output_loading_info=True, **MODEL_OPTIONS, **LOCAL_OPTIONS
+    )
+    require(not report["missing_keys"], "its encoder lacks some weights")
+    require(
+        all(weight.abs().max() <= MAX_MAGNITUDE for weight in model.parameters()),
+        "a weight of its encoder is out of range",
+    )
+    encoder = Encoder(model, AutoTokenizer.from_pretrained(folder, **LOCAL_OPTIONS), settings)
+    require(has_vocabulary(encoder.tokeniser), "its encoder has no tokeniser")
+    encoder.check_usable()
+    return encoder
+
+
+def _check_size(folder: Path, model_class: Any) -> None:
+    """Refuse settings that describe a larger network than the file has weights for."""
+
+    def check_layers(settings: dict[str, Any]) -> dict[str, Any]:
+        counts = (
+            v for key, v in settings.items() if type(v) is int and _LAYER_COUNT.fullmatch(key)
+        )
+        require(max(counts, default=0) <= _MAX_LAYERS, "its encoder has too many layers")
+        return settings
+
+    json.loads((folder / "config.json").read_bytes(), object_hook=check_layers)
+    with torch.device("meta"):
+        config = AutoConfig.from_pretrained(folder, **LOCAL_OPTIONS)
+        model = model_class.from_config(config, trust_remote_code=False, **MODEL_OPTIONS)
+    n_bytes = 4 * sum(weight.numel() for weight in model.parameters())
+    require(n_bytes <= (folder / _WEIGHTS).stat().st_size, "its encoder lacks some weights")
+
+
+def first_line(error: Exception) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[0]
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Hide the report of unused weights and the bars, which would break up ours."""
+    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()

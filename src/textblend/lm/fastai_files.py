@@ -10,8 +10,7 @@ from typing import Any, TypeVar
 
 from textblend.errors import ModelFileError
 from textblend.lm.fastai_pickles import load_vocabulary, load_weights
-from textblend.runtime.checks import require
-from textblend.runtime.container import loading
+from textblend.runtime.container import loading, require
 
 MAX_BYTES = 2_000_000_000  # of the weights, and of all that an archive unpacks to
 MAX_VOCABULARY_BYTES = 16_000_000

@@ -13,10 +13,9 @@ from textblend.errors import ConfigError, ModelFileError
 from textblend.lm.fastai_files import Checkpoint
 from textblend.lm.model import LanguageModel
 from textblend.networks.language import LanguageNetwork
-from textblend.runtime.checks import TensorReader, require
-from textblend.runtime.container import Tensors, loading
-from textblend.text import fastai_words
-from textblend.text.fastai_words import BOUNDARY, NEWLINE, UNKNOWN, FastaiWords
+from textblend.runtime.container import TensorReader, Tensors, loading, require
+from textblend.text import fastai as fastai_words
+from textblend.text.fastai import BOUNDARY, NEWLINE, UNKNOWN, FastaiWords
 
 _CELL = "awd-lstm"
 _EMBEDDING, _DECODER, _BIAS = "0.encoder.weight", "1.decoder.weight", "1.decoder.bias"

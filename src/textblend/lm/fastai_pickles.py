@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from textblend.errors import ModelFileError
-from textblend.runtime.checks import require
+from textblend.runtime.container import require
 
 # learn.save() puts these in the optimiser's state, which is not wanted.
 _IGNORED_GLOBALS = (

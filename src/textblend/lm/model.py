@@ -10,15 +10,14 @@ import torch
 from torch import Tensor
 
 from textblend.architectures import ARCHITECTURES, Sizes
-from textblend.inference.weights import pack_network, read_network, read_sizes
+from textblend.inference.network import pack_network, read_network, read_sizes
+from textblend.networks.inputs import tokenise
 from textblend.networks.language import CELLS, LanguageNetwork
 from textblend.runtime import container
-from textblend.runtime.checks import TensorReader, require
+from textblend.runtime.container import TensorReader, require
 from textblend.runtime.metadata import LANGUAGE_MODEL
-from textblend.text.fastai_words import FastaiWords
-from textblend.text.tokeniser import UNK_ID, Tokeniser
-from textblend.text.words import BOUNDARY_ID, Words
-from textblend.training.inputs import tokenise
+from textblend.text.fastai import FastaiWords
+from textblend.text.tokeniser import BOUNDARY_ID, UNK_ID, Tokeniser, Words
 
 TOKENISERS: dict[str, type[Tokeniser] | type[Words]] = {
     "pieces": Tokeniser,

@@ -15,9 +15,8 @@ from torch.nn.utils.rnn import pad_sequence
 from textblend.errors import ConfigError, DataError
 from textblend.lm.model import LanguageModel
 from textblend.networks.language import LanguageNetwork
-from textblend.networks.ordered_neurons import OrderedNeurons
-from textblend.text.tokeniser import UNK_ID, Tokeniser
-from textblend.text.words import BOUNDARY_ID, Words
+from textblend.networks.on_lstm import OrderedNeurons
+from textblend.text.tokeniser import BOUNDARY_ID, UNK_ID, Tokeniser, Words
 
 MAX_TOKENS = 2000  # in a sentence, and in a batch with its padding
 

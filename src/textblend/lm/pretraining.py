@@ -21,9 +21,8 @@ from textblend.lm.windows import Windows
 from textblend.networks.language import LanguageNetwork
 from textblend.progress import Reporter
 from textblend.text.near_copies import group_near_copies
-from textblend.text.tokeniser import UNK_ID, Tokeniser
-from textblend.text.vocabulary import build_vocabulary
-from textblend.text.words import UNKNOWN, Words, build_words
+from textblend.text.tokeniser import UNK_ID, UNKNOWN, Tokeniser, Words
+from textblend.text.vocabulary import build_vocabulary, build_words
 from textblend.training import distributed
 from textblend.training.clock import Clock, Stage
 from textblend.training.device import best_device, forked_rng, gpu_memory

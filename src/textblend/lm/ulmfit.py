@@ -20,14 +20,14 @@ from textblend.lm.fine_tuning import (
 from textblend.lm.model import LanguageModel
 from textblend.lm.perplexity import measure
 from textblend.networks.awd_lstm import AwdLstm
+from textblend.networks.batches import Batch, Rows
+from textblend.networks.inputs import Inputs
 from textblend.settings import TrainConfig
 from textblend.supervised.dataset import Dataset
 from textblend.supervised.fitting import network_logits, new_network
 from textblend.supervised.training_set import TrainingSet
-from textblend.training.batches import Batch, Rows
 from textblend.training.clock import Stage
-from textblend.training.device import usual_preset
-from textblend.training.inputs import Inputs
+from textblend.training.device import default_preset
 from textblend.training.loop import Classifying, TrainingSetup, minimise
 from textblend.training.schedule import SlantedTriangle
 
@@ -77,7 +77,7 @@ class Ulmfit:
         self._language = with_vocabulary(model, dataset.tokeniser)
         self._language.network.to(device)
         architecture = ARCHITECTURES[model.cell]
-        length = architecture.sizes(config.preset or usual_preset(device)).max_length
+        length = architecture.sizes(config.preset or default_preset(device)).max_length
         sizes = dataclasses.replace(model.sizes, max_length=length)
         direction = "backward" if model.backward else "forward"
         self.inputs = Inputs(architecture, sizes, dataset.tokeniser, direction)

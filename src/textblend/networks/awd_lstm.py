@@ -10,8 +10,8 @@ from torch.func import functional_call
 from torch.nn import functional
 
 from textblend.architectures import Sizes
-from textblend.networks.layers import BatchNorm, last_state, word_table
-from textblend.networks.network import Network
+from textblend.networks import Network
+from textblend.networks.layers import BatchNorm, last_state, sparse_embedding
 
 State = list[tuple[Tensor, Tensor]]  # each layer's output and cell: (1, batch, hidden_size)
 
@@ -78,7 +78,7 @@ class AwdLstm(Network):
 
     def __init__(self, sizes: Sizes, vocabulary: Sequence[str], n_classes: int) -> None:
         super().__init__()
-        self.embedding = word_table(len(vocabulary), sizes.embedding_size, bound=0.1)
+        self.embedding = sparse_embedding(len(vocabulary), sizes.embedding_size, bound=0.1)
         self.encoder = self.new_encoder(sizes)
         n_pooled = 3 * sizes.hidden_sizes[-1]
         self.dense = nn.Sequential(

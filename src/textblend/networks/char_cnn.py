@@ -7,9 +7,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from textblend.architectures import Sizes
-from textblend.networks.layers import Convolution, dense_layers, max_pool, mirror, to_length
-from textblend.networks.network import Network
-from textblend.text.alphabet import SPACE_ID
+from textblend.networks import Network
+from textblend.networks.layers import Convolution, dense_layers, max_pool, reverse_rows, to_length
+from textblend.text.tokeniser import SPACE_ID
 
 _FIRST_WIDTH, _LATER_WIDTHS = 7, (7, 3, 3, 3, 3)
 _STRIDE, _OVERLAP = 27, 96  # n positions after the last pooling read 27 n + 96 characters
@@ -52,7 +52,7 @@ class CharCnn(Network):
         # Every text is padded to `max_length`, but all positions that see only padding are equal.
         # So just the first of them is computed, and then repeated.
         n_computed = min(-(-mask.shape[1] // _STRIDE) + 1, self.n_positions)
-        ids = to_length(mirror(token_ids * mask, mask), n_computed * _STRIDE + _OVERLAP)
+        ids = to_length(reverse_rows(token_ids * mask, mask), n_computed * _STRIDE + _OVERLAP)
         states = max_pool(self.first_layer(ids), 3, stride=3).relu()
         for layer, convolution in enumerate(self.convolutions, start=2):
             states = convolution(states)

@@ -1,6 +1,7 @@
 """The student: one convolution over word vectors, which the runtime turns into lookup tables."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -10,9 +11,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from textblend.architectures import Sizes
-from textblend.networks.layers import embed, word_table
-from textblend.networks.network import Network
-from textblend.runtime.quantise import StudentWeights
+from textblend.networks import Network
+from textblend.networks.layers import embed, sparse_embedding
+from textblend.runtime.building import StudentWeights
 
 
 class Cnn(Network):
@@ -21,7 +22,7 @@ class Cnn(Network):
     def __init__(self, sizes: Sizes, vocabulary: Sequence[str], n_classes: int) -> None:
         super().__init__()
         self.widths, self.n_filters = widths, n_filters = sizes.widths, sizes.n_filters
-        self.embedding = word_table(len(vocabulary), sizes.embedding_size)
+        self.embedding = sparse_embedding(len(vocabulary), sizes.embedding_size)
         # One block of rows per (width, tap). Projecting each token once and adding shifted
         # blocks is the runtime's computation, and on a CPU it is quicker than Conv1d.
         self.taps = nn.Linear(sizes.embedding_size, sum(widths) * n_filters, bias=False)
@@ -93,3 +94,44 @@ class Cnn(Network):
 
 def _array(tensor: Tensor) -> npt.NDArray[np.float32]:
     return np.ascontiguousarray(tensor.detach().cpu().numpy())
+
+
+_MAX_NORM = 3.0
+
+
+class KimCnn(Cnn):
+    """Filters of several widths, ReLU, max pooling, and a linear head of bounded norm."""
+
+    def __init__(self, sizes: Sizes, vocabulary: Sequence[str], n_classes: int) -> None:
+        super().__init__(sizes, vocabulary, n_classes)
+        nn.init.uniform_(self.embedding.weight, -0.25, 0.25)
+        self.head = nn.Linear(len(self.bias), n_classes)
+        self.max_norm = _MAX_NORM
+
+    @classmethod
+    def from_weights(cls, weights: StudentWeights) -> Self:
+        n_maxima = sum(map(len, weights.biases))
+        network = super().from_weights(replace(weights, head=weights.head[:, :n_maxima]))
+        # Calibration may have scaled a saved head past the bound.
+        network.max_norm = max(_MAX_NORM, network.head.weight.norm(dim=1).max().item())
+        return network
+
+    def forward(self, token_ids: Tensor, mask: Tensor) -> Tensor:
+        """token_ids, mask: (batch, time), padded at the end, mask true on real tokens.
+
+        Returns logits: (batch, n_classes).
+        """
+        sums, inside = self._convolve(token_ids, mask)
+        # The bias and ReLU keep the order of values, so they can wait until after pooling.
+        maxima = sums.masked_fill(~inside, -torch.inf).max(dim=1).values
+        logits: Tensor = self.head(self.dropout((maxima + self.bias).relu()))
+        return logits
+
+    @torch.no_grad()
+    def constrain(self) -> None:
+        self.head.weight.renorm_(2, 0, self.max_norm)
+
+    def weights(self) -> StudentWeights:
+        """The runtime pools means too, and this head gives them no weight."""
+        weights = super().weights()
+        return replace(weights, head=np.hstack([weights.head, np.zeros_like(weights.head)]))

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from textblend.architectures import Sizes
-from textblend.networks.layers import Convolution, embed, word_table
-from textblend.networks.network import Network
+from textblend.networks import Network
+from textblend.networks.layers import Convolution, embed, sparse_embedding
 
 
 class DeepCnn(Network):
@@ -15,7 +15,7 @@ class DeepCnn(Network):
 
     def __init__(self, sizes: Sizes, vocabulary: Sequence[str], n_classes: int) -> None:
         super().__init__()
-        self.embedding = word_table(len(vocabulary), sizes.embedding_size)
+        self.embedding = sparse_embedding(len(vocabulary), sizes.embedding_size)
         self.convolutions = nn.ModuleList(
             Convolution(
                 sizes.n_filters if layer else sizes.embedding_size,

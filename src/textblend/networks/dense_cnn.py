@@ -8,16 +8,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from textblend.architectures import Sizes
+from textblend.networks import Network
 from textblend.networks.layers import (
     BatchNorm,
     Convolution,
     as_image,
     as_sequence,
     embed,
+    sparse_embedding,
     to_length,
-    word_table,
 )
-from textblend.networks.network import Network
 
 _N_POINTWISE = 3  # layers of width 1, before those of width 3
 _N_GROUPED = 2
@@ -52,7 +52,7 @@ class DenseCnn(Network):
         n_channels = n_scales * n_filters
         n_positions = max(sizes.max_length >> (sizes.n_layers - 1), 1)
 
-        self.embedding = word_table(len(vocabulary), sizes.embedding_size)
+        self.embedding = sparse_embedding(len(vocabulary), sizes.embedding_size)
         self.pointwise = nn.ModuleList(
             nn.Linear(n_filters if layer else sizes.embedding_size, n_filters, bias=False)
             for layer in range(_N_POINTWISE)

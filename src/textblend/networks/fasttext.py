@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from textblend.architectures import Sizes
-from textblend.networks.layers import word_table
-from textblend.networks.network import Network
+from textblend.networks import Network
+from textblend.networks.layers import sparse_embedding
 
 _BIGRAM_MULTIPLIER = 116_049_371
 
@@ -20,15 +20,15 @@ class FastText(Network):
     """
 
     hashes: Tensor  # (n_words,), int64
-    is_learnt: Tensor  # (n_buckets,), not saved: the bigram rows that training may change
+    is_trainable: Tensor  # (n_buckets,), not saved: the bigram rows that training may change
 
     def __init__(self, sizes: Sizes, vocabulary: Sequence[str], n_classes: int) -> None:
         super().__init__()
         size = sizes.embedding_size
-        self.embedding = word_table(len(vocabulary), size, bound=1 / size)
-        self.bigrams = word_table(sizes.n_buckets, size, bound=1 / size)
+        self.embedding = sparse_embedding(len(vocabulary), size, bound=1 / size)
+        self.bigrams = sparse_embedding(sizes.n_buckets, size, bound=1 / size)
         self.register_buffer("hashes", torch.tensor(list(map(fnv1a, vocabulary))))
-        self.register_buffer("is_learnt", torch.ones(sizes.n_buckets, dtype=torch.bool), False)
+        self.register_buffer("is_trainable", torch.ones(sizes.n_buckets, dtype=torch.bool), False)
         self.head = nn.Linear(size, n_classes, bias=False)
         nn.init.zeros_(self.head.weight)
 
@@ -40,17 +40,17 @@ class FastText(Network):
         ids = functional.pad(token_ids * mask, (0, 1))  # so a 0 follows every text
         buckets = self._buckets(ids[:, :-1], ids[:, 1:])
         total = _sum_rows(self.embedding, ids, functional.pad(mask, (1, 0), value=True))
-        is_read = mask & self.is_learnt[buckets] if self.training else mask
+        is_read = mask & self.is_trainable[buckets] if self.training else mask
         total = total + _sum_rows(self.bigrams, buckets, is_read)
         logits: Tensor = self.head(total / (2 * mask.sum(dim=1, keepdim=True) + 1))
         return logits
 
-    def learn_only(self, first_ids: Tensor, second_ids: Tensor) -> None:
+    def restrict_bigrams(self, first_ids: Tensor, second_ids: Tensor) -> None:
         """Keep the row of every bigram but these at zero. Both are (n_bigrams,)."""
         device = self.hashes.device
-        self.is_learnt.fill_(False)
-        self.is_learnt[self._buckets(first_ids.to(device), second_ids.to(device))] = True
-        self.bigrams.weight.data[~self.is_learnt] = 0
+        self.is_trainable.fill_(False)
+        self.is_trainable[self._buckets(first_ids.to(device), second_ids.to(device))] = True
+        self.bigrams.weight.data[~self.is_trainable] = 0
 
     def _buckets(self, first_ids: Tensor, second_ids: Tensor) -> Tensor:
         hashes = _BIGRAM_MULTIPLIER * self.hashes[first_ids] + self.hashes[second_ids]

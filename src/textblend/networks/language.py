@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from textblend.architectures import Sizes
 from textblend.networks.awd_lstm import AwdLstm, Encoded, State
-from textblend.networks.layers import word_table
+from textblend.networks.layers import sparse_embedding
 from textblend.networks.on_lstm import OnLstm
 
 CELLS: dict[str, type[AwdLstm]] = {"awd-lstm": AwdLstm, "on-lstm": OnLstm}
@@ -19,7 +19,7 @@ class LanguageNetwork(nn.Module):
         super().__init__()
         if sizes.hidden_sizes[-1] != sizes.embedding_size:
             raise ValueError("the last layer must be as wide as the embedding")
-        self.embedding = word_table(n_entries, sizes.embedding_size, bound=0.1)
+        self.embedding = sparse_embedding(n_entries, sizes.embedding_size, bound=0.1)
         self.encoder = CELLS[cell].new_encoder(sizes)
         self.bias = nn.Parameter(torch.zeros(n_entries))
 

@@ -10,7 +10,7 @@ from torch.nn import functional
 _MOMENTUM = 0.1
 
 
-def word_table(n_rows: int, size: int, *, bound: float | None = None) -> nn.Embedding:
+def sparse_embedding(n_rows: int, size: int, *, bound: float | None = None) -> nn.Embedding:
     """A table with sparse gradients. It starts uniform within ±`bound`, or else N(0, 0.1²)."""
     weight = torch.empty(n_rows, size)
     weight = weight.normal_(std=0.1) if bound is None else weight.uniform_(-bound, bound)
@@ -28,7 +28,7 @@ def to_length(rows: Tensor, length: int) -> Tensor:
     return functional.pad(rows, (0, length - rows.shape[1]))
 
 
-def mirror(sequence: Tensor, mask: Tensor) -> Tensor:
+def reverse_rows(sequence: Tensor, mask: Tensor) -> Tensor:
     """Reverse the real part of each row of (batch, time, ...). Padding stays where it is."""
     places = torch.arange(mask.numel(), device=mask.device).view(mask.shape)
     last = places[:, :1] + mask.sum(dim=1, keepdim=True) - 1

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from textblend.architectures import Sizes
-from textblend.networks.layers import last_state, mirror, word_table
-from textblend.networks.network import Network
+from textblend.networks import Network
+from textblend.networks.layers import last_state, reverse_rows, sparse_embedding
 
 _FORGET_BIAS = 2.0
 
@@ -20,7 +20,7 @@ class Lstm(Network):
     def __init__(self, sizes: Sizes, vocabulary: Sequence[str], n_classes: int) -> None:
         super().__init__()
         self.pooling = sizes.pooling
-        self.embedding = word_table(len(vocabulary), sizes.embedding_size)
+        self.embedding = sparse_embedding(len(vocabulary), sizes.embedding_size)
         widths = [sizes.embedding_size, *(self.n_directions * n for n in sizes.hidden_sizes)]
         # An LSTM for each direction of each layer, from the bottom layer up. The backward one reads
         # a mirrored copy of the text with the padding still last, so padding never alters a state.
@@ -48,11 +48,11 @@ class Lstm(Network):
         for first in range(0, len(self.directions), self.n_directions):
             inputs = states[0]
             if len(states) == 2:
-                inputs = torch.cat([inputs, mirror(states[1], mask)], dim=2)
+                inputs = torch.cat([inputs, reverse_rows(states[1], mask)], dim=2)
             inputs = self.dropout(inputs)
             states = [self.directions[first](inputs)[0]]
             if self.n_directions == 2:
-                states.append(self.directions[first + 1](mirror(inputs, mask))[0])
+                states.append(self.directions[first + 1](reverse_rows(inputs, mask))[0])
         pooled = torch.cat([self._pool(direction, mask) for direction in states], dim=1)
         logits: Tensor = self.head(self.dropout(pooled))
         return logits

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from textblend.architectures import VDCNN_BLOCKS, Sizes
+from textblend.networks import Network
 from textblend.networks.layers import (
     BatchNorm,
     Convolution,
@@ -14,7 +15,6 @@ from textblend.networks.layers import (
     max_pool,
     to_length,
 )
-from textblend.networks.network import Network
 
 _K = 8  # values kept of each channel
 

@@ -34,7 +34,7 @@ def checked_share(name: str, value: object, *, may_be_end: bool = True) -> float
     raise ConfigError(f"{name} must be a number {expected}, not {value!r:.40}.")
 
 
-def for_precision(cuts: Sequence[Cut], precision: float) -> Abstention:
+def abstention_for_precision(cuts: Sequence[Cut], precision: float) -> Abstention:
     """The lowest of the falling `cuts` at which `precision` is shown, or NEVER.
 
     This is multi-start fixed-sequence testing (Angelopoulos et al. 2021, "Learn then Test"). From
@@ -51,8 +51,8 @@ def for_precision(cuts: Sequence[Cut], precision: float) -> Abstention:
     return Abstention(cuts[best][0], precision, cuts[best][1] / cuts[-1][1])
 
 
-def why_unsupported(cuts: Sequence[Cut], precision: float) -> str:
-    """For a `precision` that `for_precision` found no threshold for."""
+def explain_unmet_precision(cuts: Sequence[Cut], precision: float) -> str:
+    """For a `precision` that `abstention_for_precision` found no threshold for."""
     n_answers = cuts[-1][1] if cuts else 0
     n_needed = math.ceil(math.log(_RISK_A_START) / math.log(precision) * 100 / _STARTS[-1])
     if n_answers < n_needed:
@@ -67,7 +67,7 @@ def why_unsupported(cuts: Sequence[Cut], precision: float) -> str:
         )
     shown = 0
     for step in (1 << bit for bit in reversed(range(10))):
-        if shown + step < 1000 and for_precision(cuts, (shown + step) / 1000).coverage:
+        if shown + step < 1000 and abstention_for_precision(cuts, (shown + step) / 1000).coverage:
             shown += step
     most = f" The most that they show is {shown / 1000:g}." if shown else ""
     return f"{reason}{most} Train with more validation rows, or cut at a plain --threshold."

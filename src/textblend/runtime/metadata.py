@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,7 @@ from textblend.architectures import ARCHITECTURES
 from textblend.errors import ModelFileError
 from textblend.limits import MAX_LABELS
 from textblend.runtime.abstention import NEVER
-from textblend.runtime.checks import require
-from textblend.runtime.container import Metadata
+from textblend.runtime.container import Metadata, require
 
 TASKS = ("single", "multi", "score")  # core/core.h has the same order
 TRANSFORMER, ENSEMBLE, LANGUAGE_MODEL = "transformer", "ensemble", "language-model"
@@ -117,3 +117,17 @@ def _is_abstention(rule: Any, task: str) -> bool:
         and _are_numbers([rule["threshold"]], 0, NEVER)
         and (shares == [None, None] or _are_numbers(shares, 0, 1))
     )
+
+
+LOCAL_PREFIX = "local:"  # and then a size in bytes: what a stored plan has in place of a path
+
+
+def public_name(name: str | None) -> str | None:
+    """The size of a file or folder is enough to tell whether a replay is given the same one."""
+    if name is None or name in ("auto", "none", *ARCHITECTURES):
+        return name
+    path = Path(name)
+    if not (path.exists() or path.is_absolute()):
+        return name
+    files = path.iterdir() if path.is_dir() else [path]
+    return f"{LOCAL_PREFIX}{sum(file.stat().st_size for file in files if file.is_file())}"

@@ -15,14 +15,17 @@ from numpy.typing import NDArray
 
 from textblend.errors import ConfigError
 from textblend.runtime import container, overlap
-from textblend.runtime.abstention import Abstention, checked_share, for_precision, why_unsupported
+from textblend.runtime.abstention import (
+    Abstention,
+    abstention_for_precision,
+    checked_share,
+    explain_unmet_precision,
+)
 from textblend.runtime.batching import check_count, check_texts, map_batches
-from textblend.runtime.checks import TensorReader
-from textblend.runtime.container import Metadata, Tensors
+from textblend.runtime.container import Float32, Metadata, TensorReader, Tensors
 from textblend.runtime.explanation import Explanation
 from textblend.runtime.kernels import Predictor
 from textblend.runtime.metadata import building, check_metadata
-from textblend.runtime.student import Float32
 
 Label = str | int
 Prediction = Any  # a Label, a list of them or a float: the file decides, so no checker can know
@@ -176,8 +179,8 @@ class Model(ABC):
         elif min_precision is not None:
             wanted = checked_share("min_precision", min_precision, may_be_end=False)
             cuts = self._calibration()["cuts"]
-            if not (rule := for_precision(cuts, wanted)).coverage:
-                raise ConfigError(why_unsupported(cuts, wanted))
+            if not (rule := abstention_for_precision(cuts, wanted)).coverage:
+                raise ConfigError(explain_unmet_precision(cuts, wanted))
         return self.with_abstention(rule)
 
     def cut(self, share: float) -> float:

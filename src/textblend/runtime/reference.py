@@ -5,9 +5,8 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from textblend.runtime.ngrams import ngram_buckets
-from textblend.runtime.student import Float32
-from textblend.runtime.tables import NGRAM_LANES, Tables
+from textblend.runtime.container import Float32
+from textblend.runtime.tables import NGRAM_LANES, Tables, ngram_buckets
 from textblend.text.tokeniser import PAD_ID, Tokeniser
 
 _CHUNK_TOKENS = 2048

@@ -3,13 +3,11 @@
 from typing import Any
 
 from textblend.errors import ConfigError
-from textblend.runtime.attribution import attribute
 from textblend.runtime.container import Metadata, Tensors
-from textblend.runtime.explanation import Explanation, group_phrases, read_words
+from textblend.runtime.explanation import Explanation, attribute, group_phrases, read_words
 from textblend.runtime.kernels import choose_kernel, make_predictor
 from textblend.runtime.model import Label, Model
-from textblend.runtime.student import Student
-from textblend.runtime.tables import build_tables
+from textblend.runtime.tables import Student, build_tables
 from textblend.text.tokeniser import CONTINUATION, UNK_ID
 
 

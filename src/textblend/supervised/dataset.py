@@ -17,6 +17,8 @@ from torch import Tensor
 
 from textblend.data.examples import Examples, shares
 from textblend.data.split import strata
+from textblend.networks.batches import Rows
+from textblend.networks.inputs import Inputs, Tokens, tokenise
 from textblend.runtime.model import Label, Model
 from textblend.settings import TrainConfig
 from textblend.supervised.calibration import ValidationTargets
@@ -26,8 +28,6 @@ from textblend.text.near_copies import Groups, group_near_copies
 from textblend.text.privacy import has_long_number
 from textblend.text.tokeniser import CONTINUATION, Tokeniser, spell
 from textblend.text.vocabulary import build_vocabulary
-from textblend.training.batches import Rows
-from textblend.training.inputs import Inputs, Tokens, tokenise
 
 _VOCABULARY_CHARACTERS = 50_000_000  # more text than this hardly changes the commonest words
 _SAMPLE_CHARACTERS = 10_000_000

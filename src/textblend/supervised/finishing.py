@@ -10,17 +10,17 @@ import numpy as np
 import torch
 
 from textblend.inference.network import network_model
+from textblend.networks import Network
 from textblend.networks.cnn import Cnn
-from textblend.networks.network import Network
+from textblend.networks.inputs import Inputs
+from textblend.runtime.building import build_model
 from textblend.runtime.model import Model
-from textblend.runtime.quantise import build_model
 from textblend.supervised.calibration import record_calibration
 from textblend.supervised.dataset import Dataset
 from textblend.supervised.fitting import network_logits
 from textblend.supervised.ngrams import Mix, NgramModel, fit_mix
 from textblend.tasks import Floats
 from textblend.training.device import one_thread
-from textblend.training.inputs import Inputs
 
 _TIMING_SECONDS = 0.05
 _PROBE_TEXTS, _PROBE_SECONDS = 16, 0.2

@@ -13,19 +13,19 @@ from torch import Tensor, nn
 
 from textblend.architectures import Architecture
 from textblend.distil.transfer import TransferSet
-from textblend.networks.catalogue import build_network
+from textblend.networks import Network, build_network
+from textblend.networks.batches import run_in_batches
 from textblend.networks.fasttext import FastText
-from textblend.networks.network import Network
+from textblend.networks.inputs import Inputs, Tokens
 from textblend.settings import TrainConfig
 from textblend.supervised.dataset import Dataset
 from textblend.supervised.noise import noise_texts
 from textblend.supervised.training_set import TrainingSet
 from textblend.supervised.vectors import StartingVectors
-from textblend.text.alphabet import build_alphabet
 from textblend.text.privacy import common_ngrams
+from textblend.text.vocabulary import build_alphabet
 from textblend.training.clock import Stage
-from textblend.training.inputs import Inputs, Tokens
-from textblend.training.loop import apply, fit, sparse_adam
+from textblend.training.loop import fit, sparse_adam
 from textblend.training.schedule import Schedule
 
 _MIN_STEPS = 600
@@ -104,7 +104,9 @@ def new_network(
 
 def network_logits(network: nn.Module, inputs: Inputs, tokens: Tokens) -> Tensor:
     device = next(network.parameters()).device
-    return apply(network, inputs.sequences(tokens), device, min_length=inputs.padded_length)
+    return run_in_batches(
+        network, inputs.sequences(tokens), device, min_length=inputs.padded_length
+    )
 
 
 def _common_bigrams(dataset: Dataset, inputs: Inputs) -> tuple[Tensor, Tensor]:
@@ -134,7 +136,7 @@ def fit_network(
     """
     taught, n_train = transfer or TransferSet(), len(dataset.train)
     if isinstance(network, FastText):
-        network.learn_only(*_common_bigrams(dataset, inputs))
+        network.restrict_bigrams(*_common_bigrams(dataset, inputs))
     texts = taught.texts
     if config.augment:
         texts = texts + noise_texts(

@@ -19,15 +19,15 @@ from scipy import linalg, sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC, LinearSVR
 
-from textblend.runtime.ngrams import ngram_buckets
-from textblend.runtime.quantise import StudentWeights
+from textblend.networks.inputs import Tokens, tokenise
+from textblend.runtime.building import StudentWeights
+from textblend.runtime.tables import ngram_buckets
 from textblend.supervised.dataset import Dataset, Split
 from textblend.supervised.noise import noise_texts
 from textblend.tasks import Floats
 from textblend.text.privacy import common_ngrams
 from textblend.training.checkpoints import State
 from textblend.training.clock import Stage
-from textblend.training.inputs import Tokens, tokenise
 
 _ORDERS = (1, 2, 3)
 _MAX_COLUMNS = 16  # the runtime's limit, which serves up to 17 labels that exclude each other

@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from textblend.networks.batches import Batch, Rows
+from textblend.networks.inputs import Inputs, Tokens
 from textblend.supervised.dataset import Dataset
 from textblend.tasks import Task
-from textblend.training.batches import Batch, Rows, training_batches
-from textblend.training.inputs import Inputs, Tokens
+from textblend.training.batches import training_batches
 
 _NOT_SCORED, _NEUTRAL = -1, 0
 

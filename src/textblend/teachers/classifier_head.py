@@ -9,12 +9,11 @@ from scipy.stats import linregress
 from torch import Tensor
 from transformers import AutoModel
 
-from textblend.inference.encoder import Encoder
-from textblend.inference.encoder_files import MODEL_OPTIONS
-from textblend.networks.transformer import TransformerClassifier
+from textblend.inference.transformer import MODEL_OPTIONS
+from textblend.networks.batches import run_in_batches
+from textblend.networks.transformer import Encoder, TransformerClassifier
 from textblend.progress import Reporter
 from textblend.supervised.dataset import Dataset, Split
-from textblend.training.loop import apply
 
 # Where names do not match the labels, the head is tried on some training rows. It fits if Cohen's
 # kappa, or for a score the correlation, reaches 0.5: on 100 rows, five standard errors over chance.
@@ -32,7 +31,7 @@ def adapted_network(
 
     def outputs(texts: list[str]) -> Tensor:
         token_ids = encoder.encode(texts, min(encoder.max_tokens, _TRIAL_TOKENS))
-        return apply(network.features, token_ids, device)
+        return run_in_batches(network.features, token_ids, device)
 
     def refuse(reason: str) -> None:
         reporter.notice(
@@ -83,10 +82,10 @@ def _ignores_padding(
     """Some heads read the last position of a batch, or refuse a batch for want of a pad token."""
     short, long = encoder.encode(["a", "a a a a"], encoder.max_tokens)
     try:
-        together = apply(network.features, [short, long], device)[0]
+        together = run_in_batches(network.features, [short, long], device)[0]
     except ValueError:
         return False
-    return torch.allclose(together, apply(network.features, [short], device)[0], atol=1e-2)
+    return torch.allclose(together, run_in_batches(network.features, [short], device)[0], atol=1e-2)
 
 
 def _match_names(labels: list[str], own: list[str]) -> list[int]:

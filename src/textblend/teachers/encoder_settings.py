@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from textblend.inference.encoder import EncoderSettings
+from textblend.networks.transformer import EncoderSettings
 
 # Before version 6, sentence-transformers had a switch for each kind of pooling.
 _POOLING_SWITCHES = {

@@ -23,8 +23,8 @@ from huggingface_hub.errors import (
 from transformers import AutoTokenizer
 
 from textblend.errors import TeacherError
-from textblend.inference.encoder import Encoder, has_vocabulary
-from textblend.inference.encoder_files import LOCAL_OPTIONS, MODEL_OPTIONS, first_line, quiet
+from textblend.inference.transformer import LOCAL_OPTIONS, MODEL_OPTIONS, first_line, quiet
+from textblend.networks.transformer import Encoder, has_vocabulary
 from textblend.teachers.encoder_settings import describe_settings, read_settings
 from textblend.text.folding import fold
 from textblend.training.clock import Clock
@@ -75,7 +75,7 @@ def load_encoder(name: str, clock: Clock) -> Encoder:
         raise TeacherError(f"The teacher {name!r} has no tokeniser files.")
     _check_weights(name, encoder, report["missing_keys"], report["unexpected_keys"])
     try:
-        encoder.try_out()
+        encoder.check_usable()
     except Exception as error:
         raise TeacherError(f"The teacher {name!r} is not a text encoder: {error}") from error
     if usage := describe_settings(settings):

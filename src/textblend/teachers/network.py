@@ -7,6 +7,7 @@ from torch import Tensor
 
 from textblend.architectures import ARCHITECTURES
 from textblend.inference.network import word_vectors
+from textblend.networks.inputs import Inputs
 from textblend.runtime.model import Model
 from textblend.settings import TrainConfig
 from textblend.supervised.dataset import Dataset
@@ -14,7 +15,6 @@ from textblend.supervised.finishing import export_network
 from textblend.supervised.fitting import fit_network, inputs_for, network_logits, new_network
 from textblend.supervised.vectors import StartingVectors
 from textblend.training.clock import Stage
-from textblend.training.inputs import Inputs
 
 _CHARACTERS_PER_TOKEN = 5
 

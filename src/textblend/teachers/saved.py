@@ -14,11 +14,11 @@ from torch.nn import functional
 from textblend.errors import TeacherError
 from textblend.inference.ensemble import label_columns, members_of
 from textblend.inference.loading import load
-from textblend.inference.network import NetworkModel, look_up, word_vectors
+from textblend.inference.network import NetworkModel, look_up_vectors, word_vectors
 from textblend.progress import Reporter
+from textblend.runtime.building import dequantise
 from textblend.runtime.model import Model, logits_of
 from textblend.runtime.overlap import TextSketch
-from textblend.runtime.quantise import dequantise
 from textblend.runtime.table_model import TableModel
 from textblend.supervised.dataset import Dataset
 from textblend.text.tokeniser import UNK_ID
@@ -144,7 +144,7 @@ def _table_voice(model: TableModel) -> _Voice:
     return _Voice(
         logits=lambda texts: torch.from_numpy(logits_of(model.outputs(texts), model.task)),
         pieces=lambda: tokeniser.vocabulary[UNK_ID + 1 :],
-        word_vectors=lambda pieces: look_up(vectors, tokeniser, pieces),
+        word_vectors=lambda pieces: look_up_vectors(vectors, tokeniser, pieces),
         max_tokens=_TABLE_TOKENS,
         is_quick=True,
     )

@@ -10,17 +10,16 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from textblend.inference.encoder import Encoder, as_texts
 from textblend.inference.transformer import TransformerModel, transformer_model
-from textblend.networks.transformer import TransformerClassifier
+from textblend.networks.batches import Rows, autocast, run_in_batches
+from textblend.networks.transformer import Encoder, TransformerClassifier, pieces_as_texts
 from textblend.progress import Reporter
 from textblend.runtime.model import Model
 from textblend.supervised.dataset import Dataset
 from textblend.teachers.classifier_head import adapted_network, without_head
-from textblend.training.batches import Rows, training_batches
+from textblend.training.batches import training_batches
 from textblend.training.clock import Stage
-from textblend.training.device import autocast
-from textblend.training.loop import apply, fit
+from textblend.training.loop import fit
 from textblend.training.schedule import Schedule
 
 _BATCH_TOKENS = 2048
@@ -141,7 +140,7 @@ class TransformerTeacher:
         return self._apply(self._network, texts)
 
     def word_vectors(self, pieces: Sequence[str]) -> Tensor:
-        return self._apply(self._network.pool, as_texts(pieces))
+        return self._apply(self._network.pool, pieces_as_texts(pieces))
 
     def n_bytes(self) -> int:
         return 4 * sum(parameter.numel() for parameter in self._network.parameters())
@@ -167,7 +166,9 @@ class TransformerTeacher:
 
     def _apply(self, forward: Callable[[Tensor, Tensor], Tensor], texts: Sequence[str]) -> Tensor:
         with autocast(self._device, self._precision):
-            return apply(forward, self._pretrained.encode(texts, self.max_tokens), self._device)
+            return run_in_batches(
+                forward, self._pretrained.encode(texts, self.max_tokens), self._device
+            )
 
 
 def _layers_of(encoder: PreTrainedModel) -> nn.ModuleList:

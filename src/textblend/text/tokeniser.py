@@ -6,6 +6,9 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from textblend.errors import DataError
 from textblend.text.folding import character_class, fold, folding_tables, origins
 
@@ -133,3 +136,46 @@ def _standard_json(vocabulary: Sequence[str], pattern: str, steps: Sequence[obje
         },
     }
     return json.dumps(spec, ensure_ascii=False)
+
+
+SPACE_ID = UNK_ID + 1
+
+
+class Alphabet:
+    """`vocabulary` is padding, the unknown character, the space, and then a character an entry."""
+
+    def __init__(self, vocabulary: Sequence[str]) -> None:
+        characters = vocabulary[SPACE_ID:]
+        if list(vocabulary[: SPACE_ID + 1]) != [PAD, UNK, " "] or {*map(len, characters)} != {1}:
+            raise DataError("an alphabet must list single characters")
+        self.vocabulary = list(vocabulary)
+        self._ids = np.full(0x110000, UNK_ID, np.int32)
+        self._ids[list(map(ord, characters))] = np.arange(SPACE_ID, len(vocabulary))
+
+    def encode(self, text: str) -> NDArray[np.int32]:
+        codes = plain_characters(text).encode("utf-32-le", errors="surrogatepass")
+        return self._ids[np.frombuffer(codes, np.uint32)]
+
+
+def plain_characters(text: str) -> str:
+    return " ".join(filter(None, fold(text).split(" ")))
+
+
+BOUNDARY_ID = 0  # between texts. In WordPiece it is [PAD], which no text yields
+BOUNDARY, UNKNOWN = "<eos>", "<unk>"
+
+
+class Words:
+    """Whatever stands between spaces is a word, with its case. Entry 1 stands for unknown ones."""
+
+    def __init__(self, vocabulary: Sequence[str]) -> None:
+        self.vocabulary = list(vocabulary)
+        self._ids = {word: index for index, word in enumerate(self.vocabulary)}
+        if len(self._ids) != len(self.vocabulary) or len(self._ids) <= UNK_ID:
+            raise DataError("A vocabulary must hold two or more words, and none twice.")
+
+    def split(self, text: str) -> list[str]:
+        return text.split()
+
+    def encode(self, text: str) -> list[int]:
+        return [self._ids.get(word, UNK_ID) for word in self.split(text)]

@@ -1,6 +1,7 @@
 """Choosing a student's vocabulary from a corpus and its teacher's pieces."""
 
 import re
+import string
 import unicodedata
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
@@ -8,9 +9,21 @@ from itertools import chain
 
 from textblend.errors import ConfigError
 from textblend.text.folding import fold
-from textblend.text.near_copies import Groups
+from textblend.text.near_copies import Groups, group_near_copies
 from textblend.text.privacy import MIN_ROWS, common_words, has_long_number
-from textblend.text.tokeniser import CONTINUATION, MAX_WORD_LENGTH, PAD, UNK, spell, word_pattern
+from textblend.text.tokeniser import (
+    BOUNDARY,
+    CONTINUATION,
+    MAX_WORD_LENGTH,
+    PAD,
+    UNK,
+    UNKNOWN,
+    Alphabet,
+    Words,
+    plain_characters,
+    spell,
+    word_pattern,
+)
 
 _ASCII = [chr(code) for code in range(33, 127) if not chr(code).isupper()]
 _HAN = re.compile("[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]")
@@ -123,3 +136,41 @@ def _usable_pieces(pieces: Iterable[str], joiners: set[str]) -> Iterator[str]:
         can_occur = 0 < len(letters) <= MAX_WORD_LENGTH and joiners.issuperset(letters)
         if can_occur and not has_long_number(letters):
             yield piece
+
+
+_PUBLISHED = string.ascii_lowercase + string.digits + string.punctuation  # Zhang et al. (2015)
+_MIN_SHARE = 2e-5  # of a corpus's characters, for any other to get an id
+_MAX_OTHERS = 4000
+
+
+def build_alphabet(texts: Iterable[str]) -> Alphabet:
+    """The published alphabet, then the other characters that are common in `texts`."""
+    counts: Counter[str] = Counter()
+    n_characters = 0
+    for text in texts:
+        n_characters += len(text)
+        if not text.isascii():
+            counts.update(
+                c for c in plain_characters(text) if c > "\x7f" and not "\ud800" <= c <= "\udfff"
+            )
+    common = counts.most_common(_MAX_OTHERS)
+    others = [character for character, count in common if count >= _MIN_SHARE * n_characters]
+    return Alphabet([PAD, UNK, " ", *_PUBLISHED, *others])
+
+
+def build_words(texts: Sequence[str], max_size: int, min_rows: int = MIN_ROWS) -> Words:
+    """The words that pass the privacy floor, commonest first.
+
+    If no text has <unk>, words seen once are always left out, to teach that entry.
+    """
+    counts = Counter(chain.from_iterable(map(str.split, texts)))
+    least = 1 if UNKNOWN in counts else 2
+    common = common_words(texts, group_near_copies(texts), str.split, min_rows)
+    words = (word for word, n in counts.most_common() if n >= least and word in common)
+    kept = (word for word in words if _is_storable(word) and not has_long_number(word))
+    return Words(list(dict.fromkeys([BOUNDARY, UNKNOWN, *kept]))[:max_size])
+
+
+def _is_storable(word: str) -> bool:
+    """JSON can spell half of a surrogate pair, which UTF-8 cannot."""
+    return word.encode(errors="replace").decode() == word

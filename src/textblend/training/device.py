@@ -53,7 +53,7 @@ def forked_rng(device: torch.device) -> AbstractContextManager[None]:
     return forked
 
 
-def usual_preset(device: torch.device) -> str:
+def default_preset(device: torch.device) -> str:
     return "published" if device.type == "cuda" else "small"
 
 
@@ -66,10 +66,6 @@ def best_precision(device: torch.device) -> str:
     else:
         quicker = _product_time(torch.float32) > _BFLOAT16_MIN_GAIN * _product_time(torch.bfloat16)
     return "bfloat16" if distributed.broadcast(quicker) else "float32"
-
-
-def autocast(device: torch.device, precision: str) -> torch.autocast:
-    return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bfloat16")
 
 
 @contextmanager

@@ -14,13 +14,12 @@ from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer, SparseAdam
 
 from textblend.errors import TextBlendError
-from textblend.networks.network import Network
+from textblend.networks import Network
+from textblend.networks.batches import Batch, Rows, autocast
 from textblend.progress import Reporter
 from textblend.training import distributed
-from textblend.training.batches import Batch, Rows, TokenIds, scoring_batches
 from textblend.training.checkpoints import State
 from textblend.training.clock import Clock, Stage
-from textblend.training.device import autocast
 from textblend.training.replicas import Replicas
 from textblend.training.schedule import Schedule
 
@@ -248,19 +247,3 @@ def sparse_adam(
     dense = [p for p in network.parameters() if all(p is not table for table in tables)]
     optimiser = AdamW(dense, lr=rate, weight_decay=weight_decay, fused=True)
     return [optimiser, SparseAdam(tables, lr=embedding_rate)] if tables else [optimiser]
-
-
-@torch.no_grad()
-def apply(
-    forward: Callable[[Tensor, Tensor], Tensor],
-    sequences: Sequence[TokenIds],
-    device: torch.device,
-    *,
-    min_length: int = 1,
-) -> Tensor:
-    """`forward` of each sequence, in order: (n_sequences, n_outputs), float32, on the CPU."""
-    rows, outputs = [], []
-    for batch in scoring_batches(sequences, min_length):
-        rows.append(batch.rows)
-        outputs.append(forward(batch.token_ids.to(device), batch.mask.to(device)).float().cpu())
-    return torch.cat(outputs)[np.concatenate(rows).argsort()]

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from textblend.networks import Network
 from textblend.networks.language import LanguageNetwork
-from textblend.networks.network import Network
 from textblend.training import distributed
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from cli.running import run
 
-from textblend.runtime.quantise import StudentWeights, build_model
+from textblend.runtime.building import StudentWeights, build_model
 from textblend.text.vocabulary import build_vocabulary
 
 WORDS = [a + b for a in ("ka", "lo", "mi", "nu", "pe", "ro") for b in ("bat", "den", "fig", "sol")]

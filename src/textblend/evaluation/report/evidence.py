@@ -10,8 +10,8 @@ from textblend.data.reader import Record
 from textblend.data.reading import Place
 from textblend.evaluation.report.sampling import Sample, Top
 from textblend.evaluation.report.verdicts import Answer, Verdicts, judge
+from textblend.runtime.container import Float32
 from textblend.runtime.model import Label, Model, batch_rows
-from textblend.runtime.student import Float32
 
 SAMPLE_ROWS = 200_000
 SAMPLE_OUTPUTS = 3_000_000  # rows times labels

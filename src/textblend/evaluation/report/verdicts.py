@@ -8,8 +8,8 @@ import numpy as np
 
 from textblend.data.examples import Target, held_labels, shares
 from textblend.evaluation.report.sampling import Array
+from textblend.runtime.container import Float32
 from textblend.runtime.model import Label, Model
-from textblend.runtime.student import Float32
 
 _LARGEST = float(np.finfo(np.float32).max)  # of a score that is drawn; no model gives more
 _NO_LABEL = "(no label)"

@@ -19,7 +19,7 @@ from textblend.networks.char_cnn import _FIRST_WIDTH, _OVERLAP, _STRIDE
 from textblend.networks.fasttext import _BIGRAM_MULTIPLIER
 from textblend.networks.vdcnn import _K
 from textblend.runtime.container import Tensors
-from textblend.text.alphabet import SPACE_ID
+from textblend.text.tokeniser import SPACE_ID
 
 
 def cnn(weights: Tensors, sizes: Sizes, rows: Rows) -> Value:

@@ -17,12 +17,11 @@ from textblend.files import replacing
 from textblend.inference.ensemble import members_of
 from textblend.integrations.onnx.tokeniser import tokeniser_json
 from textblend.integrations.onnx.whole import INPUTS, OUTPUT, onnx_model
+from textblend.runtime.container import Float32
 from textblend.runtime.metadata import TRANSFORMER
 from textblend.runtime.model import Model
-from textblend.runtime.student import Float32
 from textblend.runtime.table_model import TableModel
-from textblend.text.alphabet import Alphabet
-from textblend.text.tokeniser import CONTINUATION, UNK_ID, Tokeniser
+from textblend.text.tokeniser import CONTINUATION, UNK_ID, Alphabet, Tokeniser
 
 if TYPE_CHECKING:
     from textblend.inference.network import NetworkModel

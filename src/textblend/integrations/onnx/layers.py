@@ -6,8 +6,7 @@ import numpy as np
 
 from textblend.integrations.onnx.builder import Value, joined, total, up_to
 from textblend.integrations.onnx.rows import Rows
-from textblend.runtime.checks import under
-from textblend.runtime.container import Tensors
+from textblend.runtime.container import Tensors, under
 
 _EPSILON = 1e-5  # torch's, for batch normalisation
 

@@ -13,8 +13,7 @@ from textblend.architectures import Sizes
 from textblend.integrations.onnx.builder import FLOAT, Graph, Value, joined
 from textblend.integrations.onnx.layers import linear, normalised, numbered
 from textblend.integrations.onnx.rows import Rows
-from textblend.runtime.checks import under
-from textblend.runtime.container import Tensors
+from textblend.runtime.container import Tensors, under
 
 _GATE_ORDER = [0, 3, 1, 2]  # torch has input, forget, cell, output; ONNX has output second
 

@@ -9,8 +9,7 @@ import numpy as np
 from textblend.integrations.onnx.builder import Value, joined, total
 from textblend.integrations.onnx.layers import pooled_filters
 from textblend.integrations.onnx.rows import Rows
-from textblend.runtime.ngrams import _MULTIPLIERS
-from textblend.runtime.student import Student
+from textblend.runtime.tables import _MULTIPLIERS, Student
 
 
 def table_logits(student: Student, rows: Rows) -> Value:

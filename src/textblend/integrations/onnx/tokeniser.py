@@ -8,9 +8,8 @@ import json
 import unicodedata
 from functools import cache
 
-from textblend.text.alphabet import Alphabet
 from textblend.text.folding import character_class, folding_tables
-from textblend.text.tokeniser import Tokeniser, alphabet_json
+from textblend.text.tokeniser import Alphabet, Tokeniser, alphabet_json
 
 _SCRIPTS_AND_SYMBOLS = range(0x20000)  # later planes get only ideographs, which are never folded
 _PRIVATE_USE = range(0xF0000, 0x110000)

@@ -24,8 +24,8 @@ from textblend.integrations.ray.shards import (
     Scoring,
     Shard,
 )
+from textblend.runtime.container import Float32
 from textblend.runtime.model import Model
-from textblend.runtime.student import Float32
 
 STORE, SUCCESS = ".textblend", "_SUCCESS"
 

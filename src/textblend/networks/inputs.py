@@ -9,11 +9,9 @@ import numpy as np
 import numpy.typing as npt
 
 from textblend.architectures import Architecture, Sizes
-from textblend.runtime.encoding import encode_texts
-from textblend.text.alphabet import Alphabet
-from textblend.text.tokeniser import Tokeniser
-from textblend.text.words import BOUNDARY_ID
-from textblend.training.batches import Rows, TokenIds, head_and_tail
+from textblend.networks.batches import Rows, TokenIds, head_and_tail
+from textblend.runtime.kernels import encode_texts
+from textblend.text.tokeniser import BOUNDARY_ID, Alphabet, Tokeniser
 
 _MAX_TOKENS = 2048  # to bound a batch's memory, for a table student, whose runtime reads everything
 _BOUNDARY = np.array([BOUNDARY_ID], np.int32)

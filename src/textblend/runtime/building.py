@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from textblend.errors import ConfigError
-from textblend.runtime.checks import require
+from textblend.runtime.container import Float32, Int8, require
 from textblend.runtime.metadata import building, new_metadata
 from textblend.runtime.model import Label, Model
-from textblend.runtime.student import MAX_BIAS, Float32, Int8, Student
 from textblend.runtime.table_model import TableModel
-from textblend.runtime.tables import scaled_products
+from textblend.runtime.tables import MAX_BIAS, Student, scaled_products
 from textblend.text.tokeniser import Tokeniser
 
 _SMALLEST_SCALE = np.float32(1e-8)  # stands in for the scale of weights that are all zero
