@@ -1,1 +1,1 @@
-"""Every published figure, one command each: see docs/benchmarks.md."""
+"""The benchmarks. Each module here and in `papers` is a command: see README.md."""

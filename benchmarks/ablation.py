@@ -1,4 +1,4 @@
-"""Print what each part of the recipe buys, on validation rows. Finished cells are kept."""
+"""Add the parts of the training recipe one at a time, and score each step on validation rows."""
 
 import argparse
 import time
@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from benchmarks.cells import MODEL_FILE, Cell, Result
-from benchmarks.options import make_parser, require_data
-from benchmarks.report import MISSING, hardware, notice, percent, print_table, training_hardware
-from benchmarks.sets import TRAIN_FILE, read_examples
+from benchmarks.common.cache import MODEL_FILE, CachedRun, Result
+from benchmarks.common.datasets import TRAIN_FILE, read_examples
+from benchmarks.common.measuring import training_hardware
+from benchmarks.common.options import make_parser, require_data
+from benchmarks.common.tables import MISSING, make_table, notice, percent, publish
 from textblend.data.examples import Examples
 from textblend.data.split import split_examples
 from textblend.distil.recipe import set_up
@@ -31,7 +32,7 @@ from textblend.training.clock import Clock
 
 N_TRAIN, N_VALID, N_AUGMENTED = 5000, 2000, 10_000
 SEEDS = (0, 1)
-# With no deadline, a stage whose steps are not given takes as many as the recipe wants.
+# The time budget is too large to matter, so the results do not depend on the machine's speed.
 SETTINGS: dict[str, Any] = {"time_budget": 1e7, "teacher_max_tokens": 128, "n_valid": N_VALID}
 TEACHER_STEPS = {"trec6": 300, "ag_news": 100, "dbpedia14": 100, "imdb": 100}
 FROZEN_LAYERS, FROZEN_STEPS = 3, 1.5  # a step costs two thirds as much with half the layers frozen
@@ -55,16 +56,16 @@ STUDENTS: dict[str, dict[str, Any]] = {
 }
 
 
-def ablation_cell(work: Path, set_name: str, row: str) -> Cell:
-    return Cell(work / set_name / f"ablation-{row}")
+def ablation_run(work: Path, set_name: str, row: str) -> CachedRun:
+    return CachedRun(work / set_name / f"ablation-{row}")
 
 
 class Ablation:
-    """One set's rows. Its students share a teacher."""
+    """Trains the models for one dataset. All its students learn from the same teacher."""
 
     def __init__(self, data: Path, work: Path, set_name: str) -> None:
         self._file, self._steps = data / set_name / TRAIN_FILE, TEACHER_STEPS[set_name]
-        self._teacher = ablation_cell(work, set_name, FROZEN)
+        self._teacher = ablation_run(work, set_name, FROZEN)
 
     def teacher(self, row: str, folder: Path) -> Result:
         steps = round(FROZEN_STEPS * self._steps) if row == FROZEN else self._steps
@@ -122,7 +123,7 @@ def _run(**settings: Any) -> Run:
 
 
 def _figures(outputs: Sequence[Floats], dataset: Dataset, seconds: float) -> Result:
-    """Means over the seeds, from each one's probabilities for the validation rows."""
+    """Average the scores over the seeds. `outputs` has each seed's validation probabilities."""
     losses = [dataset.truth.loss(np.log(each.clip(min=1e-12))) / len(each) for each in outputs]
     return {
         "accuracy": mean(map(dataset.score, outputs)),
@@ -134,13 +135,13 @@ def _figures(outputs: Sequence[Floats], dataset: Dataset, seconds: float) -> Res
     }
 
 
-def fill(options: argparse.Namespace) -> None:
+def run_missing(options: argparse.Namespace) -> None:
     require_data(options.data / name / TRAIN_FILE for name in options.sets)
     for name in options.sets:
         ablation = Ablation(options.data, options.work, name)
         for row in (FROZEN, WHOLE, *STUDENTS):
             compute = ablation.student if row in STUDENTS else ablation.teacher
-            result = ablation_cell(options.work, name, row).fill(partial(compute, row))
+            result = ablation_run(options.work, name, row).read_or_compute(partial(compute, row))
             notice(f"{name}, {row}: {percent(result['accuracy'])}, loss {result['loss']:.3f}")
 
 
@@ -156,14 +157,14 @@ def _columns(result: Result | None, teacher: Result | None) -> Iterator[str]:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = make_parser("ablation", __doc__, ["trec6", "ag_news"])
-    parser.add_argument("--finished", action="store_true", help="print what is finished, and stop")
+    parser.add_argument("--finished", action="store_true", help="only print the cached results")
     options = parser.parse_args(arguments)
     if not options.finished:
-        fill(options)
+        run_missing(options)
 
     header, rows, sizes, machines = ["Recipe"], [[title] for title in TITLES.values()], [], set()
     for name in options.sets:
-        results = {row: ablation_cell(options.work, name, row).read() for row in TITLES}
+        results = {row: ablation_run(options.work, name, row).read() for row in TITLES}
         header += [name, "Loss", "Same", "CPU, s"]
         for row, result in zip(rows, results.values(), strict=True):
             row += _columns(result, results[FROZEN])
@@ -173,14 +174,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
                 f"{name}: {frozen['n_train']:,} training and {len(frozen['answers'][0]):,} "
                 f"validation rows, teachers of {frozen['steps']} and {whole['steps']} steps. "
             )
-    print_table(
+    table = make_table(
         header,
         rows,
         "Validation accuracy in %, cross-entropy, and the % of labels that are the same as the "
         f"teacher's. Students are the mean of {len(SEEDS)} seeds, and the last has "
         f"{N_AUGMENTED:,} augmented texts. A student's CPU time leaves out training its teacher. "
-        f"{''.join(sizes)}Hardware: {'; '.join(sorted(machines) or [hardware()])}.",
+        f"{''.join(sizes)}".strip(),
+        machines,
     )
+    publish(options, table)
 
 
 if __name__ == "__main__":

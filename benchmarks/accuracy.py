@@ -1,4 +1,4 @@
-"""Train textblend and its peers, and print their test accuracy. Finished cells are kept."""
+"""Train textblend and its peers on each dataset, and compare their test accuracy."""
 
 import argparse
 from collections.abc import Iterator, Sequence
@@ -7,12 +7,20 @@ from pathlib import Path
 from statistics import mean
 
 import textblend
-from benchmarks.cells import MODEL_FILE, Result, finished_runs, peer_cell, textblend_cell
-from benchmarks.commands import measure
-from benchmarks.options import make_parser, require_data
-from benchmarks.peers import PEERS, fill_peers
-from benchmarks.report import MISSING, hardware, minutes, notice, percent, percents, print_table
-from benchmarks.sets import SETS, TEST_FILE, TRAIN_FILE, BenchmarkSet, read_rows
+from benchmarks.common.cache import MODEL_FILE, Result, finished_runs, peer_run, textblend_run
+from benchmarks.common.datasets import SETS, TEST_FILE, TRAIN_FILE, BenchmarkSet, read_rows
+from benchmarks.common.measuring import measure
+from benchmarks.common.options import make_parser, require_data
+from benchmarks.common.tables import (
+    MISSING,
+    make_table,
+    minutes,
+    notice,
+    percent,
+    percents,
+    publish,
+)
+from benchmarks.peers import PEERS, train_peers
 from textblend.units import parse_duration
 
 STAGES = ("teacher", "student alone", "blended student")
@@ -24,15 +32,15 @@ HEADER = (
 
 
 def train_textblend(
-    data: Path, entry: BenchmarkSet, budget_seconds: float, seed: int, folder: Path
+    data: Path, dataset: BenchmarkSet, budget_seconds: float, seed: int, folder: Path
 ) -> Result:
     """Run the real command with default settings, then score the file that it saved."""
-    source, path = data / entry.name, folder / MODEL_FILE
+    source, path = data / dataset.name, folder / MODEL_FILE
     flags = ["--time-budget", f"{budget_seconds:g}s", "--seed", str(seed)]
-    if entry.unlabelled:
-        flags += ["--unlabelled", str(source / entry.unlabelled)]
+    if dataset.unlabelled:
+        flags += ["--unlabelled", str(source / dataset.unlabelled)]
     notice(
-        f"{entry.name}: training textblend, {minutes(budget_seconds)}, seed {seed}; see {folder}"
+        f"{dataset.name}: training textblend, {minutes(budget_seconds)}, seed {seed}; see {folder}"
     )
     usage = measure("train", source / TRAIN_FILE, "-o", path, *flags, folder=folder)
     model, test = textblend.load(path), read_rows(source / TEST_FILE)
@@ -45,22 +53,24 @@ def train_textblend(
     }
 
 
-def fill(options: argparse.Namespace) -> None:
-    entries = [SETS[name] for name in options.sets]
+def run_missing(options: argparse.Namespace) -> None:
+    datasets = [SETS[name] for name in options.sets]
     require_data(
-        options.data / entry.name / file
-        for entry in entries
-        for file in (TRAIN_FILE, TEST_FILE, entry.unlabelled)
+        options.data / dataset.name / file
+        for dataset in datasets
+        for file in (TRAIN_FILE, TEST_FILE, dataset.unlabelled)
         if file
     )
-    for entry in entries:
+    for dataset in datasets:
         if options.only != "textblend":
-            fill_peers(options.data, options.work, entry.name)
+            train_peers(options.data, options.work, dataset.name)
         if options.only != "peers":
-            budget = options.time_budget or entry.budget_seconds
-            for seed in options.seeds or entry.seeds:
-                cell = textblend_cell(options.work, entry.name, budget, seed)
-                cell.fill(partial(train_textblend, options.data, entry, budget, seed))
+            budget = options.time_budget or dataset.budget_seconds
+            for seed in options.seeds or dataset.seeds:
+                cached = textblend_run(options.work, dataset.name, budget, seed)
+                cached.read_or_compute(
+                    partial(train_textblend, options.data, dataset, budget, seed)
+                )
 
 
 def _validation_columns(runs: Sequence[Result]) -> list[str]:
@@ -86,7 +96,7 @@ def _rows(
     work: Path, set_name: str, only_budget: float | None
 ) -> Iterator[tuple[list[str], set[str]]]:
     """Yield a row, and the hardware behind it, for each budget with a finished run."""
-    peers = [peer_cell(work, set_name, name).read() for name in PEERS]
+    peers = [peer_run(work, set_name, name).read() for name in PEERS]
     finished = [result for _, result in finished_runs(work, set_name)]
     budgets = [only_budget] if only_budget else sorted({run["budget_seconds"] for run in finished})
     for budget in budgets or [SETS[set_name].budget_seconds]:
@@ -100,25 +110,29 @@ def _rows(
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = make_parser("accuracy", __doc__, list(SETS))
     parser.add_argument(
-        "--time-budget", type=parse_duration, help="such as 5m, in place of each set's own"
+        "--time-budget", type=parse_duration, help="such as 5m (default: 10m to 90m, by set)"
     )
-    parser.add_argument("--seeds", type=int, nargs="+", help="in place of each set's own")
+    parser.add_argument(
+        "--seeds", type=int, nargs="+", help="default: 0 1 2 for trec6, otherwise 0"
+    )
     choice = parser.add_mutually_exclusive_group()
-    choice.add_argument("--only", choices=["peers", "textblend"], help="train nothing else")
-    choice.add_argument("--finished", action="store_true", help="print what is finished, and stop")
+    choice.add_argument("--only", choices=["peers", "textblend"], help="train only these")
+    choice.add_argument("--finished", action="store_true", help="only print the cached results")
     options = parser.parse_args(arguments)
     if not options.finished:
-        fill(options)
+        run_missing(options)
 
-    table = [row for name in options.sets for row in _rows(options.work, name, options.time_budget)]
-    machines = sorted({machine for _, used in table for machine in used}) or [hardware()]
-    print_table(
+    rows = [row for name in options.sets for row in _rows(options.work, name, options.time_budget)]
+    machines = {machine for _, used in rows for machine in used}
+    table = make_table(
         HEADER,
-        [row for row, _ in table],
+        [row for row, _ in rows],
         "Test accuracy in %; with several seeds, the mean and then each seed. † On the validation "
         "rows. The int8 cost is in points, with the share of labels that quantising leaves the "
-        f"same. Hardware: {'; '.join(machines)}.",
+        "same.",
+        machines,
     )
+    publish(options, table)
 
 
 if __name__ == "__main__":

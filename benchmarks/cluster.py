@@ -1,4 +1,4 @@
-"""Time `predict` on both engines, and work out what a billion documents would cost."""
+"""Time `textblend predict` locally and on Ray, and estimate the cost of a billion documents."""
 
 import json
 import os
@@ -12,11 +12,11 @@ from statistics import mean, median
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.cells import MODEL_FILE, longest_run
-from benchmarks.commands import measure
-from benchmarks.options import make_parser, require_data
-from benchmarks.report import hardware, notice, print_table
-from benchmarks.sets import TEST_FILE, read_rows
+from benchmarks.common.cache import MODEL_FILE, longest_run
+from benchmarks.common.datasets import TEST_FILE, read_rows
+from benchmarks.common.measuring import measure
+from benchmarks.common.options import make_parser, require_data
+from benchmarks.common.tables import make_table, notice, publish
 
 ENGINES = ("local", "ray")
 FORMATS = ("parquet", "jsonl")
@@ -117,15 +117,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
             folder = Path(tempfile.mkdtemp(prefix="cluster-", dir=options.work))
             rows += _table_rows(options, name, model, format, folder)
             shutil.rmtree(folder)  # after a failure it stays, with the log
-    print_table(
+    table = make_table(
         HEADER,
         rows,
         f"The whole command, from {options.shards} shards of {options.rows:,} test texts on a "
         f"local disk to results in the same format; median of {options.rounds}. Start-up is a run "
         "on one row for each worker, and throughput leaves it out. Ray's cores also run Ray "
-        f"itself. Cost is at ${options.price:g} a core-hour, with nothing for storage or transfer. "
-        f"Hardware: {hardware()}.",
+        f"itself. Cost is at ${options.price:g} a core-hour, with nothing for storage or transfer.",
     )
+    publish(options, table)
 
 
 if __name__ == "__main__":

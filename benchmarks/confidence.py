@@ -1,4 +1,4 @@
-"""Print how far the default student's confidence, abstention and explanations can be trusted."""
+"""Check the default student's calibration, abstention and explanations on test data."""
 
 import argparse
 import random
@@ -8,12 +8,12 @@ from functools import partial
 import numpy as np
 
 import textblend
-from benchmarks import sets
 from benchmarks.accuracy import train_textblend
-from benchmarks.cells import MODEL_FILE, Result, textblend_cell
-from benchmarks.options import make_parser, require_data
-from benchmarks.report import MISSING, minutes, percent, print_table
-from benchmarks.sets import TEST_FILE, TRAIN_FILE, BenchmarkSet, Rows, read_rows
+from benchmarks.common import datasets
+from benchmarks.common.cache import MODEL_FILE, Result, textblend_run
+from benchmarks.common.datasets import TEST_FILE, TRAIN_FILE, BenchmarkSet, Rows, read_rows
+from benchmarks.common.options import make_parser, require_data
+from benchmarks.common.tables import MISSING, make_table, minutes, percent, publish
 from textblend import Model
 from textblend.errors import ConfigError
 from textblend.evaluation.metrics import evaluate
@@ -36,9 +36,10 @@ def without(text: str, phrases: Sequence[Phrase]) -> str:
 
 
 def deletion(model: Model, texts: Sequence[str]) -> list[float]:
-    """The predicted label's mean probability: as is, less its top phrases, less random ones.
+    """Test explanations by deleting the phrases that they rank highest.
 
-    Each random phrase stands in for a top one, and has as many words if the text has such.
+    Returns the predicted label's mean probability for the whole text, without its top phrases, and
+    without as many random ones. Where possible, a random phrase has as many words as a top one.
     """
     rng, found = random.Random(0), []
     for text in texts:
@@ -53,7 +54,7 @@ def deletion(model: Model, texts: Sequence[str]) -> list[float]:
     return np.mean(found, axis=0).tolist()
 
 
-def _figures(model: Model, test: Rows) -> Result:
+def _metrics(model: Model, test: Rows) -> Result:
     return evaluate(
         model, ((t, label, 1.0) for t, label in zip(test.texts, test.labels, strict=True))
     )
@@ -61,7 +62,7 @@ def _figures(model: Model, test: Rows) -> Result:
 
 def _abstention(model: Model, test: Rows, precision: float) -> str:
     try:
-        figures = _figures(model.abstaining(min_precision=precision), test)
+        figures = _metrics(model.abstaining(min_precision=precision), test)
     except ConfigError:
         return MISSING
     return f"{percent(figures['precision'])} on {percent(figures['coverage'])}"
@@ -78,50 +79,56 @@ def read_options(command: str, purpose: str, arguments: Sequence[str] | None) ->
 def trained_student(options: argparse.Namespace, name: str) -> tuple[Model, Result]:
     """The accuracy benchmark's model at this budget, which is trained first if there is none."""
     budget = options.time_budget
-    entry = sets.SETS.get(name, BenchmarkSet(name=name, budget_seconds=budget))
-    cell = textblend_cell(options.work, name, budget, 0)
-    result = cell.fill(partial(train_textblend, options.data, entry, budget, 0))
-    return textblend.load(cell.folder / MODEL_FILE), result
+    entry = datasets.SETS.get(name, BenchmarkSet(name=name, budget_seconds=budget))
+    cached = textblend_run(options.work, name, budget, 0)
+    result = cached.read_or_compute(partial(train_textblend, options.data, entry, budget, 0))
+    return textblend.load(cached.folder / MODEL_FILE), result
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     options = read_options("confidence", __doc__, arguments)
     calibration, abstention, explanation, machines = [], [], [], set()
     for name in options.sets:
-        (model, result), test = (
-            trained_student(options, name),
-            read_rows(options.data / name / TEST_FILE),
-        )
+        model, result = trained_student(options, name)
+        test = read_rows(options.data / name / TEST_FILE)
         machines.add(result["hardware"])
-        figures, (empty, *others) = (
-            _figures(model, test),
-            model.predict_proba(["", *NONSENSE]).max(1),
-        )
+        figures = _metrics(model, test)
+        empty, *others = model.predict_proba(["", *NONSENSE]).max(1)
         shares = [1 / len(model.labels), empty, np.median(others), max(others)]
         row = [name, minutes(result["budget_seconds"]), percent(figures["accuracy"])]
         calibration.append([*row, f"{figures['ece']:.3f}", *map(percent, shares)])
         abstention.append([name, *(_abstention(model, test, wanted) for wanted in PRECISIONS)])
         sample = random.Random(0).sample(test.texts, min(len(test.texts), _N_EXPLAINED))
         explanation.append([name, *map(percent, deletion(model, sample))])
-    print_table(
+    calibration_table = make_table(
         [
             *("Set", "Budget", "Accuracy", "ECE", "Chance", "Empty text"),
-            *("Nonsense, median", "Nonsense, most"),
+            *("Nonsense, median", "Nonsense, maximum"),
         ],
         calibration,
         "On the test split. The last four columns are confidence in %, the last two over "
-        f"{len(NONSENSE)} texts. Hardware: {'; '.join(sorted(machines))}.\n",
+        f"{len(NONSENSE)} texts.",
+        machines,
     )
-    print_table(
+    abstention_table = make_table(
         ["Set", *(f"Asked for {percent(wanted)}" for wanted in PRECISIONS)],
         abstention,
-        f"Test precision and coverage, in %. {MISSING}: validation cannot show it.\n",
+        f"Test precision and coverage, in %. "
+        f"{MISSING}: no threshold could be shown to reach it on validation.",
+        machines,
     )
-    print_table(
-        ["Set", "Whole text", f"Less the top {_N_DELETED} phrases", f"Less {_N_DELETED} at random"],
+    explanation_table = make_table(
+        [
+            "Set",
+            "Whole text",
+            f"Without the top {_N_DELETED} phrases",
+            f"Without {_N_DELETED} at random",
+        ],
         explanation,
         f"The predicted label's mean probability in %, over {_N_EXPLAINED:,} test texts.",
+        machines,
     )
+    publish(options, calibration_table, abstention_table, explanation_table)
 
 
 if __name__ == "__main__":

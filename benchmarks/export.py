@@ -1,4 +1,4 @@
-"""Print the size of the default student's ONNX export, and how often it agrees with the model."""
+"""Measure the size of the default student's ONNX export, and its agreement with the model."""
 
 import tempfile
 from collections.abc import Sequence
@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.common.datasets import TEST_FILE, read_rows
+from benchmarks.common.tables import make_table, publish
 from benchmarks.confidence import read_options, trained_student
-from benchmarks.report import print_table
-from benchmarks.sets import TEST_FILE, read_rows
 from textblend import Model
 from textblend.integrations.onnx.export import GRAPH, TOKENISER, ExportRunner, export_model
 from textblend.units import show_size
@@ -19,7 +19,7 @@ _BATCH_TEXTS = 16
 
 
 def compare(model: Model, texts: Sequence[str]) -> list[str]:
-    """A row of the table, but for its name."""
+    """Export the model and return its row of the table, without the dataset's name."""
     texts = sorted(texts, key=len)
     with tempfile.TemporaryDirectory() as name:
         export_model(model, folder := Path(name))
@@ -43,12 +43,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
         model = trained_student(options, name)[0]
         texts = read_rows(options.data / name / TEST_FILE).texts
         rows.append([name, *compare(model, texts)])
-    print_table(
+    table = make_table(
         HEADER,
         rows,
-        "On the test split. The difference is in any probability, and the export is all its files. "
+        "On the test split. The difference is the largest in any probability. "
+        "The export's size is that of all its files. "
         f"ONNX Runtime {version('onnxruntime')}, tokenizers {version('tokenizers')}.",
     )
+    publish(options, table)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Print the size, load time, memory and training time of the models that `accuracy` trained."""
+"""Measure the size, load time, memory and training time of the models that `accuracy` trained."""
 
 import subprocess
 import sys
@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
-from benchmarks.cells import MODEL_FILE, Result, longest_run
-from benchmarks.options import make_parser, require_data
-from benchmarks.process import run_python
-from benchmarks.report import MISSING, hardware, minutes, notice, percent, print_table
-from benchmarks.sets import SETS, TEST_FILE
+from benchmarks.common.cache import MODEL_FILE, Result, longest_run
+from benchmarks.common.datasets import SETS, TEST_FILE
+from benchmarks.common.measuring import hardware, run_python
+from benchmarks.common.options import make_parser, require_data
+from benchmarks.common.tables import MISSING, make_table, minutes, notice, percent, publish
 
 N_LOADS = 7
 HEADER = (
@@ -62,25 +62,26 @@ def _row(model: Path, test_file: Path, result: Result) -> list[str]:
 def main(arguments: Sequence[str] | None = None) -> None:
     options = make_parser("footprint", __doc__, list(SETS)).parse_args(arguments)
     require_data(options.data / name / TEST_FILE for name in options.sets)
-    rows, elsewhere = [], set()
+    rows, other_machines = [], set()
     for name in options.sets:
         run = longest_run(options.work, name)
         if run is None:
             notice(f"Leaving out {name}: run python -m benchmarks.accuracy --sets {name}")
             continue
-        cell, result = run
+        cached, result = run
         rows.append(
-            [name, *_row(cell.folder / MODEL_FILE, options.data / name / TEST_FILE, result)]
+            [name, *_row(cached.folder / MODEL_FILE, options.data / name / TEST_FILE, result)]
         )
-        elsewhere |= {result["hardware"]} - {hardware()}
+        other_machines |= {result["hardware"]} - {hardware()}
     if not rows:
         raise SystemExit("No set has a finished model.")
-    print_table(
+    table = make_table(
         HEADER,
         rows,
-        f"Seed 0. Memory is peak resident size. Hardware: {hardware()}."
-        + "".join(f" Trained on {machine}." for machine in sorted(elsewhere)),
+        "Seed 0. Memory is peak resident size."
+        + "".join(f" Trained on {machine}." for machine in sorted(other_machines)),
     )
+    publish(options, table)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ from itertools import dropwhile, takewhile
 
 from matplotlib.figure import Figure
 
-from benchmarks.options import CHECKOUT
+from benchmarks.common.options import CHECKOUT
 
 TITLES = {"trec6": "TREC-6: questions", "ag_news": "AG News: summaries", "imdb": "IMDB: reviews"}
 COLOURS = {"textblend": "#c2410c", "fastText": "#475569", "model2vec": "#475569"}

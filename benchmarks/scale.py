@@ -1,17 +1,17 @@
-"""Print time and memory at one number of rows and at ten times it. Finished cells are kept."""
+"""Measure how the time and memory of each command grow with ten times the rows."""
 
 import argparse
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 
-from benchmarks.cells import MODEL_FILE, Cell, Result, longest_run
-from benchmarks.commands import measure
-from benchmarks.options import make_parser, require_data
-from benchmarks.report import MISSING, hardware, minutes, notice, print_table
-from benchmarks.sets import TRAIN_FILE, read_rows
-from benchmarks.splicing import write_spliced
+from benchmarks.common.cache import MODEL_FILE, CachedRun, Result, longest_run
+from benchmarks.common.datasets import TRAIN_FILE, read_rows
+from benchmarks.common.measuring import measure
+from benchmarks.common.options import make_parser, require_data
+from benchmarks.common.synthetic import write_spliced
+from benchmarks.common.tables import MISSING, Table, make_table, minutes, notice, publish
 from textblend.units import parse_duration
 
 STREAMING_ROWS = (500_000, 5_000_000)
@@ -19,15 +19,15 @@ TRAINING_ROWS = (100_000, 1_000_000)
 STREAMING_COMMANDS = ("predict", "evaluate")
 
 
-def streaming_cell(work: Path, set_name: str, command: str, n_rows: int) -> Cell:
-    return Cell(work / f"{set_name}-scale" / f"{command}-{n_rows}")
+def streaming_run(work: Path, set_name: str, command: str, n_rows: int) -> CachedRun:
+    return CachedRun(work / f"{set_name}-scale" / f"{command}-{n_rows}")
 
 
-def training_cell(work: Path, set_name: str, budget_seconds: float, n_rows: int) -> Cell:
-    return Cell(work / f"{set_name}-scale" / f"train-{n_rows}-{budget_seconds:g}s")
+def training_run(work: Path, set_name: str, budget_seconds: float, n_rows: int) -> CachedRun:
+    return CachedRun(work / f"{set_name}-scale" / f"train-{n_rows}-{budget_seconds:g}s")
 
 
-def fill(options: argparse.Namespace, set_name: str, scratch: Path) -> None:
+def run_missing(options: argparse.Namespace, set_name: str, scratch: Path) -> None:
     work, budget = options.work, options.time_budget
 
     @cache
@@ -42,10 +42,10 @@ def fill(options: argparse.Namespace, set_name: str, scratch: Path) -> None:
         notice(f"{set_name}: training on {n_rows:,} rows, {minutes(budget)}; see {folder}")
         return measure("train", *arguments, folder=folder)
 
-    def trained(n_rows: int) -> Cell:
-        cell = training_cell(work, set_name, budget, n_rows)
-        cell.fill(partial(train, n_rows))
-        return cell
+    def trained(n_rows: int) -> CachedRun:
+        cached = training_run(work, set_name, budget, n_rows)
+        cached.read_or_compute(partial(train, n_rows))
+        return cached
 
     def stream(command: str, n_rows: int, folder: Path) -> Result:
         run = longest_run(work, set_name)
@@ -61,8 +61,8 @@ def fill(options: argparse.Namespace, set_name: str, scratch: Path) -> None:
     if options.only != "training":
         for n_rows in STREAMING_ROWS:
             for command in STREAMING_COMMANDS:
-                cell = streaming_cell(work, set_name, command, n_rows)
-                cell.fill(partial(stream, command, n_rows))
+                cached = streaming_run(work, set_name, command, n_rows)
+                cached.read_or_compute(partial(stream, command, n_rows))
 
 
 def _figures(results: Sequence[Result | None], key: str, show: Callable[[float], str]) -> list[str]:
@@ -72,36 +72,37 @@ def _figures(results: Sequence[Result | None], key: str, show: Callable[[float],
     return [*(MISSING if figure is None else show(figure) for figure in figures), ratio]
 
 
-def _print_sizes(
+def _table(
     sizes: Sequence[int],
-    cells: dict[str, Callable[[int], Cell]],
+    runs: dict[str, Callable[[int], CachedRun]],
     show_seconds: Callable[[float], str],
     caption: str,
-) -> None:
+) -> Table:
     rows, machines = [], set()
-    for command, cell in cells.items():
-        results = [cell(n_rows).read() for n_rows in sizes]
+    for command, run_for in runs.items():
+        results = [run_for(n_rows).read() for n_rows in sizes]
         machines |= {result["hardware"] for result in results if result}
         memory = _figures(results, "peak_bytes", lambda n_bytes: f"{n_bytes / 1e6:,.0f} MB")
         rows.append([f"`{command}`, wall time", *_figures(results, "seconds", show_seconds)])
         rows.append([f"`{command}`, peak memory", *memory])
-    print_table(
+    return make_table(
         ["Command", *(f"{n_rows:,} rows" for n_rows in sizes), "Ratio"],
         rows,
-        f"{caption} Hardware: {'; '.join(sorted(machines) or [hardware()])}.\n",
+        caption,
+        machines,
     )
 
 
-def print_set(options: argparse.Namespace, set_name: str) -> None:
+def _tables(options: argparse.Namespace, set_name: str) -> Iterator[Table]:
     work, budget = options.work, options.time_budget
     source = f"CSV rows spliced from {set_name}."
     if options.only != "training":
-        cells = {name: partial(streaming_cell, work, set_name, name) for name in STREAMING_COMMANDS}
-        _print_sizes(STREAMING_ROWS, cells, lambda seconds: f"{seconds:.1f} s", source)
+        runs = {name: partial(streaming_run, work, set_name, name) for name in STREAMING_COMMANDS}
+        yield _table(STREAMING_ROWS, runs, lambda seconds: f"{seconds:.1f} s", source)
     if options.only != "streaming":
-        _print_sizes(
+        yield _table(
             TRAINING_ROWS,
-            {"train": partial(training_cell, work, set_name, budget)},
+            {"train": partial(training_run, work, set_name, budget)},
             lambda seconds: f"{seconds:.0f} s ({seconds / budget:.0%})",
             f"{source} Default settings; in brackets, the share of the {minutes(budget)} budget.",
         )
@@ -110,16 +111,18 @@ def print_set(options: argparse.Namespace, set_name: str) -> None:
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = make_parser("scale", __doc__, ["ag_news"])
     parser.add_argument("--time-budget", type=parse_duration, default="5m", help="default: 5m")
-    parser.add_argument("--only", choices=["streaming", "training"], help="just this table")
-    parser.add_argument("--finished", action="store_true", help="print what is finished, and stop")
+    parser.add_argument("--only", choices=["streaming", "training"], help="measure only this table")
+    parser.add_argument("--finished", action="store_true", help="only print the cached results")
     options = parser.parse_args(arguments)
     if not options.finished:
         require_data(options.data / name / TRAIN_FILE for name in options.sets)
+    tables = []
     for name in options.sets:
         if not options.finished:
             with tempfile.TemporaryDirectory() as scratch:
-                fill(options, name, Path(scratch))
-        print_set(options, name)
+                run_missing(options, name, Path(scratch))
+        tables += _tables(options, name)
+    publish(options, *tables)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Load `textblend serve`, fastText behind FastAPI, and FastAPI alone with wrk, on loopback."""
+"""Load-test `textblend serve` against fastText behind FastAPI and FastAPI alone, on loopback."""
 
 import json
 import os
@@ -15,11 +15,11 @@ from importlib.util import find_spec
 from itertools import cycle, islice
 from pathlib import Path
 
-from benchmarks.cells import MODEL_FILE, Result, longest_run
-from benchmarks.options import CHECKOUT, make_parser, require_data
-from benchmarks.peers import ngram_vectors
-from benchmarks.report import hardware, notice, print_table
-from benchmarks.sets import SETS, TEST_FILE, TRAIN_FILE, read_rows
+from benchmarks.common.cache import MODEL_FILE, Result, longest_run
+from benchmarks.common.datasets import SETS, TEST_FILE, TRAIN_FILE, read_rows
+from benchmarks.common.options import CHECKOUT, make_parser, require_data
+from benchmarks.common.tables import make_table, notice, publish
+from benchmarks.peers import fasttext_peer
 
 N_CONNECTIONS = 64
 N_BODIES = 1000
@@ -37,7 +37,7 @@ def _on_core(core: int, *command: object) -> list[str]:
 
 @contextmanager
 def _serving(arguments: Sequence[object], log: Path) -> Iterator[tuple[int, str]]:
-    """The process id and the address of `python -m ARGUMENTS`."""
+    """Run `python -m ARGUMENTS` as a server, and yield its process id and URL."""
     command = _on_core(max(os.sched_getaffinity(0)), sys.executable, "-m", *arguments)
     environment = {key: value for key, value in os.environ.items() if key != "TEXTBLEND_TOKEN"}
     with log.open("wb") as stream:
@@ -57,12 +57,12 @@ def _resident_bytes(pid: int) -> int:
     return int(Path(f"/proc/{pid}/statm").read_bytes().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
-def _load(pid: int, url: str, bodies: Path, seconds: int) -> Result:
-    """wrk's figures, and the server's memory at the start and after each quarter of the time."""
+def _load_test(pid: int, url: str, bodies: Path, seconds: int) -> Result:
+    """Run wrk. Return its figures, and the server's memory at the start and after each quarter."""
     command = _on_core(
         min(os.sched_getaffinity(0)),
         *("wrk", "-t1", f"-c{N_CONNECTIONS}", f"-d{seconds}s", "--timeout=10s"),
-        *("-s", Path(__file__).with_suffix(".lua"), f"{url}/predict", "--", bodies),
+        *("-s", Path(__file__).parent / "common" / "wrk.lua", f"{url}/predict", "--", bodies),
     )
     memory = [_resident_bytes(pid)]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as wrk:
@@ -76,15 +76,15 @@ def _load(pid: int, url: str, bodies: Path, seconds: int) -> Result:
 
 
 def _train_fasttext(data: Path, scratch: Path) -> Path:
-    """With the sizes that `accuracy` uses, but untuned: its speed does not depend on that."""
+    """Train fastText with the sizes that `accuracy` uses. Tuning would not change its speed."""
     import fasttext
 
     rows, source, path = read_rows(data), scratch / "train.txt", scratch / "fasttext.bin"
     tags = {label: f"__label__{i}" for i, label in enumerate(sorted(set(rows.labels)))}
-    pairs = zip(rows.labels, ngram_vectors.tokenise(rows.texts), strict=True)
+    pairs = zip(rows.labels, fasttext_peer.tokenise(rows.texts), strict=True)
     source.write_text("".join(f"{tags[label]} {text}\n" for label, text in pairs), "utf-8")
     fasttext.train_supervised(
-        str(source), dim=10, wordNgrams=2, epoch=1, thread=ngram_vectors.N_THREADS, verbose=0
+        str(source), dim=10, wordNgrams=2, epoch=1, thread=fasttext_peer.N_THREADS, verbose=0
     ).save_model(str(path))
     return path
 
@@ -132,8 +132,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         bodies = scratch / "bodies.jsonl"
         servers = {
             OURS: ["textblend", "serve", model.resolve(), "--port", 0],
-            FASTTEXT: ["benchmarks.peers.served", _train_fasttext(data / TRAIN_FILE, scratch)],
-            BARE: ["benchmarks.peers.served"],
+            FASTTEXT: ["benchmarks.peers.servers", _train_fasttext(data / TRAIN_FILE, scratch)],
+            BARE: ["benchmarks.peers.servers"],
         }
         for batch in options.batches:
             _write_bodies(bodies, texts, batch)
@@ -141,18 +141,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
             for name, command in servers.items():
                 notice(f"{name}: batches of {batch}")
                 with _serving(command, scratch / "server.log") as (pid, url):
-                    _load(pid, url, bodies, max(1, options.seconds // 12))  # to warm it up
-                    results[name] = _load(pid, url, bodies, options.seconds)
+                    _load_test(pid, url, bodies, max(1, options.seconds // 12))  # to warm it up
+                    results[name] = _load_test(pid, url, bodies, options.seconds)
             rows += table_rows(batch, results)
     cores = "a core each" if len(os.sched_getaffinity(0)) > 1 else "one core between them"
-    print_table(
+    table = make_table(
         HEADER,
         rows,
         f"Test texts of {options.set}, {N_CONNECTIONS} connections for {options.seconds} s after "
         f"a warm-up. The server and wrk have {cores}. Memory is resident size, at the start and "
-        "after each quarter. textblend parses HTTP with h11, and the peers with httptools. "
-        f"Hardware: {hardware()}.",
+        "after each quarter. textblend parses HTTP with h11, and the peers with httptools.",
     )
+    publish(options, table)
 
 
 if __name__ == "__main__":

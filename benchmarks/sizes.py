@@ -1,4 +1,4 @@
-"""Print the best student within 1 MB beside the default one. Finished cells are kept."""
+"""Compare the best student that fits in 1 MB with the default one."""
 
 import argparse
 from collections.abc import Sequence
@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 
 import textblend
-from benchmarks.cells import MODEL_FILE, Cell, Result
-from benchmarks.commands import measure
-from benchmarks.options import make_parser, require_data
-from benchmarks.report import minutes, notice, percent, print_table
-from benchmarks.sets import TEST_FILE, TRAIN_FILE, read_rows
+from benchmarks.common.cache import MODEL_FILE, CachedRun, Result
+from benchmarks.common.datasets import TEST_FILE, TRAIN_FILE, read_rows
+from benchmarks.common.measuring import measure
+from benchmarks.common.options import make_parser, require_data
+from benchmarks.common.tables import make_table, minutes, notice, percent, publish
 from textblend.units import parse_duration
 
 LIMIT, DEFAULT = "1MB", "default"
@@ -18,8 +18,8 @@ TEACHER_FILE = "teacher.tblend"
 BUDGET_SECONDS = 360.0
 
 
-def size_cell(work: Path, set_name: str, budget_seconds: float, name: str) -> Cell:
-    return Cell(work / set_name / f"size-{name}-{budget_seconds:g}s")
+def size_run(work: Path, set_name: str, budget_seconds: float, name: str) -> CachedRun:
+    return CachedRun(work / set_name / f"size-{name}-{budget_seconds:g}s")
 
 
 def _train(source: Path, flags: Sequence[object], folder: Path) -> Result:
@@ -35,17 +35,17 @@ def _train(source: Path, flags: Sequence[object], folder: Path) -> Result:
     }
 
 
-def fill(options: argparse.Namespace) -> None:
+def run_missing(options: argparse.Namespace) -> None:
     """The small student learns from the default one's teacher, so only the limit differs."""
     files = (TRAIN_FILE, TEST_FILE)
     require_data(options.data / name / file for name in options.sets for file in files)
     budget = options.time_budget
     for name in options.sets:
-        default, small = (size_cell(options.work, name, budget, cell) for cell in (DEFAULT, LIMIT))
+        default, small = (size_run(options.work, name, budget, size) for size in (DEFAULT, LIMIT))
         teacher, common = default.folder / TEACHER_FILE, ["--time-budget", f"{budget:g}s"]
         train = partial(_train, options.data / name)
-        default.fill(partial(train, [*common, "--save-teacher", teacher]))
-        small.fill(partial(train, [*common, "--teacher", teacher, "--max-size", LIMIT]))
+        default.read_or_compute(partial(train, [*common, "--save-teacher", teacher]))
+        small.read_or_compute(partial(train, [*common, "--teacher", teacher, "--max-size", LIMIT]))
 
 
 def _row(set_name: str, name: str, result: Result) -> list[str]:
@@ -58,25 +58,29 @@ def _row(set_name: str, name: str, result: Result) -> list[str]:
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = make_parser("sizes", __doc__, ["trec6", "ag_news"])
     parser.add_argument(
-        "--time-budget", type=parse_duration, default=BUDGET_SECONDS, help="each (default: 6m)"
+        "--time-budget",
+        type=parse_duration,
+        default=BUDGET_SECONDS,
+        help="per student (default: 6m)",
     )
-    parser.add_argument("--finished", action="store_true", help="print what is finished, and stop")
+    parser.add_argument("--finished", action="store_true", help="only print the cached results")
     options = parser.parse_args(arguments)
     if not options.finished:
-        fill(options)
+        run_missing(options)
     finished = [
         (set_name, name, result)
         for set_name in options.sets
         for name in (DEFAULT, LIMIT)
-        if (result := size_cell(options.work, set_name, options.time_budget, name).read())
+        if (result := size_run(options.work, set_name, options.time_budget, name).read())
     ]
     machines = sorted({result["hardware"] for *_, result in finished})
-    print_table(
+    table = make_table(
         ["Set", "Student", "Validation", "Test", "File, MB"],
         [_row(*entry) for entry in finished],
-        f"Accuracy in %, seed 0, {minutes(options.time_budget)} for each student. "
-        f"Hardware: {'; '.join(machines)}.",
+        f"Accuracy in %, seed 0, {minutes(options.time_budget)} for each student.",
+        machines,
     )
+    publish(options, table)
 
 
 if __name__ == "__main__":

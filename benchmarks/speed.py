@@ -1,10 +1,13 @@
 """Time textblend, fastText and model2vec, with the models that `accuracy` trained."""
 
+import json
 import os
 import random
+import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
@@ -13,36 +16,36 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks import cyrillic
-from benchmarks.cells import MODEL_FILE, Result, longest_run, peer_cell
-from benchmarks.limit import print_limit
-from benchmarks.options import make_parser, require_data
-from benchmarks.peers import ngram_vectors
-from benchmarks.report import hardware, notice, print_table
-from benchmarks.routes import (
+import textblend
+from benchmarks.common import synthetic
+from benchmarks.common.bandwidth import limit_table
+from benchmarks.common.cache import MODEL_FILE, Result, longest_run, peer_run
+from benchmarks.common.datasets import TEST_FILE, read_rows, read_splits
+from benchmarks.common.measuring import hardware, median_seconds
+from benchmarks.common.options import make_parser, require_data
+from benchmarks.common.predictors import (
     BATCH_SIZE,
-    Route,
+    Predictor,
     batches,
-    fasttext_routes,
-    model2vec_routes,
-    textblend_routes,
+    fasttext_predictors,
+    model2vec_predictors,
+    textblend_predictors,
 )
-from benchmarks.sets import TEST_FILE, read_rows, read_splits
-from benchmarks.throughput import print_command, print_threads
-from benchmarks.turns import median_seconds
+from benchmarks.common.tables import MISSING, Table, make_table, notice, publish
+from benchmarks.peers import fasttext_peer
 from textblend.runtime.kernels import available_kernels
 
 N_TEXTS = 5000
 N_ROUNDS = 9
 N_LATENCY_ROUNDS = 3
 CYRILLIC_SET = "ag_news"
-PARTS = ("threads", "peers", "command", "limit")
+TABLES = ("threads", "peers", "command", "limit")
 PEER_TITLES = ("fastText", "model2vec")
 HEADER = ("Set", "Contender", "Batched, µs", "Speed-up", "One per call, µs", "Speed-up", "p99, µs")
 
 
 def use_one_core() -> str:
-    """Confine this process, before the peers' libraries start their threads, and say how."""
+    """Limit this process to one core, and describe how. Call it before importing the peers."""
     os.environ.update(RAYON_NUM_THREADS="1", OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
     threadpool_limits(1)  # NumPy's BLAS is already loaded
     if sys.platform == "linux":
@@ -64,11 +67,11 @@ def _students(data: Path, work: Path, sets: Sequence[str]) -> dict[str, tuple[Pa
     return students
 
 
-def _lineups(
+def _comparisons(
     data: Path, work: Path, name: str, student: Path, texts: list[str]
-) -> Iterator[tuple[str, list[Route]]]:
-    """The set's contenders, and for one set the same in Cyrillic letters."""
-    fasttext, model2vec = (peer_cell(work, name, peer) for peer in ("fasttext", "model2vec"))
+) -> Iterator[tuple[str, list[Predictor]]]:
+    """Yield a title and the predictors to time. One dataset is also timed in Cyrillic letters."""
+    fasttext, model2vec = (peer_run(work, name, peer) for peer in ("fasttext", "model2vec"))
     tuned = fasttext.read()
     if tuned is None or model2vec.read() is None:
         notice(f"Leaving out {name}: run python -m benchmarks.accuracy --sets {name}")
@@ -78,55 +81,58 @@ def _lineups(
         def train(folder: Path) -> Result:
             notice(f"{name}: training fastText, {suffix}")
             splits = change(read_splits(data / name))
-            return ngram_vectors.train(splits, folder, [tuned["settings"]], word_ngrams)
+            return fasttext_peer.train(splits, folder, [tuned["settings"]], word_ngrams)
 
-        cell = peer_cell(work, name, f"fasttext-{suffix}")
-        cell.fill(train)
-        return cell.folder
+        cached = peer_run(work, name, f"fasttext-{suffix}")
+        cached.read_or_compute(train)
+        return cached.folder
 
     unigrams = variant("unigrams", lambda splits: splits, 1)
-    routes = [
-        *textblend_routes(student, texts),
-        *fasttext_routes("fastText", fasttext.folder, texts),
-        *fasttext_routes("fastText, no bigrams", unigrams, texts),
-        *model2vec_routes(model2vec.folder, texts),
+    predictors = [
+        *textblend_predictors(student, texts),
+        *fasttext_predictors("fastText", fasttext.folder, texts),
+        *fasttext_predictors("fastText, no bigrams", unigrams, texts),
+        *model2vec_predictors(model2vec.folder, texts),
     ]
-    yield name, routes
+    yield name, predictors
     if name == CYRILLIC_SET:
-        texts, folder = cyrillic.swap_texts(texts), variant("cyrillic", cyrillic.swap_splits, 2)
-        cyrillic.swap_student(student, work / name / "cyrillic.tblend")
-        routes = [
-            *textblend_routes(work / name / "cyrillic.tblend", texts),
-            *fasttext_routes("fastText", folder, texts),
-            *model2vec_routes(model2vec.folder, texts, cyrillic.swap_tokenizer),
+        texts, folder = synthetic.swap_texts(texts), variant("cyrillic", synthetic.swap_splits, 2)
+        synthetic.swap_student(student, work / name / "cyrillic.tblend")
+        predictors = [
+            *textblend_predictors(work / name / "cyrillic.tblend", texts),
+            *fasttext_predictors("fastText", folder, texts),
+            *model2vec_predictors(model2vec.folder, texts, synthetic.swap_tokenizer),
         ]
-        yield f"{name} in Cyrillic", routes
+        yield f"{name} in Cyrillic", predictors
 
 
-def _inputs(route: Route) -> Sequence[Any]:
-    """A str keeps its UTF-8 form once that has been asked for, so each turn needs new ones."""
-    texts = [text if text.isascii() else text.encode().decode() for text in route.texts]
-    return batches(texts) if route.batched else texts
+def _inputs(predictor: Predictor) -> Sequence[Any]:
+    """Copy the non-ASCII texts. A str caches its UTF-8 form, which would favour later rounds."""
+    texts = [text if text.isascii() else text.encode().decode() for text in predictor.texts]
+    return batches(texts) if predictor.batched else texts
 
 
-def time_routes(routes: Sequence[Route]) -> dict[Route, float]:
+def time_predictors(predictors: Sequence[Predictor]) -> dict[Predictor, float]:
     """Return median microseconds per text."""
-    inputs = list(map(_inputs, routes))
-    are_ascii = [all(map(str.isascii, route.texts)) for route in routes]
+    inputs = list(map(_inputs, predictors))
+    are_ascii = [all(map(str.isascii, predictor.texts)) for predictor in predictors]
 
     def prepare(index: int) -> None:
         if not are_ascii[index]:
-            inputs[index] = _inputs(routes[index])
+            inputs[index] = _inputs(predictors[index])
 
     def run(index: int) -> None:
-        routes[index].run(inputs[index])
+        predictors[index].run(inputs[index])
 
-    seconds = median_seconds([partial(run, i) for i in range(len(routes))], N_ROUNDS, prepare)
-    return {route: 1e6 * value / N_TEXTS for route, value in zip(routes, seconds, strict=True)}
+    seconds = median_seconds([partial(run, i) for i in range(len(predictors))], N_ROUNDS, prepare)
+    return {
+        predictor: 1e6 * value / N_TEXTS
+        for predictor, value in zip(predictors, seconds, strict=True)
+    }
 
 
-def p99(route: Route) -> float:
-    """Of single calls, in microseconds. The clock is read whenever the route takes a text."""
+def p99(predictor: Predictor) -> float:
+    """The 99th percentile of the time of a single call, in microseconds."""
     times: list[int] = []
 
     def clocked(texts: Sequence[str]) -> Iterator[str]:
@@ -136,55 +142,128 @@ def p99(route: Route) -> float:
             times.append(time.perf_counter_ns() - start)
 
     for _ in range(N_LATENCY_ROUNDS):
-        route.run(clocked(_inputs(route)))
+        predictor.run(clocked(_inputs(predictor)))
     return float(np.percentile(times, 99)) / 1e3
 
 
 def table_rows(
-    set_name: str, timings: dict[Route, float], tails: dict[Route, float]
+    set_name: str, timings: dict[Predictor, float], p99s: dict[Predictor, float]
 ) -> Iterator[list[str]]:
-    """Credit each contender with its fastest route. A loop of single calls can serve a batch."""
+    """Give each contender its best time. For batches, a loop of single calls also counts."""
 
     def best(contenders: Sequence[str], batched: bool) -> float:
         return min(
             microseconds
-            for route, microseconds in timings.items()
-            if route.contender in contenders and (batched or not route.batched)
+            for predictor, microseconds in timings.items()
+            if predictor.contender in contenders and (batched or not predictor.batched)
         )
 
-    for contender in dict.fromkeys(route.contender for route in timings):
+    for contender in dict.fromkeys(predictor.contender for predictor in timings):
         row = [set_name, contender]
         for batched in (True, False):
             own = best([contender], batched)
             row += [f"{own:.2f}", f"{best(PEER_TITLES, batched) / own:.1f}×"]
-        tail = min(value for route, value in tails.items() if route.contender == contender)
-        yield [*row, f"{tail:.1f}"]
+        tail_latency = min(
+            value for predictor, value in p99s.items() if predictor.contender == contender
+        )
+        yield [*row, f"{tail_latency:.1f}"]
 
 
-def _print_peers(
+def peers_table(
     data: Path, work: Path, students: dict[str, tuple[Path, list[str]]], conditions: str
-) -> None:
+) -> Table:
     rows: list[list[str]] = []
     for name, student in students.items():
-        for title, routes in _lineups(data, work, name, *student):
+        for title, predictors in _comparisons(data, work, name, *student):
             notice(f"{title}: timing")
-            timings = time_routes(routes)
-            rows += table_rows(title, timings, {r: p99(r) for r in routes if not r.batched})
-    print_table(
+            timings = time_predictors(predictors)
+            rows += table_rows(title, timings, {r: p99(r) for r in predictors if not r.batched})
+    return make_table(
         HEADER,
         rows,
         f"Microseconds per text, median of {N_ROUNDS} rounds of {N_TEXTS:,} texts, in batches of "
         f"{BATCH_SIZE:,} or one per call. Speed-up is over the faster of fastText, with bigrams, "
         f"and model2vec. p99 is of {N_LATENCY_ROUNDS * N_TEXTS:,} single calls, and includes "
-        f"reading the clock. The Cyrillic text is no language: it is {CYRILLIC_SET} with each "
+        f"reading the clock. The Cyrillic text is synthetic: it is {CYRILLIC_SET} with each "
         "Latin letter swapped for a Cyrillic one. The vocabularies of textblend and model2vec are "
-        f"swapped likewise, and fastText is trained on it. Hardware: {conditions}.",
+        f"swapped likewise, and fastText is trained on it.",
+        [conditions],
+    )
+
+
+THREAD_CHARACTERS, N_THREAD_ROUNDS = 20_000_000, 7
+FILE_BYTES, MAX_FILE_ROWS, N_FILE_ROUNDS = 250_000_000, 1_500_000, 3
+
+
+def _repeated(texts: list[str], n: int) -> list[str]:
+    """Repeat the texts as separate objects, like texts that were read from a file."""
+    return [text.encode().decode() for text in islice(cycle(texts), n)]
+
+
+def _thread_row(path: Path, sample: list[str]) -> list[str]:
+    texts = _repeated(sample, THREAD_CHARACTERS * len(sample) // sum(map(len, sample)))
+    predict = partial(textblend.load(path).predict_proba, texts)
+    one, two = median_seconds([partial(predict, threads=n) for n in (1, 2)], N_THREAD_ROUNDS)
+    rates = [f"{len(texts) / seconds:,.0f}" for seconds in (one, two)]
+    return [f"{len(texts):,}", *rates, f"{one / two:.2f}×"]
+
+
+def threads_table(students: Mapping[str, tuple[Path, list[str]]]) -> Table:
+    has_two = sys.platform != "linux" or len(os.sched_getaffinity(0)) > 1
+    return make_table(
+        ("Set", "Texts", "One thread", "Two threads", "Speed-up"),
+        [
+            [name, *(_thread_row(*student) if has_two else [MISSING] * 4)]
+            for name, student in students.items()
+        ],
+        f"Texts a second in one call of `predict_proba`, median of {N_THREAD_ROUNDS} rounds. "
+        "It needs two cores.",
+    )
+
+
+def _command_row(path: Path, sample: list[str], folder: Path) -> list[str]:
+    lines = [
+        json.dumps({"id": n, "text": text}, ensure_ascii=False).encode() + b"\n"
+        for n, text in enumerate(sample)
+    ]
+    n_rows = min(FILE_BYTES * len(lines) // sum(map(len, lines)), MAX_FILE_ROWS)
+    large, small = folder / "large.jsonl", folder / "small.jsonl"
+    small.write_bytes(lines[0])
+    with large.open("wb") as stream:
+        stream.writelines(islice(cycle(lines), n_rows))
+
+    def command(file: Path) -> None:
+        arguments = ["-m", "textblend", "predict", path, file, "-o", folder / "results.jsonl"]
+        subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+
+    library = partial(textblend.load(path).predict_proba, _repeated(sample, n_rows))
+    runs = [library, partial(command, large), partial(command, small)]
+    in_library, whole, start_up = median_seconds(runs, N_FILE_ROUNDS)
+    return [
+        f"{n_rows:,}",
+        f"{large.stat().st_size / 1e6:.0f}",
+        *(f"{n_rows / seconds:,.0f}" for seconds in (in_library, whole - start_up)),
+        f"{in_library / (whole - start_up):.0%}",
+        f"{start_up:.2f}",
+    ]
+
+
+def command_table(students: Mapping[str, tuple[Path, list[str]]], conditions: str) -> Table:
+    with tempfile.TemporaryDirectory() as folder:
+        rows = [[name, *_command_row(*student, Path(folder))] for name, student in students.items()]
+    return make_table(
+        ("Set", "Rows", "File, MB", "Library", "Command", "Share", "Start-up, s"),
+        rows,
+        f"Texts a second on one core, median of {N_FILE_ROUNDS} rounds: `predict_proba` on a list, "
+        "and `textblend predict` from a JSON Lines file with an id and a text in each row to "
+        "another. The command's start-up, which is its time for one row, is left out of its rate.",
+        [conditions],
     )
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = make_parser("speed", __doc__, ["trec6", "ag_news", "imdb"])
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="default: all")
+    parser.add_argument("--only", nargs="+", choices=TABLES, default=TABLES, help="default: all")
     options = parser.parse_args(arguments)
     require_data(options.data / name / TEST_FILE for name in options.sets)
     if available_kernels() == ("numpy",):
@@ -192,20 +271,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
     students = _students(options.data, options.work, options.sets)
     if not students:
         raise SystemExit("No set has finished models.")
-    machine = hardware()
+    machine, tables = hardware(), []
     threadpool_limits(1)  # idle BLAS threads spin
     if "threads" in options.only:
-        print_threads(students)
-        print()
+        tables.append(threads_table(students))
     conditions = f"{machine}; {use_one_core()}"
     if "peers" in options.only:
-        _print_peers(options.data, options.work, students, conditions)
-        print()
+        tables.append(peers_table(options.data, options.work, students, conditions))
     if "command" in options.only:
-        print_command(students)
-        print()
-    if "limit" in options.only:
-        print_limit(students)
+        tables.append(command_table(students, conditions))
+    if "limit" in options.only and (limit := limit_table(students, conditions)):
+        tables.append(limit)
+    publish(options, *tables)
 
 
 if __name__ == "__main__":

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
-from benchmarks.cells import Result, peer_cell
-from benchmarks.peers import linear, ngram_vectors, static_vectors
-from benchmarks.report import hardware, notice
-from benchmarks.sets import Splits, read_splits
+from benchmarks.common.cache import Result, peer_run
+from benchmarks.common.datasets import Splits, read_splits
+from benchmarks.common.measuring import hardware
+from benchmarks.common.tables import notice
+from benchmarks.peers import fasttext_peer, linear, model2vec_peer
 
 
 @dataclass(frozen=True)
@@ -23,15 +24,15 @@ class Peer:
 
 
 PEERS = {
-    "fasttext": Peer("fastText", ngram_vectors.train),
+    "fasttext": Peer("fastText", fasttext_peer.train),
     "tfidf-svm": Peer("TF-IDF + SVM", linear.train_tfidf_svm),
     "nb-logistic": Peer("NB n-grams", linear.train_nb_logistic),
-    "model2vec": Peer("model2vec", static_vectors.train),
+    "model2vec": Peer("model2vec", model2vec_peer.train),
 }
 
 
-def fill_peers(data: Path, work: Path, set_name: str) -> None:
-    """Train and score each peer that has no finished cell for this set."""
+def train_peers(data: Path, work: Path, set_name: str) -> None:
+    """Train and score each peer that has no cached result for this dataset."""
     splits = cache(lambda: read_splits(data / set_name))
 
     def compute(peer: Peer, folder: Path) -> Result:
@@ -41,4 +42,4 @@ def fill_peers(data: Path, work: Path, set_name: str) -> None:
         return {**result, "seconds": time.perf_counter() - start, "hardware": hardware()}
 
     for name, peer in PEERS.items():
-        peer_cell(work, set_name, name).fill(partial(compute, peer))
+        peer_run(work, set_name, name).read_or_compute(partial(compute, peer))

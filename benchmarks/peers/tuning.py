@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from benchmarks.cells import Result
+from benchmarks.common.cache import Result
 
 Fitted = TypeVar("Fitted")
 

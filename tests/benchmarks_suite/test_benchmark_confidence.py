@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.cells import MODEL_FILE, textblend_cell
+from benchmarks.common.cache import MODEL_FILE, textblend_run
 from benchmarks.confidence import deletion, read_options, trained_student
 from textblend.runtime.building import StudentWeights, build_model
 from textblend.text.vocabulary import build_vocabulary
@@ -26,9 +26,9 @@ def test_the_finished_model_of_the_budget_is_used(model, tmp_path, budget, secon
     for name in "train.csv.gz", "test.csv.gz":
         (tmp_path / "wiki_toxic" / name).touch()
     for each in 300, 1800:
-        cell = textblend_cell(tmp_path, "wiki_toxic", each, 0)
-        cell.fill(lambda _, each=each: {"budget_seconds": each, "seed": 0})
-        model.save(cell.folder / MODEL_FILE)
+        cached = textblend_run(tmp_path, "wiki_toxic", each, 0)
+        cached.read_or_compute(lambda _, each=each: {"budget_seconds": each, "seed": 0})
+        model.save(cached.folder / MODEL_FILE)
     flags = ["--sets", "wiki_toxic", "--data", str(tmp_path), "--work", str(tmp_path), *budget]
     found, record = trained_student(read_options("confidence", "", flags), "wiki_toxic")
     assert (found.labels, record["budget_seconds"]) == (model.labels, seconds)

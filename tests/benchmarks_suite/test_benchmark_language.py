@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks import language_models, logic, perplexity, toxic
+from benchmarks.common import language_models
+from benchmarks.papers import logic, perplexity, toxic
 
 
 def write(path, text):

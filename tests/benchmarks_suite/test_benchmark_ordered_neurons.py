@@ -1,4 +1,4 @@
-from benchmarks import ordered_neurons
+from benchmarks.papers import ordered_neurons
 
 
 def test_each_contender_trains_and_is_put_in_its_own_column(monkeypatch, capsys):

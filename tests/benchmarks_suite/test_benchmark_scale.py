@@ -3,8 +3,8 @@ import csv
 import pytest
 
 from benchmarks import scale
-from benchmarks.sets import Rows
-from benchmarks.splicing import write_spliced
+from benchmarks.common.datasets import Rows
+from benchmarks.common.synthetic import write_spliced
 from textblend.data.split import duplicate_key
 
 TEXTS = [f'{label} "{n}",\nend{n} {label}' for label in "ab" for n in range(10)]
@@ -28,7 +28,7 @@ def test_splicing_repeats_for_a_seed(tmp_path):
     assert first == again != other
 
 
-def test_each_cell_is_measured_once_and_tabled_with_its_ratio(tmp_path, monkeypatch, capsys):
+def test_each_run_is_measured_once_and_tabled_with_its_ratio(tmp_path, monkeypatch, capsys):
     calls = []
 
     def measure(command, *arguments, folder):

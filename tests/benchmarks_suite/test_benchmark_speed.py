@@ -3,7 +3,7 @@ import json
 import numpy as np
 
 import textblend
-from benchmarks import cyrillic, limit
+from benchmarks.common import bandwidth, synthetic
 from textblend.runtime.building import StudentWeights, build_model
 from textblend.runtime.tables import ngram_buckets
 from textblend.text.vocabulary import build_vocabulary
@@ -30,8 +30,8 @@ def make_student():
 
 def test_the_cyrillic_student_does_the_same_work(tmp_path):
     (model := make_student()).save(tmp_path / "latin.tblend")
-    cyrillic.swap_student(tmp_path / "latin.tblend", tmp_path / "cyrillic.tblend")
-    swapped = cyrillic.swap_texts(TEXTS)
+    synthetic.swap_student(tmp_path / "latin.tblend", tmp_path / "cyrillic.tblend")
+    swapped = synthetic.swap_texts(TEXTS)
     assert swapped[1] == "Рефунд 404, ПЛЕАСЕ!"
     found = textblend.load(tmp_path / "cyrillic.tblend").predict_proba(swapped)
     np.testing.assert_allclose(found, model.predict_proba(TEXTS), atol=1e-4)
@@ -39,7 +39,7 @@ def test_the_cyrillic_student_does_the_same_work(tmp_path):
 
 def test_a_swapped_tokenizer_keeps_its_special_tokens():
     spec = json.dumps({"model": {"vocab": {"[UNK]": 0, "##da": 1, "да": 2}}})
-    swapped = json.loads(cyrillic.swap_tokenizer(spec))["model"]["vocab"]
+    swapped = json.loads(synthetic.swap_tokenizer(spec))["model"]["vocab"]
     assert swapped == {"[UNK]": 0, "##да": 1, "da": 2}
 
 
@@ -48,4 +48,4 @@ def test_the_limit_reads_the_lines_that_a_token_needs():
     bucket = ngram_buckets(np.array([fox]), np.array([0, 1]), (2,), 8).item()
     after_rows = 2 * (len(VOCABULARY) + 1)
     expected = [[2 * fox, 2 * fox + 1, after_rows + bucket // 16]]
-    assert limit.lines_read(make_student(), ["Fox"]).tolist() == expected
+    assert bandwidth.lines_read(make_student(), ["Fox"]).tolist() == expected

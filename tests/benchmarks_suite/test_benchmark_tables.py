@@ -3,9 +3,9 @@ import sys
 import pytest
 
 from benchmarks import accuracy, footprint, speed
-from benchmarks.cells import peer_cell, textblend_cell
-from benchmarks.process import run_python
-from benchmarks.routes import Route
+from benchmarks.common.cache import peer_run, textblend_run
+from benchmarks.common.measuring import run_python
+from benchmarks.common.predictors import Predictor
 
 
 def finish(work, seed, score):
@@ -21,13 +21,13 @@ def finish(work, seed, score):
         },
     }
     result["training"]["results"][-1].update(float_accuracy=0.941, int8_agreement=0.995)
-    textblend_cell(work, "trec6", 120, seed).fill(lambda folder: result)
+    textblend_run(work, "trec6", 120, seed).read_or_compute(lambda folder: result)
 
 
-def test_finished_cells_print_without_data(tmp_path, capsys):
+def test_finished_runs_print_without_data(tmp_path, capsys):
     finish(tmp_path, 0, 0.95)
     finish(tmp_path, 1, 0.93)
-    peer_cell(tmp_path, "trec6", "fasttext").fill(lambda folder: {"accuracy": 0.9})
+    peer_run(tmp_path, "trec6", "fasttext").read_or_compute(lambda folder: {"accuracy": 0.9})
     accuracy.main(["--finished", "--work", str(tmp_path), "--data", str(tmp_path / "absent")])
     lines = capsys.readouterr().out.splitlines()
     assert lines[2] == (
@@ -44,18 +44,18 @@ def test_absent_data_is_named(tmp_path, command):
         command.main(["--data", str(tmp_path), "--work", str(tmp_path)])
 
 
-def test_speed_up_is_over_the_fastest_route_of_either_peer():
+def test_speed_up_is_over_the_fastest_predictor_of_either_peer():
     timings = {
-        Route("textblend avx2", True, list): 1.0,
-        Route("textblend avx2", False, list): 2.0,
-        Route("fastText, no bigrams", False, list): 4.0,
-        Route("fastText", True, list): 9.0,
-        Route("fastText", False, list): 8.0,
-        Route("model2vec", True, list): 6.0,
-        Route("model2vec", True, dict): 5.0,
-        Route("model2vec", False, list): 20.0,
+        Predictor("textblend avx2", True, list): 1.0,
+        Predictor("textblend avx2", False, list): 2.0,
+        Predictor("fastText, no bigrams", False, list): 4.0,
+        Predictor("fastText", True, list): 9.0,
+        Predictor("fastText", False, list): 8.0,
+        Predictor("model2vec", True, list): 6.0,
+        Predictor("model2vec", True, dict): 5.0,
+        Predictor("model2vec", False, list): 20.0,
     }
-    tails = {route: 3 * value for route, value in timings.items() if not route.batched}
+    tails = {predictor: 3 * value for predictor, value in timings.items() if not predictor.batched}
     assert list(speed.table_rows("imdb", timings, tails)) == [
         ["imdb", "textblend avx2", "1.00", "5.0×", "2.00", "4.0×", "6.0"],
         ["imdb", "fastText, no bigrams", "4.00", "1.2×", "4.00", "2.0×", "12.0"],

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from benchmarks import tasks
-from benchmarks.cells import peer_cell, textblend_cell
-from benchmarks.peers.linear_tasks import best_threshold
-from benchmarks.task_metrics import mean_roc_auc
+from benchmarks.common.cache import peer_run, textblend_run
+from benchmarks.common.metrics import mean_roc_auc
+from benchmarks.peers.linear import best_threshold
 
 
 def test_a_label_that_no_row_has_is_left_out_of_the_mean_auc():
@@ -39,10 +39,10 @@ def test_the_peers_learn_toy_sets_and_are_tabled_beside_textblend(tmp_path, caps
     write_sets(tmp_path)
     work = tmp_path / "work"
     ours = {"spearman": 0.5, "top_overlap": 0.25, "budget_seconds": 60, "seed": 0, "hardware": "H"}
-    textblend_cell(work, "imdb-score", 60, 0).fill(lambda folder: ours)
+    textblend_run(work, "imdb-score", 60, 0).read_or_compute(lambda folder: ours)
     tasks.main(["--data", str(tmp_path), "--work", str(work), "--only", "peers"])
-    assert peer_cell(work, "wiki_toxic-multi", "tfidf").read()["roc_auc"] > 0.95
-    assert peer_cell(work, "imdb-score", "tfidf").read()["spearman"] > 0.8
+    assert peer_run(work, "wiki_toxic-multi", "tfidf").read()["roc_auc"] > 0.95
+    assert peer_run(work, "imdb-score", "tfidf").read()["spearman"] > 0.8
     table = capsys.readouterr().out
     assert "| textblend, 10m budget | – | – |" in table
     assert "| textblend, 1m budget | 0.500 | 0.250 |" in table

@@ -9,7 +9,7 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
-from benchmarks import trees as benchmark
+from benchmarks.papers import trees as benchmark
 from textblend.cli.app import app
 from textblend.lm import parsing
 from textblend.lm.model import LanguageModel
@@ -185,7 +185,7 @@ def test_the_benchmark_puts_each_score_beside_the_published_one(tmp_path, capsys
     (tmp_path / "wsj_sample").mkdir()
     (tmp_path / "wsj_sample/trees.txt.gz").write_bytes(gzip.compress(GOLD.encode()))
     arguments = ["--data", str(tmp_path), "--work", str(tmp_path)]
-    with pytest.raises(SystemExit, match=r"benchmarks\.perplexity"):
+    with pytest.raises(SystemExit, match=r"benchmarks\.papers\.perplexity"):
         benchmark.main(arguments)
     (tmp_path / "ptb/on-lstm").mkdir(parents=True)
     grammarian().save(tmp_path / "ptb/on-lstm/model.tblend")

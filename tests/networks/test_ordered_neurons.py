@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from benchmarks.plain_on_lstm import PlainOrderedNeurons
+from benchmarks.papers.ordered_neurons import PlainOrderedNeurons
 from textblend.architectures import ARCHITECTURES
 from textblend.errors import ConfigError
 from textblend.networks.on_lstm import OrderedNeurons

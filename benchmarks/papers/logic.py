@@ -1,4 +1,4 @@
-"""Print accuracy on logical inference by number of operators, for the LSTM and the ON-LSTM."""
+"""Compare the LSTM and the ON-LSTM on logical inference, by the number of operators."""
 
 import argparse
 import csv
@@ -14,10 +14,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from benchmarks.cells import Cell, Result
-from benchmarks.options import make_parser, require_data
-from benchmarks.report import MISSING, percent, print_table, training_hardware
-from benchmarks.sets import TEST_FILE, TRAIN_FILE
+from benchmarks.common.cache import CachedRun, Result
+from benchmarks.common.datasets import TEST_FILE, TRAIN_FILE
+from benchmarks.common.measuring import training_hardware
+from benchmarks.common.options import make_parser, require_data
+from benchmarks.common.tables import MISSING, make_table, percent, publish
 from textblend.networks.batches import Rows, pad
 from textblend.networks.layers import last_state
 from textblend.networks.on_lstm import OrderedNeurons
@@ -32,7 +33,7 @@ SYMBOLS = {symbol: i for i, symbol in enumerate([*"()abcdef", "and", "or", "not"
 RELATIONS = "=<>^|v#"
 MAX_TRAINED, MAX_OPERATORS = 6, 12
 _BATCH_SIZE, _SCORING_SIZE = 128, 1024
-_PUBLISHED = {"lstm": (88, 84, 80, 78, 71, 69), "on-lstm": (91, 87, 85, 81, 78, 75)}  # from 7 on
+_PUBLISHED = {"lstm": (88, 84, 80, 78, 71, 69), "on-lstm": (91, 87, 85, 81, 78, 75)}  # 7+ operators
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ RECIPES = {
 @dataclass(frozen=True)
 class Pairs:
     formulas: list[list[int]]  # distinct, shortest first
-    sides: Rows  # (n_pairs, 2): the premise's and the hypothesis's place in `formulas`
+    sides: Rows  # (n_pairs, 2): indices into `formulas` of the premise and the hypothesis
     relations: Tensor
     n_operators: Rows
 
@@ -64,10 +65,10 @@ def read_pairs(path: Path) -> Pairs:
         rows = list(csv.DictReader(file))
     sides = [(row["premise"], row["hypothesis"]) for row in rows]
     texts = sorted({text for pair in sides for text in pair}, key=lambda t: (t.count(" "), t))
-    places = {text: place for place, text in enumerate(texts)}
+    indices = {text: index for index, text in enumerate(texts)}
     return Pairs(
         [[SYMBOLS[symbol] for symbol in text.split()] for text in texts],
-        np.array([[places[text] for text in pair] for pair in sides]),
+        np.array([[indices[text] for text in pair] for pair in sides]),
         torch.tensor([RELATIONS.index(row["relation"]) for row in rows]),
         np.array([int(row["n_ops"]) for row in rows]),
     )
@@ -92,13 +93,13 @@ class PairNetwork(nn.Module):
 
     def forward(self, pairs: Pairs, rows: Rows) -> Tensor:
         """Returns logits: (n_rows, n_relations)."""
-        distinct, places = np.unique(pairs.sides[rows].ravel(), return_inverse=True)
+        distinct, indices = np.unique(pairs.sides[rows].ravel(), return_inverse=True)
         states = torch.cat([self._encode(pairs, half) for half in np.array_split(distinct, 2)])
-        first, second = states[places].unflatten(0, (-1, 2)).unbind(1)
+        first, second = states[indices].unflatten(0, (-1, 2)).unbind(1)
         return self.head(torch.cat([first, second, first * second, (first - second).abs()], dim=1))
 
-    def _encode(self, pairs: Pairs, places: Rows) -> Tensor:
-        batch = pad(places, [pairs.formulas[i] for i in places]).to(self.embedding.weight.device)
+    def _encode(self, pairs: Pairs, indices: Rows) -> Tensor:
+        batch = pad(indices, [pairs.formulas[i] for i in indices]).to(self.embedding.weight.device)
         return last_state(
             self.encoder(self.dropout(self.embedding(batch.token_ids)))[0], batch.mask
         )
@@ -117,8 +118,8 @@ class _Inference(Objective[Rows]):
 @torch.no_grad()
 def accuracy(network: PairNetwork, pairs: Pairs, rows: Rows) -> float:
     parts = np.array_split(rows, math.ceil(len(rows) / _SCORING_SIZE))
-    guesses = torch.cat([network(pairs, part).argmax(dim=1).cpu() for part in parts])
-    return float((guesses == pairs.relations[rows]).double().mean())
+    predicted = torch.cat([network(pairs, part).argmax(dim=1).cpu() for part in parts])
+    return float((predicted == pairs.relations[rows]).double().mean())
 
 
 def _batches(rows: Rows, n_batches: int) -> Iterator[Rows]:
@@ -155,27 +156,29 @@ def _compute(options: argparse.Namespace, cell: str, epochs: int, folder: Path) 
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = make_parser("logic", __doc__)
+    parser = make_parser("papers.logic", __doc__)
     parser.add_argument("--preset", choices=RECIPES, default="small")
-    parser.add_argument("--epochs", type=int, help="in place of the preset's")
+    parser.add_argument("--epochs", type=int, help="default: the preset's")
     options = parser.parse_args(arguments)
     require_data(options.data / "logic" / name for name in (TRAIN_FILE, TEST_FILE))
     recipe, rows, machines = RECIPES[options.preset], [], set()
     epochs = options.epochs or recipe.epochs
     for cell, published in _PUBLISHED.items():
-        kept = Cell(options.work / "logic" / f"{cell}-{options.preset}-{epochs}")
-        result = kept.fill(partial(_compute, options, cell, epochs))
+        cached = CachedRun(options.work / "logic" / f"{cell}-{options.preset}-{epochs}")
+        result = cached.read_or_compute(partial(_compute, options, cell, epochs))
         rows.append([cell, *map(percent, result["test"]), f"{result['seconds'] / 60:.0f}"])
         rows.append(["Published", *[MISSING] * MAX_TRAINED, *map(str, published), MISSING])
         machines.add(result["hardware"])
-    print_table(
+    table = make_table(
         ["Operators", *map(str, range(1, MAX_OPERATORS)), f"{MAX_OPERATORS}+", "Minutes"],
         rows,
         f"Test accuracy in %, after {epochs} epochs on at most {MAX_TRAINED} operators, with "
         f"{recipe.hidden_size} units and a rate that falls linearly. Published: 400 units and 50 "
         "epochs, with the rate halved on a plateau; those figures are not checked against the "
-        f"paper. Hardware: {'; '.join(sorted(machines))}.",
+        f"paper.",
+        machines,
     )
+    publish(options, table)
 
 
 if __name__ == "__main__":

@@ -7,9 +7,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from benchmarks.cells import Result
+from benchmarks.common.cache import Result
+from benchmarks.common.datasets import Rows, Splits
 from benchmarks.peers.tuning import tune
-from benchmarks.sets import Rows, Splits
 
 MODEL_FILE = "model.bin"
 GRID = [{"lr": lr, "epoch": epoch} for epoch in (10, 25) for lr in (0.2, 0.5, 1.0)]
@@ -20,7 +20,7 @@ _TOKEN = re.compile(r"\w+|[^\w\s]")
 
 
 def tokenise(texts: Iterable[str]) -> list[str]:
-    """Lower the case and set punctuation apart: fastText itself only splits at spaces."""
+    """Lowercase and put spaces round punctuation, since fastText only splits at spaces."""
     return [" ".join(_TOKEN.findall(text.lower())) for text in texts]
 
 

@@ -1,8 +1,9 @@
-"""The peers of `textblend serve`: python -m benchmarks.peers.served [FASTTEXT_MODEL]
+"""The servers that `textblend serve` is compared with, started by benchmarks.server.
 
-Both have uvicorn's quickest parser, the same event loop as ours and no access log. They predict on
-that loop, and have no limits and no metrics. With no model, the route only checks the body and
-gives a constant.
+The only argument is an optional fastText model.
+Both servers have uvicorn's fastest parser, the same event loop as ours and no access log. They
+predict on that loop, and have no limits and no metrics. Without a model, the route only validates
+the body and returns a constant.
 """
 
 import sys
@@ -13,7 +14,7 @@ from fastapi import FastAPI
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 
-from benchmarks.peers.ngram_vectors import tokenise
+from benchmarks.peers.fasttext_peer import tokenise
 from textblend.integrations.server.process import listen, url_of
 
 Predict = Callable[[list[str]], list[tuple[float, str]]]

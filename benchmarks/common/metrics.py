@@ -1,16 +1,16 @@
-"""The multi-label and score metrics, by which textblend and its peers are both judged."""
+"""Multi-label and score metrics, computed the same way for textblend and for its peers."""
 
 from typing import Any
 
 import numpy as np
 
-from benchmarks.cells import Result
+from benchmarks.common.cache import Result
 from textblend.data.examples import Examples, shares
 from textblend.evaluation.ranks import roc_auc, spearman, top_overlap
 
 
-def truths(examples: Examples) -> Any:
-    """(n_rows,) scores, or (n_rows, n_labels) booleans in the order of `label_names`."""
+def targets(examples: Examples) -> Any:
+    """The targets: (n_rows,) scores, or (n_rows, n_labels) booleans ordered as `label_names`."""
     if examples.task == "score":
         return np.array(examples.targets, float)
     rows = map(shares, examples.targets)
@@ -18,7 +18,7 @@ def truths(examples: Examples) -> Any:
 
 
 def mean_roc_auc(actual: Any, probabilities: Any) -> float:
-    """Over the labels that some rows have and some lack, since the others have no curve."""
+    """Average over the labels. One that every row has, or none, has no curve and is left out."""
     areas = map(roc_auc, actual.T, probabilities.T)
     return float(np.mean([area for area in areas if area is not None]))
 
@@ -34,7 +34,7 @@ def score_labels(actual: Any, probabilities: Any, thresholds: Any) -> Result:
 
 
 def score_numbers(actual: Any, predicted: Any) -> Result:
-    """Predictions that are all the same rank nothing, so their correlation counts as 0."""
+    """Rank metrics. Constant predictions have no correlation, which counts as 0."""
     return {
         "spearman": spearman(actual, predicted) or 0.0,
         "top_overlap": top_overlap(actual, predicted),

@@ -1,12 +1,12 @@
-"""Print the unlabelled F1 of an ON-LSTM's trees on the WSJ sample, beside the published figures."""
+"""Score the parse trees that an ON-LSTM induces, by unlabelled F1 on the WSJ sample."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks.cells import MODEL_FILE
-from benchmarks.options import make_parser, require_data
-from benchmarks.report import MISSING, percent, print_table
+from benchmarks.common.cache import MODEL_FILE
+from benchmarks.common.options import make_parser, require_data
+from benchmarks.common.tables import MISSING, make_table, percent, publish
 from textblend.errors import TextBlendError
 from textblend.lm.model import load_language_model
 from textblend.lm.parsing import word_distances
@@ -26,10 +26,10 @@ _PUBLISHED: dict[str, tuple[float | None, ...]] = {
 
 
 def _row(name: str, shares: Sequence[float | None]) -> list[str]:
-    theirs = _PUBLISHED.get(name, [None] * len(shares))
+    published_row = _PUBLISHED.get(name, [None] * len(shares))
     cells = (
         percent(share) + ("" if published is None else f" ({published})")
-        for share, published in zip(shares, theirs, strict=True)
+        for share, published in zip(shares, published_row, strict=True)
     )
     return [name, *cells]
 
@@ -46,7 +46,7 @@ def _describe(info: dict[str, Any]) -> str:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = make_parser("trees", __doc__)
+    parser = make_parser("papers.trees", __doc__)
     parser.add_argument(
         "--model", type=Path, help=f"an on-lstm (default: WORK/ptb/on-lstm/{MODEL_FILE})"
     )
@@ -55,7 +55,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     require_data([gold_path])
     path = options.model or options.work / "ptb" / "on-lstm" / MODEL_FILE
     if not path.is_file():
-        raise SystemExit(f"{path} does not exist. Run python -m benchmarks.perplexity first.")
+        raise SystemExit(
+            f"{path} does not exist. Run python -m benchmarks.papers.perplexity first."
+        )
     try:
         golds, model = read_trees(str(gold_path)), load_language_model(path)
         distances = word_distances(model, [gold.words for gold in golds])
@@ -76,7 +78,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     rows += [
         _row(name, [None] * len(row)) for name, row in _PUBLISHED.items() if name not in contenders
     ]
-    print_table(
+    table = make_table(
         ["Trees", "F1", f"F1, ≤ {SHORT_WORDS} words", *(f"{label} recall" for label in _LABELS)],
         rows,
         f"Per cent, with the published figure in brackets; {MISSING} is not measured here. F1 is "
@@ -89,6 +91,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         "section 23 from Kim et al. (2019) and a rerun of the authors' scorer, and on WSJ10 not "
         "checked against a source.",
     )
+    publish(options, table)
 
 
 if __name__ == "__main__":

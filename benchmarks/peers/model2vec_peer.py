@@ -5,9 +5,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from benchmarks.cells import Result
+from benchmarks.common.cache import Result
+from benchmarks.common.datasets import Splits
 from benchmarks.peers.tuning import tune
-from benchmarks.sets import Splits
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MODEL_FOLDER = "model"

@@ -1,4 +1,4 @@
-"""Print what pretraining buys on trec6: ULMFiT against the same network from scratch."""
+"""Measure the gain from pretraining on trec6: ULMFiT against the same network from scratch."""
 
 import argparse
 import random
@@ -7,30 +7,29 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
-from benchmarks.cells import MODEL_FILE, Cell, Result
-from benchmarks.language_models import WIKITEXT_SIZES, add_option, describe, wikitext_model
-from benchmarks.options import make_parser, require_data
-from benchmarks.published import published
-from benchmarks.report import (
-    MISSING,
-    minutes,
-    notice,
-    percents,
-    print_table,
-    training_hardware,
+from benchmarks.common.cache import MODEL_FILE, CachedRun, Result
+from benchmarks.common.datasets import TEST_FILE, TRAIN_FILE, read_examples, read_rows
+from benchmarks.common.language_models import (
+    WIKITEXT_SIZES,
+    add_pretraining_option,
+    describe,
+    wikitext_model,
 )
-from benchmarks.sets import TEST_FILE, TRAIN_FILE, read_examples, read_rows
+from benchmarks.common.measuring import training_hardware
+from benchmarks.common.options import make_parser, require_data
+from benchmarks.common.tables import MISSING, make_table, minutes, notice, percents, publish
+from benchmarks.papers.blending import published
 from textblend import load
 from textblend.distil.recipe import train
 from textblend.settings import TrainConfig
 from textblend.units import parse_duration
 
-_SET, _FEW, _CELL = "trec6", 500, "awd-lstm"
+_SET, _FEW, _ARCHITECTURE = "trec6", 500, "awd-lstm"
 _TITLES = {"ulmfit": "ULMFiT", "scratch": "AWD-LSTM from scratch", "none": "No teacher"}
 
 
 def _compute(data: Path, n_labels: int | None, config: TrainConfig, folder: Path) -> Result:
-    """The rows whose labels are withheld are given as unlabelled texts."""
+    """Train with `n_labels` labelled rows, or all of them. The rest become unlabelled texts."""
     examples, test = read_examples(data / TRAIN_FILE), read_rows(data / TEST_FILE)
     order = random.Random(config.seed).sample(range(len(examples)), len(examples))
     labelled, others = order[:n_labels], order[n_labels:] if n_labels else []
@@ -54,7 +53,7 @@ def _compute(data: Path, n_labels: int | None, config: TrainConfig, folder: Path
 def _results(options: argparse.Namespace, name: str, n: int | None, lm: Path) -> list[Result]:
     teacher = {
         "none": {"teacher": "none"},
-        "scratch": {"teacher": _CELL, "teacher_sizes": WIKITEXT_SIZES},
+        "scratch": {"teacher": _ARCHITECTURE, "teacher_sizes": WIKITEXT_SIZES},
         "ulmfit": {"teacher": str(lm)},
     }[name]
     results = []
@@ -63,18 +62,18 @@ def _results(options: argparse.Namespace, name: str, n: int | None, lm: Path) ->
         config = TrainConfig.from_dict({"preset": "small", **settings, **teacher})
         run = f"transfer-{name}-{n or 'all'}-{options.time_budget:g}s-seed{seed}"
         compute = partial(_compute, options.data / _SET, n, config)
-        results.append(Cell(options.work / _SET / run).fill(compute))
+        results.append(CachedRun(options.work / _SET / run).read_or_compute(compute))
     return results
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = make_parser("ulmfit", __doc__)
+    parser = make_parser("papers.ulmfit", __doc__)
     parser.add_argument("--time-budget", type=parse_duration, default="10m", help="for each run")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
-    add_option(parser)
+    add_pretraining_option(parser)
     options = parser.parse_args(arguments)
     require_data(options.data / _SET / name for name in (TRAIN_FILE, TEST_FILE))
-    lm, pretraining = wikitext_model(options, _CELL)
+    lm, pretraining = wikitext_model(options, _ARCHITECTURE)
     found = {(t, n): _results(options, t, n, lm) for n, t in product((_FEW, None), _TITLES)}
     rows = [
         [
@@ -88,13 +87,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     ]
     paper = [str(published(name, _SET)) for name in ("ulmfit", "blended-ulmfit")]
     machines = {run["hardware"] for runs in found.values() for run in runs}
-    print_table(
+    table = make_table(
         ["Teacher", f"{_FEW} labels", "Its student", "All labels", "Its student"],
         [*rows, ["Published", MISSING, MISSING, *paper]],
         f"Test accuracy in %, with {minutes(options.time_budget)} for each teacher and its "
-        f"student, the default cnn. The language model: {describe(pretraining)}. "
-        f"Hardware: {'; '.join(sorted(machines))}.",
+        f"student, the default cnn. The language model: {describe(pretraining)}.",
+        machines,
     )
+    publish(options, table)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""Print what a transfer set, a better teacher and depth buy a student. Finished cells are kept.
+"""Measure how a student's accuracy depends on its teacher and on its depth.
 
-The teachers are those that benchmarks.paper and benchmarks.sizes have trained.
+Run benchmarks.papers.blending and benchmarks.sizes first: they train the teachers.
 """
 
 import argparse
@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import textblend
-from benchmarks.cells import Cell, Result
-from benchmarks.options import make_parser, require_data
-from benchmarks.paper import VECTORS, finished_model
-from benchmarks.report import notice, percents, print_table, training_hardware
-from benchmarks.sets import SETS, TEST_FILE, TRAIN_FILE, read_examples, read_rows
+from benchmarks.common.cache import CachedRun, Result
+from benchmarks.common.datasets import SETS, TEST_FILE, TRAIN_FILE, read_examples, read_rows
+from benchmarks.common.measuring import training_hardware
+from benchmarks.common.options import make_parser, require_data
+from benchmarks.common.tables import make_table, notice, percents, publish
+from benchmarks.papers.blending import VECTORS, finished_model
 from benchmarks.sizes import DEFAULT, TEACHER_FILE
 from textblend.settings import TrainConfig
 
@@ -37,12 +38,12 @@ PAIRS = (
 )
 
 
-def student_cell(work: Path, set_name: str, seed: int, teacher: str, student: str) -> Cell:
-    return Cell(work / set_name / f"student-{student}-of-{teacher}-seed{seed}")
+def student_run(work: Path, set_name: str, seed: int, teacher: str, student: str) -> CachedRun:
+    return CachedRun(work / set_name / f"student-{student}-of-{teacher}-seed{seed}")
 
 
 def _teacher_file(work: Path, set_name: str, seed: int, name: str) -> Path | None:
-    """A teacher serves only its own seed: with another, it has seen the validation rows."""
+    """Find a teacher trained with this seed. Any other has seen this seed's validation rows."""
     if name == TRANSFORMER:
         found = sorted((work / set_name).glob(f"size-{DEFAULT}-*/{TEACHER_FILE}"))
         return found[-1] if found and seed == 0 else None
@@ -59,7 +60,7 @@ def _vectors(name: str) -> "WordVectors":
 
 
 class Course:
-    """One teacher's transfer set, labelled once for all its students."""
+    """Trains several students from one teacher, which labels the transfer set only once."""
 
     def __init__(self, source: Path, teacher: Path, seed: int) -> None:
         self._source, self._test = source, read_rows(source / TEST_FILE)
@@ -96,7 +97,7 @@ class Course:
         return students, {"teacher_validation": validation, "teacher_test": test}
 
 
-def fill(options: argparse.Namespace, set_name: str) -> None:
+def run_missing(options: argparse.Namespace, set_name: str) -> None:
     source = options.data / set_name
     require_data([source / TRAIN_FILE, source / TEST_FILE])
     for seed in options.seeds or SETS[set_name].seeds:
@@ -107,14 +108,14 @@ def fill(options: argparse.Namespace, set_name: str) -> None:
                 continue
             course = Course(source, path, seed)
             for student in (name for name in options.students if (teacher, name) in PAIRS):
-                cell = student_cell(options.work, set_name, seed, teacher, student)
-                cell.fill(partial(course.train, student))
+                cached = student_run(options.work, set_name, seed, teacher, student)
+                cached.read_or_compute(partial(course.train, student))
 
 
 def _finished(work: Path, set_name: str) -> Iterator[tuple[str, str, list[Result]]]:
     for pair in PAIRS:
-        cells = (student_cell(work, set_name, seed, *pair) for seed in SETS[set_name].seeds)
-        if results := [result for cell in cells if (result := cell.read())]:
+        runs = (student_run(work, set_name, seed, *pair) for seed in SETS[set_name].seeds)
+        if results := [result for cached in runs if (result := cached.read())]:
             yield *pair, results
 
 
@@ -129,24 +130,29 @@ def _row(teacher: str, student: str, results: Sequence[Result]) -> list[str]:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = make_parser("students", __doc__, ["trec6"])
+    parser = make_parser("papers.students", __doc__, ["trec6"])
     teachers = list(dict(PAIRS))
-    parser.add_argument("--seeds", type=int, nargs="+", help="in place of each set's own")
+    parser.add_argument(
+        "--seeds", type=int, nargs="+", help="default: 0 1 2 for trec6, otherwise 0"
+    )
     parser.add_argument("--teachers", nargs="+", choices=teachers, default=teachers)
     parser.add_argument("--students", nargs="+", choices=STUDENTS, default=list(STUDENTS))
-    parser.add_argument("--finished", action="store_true", help="print what is finished, and stop")
+    parser.add_argument("--finished", action="store_true", help="only print the cached results")
     options = parser.parse_args(arguments)
+    tables = []
     for name in options.sets:
         if not options.finished:
-            fill(options, name)
+            run_missing(options, name)
         finished = list(_finished(options.work, name))
         machines = sorted({result["hardware"] for *_, results in finished for result in results})
-        print_table(
+        table = make_table(
             ["Teacher", "Validation", "Test", "Student", "Validation", "Test", "µs per text"],
             [_row(*entry) for entry in finished],
-            f"{name}. Accuracy in %; with several seeds, the mean and then each seed. "
-            f"Hardware: {'; '.join(machines)}.",
+            f"{name}. Accuracy in %; with several seeds, the mean and then each seed.",
+            machines,
         )
+        tables.append(table)
+    publish(options, *tables)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""How close prediction is to the speed at which this machine can read its tables."""
+"""Compare prediction with its limit: the speed at which this machine can read the tables.
+
+A student's work is mostly table lookups, so memory bandwidth bounds how fast it can get.
+"""
 
 import ctypes
 import shutil
@@ -12,9 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import textblend
-from benchmarks.report import notice, print_table
-from benchmarks.routes import batches, call_on_each
-from benchmarks.turns import median_seconds
+from benchmarks.common.measuring import median_seconds
+from benchmarks.common.predictors import batches, call_on_each
+from benchmarks.common.tables import Table, make_table, notice
 from textblend.runtime.kernels import encode_texts
 from textblend.runtime.table_model import TableModel
 from textblend.runtime.tables import aligned_zeros, ngram_buckets
@@ -23,7 +26,7 @@ LINE = 64
 N_ROUNDS = 9
 N_RANDOM_LINES = 1_000_000
 SPANS = {"512 KiB": 2**19, "4 MiB": 2**22, "16 MiB": 2**24, "512 MiB": 2**29}
-PREFETCH_DISTANCES = (0, 64, 256)  # the fastest counts
+PREFETCH_DISTANCES = (0, 64, 256)  # each is tried, and the fastest is reported
 HEADER = (
     *("Set", "Tokens a text", "Tables, MB", "Bytes a token", "Predicting, ns", "GB/s"),
     *("Reading alone, ns", "GB/s", "Share of the limit"),
@@ -33,7 +36,10 @@ Lines = NDArray[np.uint32]
 
 
 def lines_read(model: TableModel, texts: list[str]) -> Lines:
-    """(n_tokens, n): the cache lines of each token's row and n-grams, were the tables adjacent."""
+    """The cache lines that each token reads, for its row and its n-grams: (n_tokens, n_lines).
+
+    Lines are numbered as if the n-gram table came straight after the token table.
+    """
     tables = model._tables
     ids, offsets = encode_texts(model._student.tokeniser, texts)
     n_taps = tables.rows.shape[1]
@@ -75,18 +81,20 @@ def _row(read_lines: Callable[..., int], path: Path, texts: list[str]) -> list[s
     return [*row, f"{min(reading) / predicting:.0%}"]
 
 
-def print_limit(students: Mapping[str, tuple[Path, list[str]]]) -> None:
+def limit_table(students: Mapping[str, tuple[Path, list[str]]], conditions: str) -> Table | None:
     if not shutil.which("cc"):
-        return notice("Leaving out the limit: measuring it needs a C compiler named cc.")
+        notice("Leaving out the limit: measuring it needs a C compiler named cc.")
+        return None
     with tempfile.TemporaryDirectory() as folder:
         read_lines = _compile(folder)
         rows = [[name, *_row(read_lines, *student)] for name, student in students.items()]
         speeds = [f"{_bandwidth(read_lines, n) / 1e9:.0f} GB/s in {s}" for s, n in SPANS.items()]
-    print_table(
+    return make_table(
         HEADER,
         rows,
         f"Times are per token, batched. Bytes are whole {LINE}-byte cache lines: the token's row, "
         "and one for each n-gram. Reading alone is a C loop that is handed those lines' addresses, "
         "in the same order, and only reads them; it does no tokenising and no arithmetic. On "
         f"random lines that loop reads {', '.join(speeds)}.",
+        [conditions],
     )

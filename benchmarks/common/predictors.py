@@ -1,4 +1,4 @@
-"""The ways of asking each contender for predictions, ready to be timed."""
+"""The calls that the speed benchmark times, for textblend and for each peer."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import textblend
-from benchmarks.peers import ngram_vectors, static_vectors
+from benchmarks.peers import fasttext_peer, model2vec_peer
 from textblend.runtime.kernels import available_kernels
 
 BATCH_SIZE = 1000
 
 
 @dataclass(frozen=True, eq=False)
-class Route:
-    """One way of predicting every text. A contender is credited with its fastest."""
+class Predictor:
+    """One way to call a library on every text. A library can have several, and its best counts."""
 
     contender: str
     batched: bool
@@ -33,25 +33,25 @@ def call_on_each(predict: Callable[..., object], inputs: Iterable[object]) -> No
         predict(one)
 
 
-def textblend_routes(path: Path, texts: list[str]) -> Iterator[Route]:
+def textblend_predictors(path: Path, texts: list[str]) -> Iterator[Predictor]:
     """The public `predict_proba`, from raw strings, with each native kernel available."""
     for kernel in available_kernels():
         if kernel == "numpy":
             continue
         predict = textblend.load(path, kernel=kernel).predict_proba
         for batched in True, False:
-            yield Route(f"textblend {kernel}", batched, partial(call_on_each, predict), texts)
+            yield Predictor(f"textblend {kernel}", batched, partial(call_on_each, predict), texts)
 
 
-def fasttext_routes(title: str, folder: Path, texts: list[str]) -> Iterator[Route]:
+def fasttext_predictors(title: str, folder: Path, texts: list[str]) -> Iterator[Predictor]:
     """The C++ binding itself, on text tokenised beforehand, for the top label only.
 
     That skips the Python wrapper, which is slower and, under NumPy 2, fails on a single string.
     """
     import fasttext
 
-    binding = fasttext.load_model(os.fspath(folder / ngram_vectors.MODEL_FILE)).f
-    lines = [line + "\n" for line in ngram_vectors.tokenise(texts)]
+    binding = fasttext.load_model(os.fspath(folder / fasttext_peer.MODEL_FILE)).f
+    lines = [line + "\n" for line in fasttext_peer.tokenise(texts)]
 
     def batched(inputs: Iterable[list[str]]) -> None:
         for batch in inputs:
@@ -62,19 +62,19 @@ def fasttext_routes(title: str, folder: Path, texts: list[str]) -> Iterator[Rout
         for line in inputs:
             predict(line, 1, 0.0, "strict")
 
-    yield Route(title, True, batched, lines)
-    yield Route(title, False, singly, lines)
+    yield Predictor(title, True, batched, lines)
+    yield Predictor(title, False, singly, lines)
 
 
-def model2vec_routes(
+def model2vec_predictors(
     folder: Path, texts: list[str], change_tokenizer: Callable[[str], str] = str
-) -> Iterator[Route]:
+) -> Iterator[Predictor]:
     """The Rust encoder and the NumPy head, on raw strings, with float32 and int8 vectors."""
     import model2vec_rs
     from model2vec.inference import StaticModelPipeline
     from model2vec.model import quantize_model
 
-    pipeline = StaticModelPipeline.from_pretrained(folder / static_vectors.MODEL_FOLDER)
+    pipeline = StaticModelPipeline.from_pretrained(folder / model2vec_peer.MODEL_FOLDER)
     head = pipeline.head.predict_proba
 
     def predict_all(encode: Callable[..., Any], inputs: Iterable[object]) -> None:
@@ -89,4 +89,4 @@ def model2vec_routes(
             max_length=vectors.max_length,
         ).encode
         for batched in True, False:
-            yield Route("model2vec", batched, partial(predict_all, encode), texts)
+            yield Predictor("model2vec", batched, partial(predict_all, encode), texts)

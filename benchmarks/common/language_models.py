@@ -1,4 +1,4 @@
-"""Pretrained language models, kept so that several benchmarks can share them."""
+"""Pretrain language models, and cache them so that several benchmarks can share one."""
 
 import argparse
 import gzip
@@ -6,9 +6,10 @@ import re
 from pathlib import Path
 from typing import Any
 
-from benchmarks.cells import MODEL_FILE, Cell, Result
-from benchmarks.options import require_data
-from benchmarks.report import notice, training_hardware
+from benchmarks.common.cache import MODEL_FILE, CachedRun, Result
+from benchmarks.common.measuring import training_hardware
+from benchmarks.common.options import require_data
+from benchmarks.common.tables import notice
 from textblend.lm.model import load_language_model
 from textblend.lm.pretraining import pretrain
 from textblend.lm.settings import LmConfig
@@ -27,9 +28,9 @@ def read_lines(folder: Path, split: str) -> list[str]:
 def pretrain_into(
     folder: Path, texts: list[str], valid: list[str], settings: dict[str, Any]
 ) -> Result:
-    """Saves the model in `folder`, resuming if an earlier attempt was cut off."""
+    """Pretrain a model and save it in `folder`, resuming if an earlier attempt was interrupted."""
     checkpoints = folder / "checkpoints"
-    config = LmConfig.from_dict(settings | {"min_rows": 1})  # these corpora are public
+    config = LmConfig.from_dict(settings | {"min_rows": 1})  # public, so no privacy floor
     if not (folder / MODEL_FILE).exists():
         notice(f"Pretraining into {folder}")
         pretrain(texts, config, valid=valid, checkpoints=checkpoints).save(folder / MODEL_FILE)
@@ -38,32 +39,34 @@ def pretrain_into(
 
 
 def as_prose(line: str) -> str:
-    """Undoes WikiText's own marks. A rare word's would otherwise be three tokens."""
+    """Undo WikiText's markup. `<unk>` becomes a word, as it would otherwise be three tokens."""
     return re.sub(r" @([-.,])@ ", r"\1", line).replace("<unk>", "unk")
 
 
-def add_option(parser: argparse.ArgumentParser) -> None:
+def add_pretraining_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--pretraining",
         type=parse_duration,
         default="1h",
-        help="for a language model on wikitext2; a finished one is kept, whatever time it had",
+        help="time budget of the wikitext2 language model (default: 1h); ignored if one is cached",
     )
 
 
-def wikitext_cell(work: Path, cell: str) -> Cell:
-    return Cell(work / "wikitext2" / cell)
+def wikitext_run(work: Path, architecture: str) -> CachedRun:
+    return CachedRun(work / "wikitext2" / architecture)
 
 
-def wikitext_model(options: argparse.Namespace, cell: str) -> tuple[Path, Result]:
+def wikitext_model(options: argparse.Namespace, architecture: str) -> tuple[Path, Result]:
+    """Return the file and the record of a model of WikiText-2, pretraining it if necessary."""
+
     def compute(folder: Path) -> Result:
         data = options.data / "wikitext2"
         texts, valid = ([*map(as_prose, read_lines(data, split))] for split in ("train", "valid"))
-        settings = {"model": cell, "time_budget": options.pretraining, **WIKITEXT_SIZES}
+        settings = {"model": architecture, "time_budget": options.pretraining, **WIKITEXT_SIZES}
         return pretrain_into(folder, texts, valid, settings)
 
-    kept = wikitext_cell(options.work, cell)
-    return kept.folder / MODEL_FILE, kept.fill(compute)
+    cached = wikitext_run(options.work, architecture)
+    return cached.folder / MODEL_FILE, cached.read_or_compute(compute)
 
 
 def describe(result: Result) -> str:

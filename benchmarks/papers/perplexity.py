@@ -1,14 +1,14 @@
-"""Print both cells' perplexity on the Penn Treebank, beside the published figures."""
+"""Measure the perplexity of the AWD-LSTM and the ON-LSTM on the Penn Treebank."""
 
 import dataclasses
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from benchmarks.cells import MODEL_FILE, Cell, Result
-from benchmarks.language_models import pretrain_into, read_lines
-from benchmarks.options import make_parser
-from benchmarks.report import MISSING, percent, print_table
+from benchmarks.common.cache import MODEL_FILE, CachedRun, Result
+from benchmarks.common.language_models import pretrain_into, read_lines
+from benchmarks.common.options import make_parser
+from benchmarks.common.tables import MISSING, make_table, percent, publish
 from textblend.architectures import PRESETS
 from textblend.lm.model import load_language_model
 from textblend.lm.perplexity import measure
@@ -43,24 +43,29 @@ def _row(result: Result) -> list[str]:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = make_parser("perplexity", __doc__)
+    parser = make_parser("papers.perplexity", __doc__)
     parser.add_argument("--models", nargs="+", choices=LM_MODELS, default=LM_MODELS)
-    parser.add_argument("--time-budget", type=parse_duration, default="1h", help="for each")
+    parser.add_argument(
+        "--time-budget", type=parse_duration, default="1h", help="for each model; ignored if cached"
+    )
     parser.add_argument("--preset", choices=PRESETS, default="small")
     options = parser.parse_args(arguments)
     work = options.work if options.preset == "small" else options.work / options.preset
     rows, machines = [], set()
     for name in options.models:
         settings = {"model": name, "preset": options.preset, "time_budget": options.time_budget}
-        result = Cell(work / "ptb" / name).fill(partial(_compute, options.data, settings))
+        result = CachedRun(work / "ptb" / name).read_or_compute(
+            partial(_compute, options.data, settings)
+        )
         rows += [_row(result), _PUBLISHED[name]]
         machines.add(result["hardware"])
-    print_table(
+    table = make_table(
         ["Model", "Parameters", "Epochs", "Minutes", "Validation", "Test", "Next word, %"],
         rows,
-        f"Perplexity per word, with the {options.preset} preset. A finished model is kept, "
-        f"whatever time it had. Hardware: {'; '.join(sorted(machines))}.",
+        f"Perplexity per word, with the {options.preset} preset.",
+        machines,
     )
+    publish(options, table)
 
 
 if __name__ == "__main__":

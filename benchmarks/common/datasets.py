@@ -1,4 +1,4 @@
-"""The benchmark sets, and the rows that every contender trains, tunes and is tested on."""
+"""The benchmark datasets, and the training, validation and test splits that all models share."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -19,8 +19,8 @@ class BenchmarkSet:
 
 
 SETS = {
-    entry.name: entry
-    for entry in (
+    dataset.name: dataset
+    for dataset in (
         BenchmarkSet(name="trec6", budget_seconds=10 * 60, seeds=(0, 1, 2)),
         BenchmarkSet(name="ag_news", budget_seconds=30 * 60),
         BenchmarkSet(name="dbpedia14", budget_seconds=30 * 60),

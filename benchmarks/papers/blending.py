@@ -1,24 +1,29 @@
-"""Print the tables of Pahwa (2018), ours beside the published ones. Finished cells are kept."""
+"""Repeat the tables of Pahwa (2018), "Model Blending for Text Classification"."""
 
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.cells import MODEL_FILE, Result, peer_cell
-from benchmarks.language_models import add_option, describe, wikitext_cell, wikitext_model
-from benchmarks.options import make_parser, require_data
-from benchmarks.published import LETTERS, published
-from benchmarks.report import (
+from benchmarks.common.cache import MODEL_FILE, Result, peer_run
+from benchmarks.common.datasets import SETS, TEST_FILE, TRAIN_FILE, read_examples
+from benchmarks.common.language_models import (
+    add_pretraining_option,
+    describe,
+    wikitext_model,
+    wikitext_run,
+)
+from benchmarks.common.measuring import hardware, training_hardware
+from benchmarks.common.options import make_parser, require_data
+from benchmarks.common.tables import (
     MISSING,
-    hardware,
+    Table,
+    make_table,
     minutes,
     notice,
     percent,
     percents,
-    print_table,
-    training_hardware,
+    publish,
 )
-from benchmarks.sets import SETS, TEST_FILE, TRAIN_FILE, read_examples
 from textblend.architectures import PRESETS
 from textblend.compare.cache import ModelFolder, read_json, write_json
 from textblend.compare.lineup import PAPER_MODELS, PAPER_TEACHERS, ULMFIT, Lineup, line_up
@@ -30,8 +35,31 @@ SETTINGS = {"recipe": "paper", "vectors": VECTORS}
 MODELS = (*PAPER_MODELS, "deep-cnn", ULMFIT)
 BUDGET_SECONDS = 300.0
 TIMED_SET = "imdb"
-_LM_CELL = "awd-lstm"
-_NOTES = "benchmark.json"  # in a run's folder: the machine that trained it, and its timing
+_LM_ARCHITECTURE = "awd-lstm"
+_METADATA = "benchmark.json"  # in a run's folder: the machine that trained it, and its timing
+
+
+LETTERS = {"kim-cnn": "a-CNN", "vdcnn": "b-CNN", "char-cnn": "c-CNN"}
+
+_COLUMNS = ("imdb", "trec6", "ag_news", "dbpedia14", "time")
+_PUBLISHED = {  # by our names; the paper's AWD-LSTM row has the results of ULMFiT
+    "fasttext": (85.22, 88.2, 92.6, 98.5, 1.1),
+    "lstm": (82.77, 90.2, 82.77, None, 5.55),
+    "bilstm": (84.11, 93.0, 93.0, 99.12, 5.64),
+    "ulmfit": (95.4, 96.4, 95.0, 99.2, 15.5),
+    "kim-cnn": (88.22, 92.0, 91.6, 98.6, 1.0),
+    "vdcnn": (None, 93.0, 91.3, 98.4, 4.3),
+    "char-cnn": (None, 93.2, 87.2, 98.3, None),
+    "ensemble-lstm": (88.63, 93.15, 92.0, 99.0, 6.2),
+    "ensemble-ulmfit": (95.4, 96.7, 95.0, 99.23, 16.7),
+    "blended-lstm": (87.23, 91.08, 92.3, 99.14, 1.0),
+    "blended-ulmfit": (93.2, 92.34, 92.5, 99.1, 1.0),
+}
+
+
+def published(name: str, column: str) -> float | None:
+    """The paper's accuracy in % on a dataset, or for "time", its time on IMDB relative to a-CNN."""
+    return _PUBLISHED[name][_COLUMNS.index(column)] if name in _PUBLISHED else None
 
 
 def run_folder(work: Path, set_name: str, budget_seconds: float, seed: int) -> Path:
@@ -39,7 +67,7 @@ def run_folder(work: Path, set_name: str, budget_seconds: float, seed: int) -> P
 
 
 def budgets(work: Path, set_name: str) -> list[float]:
-    """Those with which any of the set's cells is finished, shortest first."""
+    """The time budgets with which any model has been trained on this dataset, shortest first."""
     results = (work / set_name).glob("paper-*s-seed*/*/result.json")
     return sorted({float(path.parts[-3].removeprefix("paper-").split("s-")[0]) for path in results})
 
@@ -47,12 +75,12 @@ def budgets(work: Path, set_name: str) -> list[float]:
 def finished_model(work: Path, set_name: str, seed: int, name: str) -> tuple[Path, float] | None:
     """The file and test accuracy of a row, such as `lstm` or `blended-lstm`, if it is finished.
 
-    Of several, it is the one that had the most time to train.
+    If it was trained with several time budgets, this is the one with the largest.
     """
     for budget in reversed(budgets(work, set_name)):
-        cell = ModelFolder(run_folder(work, set_name, budget, seed) / name)
-        if result := cell.read():
-            return cell.model, result["test"]
+        saved = ModelFolder(run_folder(work, set_name, budget, seed) / name)
+        if result := saved.read():
+            return saved.model, result["test"]
     return None
 
 
@@ -60,14 +88,14 @@ def _lineup(options: argparse.Namespace, budget: float = BUDGET_SECONDS, seed: i
     settings = {**SETTINGS, "preset": options.preset, "time_budget": budget, "seed": seed}
     config, models = TrainConfig.from_dict(settings), options.models
     teachers = [name for name in PAPER_TEACHERS if name in models]
-    language_model = wikitext_cell(options.work, _LM_CELL).folder / MODEL_FILE
+    language_model = wikitext_run(options.work, _LM_ARCHITECTURE).folder / MODEL_FILE
     if ULMFIT in models and language_model.exists():
         teachers.append(str(language_model))
     return line_up(config, [name for name in models if name != ULMFIT], teachers)
 
 
-def _note(folder: Path, **facts: object) -> None:
-    write_json(folder / _NOTES, read_json(folder / _NOTES) | facts)
+def _save_metadata(folder: Path, **facts: object) -> None:
+    write_json(folder / _METADATA, read_json(folder / _METADATA) | facts)
 
 
 def train(options: argparse.Namespace) -> None:
@@ -77,7 +105,7 @@ def train(options: argparse.Namespace) -> None:
 
     budget = options.time_budget or BUDGET_SECONDS
     if ULMFIT in options.models:
-        wikitext_model(options, _LM_CELL)
+        wikitext_model(options, _LM_ARCHITECTURE)
     vectors = open_vectors(SETTINGS["vectors"], Reporter())
     for name in options.sets:
         examples, test = (read_examples(options.data / name / f) for f in (TRAIN_FILE, TEST_FILE))
@@ -89,23 +117,23 @@ def train(options: argparse.Namespace) -> None:
                 before = ModelFolder(folder / entry.name).read()
                 result = contest.fill(entry, Reporter())
                 if result != before:
-                    _note(folder, hardware=training_hardware())
+                    _save_metadata(folder, hardware=training_hardware())
                 notice(
                     f"{name}, seed {seed}, {entry.name}: "
                     f"validation {percent(result['validation'])}, test {percent(result['test'])}, "
-                    f"{result['seconds']:.0f} s{' (kept)' * (result == before)}"
+                    f"{result['seconds']:.0f} s{' (cached)' * (result == before)}"
                 )
 
 
 def _timed_budget(options: argparse.Namespace) -> float:
-    """The one asked for, or else the one with the most finished cells."""
+    """The budget whose models are timed: `--time-budget`, or the one with the most models."""
 
-    def progress(budget: float) -> tuple[int, float]:
+    def n_finished(budget: float) -> tuple[int, float]:
         folder = run_folder(options.work, TIMED_SET, budget, 0)
         return len(list(folder.glob("*/result.json"))), budget
 
     found = budgets(options.work, TIMED_SET)
-    return options.time_budget or max(found, key=progress, default=BUDGET_SECONDS)
+    return options.time_budget or max(found, key=n_finished, default=BUDGET_SECONDS)
 
 
 def time_models(options: argparse.Namespace) -> None:
@@ -115,12 +143,12 @@ def time_models(options: argparse.Namespace) -> None:
     lineup = _lineup(options)
     folder = run_folder(options.work, TIMED_SET, _timed_budget(options), 0)
     if not ModelFolder(folder / lineup.reference).read():
-        notice(f"Nothing to time: run python -m benchmarks.paper --sets {TIMED_SET} --seeds 0")
+        notice(f"Nothing to time yet: first run with --sets {TIMED_SET} --seeds 0")
         return
     notice(f"{TIMED_SET}: timing the models in {folder}")
     test = read_examples(options.data / TIMED_SET / TEST_FILE)
     report = write_results(lineup, test, folder, Reporter())
-    _note(folder, timing={**report, "hardware": hardware()})
+    _save_metadata(folder, timing={**report, "hardware": hardware()})
 
 
 def _title(name: str, title: str) -> str:
@@ -137,32 +165,33 @@ def _accuracy(folders: Sequence[Path], name: str) -> str:
     )
 
 
-def print_accuracy(options: argparse.Namespace) -> None:
+def accuracy_table(options: argparse.Namespace) -> Table:
     work, entries = options.work, _lineup(options).entries
     columns = [["Model", "fastText (the library)", *(_title(e.name, e.title) for e in entries)]]
     machines = set()
     for name in options.sets:
-        peer = peer_cell(options.peers, name, "fasttext").read()
+        peer = peer_run(options.peers, name, "fasttext").read()
         shown = [options.time_budget] if options.time_budget else budgets(work, name)
         for budget in shown or [BUDGET_SECONDS]:
             seeds = options.seeds or SETS[name].seeds
             folders = [run_folder(work, name, budget, seed) for seed in seeds]
-            machines |= {read_json(folder / _NOTES).get("hardware") for folder in folders}
+            machines |= {read_json(folder / _METADATA).get("hardware") for folder in folders}
             heading = f"{name}, {minutes(budget)}, {options.preset}"
             ours = [_accuracy(folders, entry.name) for entry in entries]
             columns.append([heading, percent(peer and peer["accuracy"]), *ours])
         names = ["fasttext", *(entry.name for entry in entries)]
         columns.append(["Paper", *(_figure(published(row, name)) for row in names)])
-    pretraining = ULMFIT in options.models and wikitext_cell(work, _LM_CELL).read()
+    pretraining = ULMFIT in options.models and wikitext_run(work, _LM_ARCHITECTURE).read()
     ulmfit = f"ULMFiT starts from an {describe(pretraining)}. " if pretraining else ""
     header, *rows = zip(*columns, strict=True)
-    print_table(
+    return make_table(
         header,
         rows,
         "Test accuracy in %; with several seeds, the mean and then each seed. Headings give the "
         "budget of each model and the preset. The paper's recipe, with word vectors derived from "
         f"{VECTORS} in place of GloVe. The fastText library is tuned, and has no budget. "
-        f"{ulmfit}Hardware: {'; '.join(sorted(filter(None, machines)) or [hardware()])}.\n",
+        f"{ulmfit}".strip(),
+        filter(None, machines),
     )
 
 
@@ -178,24 +207,27 @@ def _time_row(row: Result) -> list[str]:
     ]
 
 
-def print_times(options: argparse.Namespace) -> None:
+def time_table(options: argparse.Namespace) -> Table | None:
     folder = run_folder(options.work, TIMED_SET, _timed_budget(options), 0)
-    timing = read_json(folder / _NOTES).get("timing")
+    timing = read_json(folder / _METADATA).get("timing")
     if not timing:
-        notice("No times yet: run python -m benchmarks.paper --only timing")
-        return
-    print_table(
+        notice("No times yet: run python -m benchmarks.papers.blending --only timing")
+        return None
+    return make_table(
         ["Model", "Time ÷ a-CNN", "Paper", "µs per text", "File, MB"],
         map(_time_row, timing["models"]),
         f"{timing['n_timed']:,} {TIMED_SET} test texts, from raw text, {options.preset} "
-        "preset. PyTorch in float32 on one thread, but for the rows marked (tables), which use "
-        f"the table runtime. Hardware: {timing['hardware']}.",
+        "preset. PyTorch in float32 on one thread, except for the rows marked (tables), which use "
+        f"the table runtime.",
+        [timing["hardware"]],
     )
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = make_parser("paper", __doc__, list(SETS))
-    parser.add_argument("--seeds", type=int, nargs="+", help="in place of each set's own")
+    parser = make_parser("papers.blending", __doc__, list(SETS))
+    parser.add_argument(
+        "--seeds", type=int, nargs="+", help="default: 0 1 2 for trec6, otherwise 0"
+    )
     parser.add_argument("--time-budget", type=parse_duration, help="for each model (default: 5m)")
     parser.add_argument("--preset", choices=PRESETS, default="small")
     parser.add_argument(
@@ -203,12 +235,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
         nargs="+",
         choices=MODELS,
         default=MODELS,
-        help="kim-cnn is always added; lstm, awd-lstm and ulmfit bring ensemble and blended rows",
+        help="kim-cnn is always included; lstm, awd-lstm and ulmfit add ensemble and blended rows",
     )
-    add_option(parser)
+    add_pretraining_option(parser)
     choice = parser.add_mutually_exclusive_group()
-    choice.add_argument("--only", choices=["training", "timing"], help="just this, and its table")
-    choice.add_argument("--finished", action="store_true", help="print what is finished, and stop")
+    choice.add_argument("--only", choices=["training", "timing"], help="run only this part")
+    choice.add_argument("--finished", action="store_true", help="only print the cached results")
     options = parser.parse_args(arguments)
     options.peers = options.work
     if options.preset != "small":
@@ -222,10 +254,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if has_times and not options.finished:
         require_data([options.data / TIMED_SET / TEST_FILE])
         time_models(options)
-    if has_accuracy:
-        print_accuracy(options)
-    if has_times:
-        print_times(options)
+    tables = [accuracy_table(options)] if has_accuracy else []
+    if has_times and (times := time_table(options)):
+        tables.append(times)
+    publish(options, *tables)
 
 
 if __name__ == "__main__":

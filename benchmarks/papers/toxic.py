@@ -1,4 +1,4 @@
-"""Print the toxic-comment table of Aggarwal et al. (2019) for wiki_toxic, and plot it by length."""
+"""Repeat the toxic-comment table of Aggarwal et al. (2019), and plot recall by text length."""
 
 import argparse
 from collections.abc import Mapping, Sequence
@@ -12,19 +12,18 @@ from matplotlib.ticker import MultipleLocator, PercentFormatter
 from numpy.typing import NDArray
 from sklearn import metrics
 
-from benchmarks.cells import MODEL_FILE, Cell, Result
-from benchmarks.language_models import WIKITEXT_SIZES, add_option, describe, wikitext_model
-from benchmarks.options import make_parser, require_data
-from benchmarks.paper import VECTORS
-from benchmarks.report import (
-    MISSING,
-    minutes,
-    notice,
-    percent,
-    print_table,
-    training_hardware,
+from benchmarks.common.cache import MODEL_FILE, CachedRun, Result
+from benchmarks.common.datasets import TEST_FILE, TRAIN_FILE, read_examples
+from benchmarks.common.language_models import (
+    WIKITEXT_SIZES,
+    add_pretraining_option,
+    describe,
+    wikitext_model,
 )
-from benchmarks.sets import TEST_FILE, TRAIN_FILE, read_examples
+from benchmarks.common.measuring import training_hardware
+from benchmarks.common.options import make_parser, require_data
+from benchmarks.common.tables import MISSING, make_table, minutes, notice, percent, publish
+from benchmarks.papers.blending import VECTORS
 from textblend.data.examples import Examples
 from textblend.distil.recipe import train
 from textblend.distil.word_vectors import WordVectors, open_vectors
@@ -56,7 +55,7 @@ Flags = NDArray[np.bool_]
 
 
 def balanced(is_toxic: Flags) -> NDArray[np.int64]:
-    """Every toxic row and as many others, in their own order."""
+    """The indices of every toxic row and of as many random others, in their original order."""
     others = np.random.default_rng(0).permutation(np.flatnonzero(~is_toxic))[: is_toxic.sum()]
     return np.sort(np.concatenate([np.flatnonzero(is_toxic), others]))
 
@@ -132,17 +131,21 @@ def _compute(options: argparse.Namespace, name: str, test: Examples, folder: Pat
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = make_parser("toxic", __doc__)
+    parser = make_parser("papers.toxic", __doc__)
     parser.add_argument("--time-budget", type=parse_duration, default="10m", help="for each model")
     parser.add_argument("--models", nargs="+", choices=TITLES, default=list(TITLES))
-    add_option(parser)
+    add_pretraining_option(parser)
     options = parser.parse_args(arguments)
     require_data(options.data / SET / name for name in (TRAIN_FILE, TEST_FILE))
     test = read_examples(options.data / SET / TEST_FILE)
     folder = options.work / SET / f"balanced-{options.time_budget:g}s"
     found, machines = {}, set()
     for name in options.models:
-        machines.add(Cell(folder / name).fill(partial(_compute, options, name, test))["hardware"])
+        machines.add(
+            CachedRun(folder / name).read_or_compute(partial(_compute, options, name, test))[
+                "hardware"
+            ]
+        )
         found[TITLES[name]] = np.load(folder / name / "test.npy")
 
     is_toxic = _is_toxic(test)
@@ -150,16 +153,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
     rows = [[title, *scores(is_toxic[even], p[even])] for title, p in found.items()]
     rows += [[f"Published {title}", *figures] for title, figures in _PUBLISHED.items()]
     caveat = "The published rows are on Civil Comments, so they cannot be compared with ours."
-    print_table(_HEADER, rows, f"On {len(even):,} test comments, half of them toxic. {caveat}\n")
-    cells = [name.removeprefix("ulmfit-") for name in options.models if "ulmfit" in name]
-    print_table(
+    caption = f"In %, on {len(even):,} test comments, half of them toxic. {caveat}"
+    balanced_table = make_table(_HEADER, rows, caption, machines)
+    pretrained = [name.removeprefix("ulmfit-") for name in options.models if "ulmfit" in name]
+    full_table = make_table(
         _HEADER,
         ([title, *scores(is_toxic, p)] for title, p in found.items()),
         f"On all {len(test):,}, of which {is_toxic.mean():.0%} are toxic. "
-        f"Each model had {minutes(options.time_budget)}. "
-        + "".join(f"Pretrained: {describe(wikitext_model(options, c)[1])}. " for c in cells)
-        + f"Hardware: {'; '.join(sorted(machines))}.",
+        f"Each model had {minutes(options.time_budget)}."
+        + "".join(f" Pretrained: {describe(wikitext_model(options, c)[1])}." for c in pretrained),
+        machines,
     )
+    publish(options, balanced_table, full_table)
     curves = {t: recall_by_length(test.texts, is_toxic, p >= 0.5) for t, p in found.items()}
     save_plot(curves, folder / "by-length.png")
     notice(f"Wrote {folder / 'by-length.png'}")

@@ -1,0 +1,95 @@
+"""Synthetic data for timing, made from real datasets. It says nothing about accuracy.
+
+The `swap_` functions make non-Latin text, and models to match, by exchanging each of a to z with a
+Cyrillic letter. Words and their frequencies stay the same, so only the cost of the bytes changes.
+`write_spliced` makes millions of distinct rows by joining the halves of real ones.
+"""
+
+import json
+import string
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+from statistics import median_low
+
+import numpy as np
+
+import textblend
+from benchmarks.common.datasets import Rows, Splits
+from textblend.data.split import duplicate_key
+from textblend.runtime.building import build_model, dequantise
+from textblend.text.tokeniser import CONTINUATION, UNK_ID
+
+_LATIN, _CYRILLIC = string.ascii_lowercase, "абцдефгхижклмнопщрстувшчыз"
+_SMALL = str.maketrans(_LATIN + _CYRILLIC, _CYRILLIC + _LATIN)
+_CAPITAL = str.maketrans((_LATIN + _CYRILLIC).upper(), (_CYRILLIC + _LATIN).upper())
+
+
+def swap_texts(texts: list[str]) -> list[str]:
+    letters = _SMALL | _CAPITAL
+    return [text.translate(letters) for text in texts]
+
+
+def swap_splits(splits: Splits) -> Splits:
+    parts = splits.train, splits.valid, splits.test
+    return Splits(*(Rows(swap_texts(rows.texts), rows.labels) for rows in parts))
+
+
+def swap_tokenizer(spec: str) -> str:
+    """Swap the vocabulary of an uncased tokenizer.json, except its special tokens in capitals."""
+    tokenizer = json.loads(spec)
+    pieces = tokenizer["model"]["vocab"]
+    tokenizer["model"]["vocab"] = {piece.translate(_SMALL): n for piece, n in pieces.items()}
+    return json.dumps(tokenizer)
+
+
+def swap_student(path: Path, target: Path) -> None:
+    """Save a student with its vocabulary swapped, plus the Latin letters that every student has."""
+    model = textblend.load(path)
+    weights, pieces = dequantise(model)
+    letters = [prefix + letter for letter in _LATIN for prefix in ("", CONTINUATION)]
+    vocabulary = list(dict.fromkeys([*(piece.translate(_SMALL) for piece in pieces), *letters]))
+    added = weights.embeddings[[UNK_ID] * (len(vocabulary) - len(pieces))]
+    weights = replace(weights, embeddings=np.vstack([weights.embeddings, added]))
+    build_model(weights, vocabulary=vocabulary, labels=model.labels, training={}).save(target)
+
+
+_CHUNK_ROWS = 100_000
+
+
+def _halves(rows: Rows) -> dict[str, tuple[list[str], list[str]]]:
+    """Each label's different openings and endings, with their quotes doubled for CSV.
+
+    All openings have the same number of words, so two different pairs never spell one text.
+    """
+    texts = [text.replace('"', '""').split() for text in rows.texts]
+    cut = max(1, median_low(map(len, texts)) // 2)
+    halves: defaultdict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+    seen = set()
+    for words, label in zip(texts, rows.labels, strict=True):
+        opening, ending = " ".join(words[:cut]), " ".join(words[cut:])
+        keys = {("opening", duplicate_key(opening)), ("ending", duplicate_key(ending))}
+        if ending and seen.isdisjoint(keys):
+            seen |= keys
+            halves[label][0].append(opening)
+            halves[label][1].append(ending)
+    return halves
+
+
+def write_spliced(rows: Rows, n_rows: int, path: Path, seed: int = 0) -> None:
+    """Write a CSV file in which each text joins the halves of two rows with the same label."""
+    groups = [(*pair, label.replace('"', '""')) for label, pair in _halves(rows).items()]
+    sizes = np.array([len(openings) for openings, _, _ in groups])
+    starts = np.concatenate([[0], np.cumsum(sizes**2)])  # every possible pair has a number
+    if n_rows > starts[-1]:
+        raise SystemExit(f"These rows can be spliced into only {starts[-1]:,} different ones.")
+    pairs = np.random.default_rng(seed).choice(starts[-1], n_rows, replace=False)
+    with path.open("w", encoding="utf-8", newline="") as stream:
+        stream.write("text,label\n")
+        for chunk in np.split(pairs, range(_CHUNK_ROWS, n_rows, _CHUNK_ROWS)):
+            which = np.searchsorted(starts, chunk, side="right") - 1
+            firsts, seconds = np.divmod(chunk - starts[which], sizes[which])
+            picks = zip(which.tolist(), firsts.tolist(), seconds.tolist(), strict=True)
+            for group, first, second in picks:
+                openings, endings, label = groups[group]
+                stream.write(f'"{openings[first]} {endings[second]}","{label}"\n')

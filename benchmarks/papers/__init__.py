@@ -1,0 +1,1 @@
+"""Benchmarks that repeat the experiments of published papers. Each module is a command."""
