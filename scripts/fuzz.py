@@ -50,7 +50,7 @@ def run_core(arguments):
     folder = WORK / "core-program"
     folder.mkdir(exist_ok=True)
     for index in range(2):
-        arrays = tokeniser_arrays(twins(index)[0]._student.tokeniser)
+        arrays = tokeniser_arrays(twins(index)[0].student.tokeniser)
         for name, array in zip(["pieces", "characters", "expansions"], arrays, strict=True):
             (folder / f"{name}{index}").write_bytes(array)
     sources = [ROOT / "scripts/fuzz_core.c", *set(CORE.glob("*.c")) - {CORE / "binding.c"}]

@@ -40,8 +40,8 @@ def lines_read(model: TableModel, texts: list[str]) -> Lines:
 
     Lines are numbered as if the n-gram table came straight after the token table.
     """
-    tables = model._tables
-    ids, offsets = encode_texts(model._student.tokeniser, texts)
+    tables = model.tables
+    ids, offsets = encode_texts(model.student.tokeniser, texts)
     n_taps = tables.rows.shape[1]
     buckets = ngram_buckets(ids, offsets, tables.ngram_orders, tables.ngram_bits)
     ngram_lines = tables.rows.size // LINE + buckets * tables.ngram_dim // LINE
@@ -74,7 +74,7 @@ def _row(read_lines: Callable[..., int], path: Path, texts: list[str]) -> list[s
     lines = lines_read(model, texts)
     predict = partial(call_on_each, model.predict_proba, batches(texts))
     predicting, *reading = median_seconds([predict, *_readers(read_lines, lines)], N_ROUNDS)
-    size = model._tables.rows.size + model._tables.ngram_rows.size
+    size = model.tables.rows.size + model.tables.ngram_rows.size
     row = [f"{len(lines) / len(texts):.0f}", f"{size / 1e6:.1f}", f"{lines.shape[1] * LINE}"]
     for seconds in predicting, min(reading):
         row += [f"{1e9 * seconds / len(lines):.1f}", f"{lines.size * LINE / seconds / 1e9:.0f}"]

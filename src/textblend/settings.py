@@ -17,7 +17,7 @@ from msgspec import inspect
 from textblend.architectures import ARCHITECTURES, PRESETS, SIZE_KEYS, Architecture
 from textblend.errors import ConfigError
 from textblend.runtime import container
-from textblend.runtime.metadata import LOCAL_PREFIX, public_name
+from textblend.runtime.model_file import LOCAL_PREFIX, public_name
 from textblend.units import parse_duration, parse_latency, parse_share, parse_size
 
 CONFIG_PARSERS: dict[str, Callable[[str], Any]] = {".toml": tomllib.loads, ".json": json.loads}

@@ -11,6 +11,7 @@ from running import run, save_model, save_multi_model, save_score_model
 
 import textblend
 from textblend.cli import explain
+from textblend.runtime.building import with_calibration
 
 
 def rows(done):
@@ -19,7 +20,7 @@ def rows(done):
 
 
 def calibrate(record):
-    textblend.load("m.tblend").with_calibration(record).save("m.tblend")
+    with_calibration(textblend.load("m.tblend"), record).save("m.tblend")
 
 
 def test_a_row_with_no_label_keeps_its_place_in_every_format():

@@ -4,6 +4,7 @@ import random
 
 from textblend.data.examples import Examples
 from textblend.progress import Reporter
+from textblend.runtime.building import with_training
 from textblend.settings import TrainConfig
 from textblend.supervised.dataset import build_dataset
 from textblend.text.near_copies import group_near_copies
@@ -65,7 +66,7 @@ def scored(n_rows, seed=0):
 
 
 def weights(model, tmp_path):
-    model.with_training({}).save(tmp_path / "weights.tblend")
+    with_training(model, {}).save(tmp_path / "weights.tblend")
     return (tmp_path / "weights.tblend").read_bytes()
 
 

@@ -13,16 +13,17 @@ from tiny_models import TEXTS, model_of
 import textblend
 from textblend.architectures import ARCHITECTURES
 from textblend.errors import ModelFileError
-from textblend.inference.loading import from_contents
+from textblend.inference.loading import open_model
 from textblend.runtime import container
 from textblend.runtime.container import under
+from textblend.runtime.model_file import ModelFile
 
 GONE = object()
 ODD_VALUES = [GONE, None, True, -1, 0, 1, 3, 10**400, 0.5, "x", [], [1], [3] * 8, [[]], {}]
 
 
 def contents(model):
-    return container.unpack(container.pack(*model._contents()))
+    return container.unpack(model.file.to_bytes())
 
 
 def changed(tree, path, value):
@@ -45,7 +46,7 @@ def paths_in(tree):
 
 def check_refused_or_sound(metadata, tensors):
     try:
-        model = from_contents(metadata, tensors)
+        model = open_model(ModelFile(metadata, tensors))
     except ModelFileError as error:
         assert len(str(error)) < 1000
         return

@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 import textblend
 from textblend.cli.app import app
+from textblend.runtime.building import with_thresholds, with_training
 from textblend.runtime.overlap import TextSketch
 
 _RNG = random.Random(0)
@@ -73,7 +74,7 @@ def test_tuning_chooses_thresholds():
     model, _ = save_pair("multi")
     model.save("b")
     cuts = np.quantile(model.predict_proba(VALID), 0.6, axis=0)
-    wanted = model.with_thresholds(cuts).predict(VALID)
+    wanted = with_thresholds(model, cuts).predict(VALID)
     save_valid(wanted)
     run(*JOIN, "--valid", "valid.jsonl")
     assert textblend.load("out").predict(VALID) == wanted
@@ -88,7 +89,7 @@ def test_tuning_heeds_row_weights():
 
 
 def test_unknown_labels_count_as_wrong_and_training_texts_are_pointed_out():
-    model = table().with_training({"sketches": [TextSketch(VALID[:100]).stored()]})
+    model = with_training(table(), {"sketches": [TextSketch(VALID[:100]).stored()]})
     model.save("a")
     save_valid([*model.predict(VALID[:75]), *["pear"] * 25], VALID[:100])
     output = run(*JOIN, "--valid", "valid.jsonl")

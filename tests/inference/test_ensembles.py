@@ -8,6 +8,7 @@ from tiny_models import LABELS, TASKS, TEXTS, by_label, model_of, network, table
 import textblend
 from textblend.errors import ConfigError, ModelFileError
 from textblend.inference.ensemble import ensemble_model
+from textblend.runtime.building import with_training
 from textblend.runtime.overlap import TextSketch
 from textblend.supervised.ensembles import tune_weights
 
@@ -55,7 +56,7 @@ def test_a_model_of_weight_0_is_left_out():
     models = [model_of("bilstm"), table(), table(seed=1)]
     sketches = [TextSketch(f"text {i} of set {n}" for i in range(200)) for n in range(3)]
     pairs = zip(models, sketches, strict=True)
-    seen = [model.with_training({"sketches": [sketch.stored()]}) for model, sketch in pairs]
+    seen = [with_training(model, {"sketches": [sketch.stored()]}) for model, sketch in pairs]
     ensemble = ensemble_model(seen, [0, 1e308, 1e308])
     assert "torch" not in ensemble.info()["kernel"]
     assert [round(sketch.share_seen_by(ensemble)) for sketch in sketches] == [0, 1, 1]

@@ -19,6 +19,7 @@ from textblend.errors import DataError
 from textblend.inference.ensemble import ensemble_model
 from textblend.inference.network import network_model
 from textblend.inference.transformer import transformer_model
+from textblend.runtime.building import with_thresholds, with_training
 
 FOLDER = Path(__file__).parent
 STORED = ("bilstm", "vdcnn", "transformer", "ensemble")
@@ -48,7 +49,7 @@ def test_a_format_2_model_predicts_as_it_always_has(tmp_path):
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize("kind", STORED)
 def test_a_model_survives_a_file_and_a_pickle(kind, task, tmp_path):
-    model = model_of(kind, task).with_training({"seed": 3})
+    model = with_training(model_of(kind, task), {"seed": 3})
     model.save(tmp_path / "first")
     for copy in (textblend.load(tmp_path / "first"), pickle.loads(pickle.dumps(model))):
         assert isinstance(copy, textblend.Model)
@@ -164,5 +165,5 @@ def test_the_kernel_is_for_table_members(tmp_path):
 @pytest.mark.parametrize("kind", KINDS)
 def test_changing_the_thresholds_leaves_the_original(kind):
     model = model_of(kind, "multi")
-    assert model.with_thresholds([0, 1, 1]).predict("login") == ["zebra"]
+    assert with_thresholds(model, [0, 1, 1]).predict("login") == ["zebra"]
     assert model.thresholds == pytest.approx([0.5] * 3)

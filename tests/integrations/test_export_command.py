@@ -17,6 +17,7 @@ from textblend.cli.app import app
 from textblend.inference.ensemble import ensemble_model
 from textblend.integrations.onnx import export, rows, whole
 from textblend.integrations.onnx.export import ExportRunner
+from textblend.runtime.building import with_calibration
 from textblend.text.tokeniser import Tokeniser
 
 FILES = ["decision.json", "labels.json", "model.onnx", "tokenizer.json"]
@@ -51,8 +52,9 @@ def assert_refused(result, reason):
         (lambda: student().abstaining(threshold=0.7), ["--threshold", "0.4"], [0.4] * 3),
         (lambda: student("multi", ["退款", '"', "a"], [0.2, 0.9, 0.5]), [], [0.2, 0.9, 0.5]),
         (
-            lambda: student("multi", thresholds=[0.2, 0.9, 0.5]).with_calibration(
-                {"cuts": [[0.6, 500, 0], [0.1, 1000, 400]]}
+            lambda: with_calibration(
+                student("multi", thresholds=[0.2, 0.9, 0.5]),
+                {"cuts": [[0.6, 500, 0], [0.1, 1000, 400]]},
             ),
             ["--min-precision", "95%"],
             [0.6, 0.9, 0.6],

@@ -8,6 +8,7 @@ from exporting import TEXTS, assert_agrees, exported, network, student
 from textblend.architectures import ARCHITECTURES
 from textblend.inference.ensemble import ensemble_model
 from textblend.integrations.onnx.whole import onnx_model
+from textblend.runtime.building import rescaled
 
 # Those that the graphs need of the operators in ONNX Runtime's reduced mobile package at opset 13
 # (mobile_package.required_operators.config in its repository). Its other builds have them all.
@@ -79,7 +80,7 @@ def test_a_calibrated_ensemble_agrees(task, tmp_path):
         student(task, ["apple", "mango", "zebra"]),
         *(network("on-lstm", task, direction=way) for way in ("forward", "backward")),
     ]
-    assert_agrees(ensemble_model(members, [2, 1, 3]).rescaled(0.6, -0.4), tmp_path)
+    assert_agrees(rescaled(ensemble_model(members, [2, 1, 3]), 0.6, -0.4), tmp_path)
     assert_portable(tmp_path)
 
 

@@ -20,6 +20,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from textblend.cli.app import app
 from textblend.integrations.server import process
+from textblend.runtime.building import with_calibration
 
 DOCS = Path(__file__).parents[2] / "docs" / "server.md"
 TEXTS = ["card", "my\nparcel, 🦆 card", "", "包裹 <b>\0", "half \ud83e"]
@@ -60,7 +61,7 @@ def while_serving(monkeypatch):
 @pytest.mark.parametrize(
     ("model", "flags"),
     [
-        (toy_model().with_calibration(CUTS), ["--min-precision", "98%"]),
+        (with_calibration(toy_model(), CUTS), ["--min-precision", "98%"]),
         (toy_model(labels=[10, 2, 1]), ["--top-k", "2"]),
         (toy_model("multi"), []),
         (toy_model("multi"), ["--top-k", "2", "--threshold", "0.9"]),
@@ -91,7 +92,7 @@ def test_it_answers_as_the_commands_do_and_as_its_schema_says(model, flags, whil
 
 
 def test_keep_top_cuts_where_validation_did_and_the_limits_can_be_set(while_serving):
-    toy_model("score").with_calibration({"quantiles": [0.0, 4.0]}).save("m.tblend")
+    with_calibration(toy_model("score"), {"quantiles": [0.0, 4.0]}).save("m.tblend")
     (_, answer), (many, _), (large, _) = while_serving(
         lambda client: [
             client.post("/predict", texts=texts)

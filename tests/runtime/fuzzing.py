@@ -95,7 +95,7 @@ def text(data):
     reference, *natives = twins(Choices(data[:1]).among(range(3)))
     # A byte that is not UTF-8 stands for an awkward fragment.
     texts = [data[1:].decode(errors="surrogateescape").translate(_FRAGMENT_OF_BYTE)]
-    tokeniser = reference._student.tokeniser
+    tokeniser = reference.student.tokeniser
     ids = tokeniser.encode(texts[0])
     # NumPy is far the slowest, so for most inputs the kernels are held to each other.
     expected = outputs(natives[0] if natives and sum(data) % 16 else reference, texts)
@@ -118,8 +118,8 @@ def twins(index):
         ("score", VOCABULARY, {"widths": (4, 5), "n_filters": 65, "orders": (), "n_labels": 1}),
     ][index]
     weights = random_weights(n_tokens=len(vocabulary), **shape)
-    contents = make_model(weights, task=task, vocabulary=vocabulary)._contents()
-    return [TableModel(*contents, kernel=kernel) for kernel in available_kernels()]
+    file = make_model(weights, task=task, vocabulary=vocabulary).file
+    return [TableModel(file, kernel=kernel) for kernel in available_kernels()]
 
 
 def _load_and_use(data):

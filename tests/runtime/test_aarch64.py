@@ -12,7 +12,7 @@ from students import TEXTS, make_model, random_weights
 from test_kernels import SHAPES, awkward_texts
 
 from textblend.runtime.kernels import make_predictor, tokeniser_arrays
-from textblend.runtime.metadata import TASKS
+from textblend.runtime.model_file import TASKS
 
 HERE = Path(__file__).parent
 CORE = HERE.parents[1] / "src/textblend/runtime/core"
@@ -32,7 +32,7 @@ def driver(tmp_path_factory):
 
 
 def assert_matches_numpy(driver, model, texts, folder):
-    tokeniser, tables = model._student.tokeniser, model._tables
+    tokeniser, tables = model.student.tokeniser, model.tables
     encoded = [text.encode(errors="surrogatepass") for text in texts]
     names = ("rows", "block_widths", "biases", "ngram_rows", "head", "head_bias")
     arrays = {

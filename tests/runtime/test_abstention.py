@@ -10,7 +10,7 @@ import textblend
 from textblend.errors import ConfigError, ModelFileError
 from textblend.runtime import container
 from textblend.runtime.abstention import NEVER, abstention_for_precision, explain_unmet_precision
-from textblend.runtime.building import build_model
+from textblend.runtime.building import build_model, with_calibration
 from textblend.supervised.calibration import _cuts
 
 CUTS = [[0.7, 1000, 0], [0.5, 2000, 60], [0.0, 4000, 900]]
@@ -81,7 +81,7 @@ def test_a_precision_that_cannot_be_shown_says_why_and_what_can():
 
 
 def test_an_abstaining_model_keeps_each_row_and_survives_saving(tmp_path):
-    plain = model_of().with_calibration({"cuts": CUTS})
+    plain = with_calibration(model_of(), {"cuts": CUTS})
     model = plain.abstaining(min_precision=0.95)
     assert (model.abstention.threshold, model.abstention.coverage) == (0.5, 0.5)
     sure = plain.predict_proba(TEXTS).max(axis=1) >= 0.5
@@ -108,7 +108,7 @@ def test_top_k_ranks_labels_and_breaks_ties_as_predict_does():
 
 
 def test_precision_raises_a_multi_label_models_thresholds_and_a_plain_one_replaces_them():
-    model = model_of("multi", thresholds=[0.1, 0.6, 0.9]).with_calibration({"cuts": CUTS})
+    model = with_calibration(model_of("multi", thresholds=[0.1, 0.6, 0.9]), {"cuts": CUTS})
     strict = model.abstaining(min_precision=0.99)
     assert strict.thresholds == [0.7, 0.7, 0.9]
     assert strict.abstaining(min_precision=0.95).thresholds == [0.5, 0.6, 0.9]
@@ -117,7 +117,7 @@ def test_precision_raises_a_multi_label_models_thresholds_and_a_plain_one_replac
 
 
 def test_a_cut_is_a_quantile_of_the_validation_scores():
-    model = model_of("score").with_calibration({"quantiles": [0, 10, 50]})
+    model = with_calibration(model_of("score"), {"quantiles": [0, 10, 50]})
     assert [model.cut(top) for top in (0, 0.25, 1)] == [50, 30, 0]
 
 
@@ -152,7 +152,7 @@ def test_mistakes_are_named(task, call, message):
     ],
 )
 def test_a_damaged_record_is_refused(changes, tmp_path):
-    metadata, tensors = model_of()._contents()
+    metadata, tensors = container.unpack(model_of().file.to_bytes())
     container.write(tmp_path / "m.tblend", metadata | changes, tensors)
     with pytest.raises(ModelFileError, match="is invalid"):
         textblend.load(tmp_path / "m.tblend")

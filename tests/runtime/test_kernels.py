@@ -154,7 +154,7 @@ def test_kernel_tokenises_as_python_does(kernel):
     "name", ["rows", "block_widths", "biases", "ngram_rows", "head", "head_bias"]
 )
 def test_the_core_refuses_arrays_that_do_not_fit(kernel, name):
-    student = make_model()._student
+    student = make_model().student
     tables = build_tables(student)
     with pytest.raises(ValueError, match="do not fit"):
         shortened = replace(tables, **{name: getattr(tables, name)[:-1]})

@@ -13,6 +13,7 @@ from students import CORPUS, TEXTS, make_model
 
 import textblend
 from textblend.errors import ConfigError, DataError
+from textblend.runtime.building import with_training
 from textblend.runtime.kernels import available_kernels
 
 
@@ -134,7 +135,7 @@ def test_the_kernel_can_be_forced(path, monkeypatch):
 
 
 def test_a_training_record_is_replaced_in_a_copy(model):
-    changed = model.with_training({"loss": float("nan"), "widths": (1, 2)})
+    changed = with_training(model, {"loss": float("nan"), "widths": (1, 2)})
     assert json.loads(json.dumps(changed.info()))["training"] == {"loss": None, "widths": [1, 2]}
     assert model.info()["training"] == {"seed": 0}
 

@@ -17,6 +17,7 @@ import textblend
 from textblend.errors import ModelFileError
 from textblend.limits import MAX_HEADER_BYTES, MAX_LABELS
 from textblend.runtime import container
+from textblend.runtime.building import with_training
 from textblend.runtime.kernels import available_kernels
 
 FORMAT_1 = Path(__file__).with_name("format1.tblend")
@@ -170,7 +171,7 @@ def test_a_long_header_is_refused_by_its_size_alone(load_bytes):
     ids=["long", "escaped", "deep"],
 )
 def test_what_could_not_be_loaded_is_not_saved(tmp_path, record):
-    path, model = tmp_path / "model.tblend", textblend.load(FORMAT_1).with_training(record)
+    path, model = tmp_path / "model.tblend", with_training(textblend.load(FORMAT_1), record)
     path.write_text("old")
     with pytest.raises(ModelFileError, match=r"Cannot save .*(the limit is|nested more than)"):
         model.save(path)

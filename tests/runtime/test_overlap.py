@@ -7,13 +7,14 @@ from students import make_model, random_weights
 
 import textblend
 from textblend.runtime import container
+from textblend.runtime.building import with_training
 from textblend.runtime.overlap import TextSketch
 
 TRAINED = [f"text {i}" for i in range(3000)]
 
 
 def model_of(texts):
-    return make_model(random_weights()).with_training({"sketches": [TextSketch(texts).stored()]})
+    return with_training(make_model(random_weights()), {"sketches": [TextSketch(texts).stored()]})
 
 
 @pytest.mark.parametrize("share", [0, 0.5, 1])
@@ -49,7 +50,7 @@ def test_knowing_every_text_does_not_give_the_sketch(real_noise):
 
 def test_digests_in_an_older_file_become_a_sketch_and_are_not_saved_again(tmp_path):
     digests = [hashlib.blake2b(text.encode(), digest_size=8).digest() for text in TRAINED]
-    metadata, tensors = make_model(random_weights())._contents()
+    metadata, tensors = container.unpack(make_model(random_weights()).file.to_bytes())
     listed = {"trained_on": np.frombuffer(b"".join(digests), "<u8")}
     container.write(tmp_path / "old.tblend", metadata, tensors | listed)
     textblend.load(tmp_path / "old.tblend").save(tmp_path / "new.tblend")

@@ -11,7 +11,7 @@ from textblend.cli.output import notice
 from textblend.errors import ConfigError
 from textblend.inference.loading import is_language_model
 from textblend.lm.settings import LM_PLAN_KEYS, LmConfig
-from textblend.runtime.metadata import public_name
+from textblend.runtime.model_file import public_name
 from textblend.settings import (
     CONFIG_PARSERS,
     PLAN_KEYS,

@@ -29,6 +29,7 @@ from textblend.inference.ensemble import EnsembleModel, ensemble_model
 from textblend.inference.loading import load
 from textblend.inference.runner import TorchModel
 from textblend.progress import Reporter
+from textblend.runtime.building import with_training
 from textblend.settings import TrainConfig
 from textblend.supervised.calibration import ValidationTargets, calibrate
 from textblend.supervised.dataset import OutputColumns
@@ -154,7 +155,7 @@ class Contest:
         mean = weight * outputs[0] + (1 - weight) * outputs[1]
         model = calibrate(ensemble_model(members, [weight, 1 - weight]), mean, truth)[0]
         record = {"teacher_weight": float(weight), "seconds": time.perf_counter() - start}
-        model.with_training(model.info()["training"] | record).save(path)
+        with_training(model, model.info()["training"] | record).save(path)
 
     def _predict(self, entry: Entry, reporter: Reporter, path: Path) -> None:
         reporter.progress("Testing", 0, 1)

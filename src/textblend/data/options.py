@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from textblend.errors import ConfigError
-from textblend.runtime.metadata import TASKS
+from textblend.runtime.model_file import TASKS
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ from textblend.errors import ConfigError
 from textblend.networks.batches import Rows
 from textblend.networks.cnn import Cnn, KimCnn
 from textblend.networks.inputs import Inputs, Tokens, tokenise
-from textblend.runtime.building import StudentWeights, dequantise
+from textblend.runtime.building import StudentWeights, dequantise, with_calibration
 from textblend.runtime.model import Label, Model
 from textblend.runtime.table_model import TableModel
 from textblend.settings import TrainConfig
@@ -186,7 +186,7 @@ def train_further(
     after = finish_student("trained further", network, inputs, mix, dataset, earlier, fixed)
     if not is_enough:
         record = _carried_over(start, after.model, dataset, coverage)
-        after = dataclasses.replace(after, model=after.model.with_calibration(record))
+        after = dataclasses.replace(after, model=with_calibration(after.model, record))
         if record.get("cuts") == []:
             stage.reporter.notice(
                 "The validation rows lack some old labels, so they can show no --min-precision. "

@@ -29,7 +29,7 @@ from textblend.errors import ConfigError
 from textblend.progress import Reporter
 from textblend.runtime import overlap
 from textblend.runtime.abstention import abstention_for_precision, explain_unmet_precision
-from textblend.runtime.building import dequantise
+from textblend.runtime.building import dequantise, with_abstention, with_training
 from textblend.runtime.model import Model
 from textblend.settings import TUNE, TrainConfig
 from textblend.supervised.dataset import Dataset, build_dataset
@@ -114,7 +114,7 @@ def train(
     if failure:
         failure["failure"]["is_starved"] = bool(shortfall) and not config.fixes_steps()
     outcome = {"results": results, "kept": kept.result["name"], "cut_short": bool(shortfall)}
-    return model.with_training(_record(run, dataset) | outcome | failure)
+    return with_training(model, _record(run, dataset) | outcome | failure)
 
 
 def _sources(examples: Examples, seed: int, start: Model | None) -> dict[str, Any]:
@@ -239,7 +239,7 @@ def teach(
         model = taught.model
         if not teacher.is_trained:  # its sketch leaves out the rows that a student may validate on
             sketch = overlap.TextSketch(dataset.train.texts).stored()
-            model = model.with_training(run.sources | {overlap.RECORD_KEY: [sketch]})
+            model = with_training(model, run.sources | {overlap.RECORD_KEY: [sketch]})
         model.save(teacher_output)
         run.clock.reporter.notice(f"Wrote the teacher to {teacher_output}.")
     students.blending_vectors = students.blending_vectors or teacher_vectors(teacher, dataset, run)
@@ -297,7 +297,7 @@ def _judged(
         if not (rule := abstention_for_precision(cuts, plan.min_precision)).coverage:
             problem = explain_unmet_precision(cuts, plan.min_precision)
             return model, {"failure": {"message": problem, "is_usable": True}}
-        return model.with_abstention(rule), {}
+        return with_abstention(model, rule), {}
     return model.abstaining(threshold=plan.threshold), {}
 
 

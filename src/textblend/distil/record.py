@@ -12,8 +12,8 @@ import textblend
 from textblend.architectures import ARCHITECTURES
 from textblend.data.examples import Examples
 from textblend.runtime import container
-from textblend.runtime.metadata import TRANSFORMER
 from textblend.runtime.model import Model
+from textblend.runtime.model_file import TRANSFORMER
 from textblend.settings import TrainConfig
 
 

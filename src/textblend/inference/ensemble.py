@@ -1,4 +1,4 @@
-"""A weighted mean of several models."""
+"""Ensembles: the weighted mean of several models' probabilities or scores."""
 
 import math
 from collections.abc import Sequence
@@ -10,21 +10,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textblend.errors import ConfigError
-from textblend.inference.kinds import lone_model
-from textblend.inference.predictor import BatchPredictor
 from textblend.runtime import overlap
+from textblend.runtime.batching import BatchPredictor
+from textblend.runtime.building import with_training
 from textblend.runtime.container import (
     FORMAT_VERSION,
     Metadata,
-    Tensors,
-    read_units,
+    parse,
     require,
     require_known,
     under,
-    version_of,
 )
-from textblend.runtime.metadata import ENSEMBLE, TRANSFORMER, building, new_metadata, public_name
 from textblend.runtime.model import Label, Model, logits_of
+from textblend.runtime.model_file import (
+    ENSEMBLE,
+    TRANSFORMER,
+    ModelFile,
+    Scaling,
+    building,
+    new_metadata,
+    public_name,
+)
 
 MAX_MEMBERS = 64
 
@@ -33,60 +39,40 @@ MAX_MEMBERS = 64
 class Member:
     model: Model
     weight: float
-    columns: NDArray[np.intp]  # (n_labels,): where the model has each of the ensemble's labels
+    columns: NDArray[np.intp]  # (n_labels,): the model's column for each of the ensemble's labels
 
 
 class EnsembleModel(Model):
-    def __init__(
-        self,
-        metadata: Metadata,
-        tensors: Tensors,
-        *,
-        kernel: str | None = None,
-        opened: Sequence[Model] = (),
-    ) -> None:
-        """`opened` are the members, if the caller has them already."""
-        super().__init__(metadata, tensors, kernel=kernel)
-        listed: Any = metadata.get("members")
-        weights: Any = metadata.get("weights")
+    """A weighted mean of models that have the same task and labels, in any order."""
+
+    _predictor: "_WeightedMean"
+
+    def __init__(self, file: ModelFile, models: Sequence[Model]) -> None:
+        """`models` are the members, already opened from `member_files(file)`."""
+        super().__init__(file)
+        _check_members(file.metadata)
         require(
-            isinstance(listed, list)
-            and 1 <= len(listed) <= MAX_MEMBERS
-            and all(isinstance(member, dict) for member in listed),
-            f"an ensemble must have from 1 to {MAX_MEMBERS} members",
-        )
-        require(
-            isinstance(weights, list)
-            and len(weights) == len(listed)
-            and all(type(weight) in (int, float) and 0 < weight <= 1 for weight in weights)
-            and math.isclose(sum(weights), 1),
-            "an ensemble must have a positive weight for each member, and they must sum to 1",
-        )
-        prefixes = tuple(map(_prefix, range(len(listed))))
-        require_known([name for name in self._tensors if not name.startswith(prefixes)])
-        models = opened or [
-            lone_model(member, under(prefix, self._tensors), kernel=kernel)
-            for member, prefix in zip(listed, prefixes, strict=True)
-        ]
-        require(
-            not any(_difference(self, m) for m in models), "its members' labels are not its own"
+            not any(_difference(self, model) for model in models),
+            "its members' task or labels differ from its own",
         )
         self.members = tuple(
             Member(model, weight, label_columns(model, self._labels))
-            for model, weight in zip(models, weights, strict=True)
+            for model, weight in zip(models, file.metadata["weights"], strict=True)
         )
         self._kernel = "+".join(sorted({model._kernel for model in models}))
-        self._units = read_units({"scale": 1, "shift": 0} | metadata)
-        self._predictor = _Mean(self.members, self._task, *self._units)
+        self._predictor = _WeightedMean(self.members, self._task, file.scaling)
 
     def calibrated(self, mean: NDArray[Any]) -> NDArray[np.float32]:
-        """Its outputs, given the weighted mean of its members'."""
-        return _Mean((), self._task, *self._units).calibrated(mean).astype(np.float32)
+        """The ensemble's outputs, given the weighted mean of its members' outputs."""
+        return self._predictor.calibrated(mean).astype(np.float32)
 
-    def rescaled(self, scale: float, shift: float) -> Self:
-        units = scale * self._units[0], scale * self._units[1] + shift
-        model = self._changed(_units=units, _predictor=_Mean(self.members, self._task, *units))
-        return model._with_metadata(scale=units[0], shift=units[1])
+    def with_file(self, file: ModelFile) -> Self:
+        model = super().with_file(file)
+        model._predictor = _WeightedMean(self.members, self._task, file.scaling)
+        return model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _from_members, (self.file.metadata, [member.model for member in self.members])
 
     def _sizes(self) -> tuple[int, dict[str, Any]]:
         sizes = [member.model._sizes() for member in self.members]
@@ -98,11 +84,10 @@ class EnsembleModel(Model):
 
 
 @dataclass(frozen=True)
-class _Mean(BatchPredictor):
+class _WeightedMean(BatchPredictor):
     members: Sequence[Member]
     task: str
-    scale: float  # of the logits of the mean probabilities
-    shift: float
+    scaling: Scaling  # applied to the logits of the mean probabilities
 
     def outputs(self, texts: list[str]) -> NDArray[Any]:
         found = np.empty((len(texts), len(self.members[0].columns)), np.float32)
@@ -113,9 +98,9 @@ class _Mean(BatchPredictor):
         return self.calibrated(total).astype(np.float32)
 
     def calibrated(self, mean: NDArray[Any]) -> NDArray[Any]:
-        if self.task == "score" or (self.scale, self.shift) == (1, 0):
+        if self.task == "score" or self.scaling == (1, 0):
             return mean
-        logits = self.scale * logits_of(mean, self.task) + self.shift
+        logits = self.scaling.scale * logits_of(mean, self.task) + self.scaling.shift
         if self.task == "multi":
             return np.asarray(np.exp(-np.logaddexp(0, -logits)))
         return np.asarray(np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)))
@@ -142,22 +127,56 @@ def ensemble_model(
             "members": [_member_metadata(model) for model, _ in flat],
             "weights": [weight for _, weight in flat],
         }
-        if (version := max(version_of(model._metadata) for model, _ in flat)) > FORMAT_VERSION:
+        if (version := max(model.file.version for model, _ in flat)) > FORMAT_VERSION:
             metadata["format_version"] = version
-        tensors = {
-            _prefix(index) + name: tensor
-            for index, (model, _) in enumerate(flat)
-            for name, tensor in model._tensors.items()
-        }
-        ensemble = EnsembleModel(metadata, tensors, opened=[model for model, _ in flat])
+        ensemble = _from_members(metadata, [model for model, _ in flat])
     sketches = dict.fromkeys(s for model, _ in kept for s in overlap.stored_sketches(model))
     record = {overlap.RECORD_KEY: list(sketches)[: overlap.MAX_SKETCHES]}
-    return ensemble.with_training(record if sketches else {})
+    return with_training(ensemble, record if sketches else {})
+
+
+def member_files(file: ModelFile) -> list[ModelFile]:
+    """Split an ensemble's file into the files of its members."""
+    _check_members(file.metadata)
+    members = file.metadata["members"]
+    prefixes = tuple(map(_prefix, range(len(members))))
+    require_known([name for name in file.tensors if not name.startswith(prefixes)])
+    return [
+        ModelFile(metadata, under(prefix, file.tensors))
+        for metadata, prefix in zip(members, prefixes, strict=True)
+    ]
+
+
+def _from_members(metadata: Metadata, models: Sequence[Model]) -> EnsembleModel:
+    tensors = {
+        _prefix(index) + name: tensor
+        for index, model in enumerate(models)
+        for name, tensor in model.file.tensors.items()
+    }
+    return EnsembleModel(ModelFile(metadata, tensors), models)
+
+
+def _check_members(metadata: Metadata) -> None:
+    members = parse(metadata.get("members"), list[Metadata], "list of members")
+    weights = parse(metadata.get("weights"), list[float], "list of weights")
+    require(
+        1 <= len(members) <= MAX_MEMBERS, f"an ensemble must have from 1 to {MAX_MEMBERS} members"
+    )
+    require(
+        all(member.get("architecture") != ENSEMBLE for member in members),
+        "a member of an ensemble cannot be an ensemble",
+    )
+    require(
+        len(weights) == len(members)
+        and all(0 < weight <= 1 for weight in weights)
+        and math.isclose(sum(weights), 1),
+        "an ensemble must have a positive weight for each member, and they must sum to 1",
+    )
 
 
 def _member_metadata(model: Model) -> Metadata:
     """Without the paths that an earlier release recorded in it."""
-    metadata = deepcopy(model._metadata)
+    metadata = deepcopy(model.file.metadata)
     if model.architecture == TRANSFORMER:
         metadata["transformer"]["name"] = public_name(metadata["transformer"]["name"])
     if isinstance(plan := metadata["training"].get("plan"), dict):

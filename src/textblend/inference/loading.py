@@ -6,13 +6,15 @@ from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import unquote
 
+from textblend.architectures import ARCHITECTURES
 from textblend.errors import ModelFileError
-from textblend.inference.ensemble import EnsembleModel
-from textblend.inference.kinds import lone_model
+from textblend.extras import where_to_get
+from textblend.inference.ensemble import EnsembleModel, member_files
 from textblend.runtime import container
-from textblend.runtime.container import Metadata, Tensors, require
-from textblend.runtime.metadata import ENSEMBLE, LANGUAGE_MODEL
+from textblend.runtime.container import require
 from textblend.runtime.model import Model
+from textblend.runtime.model_file import ENSEMBLE, LANGUAGE_MODEL, TRANSFORMER, ModelFile
+from textblend.runtime.table_model import TableModel
 
 
 def load(path: str | os.PathLike[str], *, kernel: str | None = None) -> Model:
@@ -24,7 +26,7 @@ def load(path: str | os.PathLike[str], *, kernel: str | None = None) -> Model:
     """
     file = local_path(path)
     with container.loading(path):
-        return from_contents(*container.read(file), kernel=kernel)
+        return open_model(ModelFile(*container.read(file)), kernel=kernel)
 
 
 def is_language_model(path: str | os.PathLike[str]) -> bool:
@@ -32,10 +34,28 @@ def is_language_model(path: str | os.PathLike[str]) -> bool:
         return container.read_metadata(path).get("architecture") == LANGUAGE_MODEL
 
 
-def from_contents(metadata: Metadata, tensors: Tensors, *, kernel: str | None = None) -> Model:
-    if metadata.get("architecture") == ENSEMBLE:
-        return EnsembleModel(metadata, tensors, kernel=kernel)
-    return lone_model(metadata, tensors, kernel=kernel)
+def open_model(file: ModelFile, *, kernel: str | None = None) -> Model:
+    """The model that `file` holds. torch is imported only for a model that runs on it."""
+    name = file.architecture
+    if name == ENSEMBLE:
+        return EnsembleModel(file, [open_model(part, kernel=kernel) for part in member_files(file)])
+    if name == TRANSFORMER:
+        _require_packages(name, "torch", "transformers")
+        from textblend.inference.transformer import TransformerModel
+
+        return TransformerModel(file, kernel=kernel)
+    if ARCHITECTURES[name].has_tables and "network" not in file.metadata:
+        return TableModel(file, kernel=kernel)
+    _require_packages(name, "torch")
+    from textblend.inference.network import NetworkModel
+
+    return NetworkModel(file, kernel=kernel)
+
+
+def _require_packages(architecture: str, *packages: str) -> None:
+    for package in packages:
+        source = where_to_get("train", package)
+        require(find_spec(package), f"{architecture} models need {package}, {source}")
 
 
 _SCHEME = "hf://"

@@ -15,26 +15,23 @@ from textblend.networks import Network, build_network
 from textblend.networks.inputs import Inputs
 from textblend.networks.language import CELLS
 from textblend.runtime.container import (
-    Metadata,
     TensorReader,
     Tensors,
     pack_vocabulary,
-    read_units,
     require,
 )
-from textblend.runtime.metadata import building, new_metadata
 from textblend.runtime.model import Label, Model
+from textblend.runtime.model_file import ModelFile, building, new_metadata
 from textblend.text.tokeniser import CONTINUATION, UNK_ID, Alphabet, Tokeniser
 
 
 class NetworkModel(TorchModel):
-    _section = "network"
+    """A model that runs one of the architectures in `networks` on torch."""
 
-    def __init__(self, metadata: Metadata, tensors: Tensors, *, kernel: str | None = None) -> None:
-        super().__init__(metadata, tensors, kernel=kernel)
-        settings: Any = metadata.get("network")
-        scale, shift = read_units(settings)
-        architecture, reader = ARCHITECTURES[self.architecture], TensorReader(self._tensors)
+    def __init__(self, file: ModelFile, *, kernel: str | None = None) -> None:
+        super().__init__(file, kernel=kernel)
+        settings, (scale, shift) = file.settings("network"), file.scaling
+        architecture, reader = ARCHITECTURES[self.architecture], TensorReader(file.tensors)
         sizes = read_sizes(architecture, settings.get("sizes"))
         reads_tokens = architecture.reads == "tokens"
         tokeniser = reader.vocabulary(Tokeniser) if reads_tokens else reader.vocabulary(Alphabet)
@@ -79,7 +76,7 @@ def network_model(
         settings["direction"] = inputs.direction
     with building():
         metadata = new_metadata(inputs.architecture.name, labels, task, thresholds)
-        return NetworkModel(metadata | {"network": settings}, tensors)
+        return NetworkModel(ModelFile(metadata | {"network": settings}, tensors))
 
 
 def word_vectors(network: Network, inputs: Inputs, pieces: Sequence[str]) -> Tensor:

@@ -1,4 +1,4 @@
-"""Running a torch network on texts."""
+"""What the models that run on torch share: going from texts to outputs with a network."""
 
 import copy
 import dataclasses
@@ -12,37 +12,38 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from textblend.inference.predictor import BatchPredictor
 from textblend.networks.batches import TokenIds, autocast, run_in_batches
+from textblend.runtime.batching import BatchPredictor
 from textblend.runtime.model import Model
+from textblend.runtime.model_file import ModelFile
 
 CPU = torch.device("cpu")
 
-_MAX_OUTPUT = 1e30
+_MAX_OUTPUT = 1e30  # well within float32
 _FIRST_PROCESS = os.getpid()
 _Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Runner(BatchPredictor):
+    """Encodes texts, runs a network on them in batches, and scales its outputs."""
+
     network: nn.Module  # in evaluation mode, on `device`
     encode: Callable[[Sequence[str]], Sequence[TokenIds]]
     task: str
     scale: float
     shift: float
-    min_length: int = 0  # the network pads every text to this
+    min_length: int = 0  # the network pads every text to this length
     device: torch.device = CPU
     precision: str = "float32"
 
     def logits(self, texts: Sequence[str]) -> Tensor:
         """(n_texts, n_labels), float64, finite, on the CPU. A score is in the user's units."""
+        sequences = self.encode(texts)
         with autocast(self.device, self.precision):
-            found = run_in_batches(
-                self.network, self.encode(texts), self.device, min_length=self.min_length
-            )
-        return (
-            (self.scale * found.double() + self.shift).nan_to_num().clamp(-_MAX_OUTPUT, _MAX_OUTPUT)
-        )
+            raw = run_in_batches(self.network, sequences, self.device, min_length=self.min_length)
+        scaled = self.scale * raw.double() + self.shift
+        return scaled.nan_to_num().clamp(-_MAX_OUTPUT, _MAX_OUTPUT)
 
     def outputs(self, texts: list[str]) -> NDArray[Any]:
         def run() -> NDArray[Any]:
@@ -54,7 +55,7 @@ class Runner(BatchPredictor):
         return run_fork_safe(run)
 
     def on(self, device: torch.device) -> "Runner":
-        """A runner on `device`. This one, which a model may be using, stays as it is."""
+        """A runner on `device`. The network is copied, since a model may still be using it."""
         if device == self.device:
             return self
         network = copy.deepcopy(self.network).to(device)
@@ -62,26 +63,29 @@ class Runner(BatchPredictor):
 
 
 class TorchModel(Model):
-    """A model that runs on torch. `_section` is the key of its metadata that has its units."""
+    """A model that runs on torch: one of our own networks, or a transformer."""
 
     _kernel = "torch"
-    _section: str
     runner: Runner
 
     def on(self, device: torch.device) -> Self:
-        runner = self.runner.on(device)
-        return self._changed(runner=runner, _predictor=runner)
+        """The same model, predicting on `device`."""
+        model = self._copy()
+        model._predictor = model.runner = self.runner.on(device)
+        return model
 
-    def rescaled(self, scale: float, shift: float) -> Self:
-        scale, shift = scale * self.runner.scale, scale * self.runner.shift + shift
-        runner = dataclasses.replace(self.runner, scale=scale, shift=shift)
-        settings = self._metadata[self._section] | {"scale": scale, "shift": shift}
-        model = self._changed(runner=runner, _predictor=runner)
-        return model._with_metadata(**{self._section: settings})
+    def with_file(self, file: ModelFile) -> Self:
+        model, (scale, shift) = super().with_file(file), file.scaling
+        model._predictor = model.runner = dataclasses.replace(self.runner, scale=scale, shift=shift)
+        return model
 
 
 def run_fork_safe(work: Callable[[], _Result]) -> _Result:
-    """After a fork, OpenMP waits for ever on the parent's workers. A new thread gets its own."""
+    """Call `work`, which uses torch, in a way that also works in a forked process.
+
+    After a fork, OpenMP waits for ever on the parent's worker threads. A new thread gets workers
+    of its own.
+    """
     if os.getpid() == _FIRST_PROCESS:
         return work()
     with ThreadPoolExecutor(1) as pool:

@@ -10,7 +10,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import msgspec
 import numpy as np
 import torch
 from torch import nn
@@ -30,29 +29,28 @@ from textblend.runtime.container import (
     Metadata,
     TensorReader,
     Tensors,
-    read_units,
+    parse,
     require,
     under,
-    version_of,
 )
-from textblend.runtime.metadata import TRANSFORMER, building, new_metadata, public_name
 from textblend.runtime.model import Label, Model
+from textblend.runtime.model_file import TRANSFORMER, ModelFile, building, new_metadata, public_name
 
 _FILES = "encoder."
 _SETTINGS_VERSION = 2  # the first format in which an encoder has settings
 
 
 class TransformerModel(TorchModel):
-    _section = "transformer"
+    """A model that runs a Hugging Face encoder under a linear head."""
 
-    def __init__(self, metadata: Metadata, tensors: Tensors, *, kernel: str | None = None) -> None:
-        super().__init__(metadata, tensors, kernel=kernel)
-        settings: Any = metadata.get("transformer")
-        scale, shift = read_units(settings)
+    def __init__(self, file: ModelFile, *, kernel: str | None = None) -> None:
+        super().__init__(file, kernel=kernel)
+        settings: Any = file.settings("transformer")
+        scale, shift = file.scaling
         self.name: str = settings.get("name")
         self.max_tokens: int = settings.get("max_tokens")
         require(isinstance(self.name, str), "its encoder has no name")
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[]):  # a new head draws its initial weights
             self.encoder, self.network = run_fork_safe(self._read_network)
         require(
             type(self.max_tokens) is int and 1 <= self.max_tokens <= self.encoder.max_tokens,
@@ -67,9 +65,10 @@ class TransformerModel(TorchModel):
         )
 
     def _read_network(self) -> tuple[Encoder, TransformerClassifier]:
-        encoder = unpack_encoder(under(_FILES, self._tensors), _read_settings(self._metadata))
+        tensors = self.file.tensors
+        encoder = unpack_encoder(under(_FILES, tensors), _read_settings(self.file))
         network = encoder.network(self._n_labels)
-        reader = TensorReader({n: t for n, t in self._tensors.items() if not n.startswith(_FILES)})
+        reader = TensorReader({n: t for n, t in tensors.items() if not n.startswith(_FILES)})
         weight = reader.take("head", np.float32, self._n_labels, network.head.in_features)
         bias = reader.take("head_bias", np.float32, self._n_labels)
         reader.finish()
@@ -86,13 +85,10 @@ class TransformerModel(TorchModel):
         }
 
 
-def _read_settings(metadata: Metadata) -> EncoderSettings:
-    if version_of(metadata) < _SETTINGS_VERSION:
+def _read_settings(file: ModelFile) -> EncoderSettings:
+    if file.version < _SETTINGS_VERSION:
         return EncoderSettings()
-    try:
-        return msgspec.convert(metadata["transformer"].get("encoder"), EncoderSettings)
-    except (msgspec.ValidationError, UnicodeEncodeError) as error:
-        raise ModelFileError(f"its encoder's settings are invalid ({error})") from error
+    return parse(file.settings("transformer").get("encoder"), EncoderSettings, "encoder")
 
 
 def transformer_model(
@@ -121,7 +117,7 @@ def transformer_model(
         if encoder.settings != EncoderSettings():  # a reader of format 1 would ignore them
             metadata["format_version"] = _SETTINGS_VERSION
             settings["encoder"] = asdict(encoder.settings)
-        return TransformerModel(metadata | {"transformer": settings}, tensors)
+        return TransformerModel(ModelFile(metadata | {"transformer": settings}, tensors))
 
 
 # The backward pass of fused attention is very slow in bfloat16 on a CPU, and not repeatable

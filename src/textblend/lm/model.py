@@ -15,7 +15,7 @@ from textblend.networks.inputs import tokenise
 from textblend.networks.language import CELLS, LanguageNetwork
 from textblend.runtime import container
 from textblend.runtime.container import TensorReader, require
-from textblend.runtime.metadata import LANGUAGE_MODEL
+from textblend.runtime.model_file import LANGUAGE_MODEL
 from textblend.text.fastai import FastaiWords
 from textblend.text.tokeniser import BOUNDARY_ID, UNK_ID, Tokeniser, Words
 

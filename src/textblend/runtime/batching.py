@@ -1,12 +1,17 @@
 """Taking a caller's texts a batch at a time, and naming what is wrong with them."""
 
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import starmap
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from textblend.errors import ConfigError, DataError
+from textblend.runtime.container import Float32
 
 _BATCH_CHARACTERS = 1 << 22
 _PARTS = 4  # of each thread's batch, as texts differ in length
@@ -82,3 +87,33 @@ def check_texts(texts: Iterable[object], first_position: int) -> None:
                 f"The text at position {position} is {text!r:.40} ({type(text).__name__}), "
                 'not a str. Pass "" for a missing text.'
             ) from None
+
+
+class Predictor(Protocol):
+    """Text to outputs: probabilities, or a score. A text that is not a str raises TypeError."""
+
+    def best(self, text: str, /) -> int:
+        """The column of the most probable label."""
+
+    def one(self, text: str, /) -> Float32:
+        """The outputs: (n_labels,)."""
+
+    def fill(self, texts: list[str], out: Float32, /) -> None:
+        """Write the outputs to `out`: (n_texts, n_labels)."""
+
+
+class BatchPredictor(ABC):
+    @abstractmethod
+    def outputs(self, texts: list[str]) -> NDArray[Any]:
+        """Probabilities or scores: (n_texts, n_labels)."""
+
+    def best(self, text: str, /) -> int:
+        return int(self.outputs([text]).argmax())
+
+    def one(self, text: str, /) -> Float32:
+        return np.array(self.outputs([text])[0], np.float32)
+
+    def fill(self, texts: list[str], out: Float32, /) -> None:
+        if not all(isinstance(text, str) for text in texts):
+            raise TypeError("a text must be a str")
+        out[:] = self.outputs(texts)

@@ -1,15 +1,17 @@
 """From a trained student's float weights to a model, and back."""
 
+import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
 from textblend.errors import ConfigError
+from textblend.runtime.abstention import Abstention
 from textblend.runtime.container import Float32, Int8, require
-from textblend.runtime.metadata import building, new_metadata
 from textblend.runtime.model import Label, Model
+from textblend.runtime.model_file import ModelFile, Scaling, building, new_metadata
 from textblend.runtime.table_model import TableModel
 from textblend.runtime.tables import MAX_BIAS, Student, scaled_products
 from textblend.text.tokeniser import Tokeniser
@@ -47,7 +49,8 @@ def build_model(
     with building():
         settings, tensors = _quantise_student(weights, Tokeniser(vocabulary)).to_file()
         metadata = new_metadata(architecture, labels, task, thresholds) | {"student": settings}
-        return TableModel(metadata, tensors).with_training(training)
+        model = TableModel(ModelFile(metadata, tensors))
+    return with_training(model, training)
 
 
 def dequantise(model: Model) -> tuple[StudentWeights, list[str]]:
@@ -57,7 +60,7 @@ def dequantise(model: Model) -> tuple[StudentWeights, list[str]]:
             "Only cnn and kim-cnn models can be trained further, and this one's architecture is "
             f"{model.architecture}. To start from what it knows, pass it as --teacher."
         )
-    student = model._student
+    student = model.student
     units = student.activation_scales
     group_starts = np.cumsum([len(group) for group in student.filters])[:-1]
     scales = np.split((student.table_scales * units)[:, None, None], group_starts)
@@ -71,6 +74,38 @@ def dequantise(model: Model) -> tuple[StudentWeights, list[str]]:
         ngram_orders=student.ngram_orders,
     )
     return weights, list(student.tokeniser.vocabulary)
+
+
+def with_training(model: Model, record: Mapping[str, Any]) -> Model:
+    """A copy of `model`, sharing its weights, with another record of how it was trained."""
+    # JSON has no NaN or infinity, so they are stored as null.
+    training = json.loads(json.dumps(dict(record)), parse_constant=lambda _: None)
+    return model.with_file(model.file.changed(training=training))
+
+
+def with_thresholds(model: Model, thresholds: Sequence[float]) -> Model:
+    """A copy of a multi-label `model` with these thresholds, one for each label."""
+    return model.with_file(model.file.changed(thresholds=[float(value) for value in thresholds]))
+
+
+def with_calibration(model: Model, record: Mapping[str, Any]) -> Model:
+    """A copy of `model` with the validation results that `abstaining` and `cut` choose from."""
+    return model.with_file(model.file.changed(calibration=dict(record)))
+
+
+def with_abstention(model: Model, rule: Abstention) -> Model:
+    """A copy of `model` that abstains by `rule`, even if that means giving no label at all."""
+    return model.with_file(model.file.changed(abstention=asdict(rule)))
+
+
+def rescaled(model: Model, scale: float, shift: float) -> Model:
+    """A copy of a network or an ensemble whose logits are `scale * logits + shift`.
+
+    A table model is scaled before it is quantised instead.
+    """
+    before = model.file.scaling
+    after = Scaling(scale * before.scale, scale * before.shift + shift)
+    return model.with_file(model.file.with_scaling(after))
 
 
 def _quantise_student(weights: StudentWeights, tokeniser: Tokeniser) -> Student:

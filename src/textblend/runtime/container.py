@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
+import msgspec
 import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
@@ -199,6 +200,7 @@ Float32 = NDArray[np.float32]
 
 MAX_MAGNITUDE = 1e9  # of any float, so that no product of them overflows float32
 
+_Parsed = TypeVar("_Parsed")
 _Tokeniser = TypeVar("_Tokeniser")
 
 
@@ -208,19 +210,16 @@ def require(condition: object, reason: str) -> None:
         raise ModelFileError(reason)
 
 
+def parse(value: Any, schema: type[_Parsed], name: str) -> _Parsed:
+    """Check a part of the metadata against a msgspec `schema`. Errors call the part `name`."""
+    try:
+        return msgspec.convert(value, schema)
+    except (msgspec.ValidationError, UnicodeEncodeError) as error:
+        raise ModelFileError(f"its {name} is invalid ({error!s:.200})") from error
+
+
 def require_known(unread: Collection[str]) -> None:
     require(not unread, f"it has unknown tensors, {sorted(unread)!r:.200}; upgrade textblend")
-
-
-def read_units(settings: Any) -> tuple[float, float]:
-    """The scale and shift that a file gives its network's logits."""
-    require(isinstance(settings, dict), "its settings are missing")
-    scale, shift = settings.get("scale"), settings.get("shift")
-    require(
-        all(type(v) in (int, float) and abs(v) <= MAX_MAGNITUDE**2 for v in (scale, shift)),
-        "its scale or its shift is out of range",
-    )
-    return float(scale), float(shift)
 
 
 def under(prefix: str, tensors: Tensors) -> Tensors:

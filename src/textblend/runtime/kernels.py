@@ -5,15 +5,14 @@ import warnings
 from collections.abc import Iterable
 from functools import cache
 from itertools import chain, islice
-from typing import Protocol
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from textblend.errors import ConfigError, TextBlendWarning
-from textblend.runtime.container import Float32
-from textblend.runtime.metadata import TASKS
+from textblend.runtime.batching import Predictor
+from textblend.runtime.model_file import TASKS
 from textblend.runtime.reference import ReferencePredictor
 from textblend.runtime.tables import Tables
 from textblend.text.folding import folding_tables
@@ -30,19 +29,6 @@ else:
 _JOINS, _MAPPED, _LENGTH_SHIFT, _START_SHIFT = 1 << 8, 1 << 9, 10, 15
 
 _native_tokenisers: "WeakKeyDictionary[Tokeniser, _core.Tokeniser]" = WeakKeyDictionary()
-
-
-class Predictor(Protocol):
-    """Text to outputs: probabilities, or a score. A text that is not a str raises TypeError."""
-
-    def best(self, text: str, /) -> int:
-        """The column of the most probable label."""
-
-    def one(self, text: str, /) -> Float32:
-        """The outputs: (n_labels,)."""
-
-    def fill(self, texts: list[str], out: Float32, /) -> None:
-        """Write the outputs to `out`: (n_texts, n_labels)."""
 
 
 def available_kernels() -> tuple[str, ...]:

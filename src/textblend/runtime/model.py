@@ -1,10 +1,9 @@
 """A trained classifier or scorer, as users meet it."""
 
-import json
 import os
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from dataclasses import asdict
 from itertools import chain, islice
@@ -14,18 +13,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textblend.errors import ConfigError
-from textblend.runtime import container, overlap
+from textblend.runtime import container
 from textblend.runtime.abstention import (
     Abstention,
     abstention_for_precision,
     checked_share,
     explain_unmet_precision,
 )
-from textblend.runtime.batching import check_count, check_texts, map_batches
-from textblend.runtime.container import Float32, Metadata, TensorReader, Tensors
+from textblend.runtime.batching import Predictor, check_count, check_texts, map_batches
+from textblend.runtime.container import Float32
 from textblend.runtime.explanation import Explanation
-from textblend.runtime.kernels import Predictor
-from textblend.runtime.metadata import building, check_metadata
+from textblend.runtime.model_file import ModelFile
 
 Label = str | int
 Prediction = Any  # a Label, a list of them or a float: the file decides, so no checker can know
@@ -38,41 +36,28 @@ _BATCH_OUTPUTS = 1 << 20
 _FLOAT32 = np.dtype(np.float32)
 
 
-def _from_bytes(kind: type["Model"], data: bytes, kernel: str | None) -> "Model":
-    return kind(*container.unpack(data), kernel=kernel)
-
-
-def _without_digests(metadata: Metadata, tensors: Tensors) -> tuple[Metadata, Tensors]:
-    """Migrate a teacher that lists a digest of each training text, which would confirm a guess."""
-    kept = dict(tensors)
-    if kept.pop("trained_on", None) is None:
-        return metadata, kept
-    digests = TensorReader(tensors).take("trained_on", np.uint64, None)
-    record = {overlap.RECORD_KEY: [overlap.TextSketch(digests=digests.tobytes()).stored()]}
-    return metadata | {"training": metadata["training"] | record}, kept
-
-
 class Model(ABC):
-    """A trained model, from `textblend.load`. It never changes, so threads can share it.
+    """A trained model, from `textblend.load` or `textblend.train`.
 
-    Each kind of model is a subclass, which checks `_tensors` and sets `_predictor` and `_kernel`.
+    It never changes, so threads can share it.
     """
 
+    # Each kind of model is a subclass, which checks the file's tensors and sets these two.
     _predictor: Predictor
     _kernel: str
 
-    def __init__(self, metadata: Metadata, tensors: Tensors, *, kernel: str | None = None) -> None:
-        self._take_metadata(metadata)
-        self._metadata, self._tensors = _without_digests(metadata, tensors)
-        self._task = sys.intern(metadata["task"])  # so that comparing it costs next to nothing
-        self._labels: list[Label] = metadata["labels"]
+    def __init__(self, file: ModelFile, *, kernel: str | None = None) -> None:
+        self._task = sys.intern(file.task)  # makes the comparisons in `predict` nearly free
+        self._labels = file.labels
         self._n_labels = len(self._labels)
         self._batch_rows = batch_rows(self._n_labels)
         self._requested_kernel = kernel
+        self._use_file(file)
 
     @property
     def architecture(self) -> str:
-        return str(self._metadata["architecture"])
+        """The kind of network, such as "cnn", "transformer" or "ensemble"."""
+        return self.file.architecture
 
     @property
     def task(self) -> str:
@@ -97,7 +82,7 @@ class Model(ABC):
     @property
     def n_bytes(self) -> int:
         """The size of the file that `save` writes."""
-        return len(container.pack(*self._contents()))
+        return len(self.file.to_bytes())
 
     @overload
     def predict(self, texts: str) -> Prediction: ...
@@ -147,6 +132,19 @@ class Model(ABC):
         batches, any_label = self._output_batches(texts, threads), self._abstention is not None
         return [row for batch in batches for row in self.rank(batch, k, any_label=any_label)]
 
+    def decide(self, outputs: Float32) -> list[Prediction]:
+        """What `predict` gives for each row of `outputs`: (n_texts, n_labels)."""
+        labels = self._labels
+        if self._task == "single":
+            given: list[Prediction] = [labels[best] for best in outputs.argmax(axis=1).tolist()]
+            if self._abstention:
+                for row in np.flatnonzero(outputs.max(axis=1) < self._min_probability).tolist():
+                    given[row] = None
+            return given
+        if self._task == "score":
+            return list(outputs[:, 0].tolist())
+        return [[label for label, _ in row] for row in self.rank(outputs)]
+
     def rank(
         self, probabilities: Float32, k: int | None = None, *, any_label: bool = False
     ) -> list[Ranked]:
@@ -154,7 +152,7 @@ class Model(ABC):
 
         Those below the model's thresholds are left out, unless `any_label` is set.
         """
-        is_given = probabilities >= (0 if any_label else self._floors)
+        is_given = probabilities >= (0 if any_label else self._min_probability)
         if k is not None and k < self._n_labels:
             passing = np.where(is_given, probabilities, -1)
             is_given &= passing >= np.partition(passing, -k, axis=1)[:, -k, None]
@@ -181,7 +179,7 @@ class Model(ABC):
             cuts = self._calibration()["cuts"]
             if not (rule := abstention_for_precision(cuts, wanted)).coverage:
                 raise ConfigError(explain_unmet_precision(cuts, wanted))
-        return self.with_abstention(rule)
+        return self.with_file(self.file.changed(abstention=rule and asdict(rule)))
 
     def cut(self, share: float) -> float:
         """The score that this share of a score model's validation texts reached."""
@@ -211,46 +209,33 @@ class Model(ABC):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file. If that fails, a file already at `path` is left as it was."""
-        container.write(path, *self._contents())
+        self.file.write(path)
 
     def info(self) -> dict[str, Any]:
         """What the model is, how it was trained and which kernel runs it, ready for JSON."""
         vocabulary_size, sizes = self._sizes()
         return {
-            "format_version": container.version_of(self._metadata),
+            "format_version": self.file.version,
             "architecture": self.architecture,
             "task": self._task,
             "labels": self.labels,
             "thresholds": self.thresholds,
-            "calibration": deepcopy(self._metadata.get("calibration")),
-            "abstention": deepcopy(self._metadata.get("abstention")),
+            "calibration": deepcopy(self.file.metadata.get("calibration")),
+            "abstention": deepcopy(self.file.metadata.get("abstention")),
             "vocabulary_size": vocabulary_size,
             "sizes": sizes,
             "kernel": self._kernel,
-            "training": deepcopy(self._metadata["training"]),
+            "training": deepcopy(self.file.metadata["training"]),
         }
 
-    def with_training(self, record: Mapping[str, Any]) -> Self:
-        """The same model, sharing its weights, with another record of how it was trained."""
-        # A figure that is not finite becomes null, since JSON cannot spell it.
-        training = json.loads(json.dumps(dict(record)), parse_constant=lambda _: None)
-        return self._changed(_metadata={**self._metadata, "training": training})
-
-    def with_thresholds(self, values: Sequence[float]) -> Self:
-        return self._with_metadata(thresholds=[float(value) for value in values])
-
-    def with_calibration(self, record: Mapping[str, Any]) -> Self:
-        return self._with_metadata(calibration=dict(record))
-
-    def with_abstention(self, rule: Abstention | None) -> Self:
-        return self._with_metadata(abstention=rule and asdict(rule))
-
-    def rescaled(self, scale: float, shift: float) -> Self:
-        """With `scale * logits + shift` for its logits. A table student is scaled when built."""
-        raise NotImplementedError
+    def with_file(self, file: ModelFile) -> Self:
+        """A copy that shares this model's weights, for a `file` that differs only in metadata."""
+        model = self._copy()
+        model._use_file(file)
+        return model
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _from_bytes, (type(self), container.pack(*self._contents()), self._requested_kernel)
+        return _from_bytes, (type(self), self.file.to_bytes(), self._requested_kernel)
 
     def __repr__(self) -> str:
         gives = {"single": "one of {} labels", "multi": "any of {} labels", "score": "a score"}
@@ -263,54 +248,33 @@ class Model(ABC):
     def _sizes(self) -> tuple[int, dict[str, Any]]:
         """The size of the vocabulary, and the other sizes by name."""
 
-    def _take_metadata(self, metadata: Metadata) -> None:
-        check_metadata(metadata)
-        self._metadata, stored = metadata, metadata.get("abstention")
-        self._abstention = rule = Abstention(**stored) if stored else None
-        own = np.array(metadata.get("thresholds") or [], np.float64)
+    def _use_file(self, file: ModelFile) -> None:
+        """Work out the thresholds that turn probabilities into labels."""
+        self.file = file
+        self._abstention = rule = file.abstention
+        per_label = np.array(file.metadata.get("thresholds") or [], np.float64)
+        # A plain threshold replaces the labels' own. One chosen for a precision only raises them.
         if rule and rule.min_precision is None:
-            own[:] = 0
-        floor = np.float64(rule.threshold if rule else 0)
-        self._thresholds = np.maximum(own, floor)
-        self._floors = self._thresholds if metadata["task"] == "multi" else floor
+            per_label[:] = 0
+        overall = np.float64(rule.threshold if rule else 0)
+        self._thresholds = np.maximum(per_label, overall)
+        self._min_probability = self._thresholds if self._task == "multi" else overall
 
-    def _with_metadata(self, **changes: Any) -> Self:
-        model = self._changed()
-        merged = self._metadata | changes
-        with building():
-            model._take_metadata({key: value for key, value in merged.items() if value is not None})
-        return model
-
-    def _calibration(self) -> dict[str, Any]:
-        record: dict[str, Any] | None = self._metadata.get("calibration")
-        if record is None:
-            raise ConfigError(
-                "This model has no record of validation rows to choose by. An ensemble gets one "
-                "from --valid. A plain threshold needs none."
-            )
-        return record
-
-    def _changed(self, **attributes: Any) -> Self:
+    def _copy(self) -> Self:
+        """A shallow copy. `copy.copy` would go through `__reduce__`, and load the model again."""
         model = object.__new__(type(self))
-        for name, value in (vars(self) | attributes).items():
+        for name, value in vars(self).items():
             setattr(model, name, value)
         return model
 
-    def _contents(self) -> tuple[Metadata, Tensors]:
-        return self._metadata, dict(self._tensors)
-
-    def decide(self, outputs: Float32) -> list[Prediction]:
-        """What `predict` gives for each row of `outputs`: (n_texts, n_labels)."""
-        labels = self._labels
-        if self._task == "single":
-            given: list[Prediction] = [labels[best] for best in outputs.argmax(axis=1).tolist()]
-            if self._abstention:
-                for row in np.flatnonzero(outputs.max(axis=1) < self._floors).tolist():
-                    given[row] = None
-            return given
-        if self._task == "score":
-            return list(outputs[:, 0].tolist())
-        return [[label for label, _ in row] for row in self.rank(outputs)]
+    def _calibration(self) -> dict[str, Any]:
+        record: dict[str, Any] | None = self.file.metadata.get("calibration")
+        if record is None:
+            raise ConfigError(
+                "This model has no record of validation rows to choose a threshold from. Give a "
+                "plain threshold instead or, for an ensemble, build it with --valid."
+            )
+        return record
 
     def _output_batches(self, texts: Iterable[str], threads: int) -> Iterator[Float32]:
         check_count("threads", threads)
@@ -337,3 +301,7 @@ def logits_of(outputs: Float32, task: str) -> NDArray[np.float64]:
 def batch_rows(n_labels: int) -> int:
     """How many texts to predict at once, so that their outputs take a few megabytes at most."""
     return min(_BATCH_TEXTS, _BATCH_OUTPUTS // n_labels)
+
+
+def _from_bytes(kind: type[Model], data: bytes, kernel: str | None) -> Model:
+    return kind(ModelFile(*container.unpack(data)), kernel=kernel)

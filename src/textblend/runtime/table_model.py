@@ -3,34 +3,33 @@
 from typing import Any
 
 from textblend.errors import ConfigError
-from textblend.runtime.container import Metadata, Tensors
 from textblend.runtime.explanation import Explanation, attribute, group_phrases, read_words
 from textblend.runtime.kernels import choose_kernel, make_predictor
 from textblend.runtime.model import Label, Model
+from textblend.runtime.model_file import ModelFile
 from textblend.runtime.tables import Student, build_tables
 from textblend.text.tokeniser import CONTINUATION, UNK_ID
 
 
 class TableModel(Model):
-    def __init__(self, metadata: Metadata, tensors: Tensors, *, kernel: str | None = None) -> None:
-        super().__init__(metadata, tensors, kernel=kernel)
-        settings = metadata.get("student")
-        self._student = Student.from_file(settings, self._tensors, n_labels=self._n_labels)
+    def __init__(self, file: ModelFile, *, kernel: str | None = None) -> None:
+        super().__init__(file, kernel=kernel)
+        self.student = Student.from_file(file)
         self._kernel = choose_kernel(kernel)
-        self._tables = tables = build_tables(self._student)
-        self._predictor = make_predictor(self._student.tokeniser, tables, self._task, self._kernel)
+        self.tables = tables = build_tables(self.student)
+        self._predictor = make_predictor(self.student.tokeniser, tables, self._task, self._kernel)
 
     @property
     def words(self) -> list[str]:
         """The entries of its vocabulary that can stand alone."""
-        pieces = self._student.tokeniser.vocabulary[UNK_ID + 1 :]
+        pieces = self.student.tokeniser.vocabulary[UNK_ID + 1 :]
         return [piece for piece in pieces if not piece.startswith(CONTINUATION)]
 
     def explain(self, text: str, label: Label | None = None) -> Explanation:
-        words = read_words(self._student.tokeniser, text)
+        words = read_words(self.student.tokeniser, text)
         column = self._predictor.best(text) if label is None else self._column(label)
         ids = [token for word in words for token in word.ids]
-        base, shares = attribute(self._tables, ids, column, is_centred=self._task == "single")
+        base, shares = attribute(self.tables, ids, column, is_centred=self._task == "single")
         return Explanation(self._labels[column], base, group_phrases(text, words, shares.tolist()))
 
     def _column(self, label: Label) -> int:
@@ -43,7 +42,7 @@ class TableModel(Model):
         return names.index(str(label))
 
     def _sizes(self) -> tuple[int, dict[str, Any]]:
-        student = self._student
+        student = self.student
         return len(student.embeddings), {
             "embedding_size": student.embeddings.shape[1],
             "widths": student.widths,

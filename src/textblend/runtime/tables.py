@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
+from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
 from textblend.runtime.container import (
@@ -14,8 +15,10 @@ from textblend.runtime.container import (
     TensorReader,
     Tensors,
     pack_vocabulary,
+    parse,
     require,
 )
+from textblend.runtime.model_file import ModelFile
 from textblend.text.tokeniser import Tokeniser
 
 LANES = 64  # filters in a block: one tap of a block is one cache line
@@ -56,6 +59,15 @@ def ngram_buckets(
 MAX_WIDTH = 8
 MAX_DIM = 1024  # so that a product of int8 vectors is exact in float32
 MAX_BIAS = 1024  # in table units, so that an activation fits int16 with room to be summed
+
+
+class _StudentSettings(Struct):
+    widths: Annotated[list[Annotated[int, Meta(ge=1, le=MAX_WIDTH)]], Meta(min_length=1)]
+    ngram_orders: list[int]
+
+    def __post_init__(self) -> None:
+        if self.ngram_orders != [order for order in NGRAM_ORDERS if order in self.ngram_orders]:
+            raise ValueError(f"n-gram orders must be distinct, ascending and among {NGRAM_ORDERS}")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -102,19 +114,11 @@ class Student:
         return settings, tensors
 
     @classmethod
-    def from_file(cls, settings: Any, tensors: Tensors, *, n_labels: int) -> Self:
-        """The inverse of `to_file`, trusting nothing."""
-        require(isinstance(settings, dict), "its settings are missing")
-        widths, orders = settings.get("widths"), settings.get("ngram_orders")
-        require(
-            _integers_among(widths, range(1, MAX_WIDTH + 1)) and len(widths) > 0,
-            f"filter widths must be from 1 to {MAX_WIDTH}",
-        )
-        require(
-            _integers_among(orders, NGRAM_ORDERS) and orders == sorted(set(orders)),
-            f"n-gram orders must be distinct, ascending and among {NGRAM_ORDERS}",
-        )
-        reader = TensorReader(tensors)
+    def from_file(cls, file: ModelFile) -> Self:
+        """The inverse of `to_file`. It checks every type, shape and range."""
+        settings = parse(file.settings("student"), _StudentSettings, "student")
+        widths, orders, n_labels = settings.widths, settings.ngram_orders, len(file.labels)
+        reader = TensorReader(file.tensors)
         take, tokeniser = reader.take, reader.vocabulary(Tokeniser)
         embeddings = take("embeddings", np.int8, len(tokeniser.vocabulary), None)
         dim = embeddings.shape[1]
@@ -151,10 +155,6 @@ class Student:
         )
         reader.finish()
         return student
-
-
-def _integers_among(values: Any, allowed: range | tuple[int, ...]) -> bool:
-    return isinstance(values, list) and all(type(v) is int and v in allowed for v in values)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -11,6 +11,7 @@ from scipy import optimize
 from sklearn.metrics import precision_recall_curve
 
 from textblend.runtime.abstention import Cut
+from textblend.runtime.building import rescaled, with_calibration, with_thresholds
 from textblend.runtime.model import Model, logits_of
 from textblend.tasks import Floats, Task
 
@@ -56,7 +57,7 @@ def calibrate(model: Model, outputs: Floats, truth: ValidationTargets) -> tuple[
     if model.task != "score":
         logits = logits_of(outputs, model.task).astype(np.float32)
         scale, shift = truth.fit(logits)[1]
-        model = model.rescaled(scale, shift)
+        model = rescaled(model, scale, shift)
         outputs = truth.task.activate(torch.from_numpy(scale * logits + shift)).numpy()
     return record_calibration(
         model, outputs, truth, scale, dict(enumerate(model.thresholds or ()))
@@ -79,15 +80,15 @@ def record_calibration(
     record: dict[str, Any] = {"n": len(outputs)}
     if model.task == "score":
         quantiles = np.quantile(outputs, np.linspace(0, 1, _N_QUANTILES))
-        return model.with_calibration(
-            record | {"quantiles": [float(f"{q:.7g}") for q in quantiles]}
+        return with_calibration(
+            model, record | {"quantiles": [float(f"{q:.7g}") for q in quantiles]}
         )
     if model.task == "multi":
         chosen = choose_thresholds(outputs, truth.targets, truth.weights, earlier)
         thresholds = [(fixed or {}).get(column, value) for column, value in enumerate(chosen)]
-        model = model.with_thresholds(thresholds)
+        model = with_thresholds(model, thresholds)
     record |= {"temperature": round(1 / scale, 4), "cuts": _cuts(*_answers(model, outputs, truth))}
-    return model.with_calibration(record)
+    return with_calibration(model, record)
 
 
 def add_to_cuts(

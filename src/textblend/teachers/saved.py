@@ -93,7 +93,7 @@ class SavedTeacher:
         return self._lexical().word_vectors(pieces)
 
     def n_bytes(self) -> int:
-        return sum(tensor.nbytes for tensor in self.model._tensors.values())
+        return sum(tensor.nbytes for tensor in self.model.file.tensors.values())
 
     def _open(self) -> list["_Voice"]:
         return [_voice(member.model, self._device, self._precision) for member in self._members]
@@ -139,7 +139,7 @@ def _voice(model: Model, device: torch.device, precision: str) -> _Voice:
 
 
 def _table_voice(model: TableModel) -> _Voice:
-    vectors, tokeniser = torch.from_numpy(dequantise(model)[0].embeddings), model._student.tokeniser
+    vectors, tokeniser = torch.from_numpy(dequantise(model)[0].embeddings), model.student.tokeniser
 
     return _Voice(
         logits=lambda texts: torch.from_numpy(logits_of(model.outputs(texts), model.task)),

@@ -23,6 +23,7 @@ from textblend.evaluation.report.figures import headlines, number
 from textblend.evaluation.report.intervals import headline_intervals, proportion
 from textblend.evaluation.report.sampling import Sample, Top
 from textblend.runtime.abstention import NEVER, Abstention
+from textblend.runtime.building import with_abstention
 
 LABELS = ["billing", "delivery", "other"]
 AGAINST = "--against", "other.tblend"
@@ -111,7 +112,7 @@ def test_one_row(labels, task):
 
 
 def test_unseen_and_soft_labels_and_a_model_that_never_answers():
-    make_model(LABELS).with_abstention(Abstention(NEVER, 0.99, 0.0)).save("m.tblend")
+    with_abstention(make_model(LABELS), Abstention(NEVER, 0.99, 0.0)).save("m.tblend")
     write(text=["kabat", "loden", ""], label=["new", "new", "billing"])
     _, page = report()
     assert page.rows["labels"][1][:2] == ["new unseen", "2"]

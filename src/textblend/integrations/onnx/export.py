@@ -18,8 +18,8 @@ from textblend.inference.ensemble import members_of
 from textblend.integrations.onnx.tokeniser import tokeniser_json
 from textblend.integrations.onnx.whole import INPUTS, OUTPUT, onnx_model
 from textblend.runtime.container import Float32
-from textblend.runtime.metadata import TRANSFORMER
 from textblend.runtime.model import Model
+from textblend.runtime.model_file import TRANSFORMER
 from textblend.runtime.table_model import TableModel
 from textblend.text.tokeniser import CONTINUATION, UNK_ID, Alphabet, Tokeniser
 
@@ -41,7 +41,7 @@ def export_model(model: Model, folder: Path) -> float:
     Returns the largest difference that the check found between their outputs and the model's.
     """
     tokeniser = _tokeniser_of(model)
-    if sum(tensor.nbytes for tensor in model._tensors.values()) > MAX_WEIGHT_BYTES:
+    if sum(tensor.nbytes for tensor in model.file.tensors.values()) > MAX_WEIGHT_BYTES:
         raise ConfigError("This model's weights pass 2 GB, which is all that an ONNX file holds.")
     pieces = tokeniser.vocabulary
     texts = {
@@ -66,7 +66,7 @@ def _tokeniser_of(model: Model) -> Tokeniser | Alphabet:
                 "encoder's own. Train a student with this model as --teacher, and export that."
             )
         if isinstance(member, TableModel):
-            found.append(member._student.tokeniser)
+            found.append(member.student.tokeniser)
         else:
             found.append(cast("NetworkModel", member).inputs.tokeniser)
     if any(other.vocabulary != found[0].vocabulary for other in found):

@@ -34,7 +34,7 @@ def onnx_model(model: Model) -> ModelProto:
 
 def _outputs(model: Model, rows: Rows) -> Value:
     if isinstance(model, TableModel):
-        return _activated(table_logits(model._student, rows), model.task)
+        return _activated(table_logits(model.student, rows), model.task)
     from textblend.integrations.onnx.networks import network_logits
 
     return _activated(network_logits(cast("NetworkModel", model), rows), model.task)
@@ -56,7 +56,7 @@ def _mean(model: EnsembleModel, rows: Rows) -> Value:
             for member in model.members
         ]
     )
-    scale, shift = model._units
+    scale, shift = model.file.scaling
     if model.task == "score" or (scale, shift) == (1, 0):
         return mean
     bounded = mean.op("Clip", *_PROBABILITY_RANGE)
