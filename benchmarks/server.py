@@ -27,7 +27,7 @@ PACKAGES = ("fastapi", "fasttext", "httptools", "uvicorn")
 OURS, FASTTEXT, BARE = "textblend serve", "fastText behind FastAPI", "FastAPI with no model"
 HEADER = (
     *("Texts a request", "Server", "Requests/s", "Against fastText", "Against no model"),
-    *("p50, ms", "p99, ms", "p99 against fastText", "Errors", "Memory by quarter, MB"),
+    *("p50, ms", "p99, ms", "p99 against fastText", "Errors", "Memory, MB"),
 )
 
 

@@ -76,10 +76,10 @@ def write_results(benchmark: str, measurements: Sequence[Measurement]) -> None:
     text = yaml.dump(
         msgspec.to_builtins(measurements),
         Dumper=_Dumper,
-        default_flow_style=None,  # a table row on one line
+        default_flow_style=None,  # with the width, keeps a table row on one line
         allow_unicode=True,
         sort_keys=False,
-        width=110,
+        width=10_000,
     )
     path = results_file(benchmark)
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -22,7 +22,15 @@ from benchmarks.common.language_models import (
 )
 from benchmarks.common.measuring import training_hardware
 from benchmarks.common.options import make_parser, require_data
-from benchmarks.common.tables import MISSING, make_table, minutes, notice, percent, publish
+from benchmarks.common.tables import (
+    MISSING,
+    make_table,
+    minutes,
+    notice,
+    percent,
+    publish,
+    results_file,
+)
 from benchmarks.papers.blending import VECTORS
 from textblend.data.examples import Examples
 from textblend.distil.recipe import train
@@ -166,8 +174,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     )
     publish(options, balanced_table, full_table)
     curves = {t: recall_by_length(test.texts, is_toxic, p >= 0.5) for t, p in found.items()}
-    save_plot(curves, folder / "by-length.png")
-    notice(f"Wrote {folder / 'by-length.png'}")
+    plot = folder / "by-length.png"
+    if options.record:
+        plot = results_file(options.benchmark).with_suffix(".png")
+    save_plot(curves, plot)
+    notice(f"Wrote {plot}")
 
 
 if __name__ == "__main__":

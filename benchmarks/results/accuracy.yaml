@@ -1,0 +1,20 @@
+- commands: [python -m benchmarks.accuracy --sets trec6 ag_news dbpedia14, python -m benchmarks.accuracy --sets imdb --time-budget 20m, python -m benchmarks.accuracy --sets trec6 --time-budget 3m --seeds 0]
+  tables:
+  - header: [Set, Budget, textblend, fastText, TF-IDF + SVM, NB n-grams, model2vec, Teacher†, Student alone†, Blended†, int8 cost†]
+    rows:
+    - [trec6, 10m, '94.5 (94.2, 94.4, 94.8)', '89.0', '90.6', '89.2', '84.0', '94.3', '87.4', '91.2', -0.06 (99.9% same)]
+    - [trec6, 3m, '93.4', '89.0', '90.6', '89.2', '84.0', '92.8', '87.2', '89.7', 0.18 (99.6% same)]
+    - [ag_news, 30m, '92.2', '90.1', '91.1', '91.1', '90.4', '93.2', '90.7', '91.8', 0.05 (99.9% same)]
+    - [dbpedia14, 30m, '97.8', '96.6', '97.7', '97.1', '96.8', '99.1', '98.4', '98.8', 0.00 (100.0% same)]
+    - [imdb, 20m, '92.0', '89.7', '90.8', '91.7', '86.9', '92.5', '92.0', '92.4', -0.20 (99.6% same)]
+    caption: Test accuracy in %; with several seeds, the mean and then each seed. † On the validation rows. The int8 cost is in points, with the share of labels that quantising leaves the same.
+    hardware: Intel Xeon at 2.0 GHz with AVX-512, 2 cores, Linux x86_64, Python 3.11.7
+  caveats: |
+    Measured with an earlier version of textblend, and not rerun since training changed. In particular,
+    the figures predate the privacy floor, which keeps rare words out of a model, and the validation
+    split that keeps near copies together. In a short check on `trec6` and `ag_news`, those two changes
+    cost about half a point.
+  findings: |
+    A row with one figure has seed 0. On this machine the `trec6` teacher labels about half of the
+    transfer set in 10m. `imdb` also gets 50,000 unlabelled reviews, which no peer can use. The `trec6`
+    test split has 500 questions, so one question is 0.2 points.
