@@ -12,7 +12,7 @@ from benchmarks.common.options import require_data
 from benchmarks.common.tables import notice
 from textblend.lm.model import load_language_model
 from textblend.lm.pretraining import pretrain
-from textblend.lm.settings import LmConfig
+from textblend.lm.settings import LmSettings
 from textblend.training.checkpoints import remove_checkpoints
 from textblend.units import parse_duration
 
@@ -30,7 +30,7 @@ def pretrain_into(
 ) -> Result:
     """Pretrain a model and save it in `folder`, resuming if an earlier attempt was interrupted."""
     checkpoints = folder / "checkpoints"
-    config = LmConfig.from_dict(settings | {"min_rows": 1})  # public, so no privacy floor
+    config = LmSettings.from_dict(settings | {"min_rows": 1})  # public, so no privacy floor
     if not (folder / MODEL_FILE).exists():
         notice(f"Pretraining into {folder}")
         pretrain(texts, config, valid=valid, checkpoints=checkpoints).save(folder / MODEL_FILE)

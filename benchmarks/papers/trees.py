@@ -10,8 +10,8 @@ from benchmarks.common.tables import MISSING, make_table, percent, publish
 from textblend.errors import TextBlendError
 from textblend.lm.model import load_language_model
 from textblend.lm.parsing import word_distances
-from textblend.lm.tree_scores import BUILDERS, SHORT_WORDS, baselines, score_trees
-from textblend.lm.treebank import read_trees
+from textblend.lm.treebank import SHORT_WORDS, read_trees, score_trees
+from textblend.lm.trees import BUILDERS, baselines
 
 _LABELS = ("NP", "PP", "ADJP")
 # F1 on WSJ and on WSJ10, then recall. The caption gives the sources.

@@ -11,7 +11,7 @@ from textblend.distil import recipe as pipeline
 from textblend.distil.run import Run
 from textblend.lm.fine_tuning import with_vocabulary
 from textblend.lm.pretraining import pretrain
-from textblend.lm.settings import LmConfig
+from textblend.lm.settings import LmSettings
 from textblend.lm.ulmfit import Ulmfit
 from textblend.progress import Reporter
 from textblend.settings import TrainConfig
@@ -25,7 +25,7 @@ CPU = torch.device("cpu")
 
 
 def language_model(**changes):
-    config = LmConfig(embedding_size=32, hidden_sizes=(16, 32), steps=3, **changes)
+    config = LmSettings(embedding_size=32, hidden_sizes=(16, 32), steps=3, **changes)
     return pretrain([text for text, _ in toy.examples(100, seed=5)], config)
 
 

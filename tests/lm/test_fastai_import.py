@@ -15,10 +15,8 @@ from typer.testing import CliRunner
 
 from textblend.cli.app import app
 from textblend.errors import ModelFileError
-from textblend.lm import fastai_files
-from textblend.lm.fastai_files import read_checkpoint
-from textblend.lm.fastai_import import convert
-from textblend.lm.fastai_pickles import load_vocabulary
+from textblend.lm import fastai
+from textblend.lm.fastai import convert, load_vocabulary, read_checkpoint
 from textblend.lm.model import load_language_model
 from textblend.text.fastai import NEWLINE
 
@@ -86,7 +84,7 @@ def assert_predicts_as_fastai(model, version=1, tolerance=1e-5):
 @pytest.mark.parametrize("version", [1, 2])
 def test_an_imported_model_predicts_as_fastai_did(version):
     result = run(HERE / f"fastai{version}.tgz")
-    assert "read forward" in result.stderr
+    assert "Assuming a forward model" in result.stderr
     assert [path.name for path in Path().iterdir()] == ["lm.tblend"]
     model = load_language_model("lm.tblend")
     assert (model.cell, model.tokens, model.sizes.hidden_sizes) == ("awd-lstm", "fastai", (6, 6, 4))
@@ -128,7 +126,7 @@ def test_one_of_several_files_must_be_named(tiny):
 )
 def test_direction(tiny, name, flags, backward):
     result = run(write(tiny.weights, tiny.vocabulary, name), *flags)
-    assert ("Took it to read" in result.stderr) == (not flags)
+    assert ("Assuming a" in result.stderr) == (not flags)
     assert load_language_model("lm.tblend").backward is backward
 
 
@@ -218,11 +216,11 @@ def test_an_archive_that_is_cut_short_or_fails_its_checksum_is_refused():
 
 def test_limits(tiny, monkeypatch):
     path = write(tiny.weights, tiny.vocabulary)
-    os.truncate("lm/itos.pkl", fastai_files.MAX_VOCABULARY_BYTES + 1)
+    os.truncate("lm/itos.pkl", fastai.MAX_VOCABULARY_BYTES + 1)
     assert "limit of 16,000,000 bytes" in refusal(path)
-    monkeypatch.setattr(fastai_files, "MAX_MEMBERS", 1)
+    monkeypatch.setattr(fastai, "MAX_MEMBERS", 1)
     assert "limit of 1 files" in refusal(ARCHIVE)
-    monkeypatch.setattr(fastai_files, "MAX_BYTES", 1000)
+    monkeypatch.setattr(fastai, "MAX_BYTES", 1000)
     assert "limit of 1,000 bytes" in refusal(ARCHIVE)
 
 

@@ -1,6 +1,8 @@
 import json
 import os
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,7 @@ from typer.testing import CliRunner
 
 from textblend.cli.app import app
 from textblend.errors import ModelFileError
-from textblend.lm import range_test as trials
+from textblend.lm import range_test
 from textblend.lm.model import load_language_model
 from textblend.runtime import container
 
@@ -43,9 +45,23 @@ def test_a_model_is_trained_described_scored_and_replayed(run):
 
 
 def test_a_stored_model_still_gives_the_same_perplexity(run):
-    fluency = json.loads(run("lm evaluate lm.tblend corpus.txt --json").stdout)
+    metrics = json.loads(run("lm evaluate lm.tblend corpus.txt --json").stdout)
     expected = json.loads((HERE / "format1-on-lstm.json").read_bytes())
-    assert fluency == pytest.approx(expected, rel=1e-4)
+    assert metrics == pytest.approx(expected, rel=1e-4)
+
+
+def test_help_and_settings_need_no_torch():
+    script = """
+import sys
+from textblend.cli.app import app
+from textblend.lm.settings import LmSettings
+for command in "train", "evaluate", "parse", "find-rate", "import":
+    assert not app(["lm", command, "--help"], standalone_mode=False)
+LmSettings.from_dict({"preset": "published"})
+assert "torch" not in sys.modules
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize(
@@ -92,7 +108,7 @@ def test_mistakes_get_a_message_and_change_nothing(run, line, message):
         ({}, {"more": np.zeros(3, np.float32)}),
     ],
 )
-def test_a_file_that_does_not_hold_together_is_refused(settings, tensors, tmp_path):
+def test_an_inconsistent_file_is_refused(settings, tensors, tmp_path):
     metadata, stored = container.read(HERE / "format1-on-lstm.tblend")
     metadata["network"] |= settings
     container.write(tmp_path / "x.tblend", metadata, stored | tensors)
@@ -108,7 +124,7 @@ def test_a_file_that_does_not_hold_together_is_refused(settings, tensors, tmp_pa
     ],
 )
 def test_the_range_test_suggests_each_rate_and_draws_it(run, monkeypatch, arguments, keys):
-    monkeypatch.setattr(trials, "_N_RATES", 25)
+    monkeypatch.setattr(range_test, "_N_RATES", 25)
     curves = json.loads(run(f"lm find-rate {arguments} --json --plot rates.svg").stdout)
     assert list(curves) == keys
     for key, curve in curves.items():

@@ -14,7 +14,7 @@ from textblend.cli.app import app
 from textblend.lm import parsing
 from textblend.lm.model import LanguageModel
 from textblend.lm.parsing import encode_word, word_distances
-from textblend.lm.settings import LmConfig
+from textblend.lm.settings import LmSettings
 from textblend.networks.language import LanguageNetwork
 from textblend.text.tokeniser import Tokeniser, Words
 
@@ -28,7 +28,7 @@ GOLD = """\
 
 def new_model(tokeniser=WORDS, cell="on-lstm", hidden_sizes=(24, 16), **fields):
     torch.manual_seed(0)
-    sizes = LmConfig(model=cell, embedding_size=16, hidden_sizes=hidden_sizes).sizes
+    sizes = LmSettings(model=cell, embedding_size=16, hidden_sizes=hidden_sizes).sizes
     network = LanguageNetwork(cell, sizes, len(tokeniser.vocabulary)).eval().requires_grad_(False)
     for weight in network.parameters():
         weight.normal_(std=0.5)

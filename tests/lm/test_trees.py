@@ -8,16 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from textblend.errors import DataError
-from textblend.lm.drawing import bracketed, draw
-from textblend.lm.tree_scores import (
-    BUILDERS,
-    baselines,
-    neutral_tree,
-    published_tree,
-    score_trees,
-    sentence_f1,
-)
-from textblend.lm.treebank import GoldTree, Phrase, read_trees
+from textblend.lm.treebank import GoldTree, Phrase, read_trees, score_trees, sentence_f1
+from textblend.lm.trees import BUILDERS, baselines, bracketed, draw, neutral_tree, published_tree
 
 SVG = "{http://www.w3.org/2000/svg}"
 quick = settings(derandomize=True, max_examples=40, deadline=None, database=None)

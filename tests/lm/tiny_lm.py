@@ -2,12 +2,16 @@
 
 import random
 
+import torch
+
 from textblend.lm.pretraining import pretrain
-from textblend.lm.settings import LmConfig
+from textblend.lm.settings import LmSettings
+from textblend.networks.language import LanguageNetwork
 
 PAIRS = {"refund": "invoice", "parcel": "courier", "login": "reset"}
 TINY = {"embedding_size": 16, "hidden_sizes": [24, 16], "batch_size": 8, "bptt": 10}
 TINY["min_rows"] = 1  # the language has only three sentences
+NO_DROPOUT = {f"{at}_dropout": 0.0 for at in ("embedding", "input", "weight", "hidden", "output")}
 
 
 def sentences(n, seed=0):
@@ -16,8 +20,14 @@ def sentences(n, seed=0):
 
 
 def config(**changes):
-    return LmConfig.from_dict({**TINY, "learning_rate": 0.03, "steps": 5, **changes})
+    return LmSettings.from_dict({**TINY, "learning_rate": 0.03, "steps": 5, **changes})
 
 
 def trained(n_texts=200, **changes):
     return pretrain(sentences(n_texts), config(**changes))
+
+
+def network_of(n_entries, **changes):
+    torch.manual_seed(0)
+    settings = config(**changes)
+    return LanguageNetwork(settings.model, settings.sizes, n_entries), settings

@@ -1,4 +1,6 @@
-"""The clock and the schedule, on simulated time."""
+"""The clock and the schedules, on simulated time."""
+
+from itertools import count
 
 import pytest
 from hypothesis import given, settings
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 from textblend.progress import Reporter
 from textblend.training.checkpoints import Checkpoints
 from textblend.training.clock import Clock
-from textblend.training.schedule import Schedule
+from textblend.training.schedule import Constant, Schedule, SlantedTriangle
 
 
 class Time:
@@ -30,7 +32,7 @@ def run(budget, step_seconds, **lengths):
 
 @settings(derandomize=True, deadline=None)
 @given(st.floats(0, 100), st.floats(0.05, 5), st.integers(1, 3000))
-def test_an_open_schedule_keeps_its_time_and_replays(budget, step_seconds, max_steps):
+def test_a_timed_schedule_keeps_its_time_and_replays(budget, step_seconds, max_steps):
     factors, seconds = run(budget, step_seconds, max_steps=max_steps)
     assert 1 <= len(factors) <= max_steps
     assert all(0 < factor <= 1 for factor in factors)
@@ -51,6 +53,32 @@ def test_setting_up_does_not_count_as_training():
 def test_the_rate_rises_holds_and_falls():
     factors, _ = run(1e6, 1, max_steps=20)
     assert factors == pytest.approx([0.5] + [1] * 10 + [n / 10 for n in range(9, 0, -1)])
+
+
+def test_a_constant_rate_ends_a_step_after_its_time():
+    now = [0.0]
+    with Clock(10, Reporter(), now=lambda: now[0]).stage("") as stage:
+        schedule, factors = Constant(stage, max_steps=99), []
+        while (factor := schedule.factor(len(factors))) is not None:
+            factors.append(factor)
+            now[0] += 3
+    assert factors == [1] * 5 and schedule.n_steps == 5
+
+
+def slanted_factors(steps):
+    with Clock(1, Reporter()).stage("") as stage:
+        schedule, step = SlantedTriangle(stage, steps), count()
+        return list(iter(lambda: schedule.factor(next(step)), None))
+
+
+def test_the_slanted_triangle_rises_for_a_tenth_from_a_32nd_of_its_peak():
+    found = slanted_factors(100)
+    assert len(found) == 100
+    assert [found[step] for step in (0, 5, 10, 55)] == [1 / 32, 33 / 64, 1, 33 / 64]
+
+
+def test_no_run_is_too_short_for_the_slanted_triangle():
+    assert all(1 / 32 <= factor <= 1 for steps in range(1, 40) for factor in slanted_factors(steps))
 
 
 def test_a_resumed_run_has_what_was_left_of_its_budget(tmp_path):

@@ -11,7 +11,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 import textblend
-from textblend.cli import lm_evaluate, lm_find_rate, lm_import, lm_parse, lm_train
+from textblend.cli import lm
 from textblend.cli.compare import compare
 from textblend.cli.ensemble import ensemble
 from textblend.cli.evaluate import evaluate
@@ -114,8 +114,8 @@ _lm = typer.Typer(
     cls=_Group, no_args_is_help=True, help="Pretrain and use language models, which can teach."
 )
 app.add_typer(_lm, name="lm")
-_lm.command("train", cls=_Command)(_reporting_errors(lm_train.train))
-_lm.command("evaluate", cls=_Command)(_reporting_errors(lm_evaluate.evaluate))
-_lm.command("parse", cls=_Command)(_reporting_errors(lm_parse.parse))
-_lm.command("find-rate", cls=_Command)(_reporting_errors(lm_find_rate.find_rate))
-_lm.command("import", cls=_Command)(_reporting_errors(lm_import.import_checkpoint))
+_lm.command("train", cls=_Command)(_reporting_errors(lm.train))
+_lm.command("evaluate", cls=_Command)(_reporting_errors(lm.evaluate))
+_lm.command("parse", cls=_Command)(_reporting_errors(lm.parse))
+_lm.command("find-rate", cls=_Command)(_reporting_errors(lm.find_rate))
+_lm.command("import", cls=_Command)(_reporting_errors(lm.import_checkpoint))

@@ -113,27 +113,7 @@ Assignments = Annotated[
     list[str] | None,
     option("--set", "KEY=VALUE", "Any setting, such as n_filters=100 or widths=3,4,5."),
 ]
-LmAssignments = Annotated[
-    list[str] | None, option("--set", "KEY=VALUE", "Any setting, such as batch_size=20.")
-]
 Seed = Annotated[int | None, option("--seed", "N", "Seeds every choice. Default: 0.")]
-LmPath = Annotated[Path, typer.Argument(metavar="LM", help="A language model's file.")]
-Corpus = Annotated[
-    list[str], typer.Argument(metavar="CORPUS", help="Raw texts: one a line, or one a row.")
-]
-LmModel = Annotated[str | None, option("--model", "NAME", "awd-lstm (default) or on-lstm.")]
-LmPreset = Annotated[
-    str | None,
-    option("--preset", "NAME", "small (default), or published: the paper's recipe."),
-]
-LmTokens = Annotated[
-    str | None,
-    option(
-        "--tokens",
-        "KIND",
-        "pieces, or words if the text is cut into words already. Default: told from the text.",
-    ),
-]
 AsJson = Annotated[bool, switch("--json", "Print one JSON object.")]
 
 

@@ -10,7 +10,6 @@ from textblend.architectures import SIZE_KEYS
 from textblend.cli.output import notice
 from textblend.errors import ConfigError
 from textblend.inference.loading import is_language_model
-from textblend.lm.settings import LM_PLAN_KEYS, LmConfig
 from textblend.runtime.model_file import public_name
 from textblend.settings import (
     CONFIG_PARSERS,
@@ -66,25 +65,6 @@ def named_keys(config: Path | None, assignments: Sequence[str] | None) -> set[st
     is_typed = config and config.suffix.lower() in CONFIG_PARSERS
     typed = (read_settings(config) if config and is_typed else {}) | _assigned(assignments or ())
     return {key for key, value in typed.items() if value is not None}
-
-
-def merge_lm_settings(
-    config: Path | None, assignments: Sequence[str] | None, **flags: Any
-) -> LmConfig:
-    """As `merge_settings`, for a language model."""
-    given = _assigned(assignments or ()) | {k: v for k, v in flags.items() if v is not None}
-    stored = read_settings(config) if config else {}
-    if config and config.suffix.lower() not in CONFIG_PARSERS:
-        if not is_language_model(config):
-            raise ConfigError(f"{config} is a classifier, so its plan is not for this command.")
-        if given.keys() & {"model", "preset"}:
-            raise ConfigError(f"The plan in {config} has its own model and preset.")
-        if "time_budget" in given:
-            stored |= dict.fromkeys(LM_PLAN_KEYS)
-    settings = LmConfig.from_dict(stored | given)
-    if config and settings.steps:
-        notice(f"Following the steps fixed in {config}, whatever the data and the time they take.")
-    return settings
 
 
 def _replayed(path: Path, stored: TrainConfig, given: dict[str, Any]) -> TrainConfig:

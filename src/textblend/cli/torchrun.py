@@ -1,4 +1,7 @@
-"""What changes for a command that torchrun has started in several processes."""
+"""Running a command in the several processes that torchrun starts.
+
+The rank and the world size come from the environment here, so that checking them needs no torch.
+"""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -15,7 +18,7 @@ def world_size() -> int:
 
 
 def is_main_process() -> bool:
-    """Whether this is the one process that writes files and reports."""
+    """Whether this is rank 0, the only process that writes files and prints."""
     return world_size() == 1 or os.environ["RANK"] == "0"
 
 
@@ -29,7 +32,7 @@ def refuse_pipes(names: Iterable[str]) -> None:
 
 @contextmanager
 def process_group() -> Iterator[None]:
-    """Within this, the processes train as one and only the leader speaks."""
+    """Within this block, the processes train one model together and only rank 0 prints."""
     if world_size() == 1:
         yield
         return
@@ -41,4 +44,4 @@ def process_group() -> Iterator[None]:
             notice(f"Training in {distributed.world_size()} processes.")
             yield
     finally:
-        stdout.quiet = stderr.quiet = False  # an error may be this process's alone
+        stdout.quiet = stderr.quiet = False  # an error may occur on this rank alone

@@ -1,4 +1,4 @@
-"""Taking a pretrained language model to other text (Howard and Ruder 2018)."""
+"""Fine-tune a pretrained language model on other text, as in ULMFiT (Howard and Ruder 2018)."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -8,9 +8,8 @@ from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer, SparseAdam
 
 from textblend.lm.model import LanguageModel
-from textblend.lm.objective import NextToken
-from textblend.lm.settings import LmConfig
-from textblend.lm.windows import Windows
+from textblend.lm.objective import NextToken, Windows
+from textblend.lm.settings import LmSettings
 from textblend.networks.language import LanguageNetwork
 from textblend.text.folding import fold
 from textblend.text.tokeniser import UNK_ID, Tokeniser
@@ -18,10 +17,10 @@ from textblend.training.loop import TrainingSetup
 
 Group = list[nn.Parameter]
 
-DROPOUTS = (0.05, 0.4, 0.5, 0.3, 0.4)
-_SLOWING = 2.6  # from each group of weights to the one below it
+DROPOUTS = (0.05, 0.4, 0.5, 0.3, 0.4)  # embedding, input, weight, hidden, output
+_RATE_RATIO = 2.6  # between the rates of one parameter group and the next one down
 _BETAS = (0.7, 0.99)
-_FINE_TUNING = LmConfig(
+_FINE_TUNING = LmSettings(
     embedding_dropout=DROPOUTS[0],
     hidden_dropout=DROPOUTS[3],
     dropout_ramp=4.0,
@@ -31,9 +30,9 @@ _FINE_TUNING = LmConfig(
 
 
 def known_rows(model: LanguageModel, tokeniser: Tokeniser) -> Tensor:
-    """(n_entries,): the model's row for each entry, or -1.
+    """(n_entries,): the model's embedding row for each of the tokeniser's entries, or -1 if none.
 
-    Of spellings that fold alike, such as "The" and "the", the commoner one is taken.
+    Of spellings that fold to the same entry, such as "The" and "the", the more frequent is taken.
     """
     rows: dict[str, int] = {}
     for row, entry in enumerate(model.pieces, UNK_ID + 1):
@@ -43,7 +42,10 @@ def known_rows(model: LanguageModel, tokeniser: Tokeniser) -> Tensor:
 
 
 def with_vocabulary(model: LanguageModel, tokeniser: Tokeniser) -> LanguageModel:
-    """A trainable copy. An entry that the model lacks gets the mean vector and the mean bias."""
+    """A trainable copy of the model that has the tokeniser's vocabulary.
+
+    An entry that the model lacks gets the mean vector and the mean bias.
+    """
     rows, weights = known_rows(model, tokeniser), model.network.state_dict()
     for name in ("embedding.weight", "bias"):
         weights[name] = torch.cat([weights[name], weights[name].mean(dim=0, keepdim=True)])[rows]
@@ -53,15 +55,17 @@ def with_vocabulary(model: LanguageModel, tokeniser: Tokeniser) -> LanguageModel
 
 
 def layer_groups(layers: nn.ModuleList) -> list[Group]:
-    """The top layer first."""
+    """A parameter group for each layer, the top layer first."""
     return [list(layer.parameters()) for layer in reversed(layers)]
 
 
 def discriminative_adam(
     groups: Sequence[Group], rate: float, weight_decay: float, *, is_last_sparse: bool = False
 ) -> list[Optimizer]:
-    """The first group learns at `rate`, and each later one more slowly."""
-    rated = [{"params": group, "lr": rate / _SLOWING**depth} for depth, group in enumerate(groups)]
+    """Adam with discriminative rates: `rate` for the first group, and lower for each later one."""
+    rated = [
+        {"params": group, "lr": rate / _RATE_RATIO**depth} for depth, group in enumerate(groups)
+    ]
     sparse = [SparseAdam([rated.pop()], betas=_BETAS)] if is_last_sparse else []
     return [AdamW(rated, betas=_BETAS, weight_decay=weight_decay, fused=True), *sparse]
 
@@ -73,7 +77,10 @@ def fine_tuning_windows(stream: Tensor) -> Windows:
 def fine_tuning(
     network: LanguageNetwork, stream: Tensor, *, rate: float, weight_decay: float, seed: int
 ) -> TrainingSetup:
-    """The embedding is also the decoder, so it is the top group."""
+    """Set up next-token training on `stream`, with discriminative learning rates.
+
+    The embedding is also the decoder, so it belongs to the top group.
+    """
     groups = [
         [*network.embedding.parameters(), network.bias],
         *layer_groups(network.encoder.layers),

@@ -1,4 +1,4 @@
-"""A language model, and how it is kept in a model file."""
+"""A language model, and how it is saved to and loaded from a model file."""
 
 import os
 from collections.abc import Sequence
@@ -28,24 +28,30 @@ TOKENISERS: dict[str, type[Tokeniser] | type[Words]] = {
 
 @dataclass(frozen=True, kw_only=True)
 class LanguageModel:
-    cell: str
-    sizes: Sizes  # `max_length` plays no part
+    """A network that predicts the next token, with its tokeniser."""
+
+    cell: str  # the recurrent architecture: "awd-lstm" or "on-lstm"
+    sizes: Sizes  # `max_length` is not used
     tokeniser: Tokeniser | Words  # entry 0 is the boundary between texts, and 1 the unknown token
     network: LanguageNetwork
-    backward: bool = False
-    training: dict[str, Any] = field(default_factory=dict)  # free-form
+    backward: bool = False  # reads from the end of the text
+    training: dict[str, Any] = field(default_factory=dict)  # a free-form record of the run
 
     @property
     def tokens(self) -> str:
+        """The name of its kind of tokeniser."""
         return next(name for name, kind in TOKENISERS.items() if type(self.tokeniser) is kind)
 
     @property
     def pieces(self) -> list[str]:
-        """Its entries that stand for text, commonest first."""
+        """The vocabulary without its special tokens, the most frequent entry first."""
         return self.tokeniser.vocabulary[UNK_ID + 1 :]
 
     def stream(self, texts: Sequence[str]) -> Tensor:
-        """(n_tokens,), int32: the texts in the order it reads them, each between two boundaries."""
+        """All the texts as one stream of token ids: (n_tokens,), int32.
+
+        Each text lies between two boundary tokens. For a backward model the stream is reversed.
+        """
         if isinstance(self.tokeniser, Tokeniser):
             tokens = tokenise(self.tokeniser, texts)
             ids = np.insert(tokens.ids, tokens.offsets, BOUNDARY_ID)
@@ -78,7 +84,7 @@ class LanguageModel:
 
 
 def load_language_model(path: str | os.PathLike[str]) -> LanguageModel:
-    """Its network is frozen, in evaluation mode and on the CPU."""
+    """Read a language model's file. Its network is frozen, in evaluation mode and on the CPU."""
     with container.loading(path):
         metadata, tensors = container.read(path)
         require(

@@ -1,14 +1,17 @@
-"""Short runs that measure something. They spoil the network, so give them one to throw away."""
+"""The learning-rate range test (Smith 2017): raise the rate at every step and watch the loss."""
 
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from textblend.errors import TextBlendError
+from textblend.files import replacing
 from textblend.training.clock import Stage
 from textblend.training.loop import Objective, TrainingSetup, minimise
 from textblend.training.schedule import Schedule
@@ -16,38 +19,86 @@ from textblend.training.schedule import Schedule
 HIGHEST_RATE = 10.0
 
 _LOWEST_RATE, _N_RATES = 1e-7, 100
-_SMOOTHING, _DIVERGENCE = 0.98, 4
-_UNSETTLED = 10  # steps, over which the smoothed loss is mostly noise
-_DESCENT = 1000  # at rates so many times below the best, a fall in the loss is only noise
+_SMOOTHING = 0.98  # of the loss's exponential moving average
+_DIVERGENCE = 4  # the test stops once the smoothed loss is this many times its minimum
+_NOISY_STEPS = 10  # at the start, over which the smoothed loss is mostly noise
+_SLOPE_RANGE = 1000  # at rates this many times below the minimum's, a fall is only noise
 
 
 @dataclass(frozen=True)
 class RateCurve:
+    """The smoothed training loss at each learning rate that was tried."""
+
     rates: list[float]
-    losses: list[float]  # smoothed
+    losses: list[float]
 
     @property
     def suggested(self) -> float:
-        """A tenth of the rate at the least loss, where training is on the edge of diverging."""
-        return self.rates[self._least] / 10
+        """A tenth of the rate with the lowest loss, since that rate is on the edge of diverging."""
+        return self.rates[self._best_step] / 10
 
     @property
     def steepest(self) -> float:
-        """The rate at which the loss fell fastest, on its way down to the least."""
-        lowest = self.rates[self._least] / _DESCENT
-        start = max(int(np.searchsorted(self.rates, lowest)), _UNSETTLED)
-        return self.rates[start + int(np.gradient(self.losses)[start : self._least + 1].argmin())]
+        """The rate at which the loss fell fastest, on its way down to the minimum."""
+        lowest_rate = self.rates[self._best_step] / _SLOPE_RANGE
+        start = max(int(np.searchsorted(self.rates, lowest_rate)), _NOISY_STEPS)
+        slopes = np.gradient(self.losses)[start : self._best_step + 1]
+        return self.rates[start + int(slopes.argmin())]
 
     @property
-    def _least(self) -> int:
-        return _UNSETTLED + int(np.argmin(self.losses[_UNSETTLED:]))
+    def _best_step(self) -> int:
+        return _NOISY_STEPS + int(np.argmin(self.losses[_NOISY_STEPS:]))
+
+
+def range_test(setup: TrainingSetup, stage: Stage, highest: float = HIGHEST_RATE) -> RateCurve:
+    """Train while the rate rises to `highest`. This ruins the network, so pass a disposable one.
+
+    The rates are those of the fastest parameter group. Slower groups keep their ratio to it.
+    """
+    objective, batches, optimisers = setup
+    peak = max(group["lr"] for optimiser in optimisers for group in optimiser.param_groups)
+    rates = np.geomspace(_LOWEST_RATE, highest, _N_RATES).tolist()
+    recorder = _LossRecorder(objective)
+    with suppress(_Diverged):
+        minimise(recorder, batches, optimisers, _RisingSchedule(stage, rates, peak))
+    if len(recorder.losses) <= _NOISY_STEPS:
+        raise TextBlendError("The loss is not finite even at the lowest rates.")
+    return RateCurve(rates[: len(recorder.losses)], recorder.losses)
+
+
+def save_plot(curves: Mapping[str, RateCurve], path: Path) -> None:
+    """Draw a panel for each setting's curve. The extension of `path` chooses the format."""
+    from matplotlib import style
+    from matplotlib.figure import Figure
+
+    with style.context("default"), replacing(path) as draft:  # a user's style may ask for TeX
+        figure = Figure(figsize=(6 * len(curves), 4), dpi=150, layout="constrained")
+        panels = figure.subplots(ncols=len(curves), squeeze=False)[0]
+        for axes, (key, curve) in zip(panels, curves.items(), strict=True):
+            axes.semilogx(curve.rates, curve.losses, color="#475569")
+            axes.axvline(
+                curve.suggested, color="#c2410c", label=f"Suggested: {curve.suggested:.2g}"
+            )
+            axes.axvline(
+                curve.steepest, color="#0369a1", ls=":", label=f"Steepest: {curve.steepest:.2g}"
+            )
+            # Crop the diverging end, which would flatten the rest of the curve.
+            lowest, first = min(curve.losses), curve.losses[0]
+            axes.set_ylim(top=min(axes.get_ylim()[1], 3 * first - 2 * lowest + first / 10))
+            axes.set_ylim(bottom=lowest - (axes.get_ylim()[1] - lowest) / 20)
+            axes.set(xlabel=key, ylabel="Smoothed training loss")
+            axes.spines[["top", "right"]].set_visible(False)
+            axes.legend(loc="lower left", frameon=False)
+        figure.savefig(draft, format=path.suffix[1:].lower())
 
 
 class _Diverged(Exception):
     pass
 
 
-class _Watched(Objective[Any]):
+class _LossRecorder(Objective[Any]):
+    """Wraps an objective to record its smoothed loss, and raises `_Diverged` when that blows up."""
+
     def __init__(self, objective: Objective[Any]) -> None:
         super().__init__(objective.network)
         self._objective, self.max_gradient_norm = objective, objective.max_gradient_norm
@@ -60,9 +111,9 @@ class _Watched(Objective[Any]):
     def loss(self, batch: Any) -> Tensor:
         loss = self._objective.loss(batch)
         self._mean = _SMOOTHING * self._mean + (1 - _SMOOTHING) * loss.item()
-        smoothed = self._mean / (1 - _SMOOTHING ** (len(self.losses) + 1))
-        least = min(self.losses[_UNSETTLED:], default=math.inf)
-        if not math.isfinite(smoothed) or smoothed > _DIVERGENCE * least:
+        smoothed = self._mean / (1 - _SMOOTHING ** (len(self.losses) + 1))  # bias correction
+        lowest = min(self.losses[_NOISY_STEPS:], default=math.inf)
+        if not math.isfinite(smoothed) or smoothed > _DIVERGENCE * lowest:
             raise _Diverged
         self.losses.append(smoothed)
         return loss
@@ -74,7 +125,7 @@ class _Watched(Objective[Any]):
         self._objective.after_step()
 
 
-class _Rising(Schedule):
+class _RisingSchedule(Schedule):
     def __init__(self, stage: Stage, rates: list[float], peak: float) -> None:
         super().__init__(stage, max_steps=len(rates))
         self._factors = [rate / peak for rate in rates]
@@ -82,15 +133,3 @@ class _Rising(Schedule):
     def factor(self, step: int) -> float | None:
         self.stage.report(step, self.n_steps, timed=False)
         return self._factors[step] if step < self.n_steps else None
-
-
-def range_test(exercise: TrainingSetup, stage: Stage, highest: float = HIGHEST_RATE) -> RateCurve:
-    """The loss as the rate rises (Smith 2017). Slower groups of weights keep their ratios."""
-    objective, batches, optimisers = exercise
-    peak = max(group["lr"] for optimiser in optimisers for group in optimiser.param_groups)
-    rates, watched = np.geomspace(_LOWEST_RATE, highest, _N_RATES).tolist(), _Watched(objective)
-    with suppress(_Diverged):
-        minimise(watched, batches, optimisers, _Rising(stage, rates, peak))
-    if len(watched.losses) <= _UNSETTLED:
-        raise TextBlendError("The loss is not finite even at the lowest rates.")
-    return RateCurve(rates[: len(watched.losses)], watched.losses)

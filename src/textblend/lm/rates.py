@@ -7,12 +7,11 @@ import torch
 
 from textblend.data.examples import Examples
 from textblend.lm.model import load_language_model
-from textblend.lm.objective import NextToken
+from textblend.lm.objective import NextToken, Windows
 from textblend.lm.pretraining import new_optimiser, untrained
 from textblend.lm.range_test import HIGHEST_RATE, RateCurve, range_test
-from textblend.lm.settings import NT_ASGD, LmConfig
+from textblend.lm.settings import NT_ASGD, LmSettings
 from textblend.lm.ulmfit import Ulmfit
-from textblend.lm.windows import Windows
 from textblend.progress import Reporter
 from textblend.settings import TrainConfig
 from textblend.supervised.dataset import build_dataset
@@ -26,7 +25,7 @@ _HIGHEST_SGD_RATE = 1000.0  # with clipped gradients, its usual rate is 30
 
 @gpu_memory("Lower batch_size or bptt with --set")
 def pretraining_curves(
-    texts: Sequence[str], config: LmConfig, reporter: Reporter
+    texts: Sequence[str], config: LmSettings, reporter: Reporter
 ) -> dict[str, RateCurve]:
     model, stream = untrained(texts, config, reporter)
     network = model.network.to(best_device(config.device, reporter.notice))

@@ -1,24 +1,30 @@
-"""Settings for pretraining a language model."""
+"""Settings for pretraining a language model: their defaults, limits and presets."""
 
-import dataclasses
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Self
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
 
-from textblend.architectures import ARCHITECTURES, PRESETS, Sizes
+import msgspec
+from msgspec import Meta
+
+from textblend.architectures import ARCHITECTURES, Sizes
 from textblend.errors import ConfigError
-from textblend.settings import DEVICES, unmet_range
+from textblend.inference.loading import is_language_model
+from textblend.settings import CONFIG_PARSERS, check_keys, convert, read_settings
 from textblend.text.privacy import MIN_ROWS
 from textblend.units import parse_duration
 
-LM_MODELS = ("awd-lstm", "on-lstm")
-LM_PLAN_KEYS = ("steps", "restart_steps")
+Cell = Literal["awd-lstm", "on-lstm"]
+Dropout = Annotated[float, Meta(ge=0.0, le=0.95)]
+Penalty = Annotated[float, Meta(ge=0.0, le=1e3)]
+Widths = Annotated[int | tuple[int, ...], Meta(description="one or more whole numbers")]
+
+LM_MODELS: tuple[str, ...] = get_args(Cell)
 NT_ASGD = "nt-asgd"
 
 _DROPOUTS = tuple(f"{at}_dropout" for at in ("embedding", "input", "weight", "hidden", "output"))
 _SIZES = ("embedding_size", "hidden_sizes", "chunk_size")
-_PENN_TREEBANK: dict[str, Any] = {  # Merity et al. (2017)
+_PUBLISHED_AWD_LSTM: dict[str, Any] = {  # Merity et al. (2017), on the Penn Treebank
     "tokens": "words",
     "time_budget": 1e7,
     "embedding_size": 400,
@@ -30,90 +36,72 @@ _PENN_TREEBANK: dict[str, Any] = {  # Merity et al. (2017)
     "bptt": 70,
     "epochs": 500,
 }
-_ASGD: dict[str, Any] = {"learning_rate": 30.0, "weight_decay": 1.2e-6, "restart_epochs": 500}
-_PRESETS: dict[tuple[str, str], dict[str, Any]] = {
-    ("small", "awd-lstm"): {},
-    ("small", "on-lstm"): {},
-    ("published", "awd-lstm"): _PENN_TREEBANK,
-    ("published", "on-lstm"): {  # Shen et al. (2019)
-        **_PENN_TREEBANK,
+_PUBLISHED = {
+    "awd-lstm": _PUBLISHED_AWD_LSTM,
+    "on-lstm": {  # Shen et al. (2019)
+        **_PUBLISHED_AWD_LSTM,
         **dict(zip(_DROPOUTS, (0.1, 0.5, 0.45, 0.3, 0.45), strict=True)),
         "chunk_size": 10,
     },
 }
-_RANGES: dict[str, tuple[float, float]] = {
-    "seed": (0, 2**32 - 1),
-    "time_budget": (1.0, 1e7),
-    "vocabulary_size": (500, 500_000),
-    "min_rows": (1, math.inf),
-    **dict.fromkeys(_DROPOUTS, (0.0, 0.95)),
-    "dropout_ramp": (0.0, 1e4),
-    "ar": (0.0, 1e3),
-    "tar": (0.0, 1e3),
-    "n_sampled": (0, 500_000),
-    "learning_rate": (1e-9, 1e3),
-    "weight_decay": (0.0, 1.0),
-    "max_gradient_norm": (1e-3, 1e3),
-    "batch_size": (1, 4096),
-    "bptt": (5, 1000),
-    "epochs": (1, 100_000),
-    "restart_epochs": (0, 100_000),
-    "steps": (1, math.inf),
-    "restart_steps": (0, math.inf),
-}
-_CHOICES: dict[str, tuple[Any, ...]] = {
-    "model": LM_MODELS,
-    "preset": PRESETS,
-    "device": DEVICES,
-    "tokens": ("auto", "pieces", "words"),
-    "optimiser": ("adam", NT_ASGD),
-}
+_NT_ASGD_DEFAULTS = {"learning_rate": 30.0, "weight_decay": 1.2e-6, "restart_epochs": 500}
 
 
-@dataclass(frozen=True, kw_only=True)
-class LmConfig:
-    """The defaults are the small preset, which suits a CPU."""
+class _Preset(msgspec.Struct):
+    """The two keys that choose the defaults of all the others."""
 
-    model: str = "awd-lstm"
-    tokens: str = "auto"
+    preset: Literal["small", "published"] = "small"
+    model: Cell = "awd-lstm"
+
+
+class LmSettings(msgspec.Struct, frozen=True, kw_only=True):
+    """What the user asks of pretraining. The defaults are the small preset, which suits a CPU.
+
+    Build one from a user's values with `from_dict`, which checks their types and ranges.
+    """
+
+    model: Cell = "awd-lstm"
+    tokens: Literal["auto", "pieces", "words"] = "auto"
     backward: bool = False
-    vocabulary_size: int | None = None
-    min_rows: int = MIN_ROWS  # the privacy floor, which a public corpus can do without
-    seed: int = 0
-    device: str | None = None
-    time_budget: float = 600.0  # seconds
+    vocabulary_size: Annotated[int, Meta(ge=500, le=500_000)] | None = None
+    # For privacy, a word must occur in this many unrelated texts. A public corpus can use 1.
+    min_rows: Annotated[int, Meta(ge=1)] = MIN_ROWS
+    seed: Annotated[int, Meta(ge=0, le=2**32 - 1)] = 0
+    device: Literal["cpu", "cuda", "mps"] | None = None
+    time_budget: Annotated[float, Meta(ge=1.0, le=1e7)] = 600.0  # seconds
 
+    # The architecture checks the ranges of these.
     embedding_size: int = 256
-    hidden_sizes: tuple[int, ...] = (256, 256)
+    hidden_sizes: Widths = (256, 256)
     chunk_size: int | None = None
 
-    embedding_dropout: float = 0.1
-    input_dropout: float = 0.4
-    weight_dropout: float = 0.5
-    hidden_dropout: float = 0.25
-    output_dropout: float = 0.4
-    dropout_ramp: float = 16.0  # epochs until full strength: a first one has nothing to overfit
-    ar: float = 2.0
-    tar: float = 1.0
-    n_sampled: int = 1024  # rivals of the right token in a training step; 0 is all
+    embedding_dropout: Dropout = 0.1
+    input_dropout: Dropout = 0.4
+    weight_dropout: Dropout = 0.5
+    hidden_dropout: Dropout = 0.25
+    output_dropout: Dropout = 0.4
+    # Epochs over which the dropouts grow from zero, since a first epoch cannot overfit.
+    dropout_ramp: Annotated[float, Meta(ge=0.0, le=1e4)] = 16.0
+    ar: Penalty = 2.0  # activation regularisation
+    tar: Penalty = 1.0  # temporal activation regularisation
+    # Vocabulary entries in each step's sampled softmax. 0 means the full softmax.
+    n_sampled: Annotated[int, Meta(ge=0, le=500_000)] = 1024
 
-    optimiser: str = "adam"
-    learning_rate: float = 6e-3
-    weight_decay: float = 0.1
-    max_gradient_norm: float = 0.25
-    batch_size: int = 48
-    bptt: int = 30
-    epochs: int = 40
-    restart_epochs: int = 0  # at most, with NT-ASGD's mean begun anew from the best weights
+    optimiser: Literal["adam", "nt-asgd"] = "adam"
+    learning_rate: Annotated[float, Meta(ge=1e-9, le=1e3)] = 6e-3
+    weight_decay: Annotated[float, Meta(ge=0.0, le=1.0)] = 0.1
+    max_gradient_norm: Annotated[float, Meta(ge=1e-3, le=1e3)] = 0.25
+    batch_size: Annotated[int, Meta(ge=1, le=4096)] = 48
+    bptt: Annotated[int, Meta(ge=5, le=1000)] = 30
+    epochs: Annotated[int, Meta(ge=1, le=100_000)] = 40
+    # At most this many more epochs, in which NT-ASGD averages again from the best weights.
+    restart_epochs: Annotated[int, Meta(ge=0, le=100_000)] = 0
 
-    steps: int | None = None
-    restart_steps: int | None = None
+    # Fixed numbers of steps, as a stored plan has them. With None, the time budget decides.
+    steps: Annotated[int, Meta(ge=1)] | None = None
+    restart_steps: Annotated[int, Meta(ge=0)] | None = None
 
     def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
-            value = getattr(self, field.name)
-            if field.name not in _SIZES and not (value is None and field.default is None):
-                _check(field.name, value)
         if self.sizes.hidden_sizes[-1] != self.embedding_size:
             raise ConfigError(
                 "The decoder shares the embedding's weights, so the last of hidden_sizes must "
@@ -123,21 +111,20 @@ class LmConfig:
             raise ConfigError(f"restart_epochs must be 0 unless the optimiser is {NT_ASGD!r}.")
 
     @classmethod
-    def from_dict(cls, settings: Mapping[str, Any]) -> Self:
-        """The key `preset` names settings to start from, and an optimiser brings its rates."""
-        known = ["preset", *(field.name for field in dataclasses.fields(cls))]
-        if unknown := [key for key in settings if key not in known]:
-            raise ConfigError(f"Unknown setting {unknown[0]!r}. Settings: {', '.join(known)}.")
-        values = dict(settings)
-        preset = values.pop("preset", "small")
-        values = _preset_settings(preset, values.get("model", cls.model)) | values
+    def from_dict(cls, given: Mapping[str, Any]) -> Self:
+        """Check the values, and fill in the defaults of their `preset` and their optimiser."""
+        check_keys(given, ["preset", *cls.__struct_fields__])
+        base = convert({key: given[key] for key in ("preset", "model") if key in given}, _Preset)
+        values = {**(_PUBLISHED[base.model] if base.preset == "published" else {}), **given}
+        values.pop("preset", None)
         if values.get("optimiser") == NT_ASGD:
-            values = _ASGD | values
-        if isinstance(values.get("hidden_sizes"), list):
-            values["hidden_sizes"] = tuple(values["hidden_sizes"])
+            values = _NT_ASGD_DEFAULTS | values
         if isinstance(values.get("time_budget"), str):
             values["time_budget"] = parse_duration(values["time_budget"])
-        return cls(**values)
+        return convert(values, cls)
+
+    def to_dict(self) -> dict[str, Any]:
+        return msgspec.structs.asdict(self) | {"hidden_sizes": list(self.sizes.hidden_sizes)}
 
     @property
     def sizes(self) -> Sizes:
@@ -148,22 +135,15 @@ class LmConfig:
     def dropouts(self) -> tuple[float, ...]:
         return tuple(getattr(self, key) for key in _DROPOUTS)
 
-    def to_dict(self) -> dict[str, Any]:
-        return dataclasses.asdict(self) | {"hidden_sizes": list(self.sizes.hidden_sizes)}
 
-
-def _preset_settings(preset: Any, model: Any) -> dict[str, Any]:
-    _check("preset", preset)
-    _check("model", model)
-    return _PRESETS[preset, model]
-
-
-def _check(name: str, value: object) -> None:
-    if name in _RANGES:
-        expected = unmet_range(value, *_RANGES[name])
-    elif name in _CHOICES:
-        expected = None if value in _CHOICES[name] else " or ".join(map(repr, _CHOICES[name]))
-    else:
-        expected = None if isinstance(value, bool) else "true or false"
-    if expected:
-        raise ConfigError(f"{name} must be {expected}, not {value!r:.60}.")
+def load_lm_settings(config: Path | None, overrides: Mapping[str, Any]) -> LmSettings:
+    """Apply `overrides` to the settings in a TOML or JSON file, or to a language model's plan."""
+    stored = read_settings(config) if config else {}
+    if config and config.suffix.lower() not in CONFIG_PARSERS:
+        if not is_language_model(config):
+            raise ConfigError(f"{config} is a classifier, so its plan is not for this command.")
+        if overrides.keys() & {"model", "preset"}:
+            raise ConfigError(f"The plan in {config} has its own model and preset.")
+        if "time_budget" in overrides:  # the plan's steps were fitted to another budget
+            stored |= {"steps": None, "restart_steps": None}
+    return LmSettings.from_dict({**stored, **overrides})

@@ -1,1 +1,1 @@
-"""The training loop, and the batches, schedule, clock and device that it runs with."""
+"""The training loop, with its schedules, time budget, checkpoints and distributed training."""

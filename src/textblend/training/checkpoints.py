@@ -1,4 +1,4 @@
-"""Keeping each stage's state on disk, so that a run that is cut off can go on."""
+"""Checkpoints: each stage's state on disk, so that an interrupted run can resume."""
 
 import io
 import pickle
@@ -18,38 +18,37 @@ _SUFFIX = ".state"
 
 
 class Checkpoints:
-    """The files of one run in `folder`. `key` tells them from those of any other run.
+    """The checkpoints of one run, a file for each stage. `key` identifies the run within `folder`.
 
-    A stage's state rests on the stages before it. So from the first stage that has work left, the
-    files of later ones are void. In a team, only the leader touches them.
+    A stage's state depends on the stages before it. So when a stage turns out to be unfinished,
+    the checkpoints of all later stages are deleted. Only the main process touches the files.
     """
 
     def __init__(self, folder: Path, key: str) -> None:
-        self.folder, self._key = (
-            folder,
-            key if distributed.world_size() == 1 else f"{key}x{distributed.world_size()}",
-        )
-        self._unread = set(
-            folder.glob(f"{self._key}-*{_SUFFIX}") if distributed.is_main_process() else ()
-        )
+        world_size = distributed.world_size()
+        self.folder = folder
+        self._key = key if world_size == 1 else f"{key}x{world_size}"  # each rank has its own state
+        paths = folder.glob(f"{self._key}-*{_SUFFIX}")
+        self._unread = set(paths) if distributed.is_main_process() else set()
         self.is_resumed = bool(self._unread)
 
     def load(self, stage: str) -> State | None:
-        path, record = self._path(stage), None
+        """The stage's checkpoint, or None if it is missing or damaged."""
+        path, checkpoint = self._path(stage), None
         if path in self._unread:
             self._unread.remove(path)
-            with suppress(EOFError, OSError, RuntimeError, pickle.UnpicklingError):  # damaged
-                record = torch.load(path, map_location="cpu", weights_only=True)
-        if record is None or not record["finished"]:
+            with suppress(EOFError, OSError, RuntimeError, pickle.UnpicklingError):
+                checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        if checkpoint is None or not checkpoint["finished"]:
             while self._unread:
                 self._unread.pop().unlink(missing_ok=True)
-        return distributed.broadcast(record)
+        return distributed.broadcast(checkpoint)
 
-    def save(self, stage: str, record: State) -> None:
+    def save(self, stage: str, checkpoint: State) -> None:
         if not distributed.is_main_process():
             return
-        buffer = io.BytesIO()  # writing a file itself, torch would hide why that failed
-        torch.save(record, buffer)
+        buffer = io.BytesIO()  # if torch wrote the file, it would hide the reason for a failure
+        torch.save(checkpoint, buffer)
         self.folder.mkdir(exist_ok=True)
         with replacing(self._path(stage)) as temporary:
             temporary.write_bytes(buffer.getbuffer())
@@ -59,19 +58,19 @@ class Checkpoints:
 
 
 def checkpoint_folder(output: Path) -> Path | None:
-    """Where the run that writes `output` keeps its state. A device or a pipe has no such place."""
+    """The folder for the checkpoints of a run that writes `output`. None for a device or a pipe."""
     if output.exists() and not output.is_file():
         return None
     return output.with_name(f"{output.name}.checkpoint")
 
 
 def has_checkpoints(folder: Path) -> bool:
-    """On a full disk the folder is made, but nothing is written in it."""
+    """Whether any checkpoint was written. On a full disk, the folder can exist and be empty."""
     return any(not path.name.startswith(".") for path in folder.glob(f"*{_SUFFIX}"))
 
 
 def remove_checkpoints(folder: Path) -> None:
-    """Every run's files, half-written ones included. Anything else in the folder stays."""
+    """Delete the checkpoints of every run, even half-written ones, but no other file."""
     with suppress(OSError):
         for path in folder.glob(f"*{_SUFFIX}"):
             path.unlink()

@@ -1,4 +1,4 @@
-"""Sharing a time budget out among the stages of a run, and telling the user how they go."""
+"""Divide a run's time budget among its stages, report their progress and checkpoint them."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -10,12 +10,16 @@ from textblend.progress import Reporter
 from textblend.training import distributed
 from textblend.training.checkpoints import Checkpoints, State
 
-_MIN_CHECKPOINT_SECONDS = 10.0
-_CHECKPOINT_SHARE = 0.02  # of the time, at most
+_MIN_CHECKPOINT_SECONDS = 10.0  # between two checkpoints
+_CHECKPOINT_SHARE = 0.02  # the largest share of the time that writing checkpoints may take
 
 
 class Clock:
-    """Gives each stage a share of the time then left, so later stages absorb any drift."""
+    """The time budget of a run, in seconds, of which `spent` were used before the clock was made.
+
+    Each stage gets a share of the time that is left when it starts, so later stages make up for
+    one that overran. In distributed training, every rank reads the time of rank 0.
+    """
 
     def __init__(
         self,
@@ -32,7 +36,7 @@ class Clock:
         self._start = now() - spent
 
     def keep_checkpoints(self, folder: Path, key: str) -> None:
-        """`key` tells this run's checkpoints from those of any other."""
+        """Save the stages in `folder`, and resume from what a run with this `key` left there."""
         if not distributed.all_true(key == distributed.broadcast(key)):
             raise ConfigError(
                 "The processes differ in their data, settings, versions or teacher's files. "
@@ -51,15 +55,17 @@ class Clock:
         return max(self.budget - self.elapsed(), 0.0)
 
     def advance(self, seconds: float) -> None:
+        """Count `seconds` more as spent. A negative number gives time back."""
         self._start -= seconds
 
     @contextmanager
     def stage(
         self, name: str, share: float = 1.0, *, reserve: float = 0.0, key: str = ""
     ) -> Iterator["Stage"]:
-        """A stage with `share` of the time left once `reserve` seconds are set aside.
+        """Run a stage that gets `share` of the time left, after `reserve` seconds are set aside.
 
-        Where timings decide what a stage works on, `key` tells its checkpoint from another's.
+        If timings decide what the stage works on, a resumed run may decide differently. Describe
+        the work in `key` then, so that a checkpoint of other work is not loaded.
         """
         stage = Stage(name, share * max(self.remaining() - reserve, 0.0), self, key)
         self.reporter.progress(name, 0, 1)
@@ -68,72 +74,78 @@ class Clock:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
+        """Leave the time of this block, such as a download, out of the budget."""
         start = self._now()
         yield
         self.advance(start - self._now())
 
 
 class Stage:
-    """One stage's allowance of time, and its checkpoint."""
+    """One part of a run, such as training the teacher: the time it may take, and its checkpoint."""
 
     def __init__(self, name: str, seconds: float, clock: Clock, key: str = "") -> None:
-        self._file = name + key
+        self._checkpoint_name = name + key
         self.name, self.seconds, self.reporter = name, seconds, clock.reporter
-        self.was_finished = False  # by an earlier attempt; `restore` finds out
+        self.was_finished = False  # by an earlier, interrupted run; set by `restore`
         self._clock, self._start = clock, clock.elapsed()
         self._next_save = _MIN_CHECKPOINT_SECONDS
         self._restored_at = 0.0
-        self._has_failed = False
+        self._has_save_failed = False
 
     def elapsed(self) -> float:
         return self._clock.elapsed() - self._start
 
     def substage(self, name: str) -> AbstractContextManager["Stage"]:
-        """A stage within this one, with a checkpoint of its own. Its caller decides its length."""
+        """A stage within this one, with its own checkpoint. The caller must limit its length."""
         self.reporter.progress(self.name, self.elapsed(), max(self.seconds, self.elapsed() + 1))
         return self._clock.stage(name)
 
-    def report(self, done: int, most: int, *, timed: bool) -> None:
-        """Show `done` of `most` units, or of as many as there is time for if `timed`."""
-        affordable = done * self.seconds / max(self.elapsed(), 1e-9) if timed else most
-        self.reporter.progress(self.name, done, min(most, max(affordable, done + 1)))
+    def report(self, done: int, total: int, *, timed: bool) -> None:
+        """Report progress. If `timed`, the total is cut to as many units as fit in the time."""
+        affordable = done * self.seconds / max(self.elapsed(), 1e-9) if timed else total
+        self.reporter.progress(self.name, done, min(total, max(affordable, done + 1)))
 
     def restore(self) -> State | None:
-        """What an earlier attempt saved, if anything. The time that it took counts as spent."""
-        record = self._clock.checkpoints and self._clock.checkpoints.load(self._file)
-        if not record:
+        """The state that an interrupted run saved, if any. The time it took counts as spent."""
+        checkpoint = self._clock.checkpoints and self._clock.checkpoints.load(self._checkpoint_name)
+        if not checkpoint:
             return None
-        self.seconds, self.was_finished = record["seconds"], record["finished"]
-        self._restored_at = record["elapsed"]
+        self.seconds, self.was_finished = checkpoint["seconds"], checkpoint["finished"]
+        self._restored_at = checkpoint["elapsed"]
         self.restore_time()
-        self._next_save += record["elapsed"]
-        state: State = record["state"]
+        self._next_save += checkpoint["elapsed"]
+        state: State = checkpoint["state"]
         return state
 
     def restore_time(self) -> None:
-        """Set the clock to the checkpoint's time: getting back there was paid for once already."""
+        """Set the clock to the checkpoint's time, so that the work of resuming is not counted."""
         self._clock.advance(self._restored_at - self.elapsed())
 
     def save(self, state: Callable[[], State], *, finished: bool = False) -> None:
-        """Keep the state, if the stage is finished or a checkpoint is due."""
+        """Write `state()` as a checkpoint, if one is due or the stage is finished."""
         checkpoints, start = self._clock.checkpoints, self.elapsed()
         if not checkpoints or self.was_finished or not (finished or start >= self._next_save):
             return
-        record = {"seconds": self.seconds, "elapsed": start, "finished": finished, "state": state()}
+        checkpoint = {
+            "seconds": self.seconds,
+            "elapsed": start,
+            "finished": finished,
+            "state": state(),
+        }
         try:
-            checkpoints.save(self._file, record)
+            checkpoints.save(self._checkpoint_name, checkpoint)
         except OSError as error:
-            if not self._has_failed:
+            if not self._has_save_failed:
                 self.reporter.notice(
                     f"Cannot write a checkpoint in {checkpoints.folder}: {error.strerror}. "
                     "Training goes on."
                 )
-            self._has_failed = True
+            self._has_save_failed = True
         gap = max((self.elapsed() - start) / _CHECKPOINT_SHARE, _MIN_CHECKPOINT_SECONDS)
         self._next_save = self.elapsed() + gap
 
     def cached(self, compute: Callable[[], State]) -> State:
-        """For work that has no checkpoints on the way: its result, now or from before."""
+        """The result of `compute` on rank 0, or the one that an interrupted run saved."""
         state = self.restore() or distributed.broadcast(compute())
         self.save(lambda: state, finished=True)
         return state

@@ -1,4 +1,8 @@
-"""The one training loop, and running a network over many texts."""
+"""The training loop that every network goes through.
+
+A kind of training supplies an `Objective`, batches, optimisers and a `Schedule`. The loop adds
+gradient clipping, validation, checkpoints and data parallelism.
+"""
 
 import time
 from abc import ABC, abstractmethod
@@ -16,11 +20,11 @@ from torch.optim import AdamW, Optimizer, SparseAdam
 from textblend.errors import TextBlendError
 from textblend.networks import Network
 from textblend.networks.batches import Batch, Rows, autocast
+from textblend.networks.language import LanguageNetwork
 from textblend.progress import Reporter
 from textblend.training import distributed
 from textblend.training.checkpoints import State
 from textblend.training.clock import Clock, Stage
-from textblend.training.replicas import Replicas
 from textblend.training.schedule import Schedule
 
 _Batch = TypeVar("_Batch")
@@ -29,19 +33,21 @@ _MAX_TIMED_STEPS = 30
 
 
 class Objective(ABC, Generic[_Batch]):
+    """A network's loss, and hooks into each training step. Only `loss` is required."""
+
     max_gradient_norm = 1.0
-    remedy = "Try another --seed or another --teacher."  # for a loss that is not finite
+    divergence_advice = "Try another --seed or another --teacher."
 
     def __init__(self, network: nn.Module) -> None:
         self.network, self.device = network, next(network.parameters()).device
 
     def before_step(self, step: int, batch: _Batch) -> float:
-        """Returns what to multiply this step's rates by."""
+        """Prepare for a step, and return a factor for its learning rates."""
         return 1.0
 
     @abstractmethod
     def loss(self, batch: _Batch) -> Tensor:
-        """A single number."""
+        """The batch's mean loss, a scalar."""
 
     def after_backward(self) -> None:
         return
@@ -49,23 +55,25 @@ class Objective(ABC, Generic[_Batch]):
     def after_step(self) -> None:
         return
 
-    def finished_weights(self) -> AbstractContextManager[object]:
-        """Within this, the network has the weights that it would keep if training ended now."""
+    def validation_weights(self) -> AbstractContextManager[object]:
+        """Within this block, the network has the weights it would keep if training ended now."""
         return nullcontext()
 
     def has_converged(self, score: float) -> bool:
-        """Is told of every validation score, higher being better."""
+        """Whether to stop early. It is called with every validation score, and higher is better."""
         return False
 
-    def state(self) -> State:
-        """Whatever it carries from one step to the next."""
+    def state_dict(self) -> State:
+        """Whatever the objective carries from one step to the next, for a checkpoint."""
         return {}
 
-    def load(self, state: State) -> None:
+    def load_state_dict(self, state: State) -> None:
         return
 
 
 class Classifying(Objective[Batch]):
+    """The objective of a classifier. `loss(logits, rows)` looks up the targets of those rows."""
+
     def __init__(
         self, network: nn.Module, loss: Callable[[Tensor, Rows], Tensor], precision: str = "float32"
     ) -> None:
@@ -83,54 +91,12 @@ class Classifying(Objective[Batch]):
             self.network.constrain()
 
 
-class TrainingState:
-    def __init__(
-        self, objective: Objective[Any], optimisers: Sequence[Optimizer], schedule: Schedule
-    ) -> None:
-        self.step, self._objective, network = 0, objective, objective.network
-        self._network, self._optimisers, self._schedule = network, optimisers, schedule
-        kind = next(network.parameters()).device.type
-        self._random = torch.random if kind == "cpu" else torch.get_device_module(kind)
-        parameters = network.named_parameters(remove_duplicate=False)
-        self._frozen = {name for name, parameter in parameters if not parameter.requires_grad}
-        self._best_score = float("-inf")
-        self._best_weights: dict[str, Tensor] = {}
+class TrainingSetup(NamedTuple):
+    """The first arguments of `minimise`: all that a run needs except its schedule."""
 
-    def keep_if_best(self, score: float) -> None:
-        if score >= self._best_score:
-            self._best_score = score
-            self._best_weights = {name: w.clone() for name, w in self._weights().items()}
-
-    def finish(self) -> None:
-        """Go back to the best weights, and drop what only further steps would need."""
-        self._network.load_state_dict(self._best_weights, strict=False)
-        self._best_weights, self._optimisers = {}, ()
-
-    def state(self) -> State:
-        schedule = self._schedule
-        return {
-            "step": self.step,
-            "schedule": [schedule.n_steps, schedule.is_open, schedule.half_time],
-            "weights": self._weights(),
-            "best": [self._best_score, self._best_weights],
-            "optimisers": [optimiser.state_dict() for optimiser in self._optimisers],
-            "objective": self._objective.state(),
-            "generator": distributed.all_gather(self._random.get_rng_state()),
-        }
-
-    def load(self, state: State) -> None:
-        self.step, schedule = state["step"], self._schedule
-        schedule.n_steps, schedule.is_open, schedule.half_time = state["schedule"]
-        self._network.load_state_dict(state["weights"], strict=False)
-        self._best_score, self._best_weights = state["best"]
-        self._objective.load(state["objective"])
-        for optimiser, saved in zip(self._optimisers, state["optimisers"], strict=False):
-            optimiser.load_state_dict(saved)
-        self._random.set_rng_state(distributed.for_this_rank(state["generator"]))
-
-    def _weights(self) -> dict[str, Tensor]:
-        """Those frozen from the start are left out: they can be most of a multilingual encoder."""
-        return {n: w for n, w in self._network.state_dict().items() if n not in self._frozen}
+    objective: Objective[Any]
+    batches: Iterator[Any]
+    optimisers: Sequence[Optimizer]
 
 
 def minimise(
@@ -142,53 +108,62 @@ def minimise(
     validate: Callable[[], float] | None = None,
     validate_every: int = 1,
 ) -> None:
-    """Trains the objective's network, and leaves it in evaluation mode.
+    """Train the objective's network, and leave it in evaluation mode.
 
     With `validate`, the network ends with the weights that scored highest, the latest on a tie.
-    If the schedule's stage has a checkpoint, training goes on from there as if it had not stopped.
-    In a team, every process must pass the same batches, and they all end with the same weights.
+    If the schedule's stage has a checkpoint, training resumes from it as if it had not stopped.
+    In distributed training every rank must pass the same batches, and all end with equal weights.
     """
     network, stage = objective.network, schedule.stage
     peak_rates = [group["lr"] for optimiser in optimisers for group in optimiser.param_groups]
-    progress, replicas = (
-        TrainingState(objective, optimisers, schedule),
-        Replicas(network, objective.loss),
-    )
-    if saved := stage.restore():
-        progress.load(saved)
-        deque(islice(batches, 0 if stage.was_finished else progress.step), maxlen=0)
+    state = TrainingState(objective, optimisers, schedule)
+    # A pretrained encoder can have weights that get no gradient, such as its pooler's.
+    is_external = not isinstance(network, Network | LanguageNetwork)
+    loss_of = distributed.ShardedLoss(network, objective.loss, find_unused_parameters=is_external)
+    if checkpoint := stage.restore():
+        state.load_state_dict(checkpoint)
+        n_seen = 0 if stage.was_finished else state.step
+        deque(islice(batches, n_seen), maxlen=0)  # skip the batches before the checkpoint
         stage.restore_time()
+    # Loading an optimiser's state replaces its groups, so they are collected only now.
     groups = [group for optimiser in optimisers for group in optimiser.param_groups]
-    while (factor := schedule.factor(progress.step)) is not None:
+    while (factor := schedule.factor(state.step)) is not None:
         network.train()
         batch = next(batches)
-        factor *= objective.before_step(progress.step, batch)
+        factor *= objective.before_step(state.step, batch)
         for group, peak in zip(groups, peak_rates, strict=True):
             group["lr"] = peak * factor
-        value = replicas.loss(batch)
-        if not distributed.all_true(bool(value.isfinite())):
-            raise TextBlendError(f"Training diverged. {objective.remedy}")
-        torch.autograd.backward(value)
-        objective.after_backward()
-        dense = [p for p in network.parameters() if p.grad is not None and not p.grad.is_sparse]
-        nn.utils.clip_grad_norm_(dense, objective.max_gradient_norm)
-        for optimiser in optimisers:
-            optimiser.step()
-            optimiser.zero_grad()
-        progress.step += 1
+        _descend(loss_of(batch), objective, optimisers)
+        state.step += 1
         objective.after_step()
-        is_last = validate_every < progress.step == schedule.n_steps  # with an earlier one to beat
-        if validate and (is_last or progress.step % validate_every == 0):
+        # The last step is validated too, unless there is no earlier score to compare it with.
+        is_last = validate_every < state.step == schedule.n_steps
+        if validate and (is_last or state.step % validate_every == 0):
             network.eval()
-            with objective.finished_weights():
-                progress.keep_if_best(score := distributed.broadcast(validate()))
+            with objective.validation_weights():
+                score = distributed.broadcast(validate())
+                state.keep_if_best(score)
             if objective.has_converged(score):
-                schedule.end_at(progress.step)
-        stage.save(progress.state)
-    progress.finish()
-    replicas.align()
-    stage.save(progress.state, finished=True)
+                schedule.end_at(state.step)
+        stage.save(state.state_dict)
+    state.finish()
+    distributed.broadcast_buffers(network)
+    stage.save(state.state_dict, finished=True)
     network.eval()
+
+
+def _descend(loss: Tensor, objective: Objective[Any], optimisers: Sequence[Optimizer]) -> None:
+    """Backpropagate, clip the dense gradients and update the weights."""
+    if not distributed.all_true(bool(loss.isfinite())):
+        raise TextBlendError(f"Training diverged. {objective.divergence_advice}")
+    torch.autograd.backward(loss)
+    objective.after_backward()
+    parameters = objective.network.parameters()
+    dense = [p for p in parameters if p.grad is not None and not p.grad.is_sparse]
+    nn.utils.clip_grad_norm_(dense, objective.max_gradient_norm)
+    for optimiser in optimisers:
+        optimiser.step()
+        optimiser.zero_grad()
 
 
 def fit(
@@ -202,43 +177,17 @@ def fit(
     validate: Callable[[], float] | None = None,
     validate_every: int = 1,
 ) -> None:
-    """`minimise`, for a classifier and its `loss(logits, rows)`."""
+    """Train a classifier by `minimise`, with the loss `loss(logits, rows)`."""
     objective = Classifying(network, loss, precision)
     minimise(
         objective, batches, optimisers, schedule, validate=validate, validate_every=validate_every
     )
 
 
-class TrainingSetup(NamedTuple):
-    """The first arguments of `minimise`."""
-
-    objective: Objective[Any]
-    batches: Iterator[Any]
-    optimisers: Sequence[Optimizer]
-
-
-class _Stopwatch(Schedule):
-    def __init__(self, seconds: float) -> None:
-        super().__init__(Stage("", seconds, Clock(seconds, Reporter())), max_steps=_MAX_TIMED_STEPS)
-        self.times: list[float] = []
-
-    def factor(self, step: int) -> float | None:
-        self.times.append(time.perf_counter())
-        is_enough = step >= 3 and self.stage.elapsed() >= self.stage.seconds
-        return None if is_enough or step >= self.n_steps else 0.0
-
-
-def step_seconds(exercise: TrainingSetup, seconds: float) -> float:
-    """The time of a training step, found in about `seconds`. The first, a slow one, is left out."""
-    stopwatch = _Stopwatch(seconds)
-    minimise(*exercise, stopwatch)
-    return float(np.diff(stopwatch.times[1:]).mean())
-
-
 def sparse_adam(
     network: nn.Module, *, rate: float, embedding_rate: float, weight_decay: float
 ) -> list[Optimizer]:
-    """Adam, under which a sparse embedding is touched only in the rows that a batch has."""
+    """AdamW for dense weights, and sparse Adam for embeddings, which updates only the rows used."""
     tables = [
         module.weight
         for module in network.modules()
@@ -247,3 +196,79 @@ def sparse_adam(
     dense = [p for p in network.parameters() if all(p is not table for table in tables)]
     optimiser = AdamW(dense, lr=rate, weight_decay=weight_decay, fused=True)
     return [optimiser, SparseAdam(tables, lr=embedding_rate)] if tables else [optimiser]
+
+
+class TrainingState:
+    """Everything that changes while the loop runs, so that a checkpoint can resume it exactly."""
+
+    def __init__(
+        self, objective: Objective[Any], optimisers: Sequence[Optimizer], schedule: Schedule
+    ) -> None:
+        self.step = 0
+        self._objective, self._optimisers, self._schedule = objective, optimisers, schedule
+        self._network = network = objective.network
+        kind = next(network.parameters()).device.type
+        self._random = torch.random if kind == "cpu" else torch.get_device_module(kind)
+        parameters = network.named_parameters(remove_duplicate=False)
+        self._frozen = {name for name, parameter in parameters if not parameter.requires_grad}
+        self._best_score = float("-inf")
+        self._best_weights: dict[str, Tensor] = {}
+
+    def keep_if_best(self, score: float) -> None:
+        if score >= self._best_score:
+            self._best_score = score
+            self._best_weights = {name: w.clone() for name, w in self._weights().items()}
+
+    def finish(self) -> None:
+        """Restore the best weights, and drop what only further steps would need."""
+        self._network.load_state_dict(self._best_weights, strict=False)
+        self._best_weights, self._optimisers = {}, ()
+
+    def state_dict(self) -> State:
+        schedule = self._schedule
+        return {
+            "step": self.step,
+            "schedule": [schedule.n_steps, schedule.is_timed, schedule.half_time],
+            "weights": self._weights(),
+            "best": [self._best_score, self._best_weights],
+            "optimisers": [optimiser.state_dict() for optimiser in self._optimisers],
+            "objective": self._objective.state_dict(),
+            "generator": distributed.all_gather(self._random.get_rng_state()),
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        self.step, schedule = state["step"], self._schedule
+        schedule.n_steps, schedule.is_timed, schedule.half_time = state["schedule"]
+        self._network.load_state_dict(state["weights"], strict=False)
+        self._best_score, self._best_weights = state["best"]
+        self._objective.load_state_dict(state["objective"])
+        for optimiser, saved in zip(self._optimisers, state["optimisers"], strict=False):
+            optimiser.load_state_dict(saved)
+        self._random.set_rng_state(distributed.for_this_rank(state["generator"]))
+
+    def _weights(self) -> dict[str, Tensor]:
+        """Weights frozen from the start are left out: they can be most of a large encoder."""
+        return {n: w for n, w in self._network.state_dict().items() if n not in self._frozen}
+
+
+def step_seconds(setup: TrainingSetup, seconds: float) -> float:
+    """Measure the time of one training step, in about `seconds`. Pass a disposable network.
+
+    The first step is left out of the mean, because it pays for setting up.
+    """
+    stopwatch = _Stopwatch(seconds)
+    minimise(*setup, stopwatch)
+    return float(np.diff(stopwatch.times[1:]).mean())
+
+
+class _Stopwatch(Schedule):
+    """A schedule with a learning rate of zero, which notes when each step starts."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(Stage("", seconds, Clock(seconds, Reporter())), max_steps=_MAX_TIMED_STEPS)
+        self.times: list[float] = []
+
+    def factor(self, step: int) -> float | None:
+        self.times.append(time.perf_counter())
+        is_enough = step >= 3 and self.stage.elapsed() >= self.stage.seconds
+        return None if is_enough or step >= self.n_steps else 0.0

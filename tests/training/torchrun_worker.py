@@ -1,4 +1,4 @@
-"""What each process of test_torchrun.py does. It leaves what it saw in a file for that to judge."""
+"""What each rank of test_distributed.py runs. It saves what it observed for the tests to check."""
 
 import contextlib
 import hashlib
@@ -83,7 +83,7 @@ def run_command(*arguments):
         spy(Classifying, "loss", lambda _, batch: seen["rows"].append(batch.rows.tolist())),
         spy(NextToken, "loss", lambda _, batch: seen["rows"].append(len(batch))),
         spy(NetworkTeacher, "logits", lambda _, texts: seen["labelled"].append(list(texts))),
-        spy(TrainingState, "finish", lambda progress: networks.append(progress._network)),
+        spy(TrainingState, "finish", lambda state: networks.append(state._network)),
         patch.object(sys, "argv", ["textblend", *arguments]),
         contextlib.redirect_stdout(output),
         contextlib.redirect_stderr(output),
@@ -148,12 +148,12 @@ def main():
     train, lm_train = (example[4:] for example in examples("torchrun"))
     seen["train"] = run_command(*train, *TRAIN.split())
 
-    # torchrun's store is for one meeting, so each later one takes a part of it.
+    # torchrun's store serves one rendezvous, so each later one gets its own prefix.
     store = torch.distributed.TCPStore("127.0.0.1", int(os.environ["MASTER_PORT"]))
-    join, meetings = torch.distributed.init_process_group, itertools.count()
+    join, n_joins = torch.distributed.init_process_group, itertools.count()
     torch.distributed.init_process_group = lambda backend: join(
         backend,
-        store=torch.distributed.PrefixStore(f"m{next(meetings)}", store),
+        store=torch.distributed.PrefixStore(f"m{next(n_joins)}", store),
         rank=rank,
         world_size=2,
     )

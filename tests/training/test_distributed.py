@@ -1,4 +1,4 @@
-"""Two processes under torchrun, started once: team_member.py says what they do."""
+"""Two processes under torchrun, started once: torchrun_worker.py says what they do."""
 
 import os
 import subprocess
@@ -10,7 +10,7 @@ import pytest
 import torch
 from cluster_docs import examples
 from distil import toy
-from team_member import step_with_uneven_batches
+from torchrun_worker import step_with_uneven_batches
 
 import textblend
 from textblend.training import distributed
@@ -48,7 +48,7 @@ def folder(tmp_path_factory):
     assert launch[2:] == ("-m", "textblend")
     paths = os.pathsep.join(filter(None, [str(HERE.parent), os.getenv("PYTHONPATH")]))
     done = subprocess.run(
-        [sys.executable, "-c", TORCHRUN, *launch[:2], HERE / "team_member.py"],
+        [sys.executable, "-c", TORCHRUN, *launch[:2], HERE / "torchrun_worker.py"],
         cwd=folder,
         env=os.environ | SETTINGS | {"PYTHONPATH": paths},
         capture_output=True,
@@ -61,34 +61,34 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def seen(folder):
-    """For each thing done, what the leader saw and what the other process did."""
+    """For each scenario, what rank 0 and rank 1 recorded."""
     first, second = (torch.load(folder / f"seen{rank}.pt") for rank in (0, 1))
     return {key: (first[key], second[key]) for key in first}
 
 
 @pytest.mark.parametrize(("run", "n_networks"), [("train", 3), ("lm", 1), ("ulmfit", 3)])
-def test_both_end_with_equal_weights_and_only_one_writes_or_speaks(seen, run, n_networks):
-    leader, other = seen[run]
-    assert leader["exit_code"] == other["exit_code"] == 0, leader["output"] + other["output"]
-    assert leader["weights"] == other["weights"] and len(set(leader["weights"])) == n_networks
-    assert "Training in 2 processes" in leader["output"] and "Wrote" in leader["output"]
-    assert any(name.endswith(".state") for name in leader["written"])
+def test_both_end_with_equal_weights_and_only_one_writes_or_prints(seen, run, n_networks):
+    main, other = seen[run]
+    assert main["exit_code"] == other["exit_code"] == 0, main["output"] + other["output"]
+    assert main["weights"] == other["weights"] and len(set(main["weights"])) == n_networks
+    assert "Training in 2 processes" in main["output"] and "Wrote" in main["output"]
+    assert any(name.endswith(".state") for name in main["written"])
     assert (other["output"], other["written"]) == ("", [])
 
 
 def test_each_has_half_of_every_batch_and_of_the_labelling(seen):
-    leader, other = seen["train"]
-    for ours, theirs in zip(leader["rows"], other["rows"], strict=True):
+    main, other = seen["train"]
+    for ours, theirs in zip(main["rows"], other["rows"], strict=True):
         assert not set(ours) & set(theirs)
         assert len(ours) - len(theirs) in (0, 1) and 13 <= len(ours + theirs) <= 15
-    chunks = list(zip(leader["labelled"][-2:], other["labelled"][-2:], strict=True))
+    chunks = list(zip(main["labelled"][-2:], other["labelled"][-2:], strict=True))
     assert sum(len(ours + theirs) for ours, theirs in chunks) == 400
     assert all(len(ours) - len(theirs) in (0, 1) and ours != theirs for ours, theirs in chunks)
     assert [set(process["rows"]) for process in seen["lm"]] == [{3}, {2}]
     assert seen["interface"] == ("lo", "lo")
 
 
-def test_the_model_has_learnt_and_the_leaders_clock_made_its_plan(seen, folder):
+def test_the_model_has_learnt_and_the_clock_of_rank_0_made_its_plan(seen, folder):
     model = textblend.load(folder / "tickets.tblend")
     texts, labels = zip(*toy.examples(60, seed=9), strict=True)
     assert sum(map(str.__eq__, model.predict(texts), labels)) >= 55
@@ -106,9 +106,9 @@ def test_the_steps_are_those_of_one_process(seen):
 
 
 def test_a_resumed_run_equals_one_that_never_stopped(seen):
-    leader, other = seen["resumed"]
-    assert len({*leader["weights"], *other["weights"]}) == 1
-    assert leader["steps"] == other["steps"] == [3, 4, 5, 6, 7]
+    main, other = seen["resumed"]
+    assert len({*main["weights"], *other["weights"]}) == 1
+    assert main["steps"] == other["steps"] == [3, 4, 5, 6, 7]
 
 
 @pytest.mark.parametrize(
@@ -126,12 +126,12 @@ def test_trouble_in_one_process_stops_both(seen):
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 8])
-def test_the_parts_hold_every_item_once(monkeypatch, size):
-    monkeypatch.setattr(distributed, "_size", size)
+def test_the_shards_hold_every_item_once(monkeypatch, size):
+    monkeypatch.setattr(distributed, "_world_size", size)
     for n_items in range(20):
-        parts = []
+        shards = []
         for rank in range(size):
             monkeypatch.setattr(distributed, "_rank", rank)
-            parts.append(range(n_items)[distributed.shard(n_items)])
-        assert list(chain(*parts)) == list(range(n_items))
-        assert max(map(len, parts)) - min(map(len, parts)) <= 1
+            shards.append(range(n_items)[distributed.shard(n_items)])
+        assert list(chain(*shards)) == list(range(n_items))
+        assert max(map(len, shards)) - min(map(len, shards)) <= 1
