@@ -10,7 +10,7 @@ import numpy as np
 from textblend.integrations.onnx.export import ExportRunner, export_model
 
 CHECKOUT = Path(__file__).parents[2]
-sys.path += [str(CHECKOUT / "tests" / name) for name in ("runtime", "models")]
+sys.path += [str(CHECKOUT / "tests" / name) for name in ("runtime", "networks")]
 
 import students  # noqa: E402
 
@@ -26,7 +26,7 @@ def student(task="single", labels=None, thresholds=None, **shape):
 
 def network(name, task="single", *, direction="", labels=("zebra", "apple", "mango"), **changes):
     import torch
-    from networks import tiny, tiny_sizes
+    from tiny_networks import tiny, tiny_sizes
 
     from textblend.architectures import ARCHITECTURES
     from textblend.inference.network import network_model
