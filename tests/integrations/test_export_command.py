@@ -15,7 +15,8 @@ from typer.testing import CliRunner
 import textblend
 from textblend.cli.app import app
 from textblend.inference.ensemble import ensemble_model
-from textblend.integrations.onnx import export, rows, whole
+from textblend.integrations.onnx import export, graph
+from textblend.integrations.onnx.builder import TokenBatch
 from textblend.integrations.onnx.export import ExportRunner
 from textblend.runtime.building import with_calibration
 from textblend.text.tokeniser import Tokeniser
@@ -95,12 +96,12 @@ def test_the_check_turns_off_the_runtimes_telemetry(monkeypatch):
 
 
 def without_ngrams(monkeypatch):
-    real = whole.table_logits
+    real = graph.table_logits
 
     def logits(student, rows):
         return real(dataclasses.replace(student, ngram_table=student.ngram_table * 0), rows)
 
-    monkeypatch.setattr(whole, "table_logits", logits)
+    monkeypatch.setattr(graph, "table_logits", logits)
     return student()
 
 
@@ -111,18 +112,18 @@ def with_capitals_kept(monkeypatch):
 
 
 def with_the_wrong_cut(monkeypatch):
-    real = rows.Rows.cut
-    monkeypatch.setattr(rows.Rows, "cut", lambda self, length, _: real(self, length, "start"))
+    real = TokenBatch.truncate
+    monkeypatch.setattr(TokenBatch, "truncate", lambda self, length, _: real(self, length, "start"))
     return network("lstm", max_length=1100)
 
 
 def with_no_number(monkeypatch):
-    monkeypatch.setattr(whole, "_activated", lambda logits, _: logits * float("nan"))
+    monkeypatch.setattr(graph, "_activate", lambda logits, _: logits * float("nan"))
     return student()
 
 
 def with_an_unknown_operator(monkeypatch):
-    monkeypatch.setattr(whole, "_activated", lambda logits, _: logits.op("Unknown"))
+    monkeypatch.setattr(graph, "_activate", lambda logits, _: logits.op("Unknown"))
     return student()
 
 

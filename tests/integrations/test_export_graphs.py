@@ -1,13 +1,16 @@
 """Each kind of model against its ONNX graph."""
 
+import json
+import subprocess
+
 import numpy as np
 import onnx
 import pytest
-from exporting import TEXTS, assert_agrees, exported, network, student
+from exporting import TEXTS, assert_agrees, browser_package, exported, network, student
 
 from textblend.architectures import ARCHITECTURES
 from textblend.inference.ensemble import ensemble_model
-from textblend.integrations.onnx.whole import onnx_model
+from textblend.integrations.onnx.graph import onnx_model
 from textblend.runtime.building import rescaled
 
 # Those that the graphs need of the operators in ONNX Runtime's reduced mobile package at opset 13
@@ -18,12 +21,28 @@ MOBILE_OPERATORS = {
     *("MaxPool", "Mul", "Neg", "Pad", "Range", "Reciprocal", "ReduceMax", "ReduceSum", "Relu"),
     *("Reshape", "Round", "Scan", "Shape", "Sigmoid", "Slice", "Softmax", "Split", "Sqrt"),
     *("Squeeze", "Sub", "Tanh", "Tile", "TopK", "Transpose", "Unsqueeze"),
+    *("Expand", "Gemm", "Greater", "Not", "ReduceProd", "Where"),
 }
+RUN_IN_WEBASSEMBLY = """
+import { readFileSync } from "node:fs";
+const [library, jobs] = JSON.parse(readFileSync(0, "utf8"));
+const { env, InferenceSession, Tensor } = await import(library);
+env.wasm.numThreads = 1;
+const tensor = (rows) => new Tensor("int64", rows.flat(), [rows.length, rows[0].length]);
+const outputs = [];
+for (const [path, ids, mask] of jobs) {
+  const session = await InferenceSession.create(readFileSync(path));
+  const found = await session.run({ input_ids: tensor(ids), attention_mask: tensor(mask) });
+  outputs.push([...found.probabilities.data]);
+}
+console.log(JSON.stringify(outputs));
+"""
 
 
 def operators(graph):
     bodies = (a.g for node in graph.node for a in node.attribute if a.HasField("g"))
-    return {node.domain + node.op_type for node in graph.node}.union(*map(operators, bodies))
+    found = {node.domain + node.op_type for node in graph.node}.union(*map(operators, bodies))
+    return found - {"Constant"}  # a runtime loads these as weights, and needs no kernel for them
 
 
 def assert_portable(folder, but=()):
@@ -72,6 +91,43 @@ def test_a_table_student_is_about_as_large_as_its_file():
 def test_a_network_agrees(name, changes, tmp_path):
     assert_agrees(network(name, **changes), tmp_path)
     assert_portable(tmp_path, but=["LSTM"] * (name in ("lstm", "bilstm", "awd-lstm")))
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("char-cnn", {"n_filters": 128}),
+        ("fasttext", {"n_buckets": 50_000}),
+        ("bilstm", {"hidden_sizes": [256]}),
+        ("on-lstm", {"hidden_sizes": [256, 256]}),
+    ],
+    ids=str,
+)
+def test_a_network_stores_each_weight_once(name, changes):
+    model = network(name, **changes)
+    n_bytes = sum(weight.nbytes for weight in model.network.state_dict().values())
+    assert onnx_model(model).ByteSize() < 1.05 * n_bytes
+
+
+def test_exporting_leaves_the_model_as_it_was():
+    model = network("on-lstm")
+    before = model.outputs(TEXTS)
+    onnx_model(model)
+    np.testing.assert_array_equal(model.outputs(TEXTS), before)
+
+
+def test_every_architecture_runs_on_the_browsers_runtime(tmp_path):
+    library = browser_package("onnxruntime-web/dist/ort.node.min.mjs")
+    jobs, expected = [], []
+    for name in ARCHITECTURES:
+        model = network(name)
+        rows = exported(model, tmp_path / name)._tokeniser.encode_batch(TEXTS[:9])
+        ids, mask = [row.ids for row in rows], [row.attention_mask for row in rows]
+        jobs.append([str(tmp_path / name / "model.onnx"), ids, mask])
+        expected.append(model.outputs(TEXTS[:9]).ravel())
+    command = ["node", "--input-type=module", "--eval", RUN_IN_WEBASSEMBLY]
+    printed = subprocess.check_output(command, input=json.dumps([library.as_uri(), jobs]).encode())
+    np.testing.assert_allclose(json.loads(printed), expected, rtol=0, atol=1e-5)
 
 
 @pytest.mark.parametrize("task", ["single", "multi"])

@@ -1,18 +1,15 @@
 """An export's tokeniser gives the model's ids for every character, in Rust and in JavaScript."""
 
 import json
-import os
-import shutil
 import subprocess
 
 import pytest
-from exporting import CHECKOUT, VOCABULARY, students
+from exporting import VOCABULARY, browser_package, students
 from tokenizers import Tokenizer
 
 from textblend.integrations.onnx.export import export_model
 from textblend.text.tokeniser import Tokeniser
 
-LIBRARY = CHECKOUT / "examples/browser/node_modules/@huggingface/tokenizers/dist/tokenizers.min.mjs"
 ENCODE = """
 import { readFileSync } from "node:fs";
 const [library, spec, texts] = JSON.parse(readFileSync(0, "utf8"));
@@ -34,10 +31,8 @@ def in_rust(spec):
 
 
 def in_javascript(spec):
-    if not (shutil.which("node") and LIBRARY.exists()):
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop("needs node, and `npm ci` in examples/browser")
-    given = json.dumps([LIBRARY.as_uri(), json.loads(spec), TEXTS]).encode()
+    library = browser_package("@huggingface/tokenizers/dist/tokenizers.min.mjs")
+    given = json.dumps([library.as_uri(), json.loads(spec), TEXTS]).encode()
     command = ["node", "--input-type=module", "--eval", ENCODE]
     return json.loads(subprocess.run(command, input=given, capture_output=True, check=True).stdout)
 

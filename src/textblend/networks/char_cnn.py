@@ -4,11 +4,17 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from textblend.architectures import Sizes
 from textblend.networks import Network
-from textblend.networks.layers import Convolution, dense_layers, max_pool, reverse_rows, to_length
+from textblend.networks.layers import (
+    Convolution,
+    dense_layers,
+    max_pool,
+    reverse_rows,
+    sum_rows,
+    to_length,
+)
 from textblend.text.tokeniser import SPACE_ID
 
 _FIRST_WIDTH, _LATER_WIDTHS = 7, (7, 3, 3, 3, 3)
@@ -63,10 +69,10 @@ class CharCnn(Network):
 
     def first_layer(self, ids: Tensor) -> Tensor:
         """(batch, time) -> (batch, time - 6, n_filters). Spaces and unknowns count as zeros."""
-        windows = ids.unfold(1, _FIRST_WIDTH, 1)  # (batch, positions, tap)
+        n_positions = ids.shape[1] - _FIRST_WIDTH + 1
+        shifted = [ids.narrow(1, tap, n_positions) for tap in range(_FIRST_WIDTH)]
+        windows = torch.stack(shifted, dim=2).flatten(0, 1)  # (batch * positions, tap)
         rows = windows * _FIRST_WIDTH + torch.arange(_FIRST_WIDTH, device=ids.device)
-        visible = windows > SPACE_ID
-        counts = visible.sum(dim=2).flatten()
         table = self.embedding.weight.view(-1, len(self.bias))  # (character * tap, n_filters)
-        sums = functional.embedding_bag(rows[visible], table, counts.cumsum(0) - counts, mode="sum")
-        return torch.unflatten(sums + self.bias, 0, windows.shape[:2])
+        sums = sum_rows(table, rows, windows > SPACE_ID) + self.bias
+        return sums.view(ids.shape[0], n_positions, len(self.bias))

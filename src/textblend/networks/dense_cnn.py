@@ -36,7 +36,7 @@ class PositionLinear(nn.Module):
 
     def forward(self, sequence: Tensor) -> Tensor:
         """(batch, n_positions, n_inputs) -> (batch, n_positions, n_outputs)."""
-        return torch.einsum("bti,tio->bto", sequence, self.weight) + self.bias
+        return torch.bmm(sequence.transpose(0, 1), self.weight).transpose(0, 1) + self.bias
 
 
 class DenseCnn(Network):
@@ -104,7 +104,7 @@ class DenseCnn(Network):
 
 def halve(sequence: Tensor) -> Tensor:
     """Caffe's average pooling, whose last window may be short: time -> max(time // 2, 1)."""
-    width = min(sequence.shape[1], 3)
+    width = min(int(sequence.shape[1]), 3)  # ONNX needs a constant, not a traced size
     return as_sequence(
         functional.avg_pool2d(as_image(sequence), (1, width), (1, 2), ceil_mode=True)
     )

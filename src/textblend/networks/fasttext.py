@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from textblend.architectures import Sizes
 from textblend.networks import Network
-from textblend.networks.layers import sparse_embedding
+from textblend.networks.layers import sparse_embedding, sum_rows
 
 _BIGRAM_MULTIPLIER = 116_049_371
 
@@ -66,9 +66,4 @@ def fnv1a(word: str) -> int:
 
 
 def _sum_rows(table: nn.Embedding, ids: Tensor, mask: Tensor) -> Tensor:
-    """(batch, time) -> (batch, embedding_size). Only rows under a true mask get a gradient."""
-    counts = mask.sum(dim=1)
-    starts = counts.cumsum(0) - counts
-    return functional.embedding_bag(
-        ids[mask], table.weight, starts, mode="sum", sparse=table.sparse
-    )
+    return sum_rows(table.weight, ids, mask, sparse=table.sparse)

@@ -23,6 +23,18 @@ def embed(embedding: nn.Embedding, token_ids: Tensor, mask: Tensor) -> Tensor:
     return vectors * mask[..., None]
 
 
+def sum_rows(table: Tensor, ids: Tensor, mask: Tensor, *, sparse: bool = False) -> Tensor:
+    """Add up the rows of `table` that `ids` select: (n_sums, n_ids) -> (n_sums, row_size).
+
+    Ids where `mask` is false are left out, so their rows get no gradient.
+    """
+    if torch.jit.is_tracing():  # for ONNX, which has no embedding bag and would run a loop
+        return (functional.embedding(ids, table) * mask[..., None]).sum(dim=1)
+    counts = mask.sum(dim=1)
+    starts = counts.cumsum(0) - counts
+    return functional.embedding_bag(ids[mask], table, starts, mode="sum", sparse=sparse)
+
+
 def to_length(rows: Tensor, length: int) -> Tensor:
     """Cut ids or a mask to `length`, or pad with zeros: (batch, time) -> (batch, length)."""
     return functional.pad(rows, (0, length - rows.shape[1]))
@@ -38,7 +50,7 @@ def reverse_rows(sequence: Tensor, mask: Tensor) -> Tensor:
 
 def last_state(states: Tensor, mask: Tensor) -> Tensor:
     """The last real position: (batch, time, channels) -> (batch, channels), zero if empty."""
-    rows = torch.arange(len(mask), device=mask.device)
+    rows = torch.arange(mask.shape[0], device=mask.device)
     return states[rows, mask.sum(dim=1) - 1] * mask[:, :1]
 
 

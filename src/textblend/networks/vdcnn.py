@@ -79,4 +79,9 @@ def k_max(states: Tensor, k: int) -> Tensor:
     values = states.detach().cpu() if states.is_mps else states.detach()  # mps has no float64
     handicap = torch.arange(states.shape[1], dtype=torch.float64, device=values.device) * 2.0**-40
     positions = (values - handicap[:, None]).topk(k, dim=1, sorted=False).indices
-    return states.gather(1, positions.sort(dim=1).values.to(states.device))
+    # The same as `gather`, whose ONNX operator is missing from reduced builds of ONNX Runtime.
+    n_rows, n_positions, n_channels = states.shape
+    rows = torch.arange(n_rows, device=states.device)[:, None, None]
+    places = (rows * n_positions + positions.sort(dim=1).values.to(states.device)) * n_channels
+    places = places + torch.arange(n_channels, device=states.device)
+    return states.flatten().index_select(0, places.flatten()).view(places.shape)

@@ -1,10 +1,12 @@
-"""Writing a model as ONNX, with all else that a browser or a phone needs to run it."""
+"""Write a model as ONNX, with the other files that an app needs, and check that they work."""
 
 import json
 import os
 import random
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
@@ -15,13 +17,13 @@ from tokenizers import Tokenizer
 from textblend.errors import ConfigError, TextBlendError
 from textblend.files import replacing
 from textblend.inference.ensemble import members_of
-from textblend.integrations.onnx.tokeniser import tokeniser_json
-from textblend.integrations.onnx.whole import INPUTS, OUTPUT, onnx_model
+from textblend.integrations.onnx.graph import INPUTS, OUTPUT, onnx_model
 from textblend.runtime.container import Float32
 from textblend.runtime.model import Model
 from textblend.runtime.model_file import TRANSFORMER
 from textblend.runtime.table_model import TableModel
-from textblend.text.tokeniser import CONTINUATION, UNK_ID, Alphabet, Tokeniser
+from textblend.text.folding import character_class, folding_tables
+from textblend.text.tokeniser import CONTINUATION, UNK_ID, Alphabet, Tokeniser, alphabet_json
 
 if TYPE_CHECKING:
     from textblend.inference.network import NetworkModel
@@ -34,36 +36,51 @@ FILES = GRAPH, TOKENISER, LABELS, DECISION = (
 )
 MAX_WEIGHT_BYTES = 2_000_000_000  # an ONNX file is one protobuf message, of at most 2 GiB
 
+_TOLERANCE = 1e-3  # as a share of the range of the model's outputs
+_ROUNDING = 1e-5  # added to that, as a share of the largest output
+# A vdcnn keeps each channel's largest values in order, so rounding that breaks a near tie the
+# other way moves its output. At the published size that happens to about one text in a hundred.
+_N_TIES, _TIE_TOLERANCE = 2, 0.1
+_CHECKED_LENGTHS = (1, 3, 50, 1000)  # in tokens
+_AWKWARD_TEXTS = (
+    *("", " \t", "?", "  Parcel late,\r\nREFUND please!  [PAD] [UNK] ", "x" * 70),
+    "Straße İade ΟΔΟΣ ﬁn ① Tôi muốn hủy достопримечательности",
+    "包裹迟到了，请退款 환불해 주세요 मेरा पार्सल พัสดุมาช้า طرد متأخر 👍🏽",
+)
+
+_SCRIPTS_AND_SYMBOLS = range(0x20000)  # later planes get only ideographs, which are never folded
+_PRIVATE_USE = range(0xF0000, 0x110000)
+
 
 def export_model(model: Model, folder: Path) -> float:
-    """Write FILES in `folder`, or leave it as it was.
+    """Write FILES in `folder`. If they fail their check, the folder is left as it was.
 
     Returns the largest difference that the check found between their outputs and the model's.
     """
-    tokeniser = _tokeniser_of(model)
+    tokeniser = _shared_tokeniser(model)
     if sum(tensor.nbytes for tensor in model.file.tensors.values()) > MAX_WEIGHT_BYTES:
-        raise ConfigError("This model's weights pass 2 GB, which is all that an ONNX file holds.")
-    pieces = tokeniser.vocabulary
+        raise ConfigError("This model's weights are over 2 GB, the limit of an ONNX file.")
     texts = {
-        TOKENISER: tokeniser_json(tokeniser),
+        TOKENISER: _tokeniser_json(tokeniser),
         LABELS: json.dumps(model.labels),
         DECISION: json.dumps({"task": model.task, "thresholds": _thresholds(model)}),
     }
-    with _made(folder), ExitStack() as stack:
+    with _creating(folder), ExitStack() as stack:
         drafts = {name: stack.enter_context(replacing(folder / name)) for name in FILES}
         drafts[GRAPH].write_bytes(onnx_model(model).SerializeToString())
         for name, text in texts.items():
             drafts[name].write_bytes(f"{text}\n".encode())
-        return check_export(model, pieces, drafts[GRAPH], drafts[TOKENISER])
+        return _check(model, tokeniser.vocabulary, drafts[GRAPH], drafts[TOKENISER])
 
 
-def _tokeniser_of(model: Model) -> Tokeniser | Alphabet:
+def _shared_tokeniser(model: Model) -> Tokeniser | Alphabet:
+    """The tokeniser of the model, or of all its members. Refuses a model that has no such one."""
     found: list[Tokeniser | Alphabet] = []
     for member in (member.model for member in members_of(model)):
         if member.architecture == TRANSFORMER:
             raise ConfigError(
-                "A transformer cannot be exported, alone or in an ensemble: its network is the "
-                "encoder's own. Train a student with this model as --teacher, and export that."
+                "A transformer cannot be exported, alone or in an ensemble. Train a student with "
+                "this model as --teacher, and export that."
             )
         if isinstance(member, TableModel):
             found.append(member.student.tokeniser)
@@ -78,15 +95,15 @@ def _tokeniser_of(model: Model) -> Tokeniser | Alphabet:
 
 
 def _thresholds(model: Model) -> list[float] | None:
-    """The least probability at which each label is given."""
+    """For each label, the lowest probability at which the model predicts it."""
     if model.task != "single":
         return model.thresholds
     return [model.abstention.threshold if model.abstention else 0.0] * len(model.labels)
 
 
 @contextmanager
-def _made(folder: Path) -> Iterator[None]:
-    """Make the folder, and remove what was made if the block fails."""
+def _creating(folder: Path) -> Iterator[None]:
+    """Create the folder and any missing parents, and remove them again if the block fails."""
     missing = list(takewhile(lambda path: not path.exists(), [folder, *folder.parents]))
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -98,24 +115,55 @@ def _made(folder: Path) -> Iterator[None]:
         raise
 
 
-TOLERANCE = 1e-3  # of the range of the model's outputs
-_ROUNDING = 1e-5  # of their size
-# A vdcnn keeps each channel's largest values in order, so rounding that settles a near tie the
-# other way moves its output. At the published size that happens to about one text in a hundred.
-_N_TIES, _TIE_TOLERANCE = 2, 0.1
-_LENGTHS = (1, 3, 50, 1000)  # in pieces
-_AWKWARD = (
-    *("", " \t", "?", "  Parcel late,\r\nREFUND please!  [PAD] [UNK] ", "x" * 70),
-    "Straße İade ΟΔΟΣ ﬁn ① Tôi muốn hủy достопримечательности",
-    "包裹迟到了，请退款 환불해 주세요 मेरा पार्सल พัสดุมาช้า طرد متأخر 👍🏽",
-)
+def _tokeniser_json(tokeniser: Tokeniser | Alphabet) -> str:
+    """A tokenizer.json that gives the same ids under any later version of Unicode.
+
+    A model's folding is frozen, but JavaScript folds text with the browser's own tables. So each
+    character that newer tables might change is swapped for a private-use one during folding.
+    """
+    pieces = tokeniser.vocabulary
+    text = alphabet_json(pieces) if isinstance(tokeniser, Alphabet) else tokeniser.to_json()
+    spec = json.loads(text)
+    known = set("".join(pieces))
+    spare = (chr(code) for code in _PRIVATE_USE if chr(code) not in known)
+    unknown = next(spare)
+    stand_ins = dict(zip(sorted(_unstable_characters() & known), spare, strict=False))
+    others = character_class((_unstable_characters() - known).union(stand_ins.values()))
+    spec["normalizer"]["normalizers"] = [
+        _replace("Regex", others, unknown),
+        *(_replace("String", real, stand_in) for real, stand_in in stand_ins.items()),
+        *spec["normalizer"]["normalizers"],
+        *(_replace("String", stand_in, real) for real, stand_in in stand_ins.items()),
+    ]
+    return json.dumps(spec, ensure_ascii=False)
+
+
+def _replace(kind: str, pattern: str, content: str) -> dict[str, object]:
+    return {"type": "Replace", "pattern": {kind: pattern}, "content": content}
+
+
+@cache
+def _unstable_characters() -> frozenset[str]:
+    """Those that our folding leaves alone, but that Python would change or does not know yet."""
+    tables = folding_tables()
+    unmapped = (chr(code) for code in _SCRIPTS_AND_SYMBOLS if code not in tables.mapping)
+    return frozenset(
+        c
+        for c in unmapped
+        if c not in tables.classes
+        and (
+            unicodedata.category(c) == "Cn"
+            or unicodedata.combining(c)
+            or unicodedata.normalize("NFKD", c).lower() != c
+        )
+    )
 
 
 class ExportRunner:
-    """Texts to outputs, through the `tokenizers` library and ONNX Runtime alone."""
+    """Runs an export as an app would, with only ONNX Runtime and the `tokenizers` library."""
 
     def __init__(self, graph: Path, tokeniser: Path) -> None:
-        # Its official builds report their use to Microsoft, unless told otherwise before they load.
+        # ONNX Runtime's official builds report their use to Microsoft, unless this is set first.
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
@@ -127,7 +175,7 @@ class ExportRunner:
         self._tokeniser = Tokenizer.from_buffer(tokeniser.read_bytes())
 
     def outputs(self, texts: Sequence[str]) -> Float32:
-        """One batch: (n_texts, n_labels)."""
+        """The outputs for the texts, run as one batch: (n_texts, n_labels)."""
         encoded = self._tokeniser.encode_batch(list(texts))
         arrays = [row.ids for row in encoded], [row.attention_mask for row in encoded]
         feed = {name: np.array(rows, np.int64) for name, rows in zip(INPUTS, arrays, strict=True)}
@@ -135,45 +183,46 @@ class ExportRunner:
         return outputs
 
 
-def check_export(model: Model, vocabulary: Sequence[str], graph: Path, tokeniser: Path) -> float:
-    """The largest difference from the model's outputs, if that is within the tolerance."""
-    batches = _batches(vocabulary, _longest_read(model))
+def _check(model: Model, vocabulary: Sequence[str], graph: Path, tokeniser: Path) -> float:
+    """Run the written files, and return their largest difference from the model's outputs."""
+    batches = _test_batches(vocabulary, _max_length(model))
     try:
         runner = ExportRunner(graph, tokeniser)
         found = np.concatenate([runner.outputs(batch) for batch in batches])
     except Exception as error:  # neither library has a base class for its errors
-        raise _failure(f"it does not run ({error})") from error
+        raise _check_error(f"it does not run ({error})") from error
     texts = [text for batch in batches for text in batch]
     expected = model.outputs(texts)
     differences = np.abs(found - expected).max(axis=1)
-    allowed = np.full(len(texts), TOLERANCE)
+    allowed = np.full(len(texts), _TOLERANCE)
     if any(member.model.architecture == "vdcnn" for member in members_of(model)):
         allowed[differences.argsort()[-_N_TIES:]] = _TIE_TOLERANCE
     allowed = allowed * np.ptp(expected) + _ROUNDING * np.abs(expected).max()
-    for text, difference, most in zip(texts, differences, allowed, strict=True):
-        if not difference <= most:  # or it is not a number
-            raise _failure(f"it differs from the model by {difference:.2g} on {text!r:.60}")
+    for text, difference, limit in zip(texts, differences, allowed, strict=True):
+        if not difference <= limit:  # NaN fails too
+            raise _check_error(f"it differs from the model by {difference:.2g} on {text!r:.60}")
     return float(differences.max())
 
 
-def _failure(reason: str) -> TextBlendError:
+def _check_error(reason: str) -> TextBlendError:
     return TextBlendError(
         f"The export failed its check, so nothing was written: {reason}. "
-        "Upgrading onnxruntime and tokenizers may help; otherwise this is a fault in textblend."
+        "Upgrading onnxruntime and tokenizers may help; otherwise this is a bug in textblend."
     )
 
 
-def _longest_read(model: Model) -> int:
-    """The length from which every network in it cuts a text, or 0."""
+def _max_length(model: Model) -> int:
+    """The most tokens that any of the model's networks reads, or 0 if none truncates."""
     return max(int(m.model.info()["sizes"].get("max_length", 0)) for m in members_of(model))
 
 
-def _batches(vocabulary: Sequence[str], longest_read: int) -> list[list[str]]:
-    """Texts made of the model's own pieces and awkward ones, alone and padded together."""
+def _test_batches(vocabulary: Sequence[str], max_length: int) -> list[list[str]]:
+    """Random texts from the model's vocabulary, alone and padded together, and awkward ones."""
     rng, pieces = random.Random(0), vocabulary[UNK_ID + 1 :] or ["?"]
 
     def text(length: int) -> str:
         return " ".join(rng.choices(pieces, k=length)).replace(f" {CONTINUATION}", "")
 
-    alone = ["", *map(text, (*_LENGTHS, longest_read + 50))]
-    return [*([one] for one in alone), [*_AWKWARD], [text(n) for n in (2, 0, 200, 5, 8, 13, 21)]]
+    alone = ["", *map(text, (*_CHECKED_LENGTHS, max_length + 50))]
+    together = [text(length) for length in (2, 0, 200, 5, 8, 13, 21)]
+    return [*([one] for one in alone), list(_AWKWARD_TEXTS), together]
