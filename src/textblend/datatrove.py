@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from textblend.data.schema.names import listed
+from textblend.data.names import listed
 from textblend.errors import ConfigError, MissingExtraError
 from textblend.inference.loading import load
 from textblend.runtime.batching import check_count

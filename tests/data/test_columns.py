@@ -1,6 +1,6 @@
 import pytest
 
-from textblend.cli.output import report_reading
+from textblend.cli.output import notices
 from textblend.data.options import ReadOptions
 from textblend.data.reader import read_texts
 from textblend.errors import DataError
@@ -196,7 +196,7 @@ def test_a_score_is_found_beside_a_label(read):
 
 def test_the_notices_say_what_was_done(read, capsys):
     reading, _ = read(table("Export\ntext;Team\n", "{t};{l}") + "x;Post.\ny;\n")
-    report_reading(reading)
+    reading.report(notices)
     assert capsys.readouterr().err.replace(f"{reading.source}: ", "").splitlines() == [
         "text from column 'text', label from column 'Team' (judged by content).",
         "ignored 1 row above the header.",

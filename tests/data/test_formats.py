@@ -14,7 +14,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from textblend.data.formats import source
+from textblend.data.formats import files as source
 from textblend.data.options import ReadOptions
 from textblend.data.reader import expand, read_texts, stream_texts
 from textblend.errors import DataError, MissingExtraError

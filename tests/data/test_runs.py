@@ -6,10 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from textblend.data.formats import source, table
-from textblend.data.formats.source import Source
+from textblend.data.formats import files as source
+from textblend.data.formats import table
+from textblend.data.formats.files import InputFile
 from textblend.data.options import ReadOptions
-from textblend.data.reader import singly, stream_runs, stream_texts
+from textblend.data.reader import each_row, stream_batches, stream_texts
 from textblend.data.writers.output import Batcher
 from textblend.errors import DataError
 
@@ -43,11 +44,11 @@ def test_runs_give_what_single_rows_do(write, end):
         ODD_LINES * 2, 2 * len(ODD_LINES)
     )
     path = write(end.join(lines), "a.jsonl")
-    reading, rows = stream_runs([path], ReadOptions())
+    reading, rows = stream_batches([path], ReadOptions())
     found = list(rows)
     plain_reading, plain = stream_texts([path], ReadOptions(), keep_columns=True)  # has no runs
-    assert sum(isinstance(row, table.Run) for row in found) > 100
-    assert [text for text, _ in singly(found)] == [text for text, _ in plain]
+    assert sum(isinstance(row, table.TextBatch) for row in found) > 100
+    assert [text for text, _ in each_row(found)] == [text for text, _ in plain]
     assert reading.skipped == plain_reading.skipped
 
 
@@ -62,7 +63,7 @@ def test_any_key_can_hold_the_text(write, key):
 def test_blocks_hold_the_same_lines(write, seed):
     parts = ["\n", "\r", "\r\n", "é", "\u2028", "a" * 98, "b"]
     path = str(write("".join(random.Random(seed).choices(parts, k=400)), "a.txt"))
-    with Source(path, "utf-8") as one, Source(path, "utf-8") as other:
+    with InputFile(path, "utf-8") as one, InputFile(path, "utf-8") as other:
         found = [line for block in one.blocks() for line in block]
         assert found == [line.rstrip("\r\n") for line in other.lines()]
 
@@ -75,7 +76,12 @@ def test_a_late_long_line_is_named(texts, monkeypatch):
 
 def test_long_runs_do_not_make_batches_longer():
     texts = [str(n) for n in range(5200)]
-    rows = [(None, None), table.Run(texts[:4095]), (None, None), table.Run(texts[4095:])]
+    rows = [
+        (None, None),
+        table.TextBatch(texts[:4095]),
+        (None, None),
+        table.TextBatch(texts[4095:]),
+    ]
     echo = SimpleNamespace(columns=lambda texts: [list(texts)], count_passed=len)
     batches = []
     Batcher(echo).run(rows, SimpleNamespace(kept=None), batches.append)

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from textblend.data.formats.source import ZSTD_MODULE
+from textblend.data.formats.compression import ZSTD_MODULE
 from textblend.data.word_vectors import MAX_LINE_BYTES, MAX_VECTOR_SIZE, VectorFile
 from textblend.errors import DataError
 from textblend.text.folding import fold

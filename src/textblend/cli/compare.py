@@ -10,14 +10,14 @@ from rich.table import Table
 
 from textblend.cli import options
 from textblend.cli.devices import Device
-from textblend.cli.inputs import require_train_extra, unlabelled_texts, validation_rows
+from textblend.cli.inputs import require_train_extra
 from textblend.cli.options import option
-from textblend.cli.output import counted, notice, print_json, report_reading, stdout
+from textblend.cli.output import counted, notice, notices, print_json, stdout
 from textblend.cli.settings import merge_settings
 from textblend.compare.lineup import line_up
 from textblend.data.options import ReadOptions
 from textblend.data.outputs import check_output, refuse_standard_output
-from textblend.data.reader import expand, read_labelled
+from textblend.data.reader import expand, read_labelled, unlabelled_texts, validation_rows
 from textblend.errors import ConfigError
 from textblend.evaluation.metrics import HEADLINES
 from textblend.units import show_size
@@ -95,10 +95,10 @@ def compare(
         merge_labels=not keep_spellings,
     )
     reading, examples = read_labelled(data, how)
-    report_reading(reading)
-    test_rows = validation_rows(test, how, examples)
-    held_out = validation_rows(valid, how, examples) if valid else None
-    extra = unlabelled_texts(unlabelled, how) if unlabelled else []
+    reading.report(notices)
+    test_rows = validation_rows(test, how, examples, notices)
+    held_out = validation_rows(valid, how, examples, notices) if valid else None
+    extra = unlabelled_texts(unlabelled, how, notices) if unlabelled else []
 
     from textblend.cli.progress import stage_bars
     from textblend.compare.contest import Contest

@@ -20,7 +20,7 @@ from textblend.cli.options import (
     WeightColumn,
     model_file,
 )
-from textblend.cli.output import counted, notice, report_reading, stdout
+from textblend.cli.output import counted, notice, notices, stdout
 from textblend.data.options import ReadOptions
 from textblend.data.outputs import check_output
 from textblend.data.reader import expand, read_labelled
@@ -134,7 +134,7 @@ def _tune(
 ) -> tuple[Model, list[float], dict[str, list[str]]]:
     """The ensemble, its weights, and a column of the models' scores and then its own."""
     reading, examples = read_labelled(valid, options)
-    report_reading(reading)
+    reading.report(notices)
     if reading.task != "score":
         known, found = set(options.known_labels), set(map(str, examples.labels()))
         if unknown := sorted(found - known):

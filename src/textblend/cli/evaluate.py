@@ -27,7 +27,7 @@ from textblend.cli.options import (
     switch,
     with_answers,
 )
-from textblend.cli.output import counted, notice, print_json, report_reading
+from textblend.cli.output import counted, notice, notices, print_json
 from textblend.cli.report import start_evidence, write_report
 from textblend.data.options import ReadOptions
 from textblend.data.reader import Reading, stream_labelled, stream_records
@@ -116,7 +116,7 @@ def evaluate(
     figures["skipped"] = reading.n_skipped
     for key, one in models.items():
         figures[key] = sketch.share_seen_by(one) if sketch and stored_sketches(one) else None
-    report_reading(reading)
+    reading.report(notices)
     warnings = list(_overlap_warnings(figures))
     for caveat in *_caveats(model, reading, figures), *warnings:
         notice(caveat)

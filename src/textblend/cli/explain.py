@@ -11,11 +11,11 @@ from rich.text import Text
 
 import textblend
 from textblend.cli import options
-from textblend.cli.inputs import check_given, check_text_column
+from textblend.cli.inputs import check_given
 from textblend.cli.options import option
-from textblend.cli.output import notice, print_facts, print_json, report_reading, stdout
+from textblend.cli.output import notice, notices, print_facts, print_json, stdout
 from textblend.data.options import ReadOptions
-from textblend.data.reader import stream_texts
+from textblend.data.reader import check_text_column, stream_texts
 from textblend.data.writers.columns import explained
 from textblend.evaluation.phrases import Ranking, strongest_phrases, strongest_words
 from textblend.runtime.explanation import DEFAULT_TOP, MAX_TOP
@@ -83,7 +83,7 @@ def _sampled_texts(files: list[str], how: ReadOptions) -> list[str]:
             texts[slot] = text[:_MAX_CHARACTERS]
     if not texts:
         raise reading.no_text_error()
-    report_reading(reading)
+    reading.report(notices)
     if n_texts > _MAX_TEXTS:
         notice(f"Took a sample of {_MAX_TEXTS:,} of the {n_texts:,} texts.")
     return texts

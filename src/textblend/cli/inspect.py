@@ -19,9 +19,9 @@ from textblend.cli.options import (
     WeightColumn,
 )
 from textblend.cli.output import counted, notice, print_facts, print_json, stdout
+from textblend.data.names import listed
 from textblend.data.options import ReadOptions
 from textblend.data.reading import Reading
-from textblend.data.schema.names import listed
 from textblend.data.summary import summarise
 from textblend.text.escaping import printable
 

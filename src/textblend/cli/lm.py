@@ -16,14 +16,14 @@ from rich.table import Table
 
 from textblend.cli import options, torchrun
 from textblend.cli.devices import Device
-from textblend.cli.inputs import corpus_texts, require_train_extra
+from textblend.cli.inputs import require_train_extra
 from textblend.cli.options import option
-from textblend.cli.output import counted, notice, print_facts, print_json, report_reading, stdout
+from textblend.cli.output import counted, notice, notices, print_facts, print_json, stdout
 from textblend.cli.settings import merge_settings
+from textblend.data.names import listed
 from textblend.data.options import ReadOptions
 from textblend.data.outputs import check_output
-from textblend.data.reader import expand, read_labelled
-from textblend.data.schema.names import listed
+from textblend.data.reader import corpus_texts, expand, read_labelled
 from textblend.errors import ConfigError, DataError
 from textblend.files import replacing
 from textblend.lm.settings import LmSettings, load_lm_settings
@@ -109,8 +109,8 @@ def train(
     read_options = ReadOptions(
         format=format, encoding=encoding, text_columns=tuple(text_column or ()), no_header=no_header
     )
-    texts = corpus_texts(corpus, read_options)
-    held_out = corpus_texts(valid, read_options, is_main=False) if valid else []
+    texts = corpus_texts(corpus, read_options, notices)
+    held_out = corpus_texts(valid, read_options, notices, is_main=False) if valid else []
 
     from textblend.cli.progress import resumable, stage_bars
     from textblend.lm.pretraining import pretrain
@@ -162,7 +162,7 @@ def evaluate(
     read_options = ReadOptions(
         format=format, encoding=encoding, text_columns=tuple(text_column or ()), no_header=no_header
     )
-    stream = model.stream(corpus_texts(corpus, read_options))
+    stream = model.stream(corpus_texts(corpus, read_options, notices))
     with gpu_memory("Stop other work on it"):
         network = model.network.to(best_device(device, notice))
         metrics = asdict(measure(network, stream))
@@ -333,12 +333,15 @@ def find_rate(
     if teacher:
         ulmfit_settings = merge_settings(config, assignments, {}, teacher=teacher, **flags)
         reading, examples = read_labelled(data, read_options)
-        report_reading(reading)
+        reading.report(notices)
         with stage_bars() as reporter:
             curves = ulmfit_curves(examples, ulmfit_settings, reporter)
     else:
         flags |= {"model": model, "tokens": tokens}
-        settings, texts = _settings(config, assignments, **flags), corpus_texts(data, read_options)
+        settings, texts = (
+            _settings(config, assignments, **flags),
+            corpus_texts(data, read_options, notices),
+        )
         with stage_bars() as reporter:
             curves = pretraining_curves(texts, settings, reporter)
     if as_json:

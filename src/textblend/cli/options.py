@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from textblend.cli.output import notice
-from textblend.data.paths import FORMATS
+from textblend.data.formats import FORMATS
 from textblend.errors import ConfigError, TextBlendError
 from textblend.inference.loading import local_path
 from textblend.runtime.model import Model

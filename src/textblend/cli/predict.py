@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 import textblend
-from textblend.cli.inputs import check_given, check_text_column
+from textblend.cli.inputs import check_given
 from textblend.cli.options import (
     Encoding,
     Format,
@@ -27,12 +27,19 @@ from textblend.cli.options import (
     switch,
     with_answers,
 )
-from textblend.cli.output import counted, notice, report_columns
-from textblend.data.formats.source import STANDARD_INPUT, can_read_again
-from textblend.data.formats.table import Run
+from textblend.cli.output import counted, notice, notices
+from textblend.data.formats.files import STANDARD_INPUT, can_read_again
+from textblend.data.formats.table import TextBatch
 from textblend.data.options import ReadOptions
 from textblend.data.outputs import check_output
-from textblend.data.reader import Reading, TextRow, expand, singly, stream_runs
+from textblend.data.reader import (
+    Reading,
+    TextRow,
+    check_text_column,
+    each_row,
+    expand,
+    stream_batches,
+)
 from textblend.data.spool import open_spool
 from textblend.data.writers.columns import Answers, plan_layout
 from textblend.data.writers.output import (
@@ -128,21 +135,21 @@ def predict(
             address=ray_address,
         )
     batcher = Batcher(answers)
-    rows: Iterable[Row | Run]
+    rows: Iterable[Row | TextBatch]
     if files:
         before_wait = batcher.flush if top_share is None else None  # a cut needs every row first
-        reading, rows = stream_runs(
+        reading, rows = stream_batches(
             files, options, keep_columns=keep_columns, before_wait=before_wait
         )
         check_text_column(reading, options)
-        report_columns(reading)
+        reading.report_columns(notices)
     else:
         reading, rows = _given_rows(text or [])
 
     with ExitStack() as stack:
         if top_share is not None:
             if files and all(map(can_read_again, inputs)):
-                first_pass: Iterable[Row | Run] = stream_runs(files, options)[1]
+                first_pass: Iterable[Row | TextBatch] = stream_batches(files, options)[1]
             else:
                 spool = stack.enter_context(open_spool(destination.scratch))
                 spool_rows(rows, spool)
@@ -203,7 +210,7 @@ def predict_on_ray(
     inputs = open_inputs(files, options)
     check_folder(folder, [*files, *inputs.paths])
     check_text_column(inputs.reading, options)
-    report_columns(dataclasses.replace(inputs.reading))
+    dataclasses.replace(inputs.reading).report_columns(notices)
     inputs.require_text()
     with ExitStack() as stack:
         stack.callback(remove_drafts, folder / STORE)  # Ray ends its workers without warning
@@ -266,9 +273,9 @@ def load_answers(
     return Answers(model, cut=threshold), None if keep_top is None else parse_share(keep_top)
 
 
-def top_cut(model: Model, share: float, rows: Iterable[TextRow | Run]) -> float:
+def top_cut(model: Model, share: float, rows: Iterable[TextRow | TextBatch]) -> float:
     """The least score among the best `share` of the rows that have a text."""
-    texts = (text for text, _ in singly(rows) if text is not None)
+    texts = (text for text, _ in each_row(rows) if text is not None)
     return cut_among(model.outputs(texts)[:, 0], share)
 
 

@@ -10,8 +10,8 @@ from typing import Any
 import textblend
 from textblend.cli.output import counted, notice
 from textblend.data.outputs import check_output
-from textblend.data.paths import inputs
 from textblend.data.reader import Reading, expand
+from textblend.data.sources import inputs
 from textblend.errors import ConfigError
 from textblend.evaluation.report.evidence import Evidence
 from textblend.extras import require_extra

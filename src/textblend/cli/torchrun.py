@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from textblend.cli.output import notice, stderr, stdout
-from textblend.data.formats.source import STANDARD_INPUT
+from textblend.data.formats.files import STANDARD_INPUT
 from textblend.errors import ConfigError
 
 

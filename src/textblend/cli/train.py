@@ -11,14 +11,14 @@ import textblend
 from textblend.architectures import ARCHITECTURES
 from textblend.cli import options, torchrun
 from textblend.cli.devices import Device
-from textblend.cli.inputs import require_train_extra, unlabelled_texts, validation_rows
+from textblend.cli.inputs import require_train_extra
 from textblend.cli.options import MinPrecision, Threshold, describe_abstention, option
-from textblend.cli.output import notice, report_reading, stdout
+from textblend.cli.output import notice, notices, stdout
 from textblend.cli.results import results_table, verdict
 from textblend.cli.settings import merge_settings, named_keys
 from textblend.data.options import ReadOptions
 from textblend.data.outputs import check_output
-from textblend.data.reader import expand, read_labelled
+from textblend.data.reader import expand, read_labelled, unlabelled_texts, validation_rows
 from textblend.errors import ConfigError, TrainingError
 from textblend.settings import CONFIG_PARSERS, parse_class_weights
 
@@ -136,9 +136,9 @@ def train(
         known_labels=tuple(map(str, start.labels)) if start else (),
     )
     reading, examples = read_labelled(data, how)
-    report_reading(reading)
-    held_out = validation_rows(valid, how, examples) if valid else None
-    extra = unlabelled_texts(unlabelled, how) if unlabelled else []
+    reading.report(notices)
+    held_out = validation_rows(valid, how, examples, notices) if valid else None
+    extra = unlabelled_texts(unlabelled, how, notices) if unlabelled else []
     named = named_keys(config, assignments)
     is_open = teacher is None and "teacher" not in named
     if is_open and (start or (reading.soft and settings.teacher == "auto")):

@@ -1,4 +1,4 @@
-"""Labelled texts in memory, whatever the kind of label."""
+"""Labelled texts, in the form that training and evaluation take."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -6,7 +6,7 @@ from typing import Self
 
 from textblend.runtime.model import Label
 
-# What a text should get. The task decides which forms can occur:
+# The right answer for a text. The task decides which forms can occur:
 #   single: a label, or a mapping from labels to probabilities that sum to 1
 #   multi:  a tuple of labels, or a mapping from labels to independent probabilities
 #   score:  a finite float
@@ -17,25 +17,29 @@ Example = tuple[str, Target, float]  # text, target, weight
 
 @dataclass(frozen=True, kw_only=True)
 class Examples:
+    """A dataset in memory. Row `i` is `texts[i]`, `targets[i]` and perhaps `weights[i]`."""
+
     texts: list[str]
     targets: list[Target]
     task: str = "single"
     weights: list[float] | None = None
-    # Labels that columns gave their names to, in order. For a score, the one name of its column.
+    # The labels that have a column each, in order. For a score, the name of its one column.
     label_names: tuple[Label, ...] = ()
-    groups: list[int] | None = None  # of near copies, once they have been worked out
+    groups: list[int] | None = None  # each row's group of near copies, if already computed
 
     def __len__(self) -> int:
         return len(self.texts)
 
     def labels(self) -> list[Label]:
-        """Those that columns name, then any others in sorted order. For a score, its name."""
+        """`label_names`, followed by any other labels in sorted order. For a score, its name."""
         if self.task == "score":
             return list(self.label_names or ["score"])
         found = {label for target in self.targets for label in shares(target)}
-        return list(dict.fromkeys([*self.label_names, *sorted(found)]))
+        others = sorted(found, key=lambda label: (isinstance(label, str), label))
+        return list(dict.fromkeys([*self.label_names, *others]))
 
     def take(self, rows: Iterable[int]) -> Self:
+        """The examples at these indices."""
         rows = list(rows)
         return replace(
             self,
@@ -44,6 +48,19 @@ class Examples:
             weights=self.weights and [self.weights[row] for row in rows],
             groups=self.groups and [self.groups[row] for row in rows],
         )
+
+    def renamed(self, names: Mapping[Label, Label]) -> Self:
+        """The same examples, with each label that is a key of `names` replaced by its value."""
+
+        def rename(target: Target) -> Target:
+            if isinstance(target, tuple):
+                return tuple(names.get(label, label) for label in target)
+            if isinstance(target, Mapping):
+                return {names.get(label, label): value for label, value in target.items()}
+            return target if isinstance(target, float) else names.get(target, target)
+
+        label_names = tuple(names.get(label, label) for label in self.label_names)
+        return replace(self, targets=list(map(rename, self.targets)), label_names=label_names)
 
 
 def shares(target: Target) -> Mapping[Label, float]:

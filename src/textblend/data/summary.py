@@ -11,14 +11,14 @@ import numpy as np
 
 from textblend.data.duplicates import Digests
 from textblend.data.examples import Target, shares
-from textblend.data.formats.source import can_read_again
+from textblend.data.formats.files import can_read_again
 from textblend.data.options import ReadOptions
-from textblend.data.paths import Paths, inputs
 from textblend.data.reader import stream_labelled, stream_texts
 from textblend.data.reading import Reading
-from textblend.data.schema.columns import OneColumn
+from textblend.data.schema.columns import OneColumnError
 from textblend.data.schema.spellings import Spellings
 from textblend.data.schema.targets import settle_spellings
+from textblend.data.sources import Paths, inputs
 from textblend.data.spool import Spool, open_spool
 from textblend.errors import DataError
 from textblend.text.near_copies import duplicate_key
@@ -104,7 +104,7 @@ def _open(paths: Paths, options: ReadOptions) -> tuple[Reading, Iterator[Row], s
             rows = ((text, None) for text, _ in texts if text is not None)
             return reading, chain([next(rows)], rows), str(error)
         except DataError as text_error:
-            raise (text_error if isinstance(error, OneColumn) else error) from None
+            raise (text_error if isinstance(error, OneColumnError) else error) from None
         except StopIteration:
             raise error from None
 

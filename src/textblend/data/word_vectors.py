@@ -4,13 +4,12 @@ A row is a token and then numbers. The numbers are counted from the right, as a 
 spaces. Rows are split as bytes, so that no Unicode space or line break is a separator.
 """
 
-import bz2
 import codecs
 import io
-import lzma
 import re
 import unicodedata
 import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Generator, Sequence
 from contextlib import closing
@@ -22,7 +21,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from textblend.data.formats.source import Source
+from textblend.data.formats.files import InputFile
 from textblend.errors import DataError
 from textblend.text.folding import fold
 
@@ -30,12 +29,11 @@ MAX_VECTOR_SIZE = 4_096
 MAX_LINE_BYTES = 64 * MAX_VECTOR_SIZE
 _HEAD_LINES = 20
 _HEADER = re.compile(rb"(\d{1,18})\s+(\d{1,18})\s*")
-_DAMAGE = (OSError, zipfile.BadZipFile, lzma.LZMAError)
-_FORMAT = (
+_FORMAT_ADVICE = (
     "Give a GloVe, word2vec or fastText text file: on each line a word and then its numbers, "
     "separated by spaces."
 )
-_FETCH = "Download or copy it again."
+_DOWNLOAD_ADVICE = "Download or copy it again."
 
 _Line = tuple[int, bytes]  # its number in the file, and its content
 
@@ -54,7 +52,7 @@ class VectorFile:
         header = _HEADER.fullmatch(head[0][1]) if head else None
         rows = head[1:] if header else head
         if not rows:
-            raise DataError(f"{path} holds no word vectors. {_FORMAT}")
+            raise DataError(f"{path} holds no word vectors. {_FORMAT_ADVICE}")
         self._n_rows = int(header[1]) if header else None
         self.size = int(header[2]) if header else _usual_size(rows)
         self._check_head(rows)
@@ -72,7 +70,7 @@ class VectorFile:
     def read(self, words: Sequence[str]) -> NDArray[np.float32]:
         """A vector for each folded word, or zeros if the file lacks it: (len(words), size).
 
-        Of the tokens that fold to a word, the one spelt like it wins, or else the first.
+        If several tokens fold to a word, the one spelt like the word is used, or else the first.
         """
         wanted = {word: index for index, word in enumerate(words)}
         vectors = np.zeros((len(words), self.size), np.float32)
@@ -91,11 +89,12 @@ class VectorFile:
         return vectors if len(wanted) == len(words) else vectors[[wanted[w] for w in words]]
 
     def _check_head(self, rows: list[_Line]) -> None:
+        """Check, by its first rows, that the file holds word vectors of a usable size."""
         number, line = rows[0]
         shapes = [_shape(line) for _, line in rows]
         fits = (self.size, self.size) in shapes
         if self._n_rows is None:
-            # These would be word counts, texts that end in numbers, or a matrix without words.
+            # Rule out word counts, texts that end in numbers, and a matrix without words.
             fits &= self.size > 1
             fits &= 2 * sum(n_numbers >= self.size for _, n_numbers in shapes) >= len(rows)
             starts = [line.split(None, 1)[0] for _, line in rows]
@@ -109,7 +108,7 @@ class VectorFile:
                     "Correct the header or remove it.",
                 )
             shown = _decode(line).strip()[:40]
-            raise self._error(number, f"{shown!r} does not start a word vector. {_FORMAT}")
+            raise self._error(number, f"{shown!r} does not start a word vector. {_FORMAT_ADVICE}")
         if self.size > MAX_VECTOR_SIZE:
             raise self._error(
                 number,
@@ -137,7 +136,7 @@ class VectorFile:
         raise self._error(
             number,
             f"the row has {len(fields) - 1:,} of its {self.size:,} numbers, so the file is damaged "
-            f"or cut short. {_FETCH}",
+            f"or cut short. {_DOWNLOAD_ADVICE}",
         )
 
     def _parse(self, number: int, fields: list[bytes]) -> NDArray[np.float32]:
@@ -151,7 +150,9 @@ class VectorFile:
                 return vector
             bad = fields[is_finite.argmin()]
         shown = _decode(bad)[:40]
-        raise self._error(number, f"{shown!r} is not a finite number. Mend the row or remove it.")
+        raise self._error(
+            number, f"{shown!r} is not a finite number. Correct the row or remove it."
+        )
 
     def _rows(self) -> Generator[_Line, None, None]:
         """The lines after any header. At their end, checks that none is missing."""
@@ -165,17 +166,17 @@ class VectorFile:
             raise self._error(
                 row[0],
                 f"the file is cut short, after {n_rows:,} of the {self._n_rows:,} words that its "
-                f"header promises. {_FETCH} If you shortened it, remove the header.",
+                f"header promises. {_DOWNLOAD_ADVICE} If you shortened it, remove the header.",
             )
         self._split(*row)
 
     def _lines(self) -> Generator[_Line, None, None]:
         """The lines that are not blank."""
         number = 0
-        with Source(str(self.path.absolute()), "utf-8") as source:
-            source.name = str(self.path)
+        with InputFile(str(self.path.absolute()), "utf-8") as file:
+            file.name = str(self.path)
             try:
-                stream = source.enter_context(io.BufferedReader(_unpack(source), 1 << 16))
+                stream = file.enter_context(io.BufferedReader(_unpack(file), 1 << 16))
                 for line in iter(partial(stream.readline, MAX_LINE_BYTES + 1), b""):
                     number += 1
                     if len(line) > MAX_LINE_BYTES:
@@ -183,37 +184,38 @@ class VectorFile:
                         raise self._error(
                             number,
                             f"the line is longer than the limit of {MAX_LINE_BYTES:,} bytes. "
-                            + _FORMAT,
+                            + _FORMAT_ADVICE,
                         )
                     if number == 1:
                         line = line.removeprefix(codecs.BOM_UTF8)
                     if line and not line.isspace():
                         yield number, line
-            except _DAMAGE + source.damage as error:
+            except (
+                OSError,
+                EOFError,
+                zlib.error,
+                zipfile.BadZipFile,
+                *file.corruption_errors,
+            ) as error:
                 raise self._error(
-                    number + 1, f"the file is damaged or cut short ({error}). {_FETCH}"
+                    number + 1, f"the file is damaged or cut short ({error}). {_DOWNLOAD_ADVICE}"
                 ) from None
 
     def _error(self, number: int, problem: str) -> DataError:
         return DataError(f"{self.path}, line {number:,}: {problem}")
 
 
-def _unpack(source: Source) -> Any:
-    stream = source.unpacked()
-    match Path(source.path).suffix.lower():
-        case ".bz2":
-            return bz2.BZ2File(stream)
-        case ".xz":
-            return lzma.LZMAFile(stream)
-        case ".zip":
-            return _only_member(source.name, source.enter_context(zipfile.ZipFile(stream)))
+def _unpack(file: InputFile) -> Any:
+    stream = file.decompressed()
+    if Path(file.path).suffix.lower() == ".zip":
+        return _only_member(file.name, file.enter_context(zipfile.ZipFile(stream)))
     return stream
 
 
 def _only_member(name: str, archive: zipfile.ZipFile) -> Any:
     members = [m for m in archive.namelist() if not m.endswith("/") and "__MACOSX/" not in m]
     if not members:
-        raise DataError(f"{name} holds no word vectors. {_FORMAT}")
+        raise DataError(f"{name} holds no word vectors. {_FORMAT_ADVICE}")
     if len(members) > 1:
         listed = ", ".join(members[:10]) + (", ..." if members[10:] else "")
         raise DataError(
@@ -235,7 +237,10 @@ def _decode(token: bytes) -> str:
 
 
 def _rank(token: str, word: str) -> int:
-    """0 for the word itself, 1 for small letters that folding rewrites (ß, ς, ı), else 2."""
+    """How well a token stands for the word that it folds to. Lower is better.
+
+    0 is the word itself, 1 has lower-case letters that folding rewrites (ß, ς, ı), 2 is any other.
+    """
     if unicodedata.normalize("NFD", token) == word:
         return 0
     return 1 if token.islower() and unicodedata.is_normalized("NFKC", token) else 2

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from textblend.data.examples import Target, shares
+from textblend.data.names import listed
 from textblend.data.reader import Reading, Record
-from textblend.data.schema.cells import BadCell, as_share, as_text
-from textblend.data.schema.columns import share_column
-from textblend.data.schema.names import listed
+from textblend.data.schema.cells import BadCell, as_probability, as_text
+from textblend.data.schema.columns import probability_column
 from textblend.errors import ConfigError, DataError
 from textblend.evaluation.metrics import Classifier
 from textblend.evaluation.roc import RocAreas
@@ -54,7 +54,7 @@ def with_rated_targets(
         yield from records
         return
     [negative] = labels - {positive}
-    column, is_noted = share_column(reading.label_names), False
+    column, is_noted = probability_column(reading.label_names), False
     for record in records:
         text, target, weight = record.example
         if shares(target).keys() <= labels or (rating := _rating(target, column)) is None:
@@ -71,7 +71,7 @@ def with_rated_targets(
 def _rating(target: Target, column: str | None) -> float | None:
     """The probability that the reader took for a label, or for a share of `column`."""
     try:
-        return shares(target).get(column, 0.0) if column else as_share(target)
+        return shares(target).get(column, 0.0) if column else as_probability(target)
     except BadCell:
         return None
 
@@ -148,7 +148,7 @@ class BiasTally:
 
 @lru_cache(maxsize=4096)
 def _is_member(cell: str) -> bool:
-    return cell.strip().lower() not in _MISSING and as_share(cell) >= 0.5
+    return cell.strip().lower() not in _MISSING and as_probability(cell) >= 0.5
 
 
 def _power_mean(areas: list[Any]) -> float | None:

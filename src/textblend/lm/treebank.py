@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from textblend.data.formats.source import Source
+from textblend.data.formats.files import InputFile
 from textblend.errors import DataError
 from textblend.lm.trees import Tree, baselines
 
@@ -50,7 +50,7 @@ def read_trees(path: str, encoding: str = "utf-8") -> list[GoldTree]:
 
     Words with unscored tags are dropped, and so is a tree that has no other words.
     """
-    with Source(path, encoding) as source:
+    with InputFile(path, encoding) as source:
         trees = [tree for tree in _parse_trees(source.lines(), source.name) if tree.words]
     if not trees:
         raise DataError(f"{source.name} has no tree with words. {_EXAMPLE}")

@@ -1,4 +1,8 @@
-"""CSV and its relatives, as spreadsheets, programs and people write them."""
+"""CSV and TSV, as spreadsheets, programs and people write them.
+
+The csv module splits the cells. The code here finds the separator and the header, and recovers from
+the ways in which real files break the rules.
+"""
 
 import csv
 import re
@@ -8,21 +12,11 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import NamedTuple
 
+from textblend.data.formats.files import MAX_HEAD_LINES, InputFile, joined_at_returns, too_long
 from textblend.data.formats.formulas import restored
-from textblend.data.formats.header import (
-    REPEATED,
-    Numbered,
-    is_repeat,
-    likeliest_header,
-    marking_totals,
-    n_filled,
-    named_header,
-    title_notes,
-)
 from textblend.data.formats.quotes import StrayQuotes, padded_cells
-from textblend.data.formats.source import MAX_HEAD_LINES, Source, joined_at_returns, too_long
-from textblend.data.formats.table import Row, Table
-from textblend.data.schema.names import Wanted, numbered
+from textblend.data.formats.table import Guide, NumberedCells, Row, Table, n_filled, title_notes
+from textblend.data.names import numbered
 from textblend.errors import DataError
 from textblend.limits import MAX_TEXT_CHARACTERS
 
@@ -30,17 +24,16 @@ SEPARATORS = "\t;|,"  # the rarest in text comes first, to win a tie
 # A file with one column has no separator, so an unquoted comma in it is part of the text.
 _NO_SEPARATOR = "\x1f"
 _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
-_SURPLUS = "more cells than the header (quote text that holds a separator)"
+_TOO_MANY_CELLS = "more cells than the header (quote text that holds a separator)"
 _STRAY_QUOTE = "a stray quote, which takes in all the rows up to the next quote"
 _INNER_RETURN = re.compile(r"\r(?=\r*+[^\r\n])")
-_HIDDEN_RETURN = "\ud800"  # from the csv module, which would end the row there
+_HIDDEN_RETURN = "\ud800"  # replaces a lone CR while parsing, or the csv module would end the row
 _MAX_HEAD_CHARACTERS = 1_000_000
 _MAX_LINES_IN_ROW = 5_000_000
 _MAX_TSV_ROWS_IN_CELL = 1000
 
-_Record = tuple[
-    int, list[str], bool
-]  # its first line's number, its cells, and if it has more lines
+# The number of a row's first line, its cells, and whether it spans several lines.
+_Record = tuple[int, list[str], bool]
 
 
 class _Header(NamedTuple):
@@ -65,7 +58,7 @@ class _Head:
                 return
             yield self.lines[index]
 
-    def rows(self, start: int, separator: str) -> Iterator[Numbered]:
+    def rows(self, start: int, separator: str) -> Iterator[NumberedCells]:
         """The rows that are not empty, each with the number of its last line."""
         reader = csv.reader(self.lines_from(start), delimiter=separator, skipinitialspace=True)
         with suppress(csv.Error):
@@ -74,10 +67,10 @@ class _Head:
                     yield start + reader.line_num, [cell.strip() for cell in cells]
 
 
-def read_delimited(source: Source, wanted: Wanted) -> Table:
+def read_delimited(file: InputFile, guide: Guide) -> Table:
     # The csv module has one limit for the whole process, by default too low for a document.
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_TEXT_CHARACTERS))
-    lines = source.lines()
+    lines = file.lines()
     head = _Head(lines)
     start, separators = 0, SEPARATORS
     for index, line in enumerate(head.lines_from(0)):
@@ -85,34 +78,35 @@ def read_delimited(source: Source, wanted: Wanted) -> Table:
             start, separators = index + 1, declared[1]
         if not line.isspace():
             break
-    has_header = not wanted.options.no_header
-    header = _named_header(head, start, separators, wanted, source.is_live) if has_header else None
-    n_rows = 1 if source.is_live and not has_header else None
-    header = header or _header_by_shape(head, start, separators, wanted, n_rows)
+    has_header = not guide.options.no_header
+    header = _named_header(head, start, separators, guide, file.is_live) if has_header else None
+    n_rows = 1 if file.is_live and not has_header else None
+    header = header or _header_by_shape(head, start, separators, guide, n_rows)
     if header is None:
         if any(line.strip(SEPARATORS + '" \r\n') for line in lines):
-            raise DataError(f"{source.name} has no header in its first {MAX_HEAD_LINES} lines.")
+            raise DataError(f"{file.name} has no header in its first {MAX_HEAD_LINES} lines.")
         return Table(names=[], rows=iter(()))
     if len(header.names) == 1:
         header = header._replace(separator=_NO_SEPARATOR)
-    first_lines = [] if source.is_live else list(head.lines_from(header.n_lines))
+    first_lines = [] if file.is_live else list(head.lines_from(header.n_lines))
     quotes = StrayQuotes(header.separator, len(header.names), first_lines)
     body: Iterator[str] = chain(head.lines[header.n_lines :], lines)
     if _ends_lines_with_feeds(head.lines, header):
-        body = joined_at_returns(body, source.name, _hide_returns)
+        body = joined_at_returns(body, file.name, _hide_returns)
     notes = title_notes(header.n_title_rows)
-    records = _records(body, header, source.name)
-    rows = _rows(records, header, quotes, notes, skip_repeats=has_header and wanted.labelled)
+    records = _records(body, header, file.name)
     return Table(
         names=[restored(name) for name in header.names],
-        rows=rows if source.is_live else marking_totals(rows),
+        rows=_rows(records, header, quotes, notes),
+        is_spreadsheet=True,
+        is_live=file.is_live,
         has_header=has_header,
         notes=notes,
     )
 
 
 def _ends_lines_with_feeds(lines: list[str], header: _Header) -> bool:
-    """If so, a lone carriage return is text. pandas writes one with no quotes around it."""
+    """Whether lines end in LF, which makes a lone CR text. pandas writes such a CR unquoted."""
     if n := header.n_lines:  # the csv module on Windows often ends lines in CR CR LF
         return lines[n - 1].endswith("\n") or lines[n : n + 1] == ["\r\n"]
     return 2 * sum(line.endswith("\n") for line in lines) >= len(lines)
@@ -123,34 +117,35 @@ def _hide_returns(line: str) -> str:
 
 
 def _named_header(
-    head: _Head, start: int, separators: str, wanted: Wanted, is_live: bool
+    head: _Head, start: int, separators: str, guide: Guide, is_live: bool
 ) -> _Header | None:
-    """The row that names the wanted columns under some separator."""
+    """The row that, split at one of the separators, names the columns asked for."""
     tried: list[_Header] = []
 
     def rows() -> Iterator[list[str]]:
         for index, line in enumerate(head.lines_from(start), start):
             if not line.strip(separators + '" \r\n'):
                 continue
-            readings = [
+            candidates = [
                 _Header(names, separator, n_lines, len(tried))
                 for separator in separators
                 for n_lines, names in islice(head.rows(index, separator), 1)
             ]
-            if readings:
-                tried.append(max(readings, key=lambda h: (wanted.n_found(h.names), len(h.names))))
+            if candidates:
+                tried.append(max(candidates, key=lambda h: (guide.n_found(h.names), len(h.names))))
                 yield tried[-1].names
 
-    index = named_header(rows(), wanted, is_live=is_live)
+    index = guide.named_header(rows(), is_live=is_live)
     return None if index is None else tried[index]
 
 
 def _header_by_shape(
-    head: _Head, start: int, separators: str, wanted: Wanted, n_rows: int | None
+    head: _Head, start: int, separators: str, guide: Guide, n_rows: int | None
 ) -> _Header | None:
     """The likeliest header under the separator that splits the most rows, and most evenly."""
 
     def shape(separator: str) -> tuple[float, float, int]:
+        """The share of rows that are split, the share of the usual width, and that width."""
         widths = [len(cells) for _, cells in islice(head.rows(start, separator), n_rows)]
         width, count = (Counter(w for w in widths if w > 1).most_common(1) or [(1, 0)])[0]
         n_all = max(len(widths), 1)
@@ -158,21 +153,22 @@ def _header_by_shape(
 
     separator = max(separators, key=lambda separator: shape(separator)[:2])
     _, share, width = shape(separator)
-    if share < 0.75 and not wanted.labelled:
+    if share < 0.75 and not guide.labelled:
         first = next(head.rows(start, separator), (0, []))[1]
         if len(first) != width or share < 0.5:
             separator, width = _NO_SEPARATOR, 1
     rows = list(islice(head.rows(start, separator), n_rows))
     if not rows:
         return None
-    if wanted.options.no_header:
+    if guide.options.no_header:
         return _Header(numbered(width), separator, start, 0)
-    index = likeliest_header(rows, wanted)
+    index = guide.likeliest_header(rows)
     n_lines, names = rows[index]
     return _Header(names, separator, n_lines, index)
 
 
 def _records(lines: Iterator[str], header: _Header, where: str) -> Iterator[_Record]:
+    """Split the lines below the header into cells."""
     taken: list[str] = []  # the lines of the record being parsed
     put_back: deque[str] = deque()
 
@@ -189,7 +185,7 @@ def _records(lines: Iterator[str], header: _Header, where: str) -> Iterator[_Rec
                         f"{where}, line {number:,}: the row has more than the limit of "
                         f"{_MAX_LINES_IN_ROW:,} lines. Is a quote left open?"
                     )
-                # Do not search a whole unquoted file for the partner of a stray quote.
+                # Do not search a whole unquoted file for a quote that closes a stray one.
                 if len(taken) == _MAX_TSV_ROWS_IN_CELL and are_whole_tsv_rows():
                     raise csv.Error
             yield line
@@ -203,11 +199,11 @@ def _records(lines: Iterator[str], header: _Header, where: str) -> Iterator[_Rec
     def are_whole_tsv_rows() -> bool:
         return all(map(is_whole_tsv_row, filter(str.strip, taken)))
 
-    def tidied() -> list[str] | None:
+    def without_padding() -> list[str] | None:
         cells = padded_cells("".join(taken), header.separator)
         return cells if cells and len(cells) == len(header.names) else None
 
-    # The csv module allows spaces before a quoted cell, but no other blank and none after it.
+    # The csv module allows spaces before a quoted cell, but no other white space and none after it.
     odd_start = re.compile(rf'(?:^|{re.escape(header.separator)}) *+[\t\xa0\u3000]\s*+"')
     reader = parse()
     number = header.n_lines + 1
@@ -215,26 +211,26 @@ def _records(lines: Iterator[str], header: _Header, where: str) -> Iterator[_Rec
         taken.clear()
         try:
             cells = next(reader)
-            literal = len(taken) > 1 and are_whole_tsv_rows()
+            is_unquoted = len(taken) > 1 and are_whole_tsv_rows()
         except StopIteration:
             return
         except csv.Error as error:
-            literal = is_whole_tsv_row(taken[0])
-            if not literal and (padded := tidied()):
+            is_unquoted = is_whole_tsv_row(taken[0])
+            if not is_unquoted and (padded := without_padding()):
                 cells, reader = padded, parse()
-            elif not literal:
+            elif not is_unquoted:
                 raise DataError(
                     f"{where}, line {number:,}: a quoted cell is not closed properly ({error}). "
                     'Put the whole cell in quotes, and write each quote inside it twice ("").'
                 ) from None
-        if literal:
+        if is_unquoted:
             # Much TSV is written with no quoting at all: this quote is part of the text.
             put_back.extendleft(reversed(taken[1:]))
             del taken[1:]
             cells, reader = taken[0].rstrip("\r\n").split("\t"), parse()
         record = taken[0] if len(taken) == 1 else "".join(taken)
         if '"' in record and header.separator != "\t" and _has_odd_blank(record):
-            cells = (odd_start.search(record) and tidied()) or cells
+            cells = (odd_start.search(record) and without_padding()) or cells
         if _HIDDEN_RETURN in record:
             cells = [cell.replace(_HIDDEN_RETURN, "\r") for cell in cells]
         if "'" in record:
@@ -248,18 +244,14 @@ def _has_odd_blank(text: str) -> bool:
 
 
 def _rows(
-    records: Iterator[_Record],
-    header: _Header,
-    quotes: StrayQuotes,
-    notes: list[str],
-    *,
-    skip_repeats: bool,
+    records: Iterator[_Record], header: _Header, quotes: StrayQuotes, notes: list[str]
 ) -> Iterator[Row]:
-    width, last_name = len(header.names), header.names[-1]
+    """Give every record a cell for each column, or a reason why it cannot be used."""
+    width = len(header.names)
     first_width = 0
     previous: list[str] = []
-    for number, cells, has_more_lines in records:
-        if has_more_lines and quotes.joins_rows(number, cells, previous):
+    for number, cells, is_multiline in records:
+        if is_multiline and quotes.joins_rows(number, cells, previous):
             yield number, (cells + [""] * width)[:width], _STRAY_QUOTE
             continue
         previous = cells
@@ -274,9 +266,8 @@ def _rows(
             # cell may mean that an unquoted separator has moved the row's cells along.
             if len(cells) > width and any(cells[width:] if len(cells) == first_width else cells):
                 cells[width - 1 :] = [header.separator.join(cells[width - 1 :])]
-                yield number, cells, _SURPLUS
+                yield number, cells, _TOO_MANY_CELLS
                 continue
             cells = (cells + [""] * width)[:width]
-        may_repeat = skip_repeats and cells[-1].strip() == last_name
-        yield number, cells, REPEATED if may_repeat and is_repeat(cells, header.names) else None
+        yield number, cells, None
     notes += quotes.notes()

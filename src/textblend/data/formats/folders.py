@@ -1,28 +1,28 @@
-"""A folder for each label, with a file for each text."""
+"""A folder of texts: one subfolder for each label, and one file for each text."""
 
 import mimetypes
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from textblend.data.formats.source import Source, extension, too_long
-from textblend.data.formats.table import Row, Table
-from textblend.data.schema.names import Wanted
+from textblend.data.formats.compression import extension
+from textblend.data.formats.files import InputFile, too_long
+from textblend.data.formats.table import Guide, Row, Table
 from textblend.errors import DataError
 from textblend.limits import MAX_TEXT_CHARACTERS
 
 _SYSTEM_FILES = {"__macosx", "thumbs.db", "desktop.ini", "_success", "icon\r"}
-_TABLES = {".csv", ".tsv", ".jsonl", ".parquet", ".xlsx"}
-_NOT_TEXT = {".docx", ".pptx", ".odt", ".webp"}
+_TABLE_EXTENSIONS = {".csv", ".tsv", ".jsonl", ".parquet", ".xlsx"}
+_NOT_TEXT_EXTENSIONS = {".docx", ".pptx", ".odt", ".webp"}
 
 
 def is_partition(folder: Path) -> bool:
-    """Whether a folder is named as Hive and Spark name a part of a table: `year=2024`."""
+    """Whether a folder is a Hive or Spark partition of a table, such as `year=2024`."""
     return "=" in folder.name[1:]
 
 
 def entries(folder: Path) -> list[Path]:
-    """What a folder holds, in order, without what systems and editors leave there."""
+    """A folder's entries in order of name, without hidden, system and backup files."""
     try:
         names = sorted(entry.name for entry in folder.iterdir())
     except OSError as error:
@@ -35,21 +35,24 @@ def entries(folder: Path) -> list[Path]:
 
 
 def files_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    if (real := folder.resolve()) not in above:  # a link can lead back up
+    """Every file under a folder. `above` holds the folders that led to this one."""
+    if (real := folder.resolve()) not in above:  # a link can form a loop
         for entry in entries(folder):
             yield from files_in(entry, (*above, real)) if entry.is_dir() else [entry]
 
 
 def holds_only_texts(folder: Path) -> bool:
-    return not any(path.is_dir() or extension(path.name) in _TABLES for path in entries(folder))
+    return not any(
+        path.is_dir() or extension(path.name) in _TABLE_EXTENSIONS for path in entries(folder)
+    )
 
 
-def read_folder(source: Source, wanted: Wanted) -> Table:
-    root = Path(source.path)
-    classes = {entry.name for entry in entries(root) if entry.is_dir()}
-    are_tables = [extension(path.name) in _TABLES for path in files_in(root)]
+def read_folder(folder: InputFile, guide: Guide) -> Table:
+    root = Path(folder.path)
+    subfolders = {entry.name for entry in entries(root) if entry.is_dir()}
+    are_tables = [extension(path.name) in _TABLE_EXTENSIONS for path in files_in(root)]
     if 2 * sum(are_tables) >= len(are_tables) > 0:
-        table = next(path for path in files_in(root) if extension(path.name) in _TABLES)
+        table = next(path for path in files_in(root) if extension(path.name) in _TABLE_EXTENSIONS)
         raise DataError(
             f"{root} holds tables among other files or in subfolders. Give them by name, or with "
             f'a pattern such as "{root / "**" / "*"}{"".join(table.suffixes[-2:])}".'
@@ -61,18 +64,19 @@ def read_folder(source: Source, wanted: Wanted) -> Table:
         for path in files_in(root):
             parts = path.relative_to(root).parts
             name, text, problem = "/".join(parts), "", None
-            label = parts[0] if len(parts) > 1 else "" if classes else own_name
-            if extension(path.name) in _TABLES:
+            label = parts[0] if len(parts) > 1 else "" if subfolders else own_name
+            if extension(path.name) in _TABLE_EXTENSIONS:
                 problem = "a table (give it by name or pattern)"
             elif not is_text(path):
                 problem = "not a text file"
-            elif wanted.labelled and not label:
+            elif guide.labelled and not label:
                 problem = "outside the labels' folders"
             else:
-                text = _read_text(str(path), source.encoding)
+                text = _read_text(str(path), folder.encoding)
             yield name, [name, text, label], problem
 
-    return Table(names=["file", "text", "label"], rows=rows(), unit="file", is_fixed=True)
+    names = ["file", "text", "label"]
+    return Table(names=names, rows=rows(), unit="file", roles=("text", ("label",)))
 
 
 def _text_test() -> Callable[[Path], bool]:
@@ -82,15 +86,15 @@ def _text_test() -> Callable[[Path], bool]:
         suffix = extension(path.name)
         kind = types.get(suffix, "text/")
         is_readable = kind.startswith(("text/", "message/")) or kind.endswith(("/json", "/xml"))
-        return is_readable and suffix not in _NOT_TEXT and path.is_file()
+        return is_readable and suffix not in _NOT_TEXT_EXTENSIONS and path.is_file()
 
     return is_text
 
 
 def _read_text(path: str, encoding: str) -> str:
     pieces, size = [], 0
-    with Source(path, encoding) as source:
-        for piece in source.pieces():
+    with InputFile(path, encoding) as file:
+        for piece in file.pieces():
             pieces.append(piece)
             size += len(piece)
             if size > MAX_TEXT_CHARACTERS:

@@ -1,93 +1,129 @@
-"""What every file format is parsed into."""
+"""The table of cells that every format is parsed into."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import chain, islice
-from typing import Any
+from typing import Any, Protocol
 
-from textblend.data.schema.contents import Contents
-from textblend.data.schema.names import fold
+from textblend.data.names import fold
+from textblend.data.options import ReadOptions
 from textblend.errors import DataError
-
-# Where the row starts, its cells, and why it cannot be read (None if it can).
-# This is a plain tuple because one is made for every row.
-Row = tuple[int | str, Any, str | None]
-
-
-class Run(list[str]):
-    """The texts of consecutive rows that need no more work. It stands for all their cells."""
-
 
 SAMPLE_ROWS = 1000
 _SAMPLE_CHARACTERS = 10_000_000
 
-
-def up_to_failure(rows: Iterator[Row], failures: list[DataError]) -> Iterator[Row]:
-    """For reading ahead: an error waits in `failures`, so that the rows before it are not lost."""
-    try:
-        for row in rows:  # noqa: UP028, as `yield from` would close `rows` along with this
-            yield row
-    except DataError as error:
-        failures.append(error)
+# Where the row starts, its cells, and why it cannot be used (None if it can).
+# This is a plain tuple because one is made for every row.
+Row = tuple[int | str, Any, str | None]
+NumberedCells = tuple[int, list[str]]  # a row's number in a CSV file or a sheet, and its cells
 
 
-def resumed(head: list[Row], failures: list[DataError], rest: Iterator[Row]) -> Iterator[Row]:
-    """The rows that were read ahead, and then any error that came after them, or the rest."""
+class TextBatch(list[str]):
+    """The texts of consecutive rows, given in place of one row's cells because that is faster."""
 
-    def fail() -> Iterator[Row]:
-        yield from ()
-        if failures:
-            raise failures[0]
 
-    return chain(head, fail(), rest)
+class Uncalculated(str):
+    """What a workbook holds for a formula that was never calculated: an empty string, or 0."""
+
+
+class Guide(Protocol):
+    """What a parser may ask about the columns that are wanted.
+
+    Most formats need none of this. It is for those in which the syntax alone does not say where
+    the table is, such as a CSV file with titles above its header, or a workbook of several sheets.
+    """
+
+    @property
+    def options(self) -> ReadOptions: ...
+
+    @property
+    def labelled(self) -> bool:
+        """Whether labels are wanted as well as texts."""
+
+    @property
+    def keep_columns(self) -> bool:
+        """Whether every column will be written out again."""
+
+    def has_text(self, names: Sequence[str]) -> bool:
+        """Whether the text's column is among `names`."""
+
+    def n_found(self, names: Sequence[str]) -> int:
+        """How many of the wanted columns, the text and perhaps the label, are among `names`."""
+
+    def has_all(self, names: Sequence[str]) -> bool:
+        """Whether all the wanted columns are among `names`."""
+
+    def named_header(self, rows: Iterable[list[str]], *, is_live: bool = False) -> int | None:
+        """The index of the row that names the wanted columns, if one clearly does."""
+
+    def likeliest_header(self, rows: Sequence[NumberedCells]) -> int:
+        """The index of the header, for when `named_header` finds none."""
 
 
 @dataclass(kw_only=True)
 class Table:
-    """An open file whose rows are lists, with a cell for each name."""
+    """Column names, and a stream of rows. Each row's cells are a list in the order of the names."""
 
     names: list[str]
     rows: Iterator[Row]
     unit: str = "line"  # what a row's position counts
-    has_header: bool = False  # the names were a row, which might have been data
-    is_fixed: bool = False  # the format has no columns but "text" and perhaps "label"
-    notes: list[str] = field(default_factory=list)
-    run_column: str | None = None  # once set, a format may give this column alone, in a `Run`
-    failures: list[DataError] = field(default_factory=list)  # met in reading ahead
+    notes: list[str] = field(default_factory=list)  # for the user, about how the file was parsed
 
-    @cached_property
-    def sample(self) -> dict[str, Contents]:
-        """What each column holds in the first rows, which stay to be read."""
-        head, size = [], 0
-        for row in islice(up_to_failure(self.rows, self.failures), SAMPLE_ROWS):
-            head.append(row)
-            size += sum(len(cell) for cell in self.cells(row[1]) if isinstance(cell, str | bytes))
-            if size > _SAMPLE_CHARACTERS:
-                break
-        self.rows = resumed(head, self.failures, self.rows)
-        rows = [self.cells(cells) for _, cells, problem in head if problem is None]
-        rows = [row for row in rows if any(cell not in (None, "") for cell in row)]
-        return {name: Contents([row[at] for row in rows]) for at, name in enumerate(self.names)}
+    # The text's column and the labels' columns, if the format fixes them.
+    roles: tuple[str, tuple[str, ...]] | None = None
+    is_spreadsheet: bool = False  # all cells are strings, and rows of totals may be among the data
+    has_header: bool = False  # the names were taken from a row, which might really be data
+    is_live: bool = False  # rows arrive on a pipe, so reading ahead would delay their answers
+    class_names: Mapping[str, list[str]] = field(default_factory=dict)  # for columns of class ids
+    has_literal_labels: bool = False  # a string is always one label, and never a list of them
+    has_probabilities: bool = False  # each label column holds one label's probabilities
+    has_numbered_labels: bool = False  # the label columns' names were given as integers
 
-    def select(self, names: Sequence[str], keep: bool) -> tuple[list[Any], Iterator[Row]]:
-        """The rows, and the index of each name in their cells. Others may go, unless `keep`."""
+    batch_column: str | None = None  # once set, a format may give this column as a `TextBatch`
+    failures: list[DataError] = field(default_factory=list)  # errors met while reading ahead
+
+    def select(self, names: Sequence[str], keep_all: bool) -> tuple[list[Any], Iterator[Row]]:
+        """The key of each named column in a row's cells, and the rows.
+
+        Unless `keep_all` is true, a format may leave the other columns out of the rows.
+        """
         return [self.names.index(name) for name in names], self.rows
 
     def cells(self, cells: Any) -> list[Any]:
         """A row's cells in the order of the names."""
         return list(cells)
 
+    def peek(self, is_enough: Callable[[Row], bool] | None = None) -> list[Row]:
+        """The first rows, which remain in `rows` to be read.
+
+        An error met on the way waits in `failures` and is raised when `rows` reaches it, so that
+        the rows before it are not lost.
+        """
+        head: list[Row] = []
+        size = 0
+        try:
+            for row in islice(self.rows, SAMPLE_ROWS):
+                head.append(row)
+                cells = row[1].values() if isinstance(row[1], dict) else row[1]
+                size += sum(len(cell) for cell in cells if isinstance(cell, str | bytes))
+                if (is_enough and is_enough(row)) or size > _SAMPLE_CHARACTERS:
+                    break
+        except DataError as error:
+            self.failures.append(error)
+            self.rows = _failing(error)
+        self.rows = chain(head, self.rows)
+        return head
+
 
 class ObjectTable(Table):
-    """Rows are dicts, which need not all have the same keys."""
+    """A table whose rows are dicts, which need not all have the same keys."""
 
-    def select(self, names: Sequence[str], keep: bool) -> tuple[list[Any], Iterator[Row]]:
+    def select(self, names: Sequence[str], keep_all: bool) -> tuple[list[Any], Iterator[Row]]:
         def rows() -> Iterator[Row]:
             for row in self.rows:
                 record = row[1]
-                for name in () if type(record) is Run else names:
-                    if name not in record:
+                for name in () if type(record) is TextBatch else names:
+                    if name not in record:  # this row may spell the key in another way
                         others = (key for key in record if key not in names)
                         spelling = next((key for key in others if fold(key) == fold(name)), name)
                         record[name] = record.pop(spelling, None)
@@ -97,3 +133,34 @@ class ObjectTable(Table):
 
     def cells(self, cells: Any) -> list[Any]:
         return [cells.get(name) for name in self.names]
+
+
+def table_of_objects(
+    rows: Iterator[Row], unit: str, are_enough: Callable[[list[str]], bool] | None = None
+) -> ObjectTable:
+    """A table whose columns are the keys of its first rows, or as few of them as `are_enough`."""
+    table = ObjectTable(names=[], rows=rows, unit=unit)
+    seen: set[str] = set()
+
+    def add_keys(row: Row) -> bool:
+        if not row[1].keys() <= seen:
+            known = set(map(fold, table.names))
+            table.names += [key for key in row[1] if fold(key) not in known]
+            seen.update(row[1])
+        return are_enough is not None and are_enough(table.names)
+
+    table.peek(add_keys)
+    return table
+
+
+def n_filled(cells: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def title_notes(n_rows: int) -> list[str]:
+    return [f"ignored {n_rows:,} row{'s' * (n_rows > 1)} above the header"] if n_rows else []
+
+
+def _failing(error: DataError) -> Iterator[Row]:
+    yield from ()
+    raise error

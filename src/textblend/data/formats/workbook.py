@@ -10,70 +10,71 @@ from functools import cache, partial
 from itertools import chain, islice
 from typing import Any
 
-from textblend.data.formats.header import (
-    REPEATED,
-    Numbered,
-    is_repeat,
-    likeliest_header,
-    marking_totals,
+from textblend.data.formats.compression import optional_library
+from textblend.data.formats.files import MAX_HEAD_LINES, InputFile
+from textblend.data.formats.table import (
+    Guide,
+    NumberedCells,
+    Row,
+    Table,
+    Uncalculated,
     n_filled,
-    named_header,
     title_notes,
 )
-from textblend.data.formats.source import MAX_HEAD_LINES, Source, optional_library
-from textblend.data.formats.table import Row, Table
-from textblend.data.schema.cells import Uncalculated
-from textblend.data.schema.names import Wanted, listed, numbered
+from textblend.data.names import listed, numbered
 from textblend.errors import DataError
 from textblend.limits import MAX_TEXT_CHARACTERS
 
 _MAX_ROWS = 1 << 20
-_MAX_PACKING = 200  # sheets shrink about tenfold
+_MAX_COMPRESSION_RATIO = 200  # sheets shrink about tenfold
 _ESCAPED = re.compile(r"_x(00[01][0-9A-F])_")  # how Excel stores control characters
 
 
-def read_workbook(source: Source, wanted: Wanted) -> Table:
-    """The first sheet that names the most wanted columns, or else the fullest."""
-    openpyxl = optional_library("openpyxl", f"Reading {source.name}")
-    stream = source.seekable()
-    with _explained(source), zipfile.ZipFile(stream) as archive:
+def read_workbook(file: InputFile, guide: Guide) -> Table:
+    """Read one sheet: the first that names the most columns asked for, or else the fullest."""
+    openpyxl = optional_library("openpyxl", f"Reading {file.name}")
+    stream = file.seekable()
+    with _explaining_errors(file), zipfile.ZipFile(stream) as archive:
         parts = archive.infolist()
         is_strict = _is_strict(archive)
     if is_strict:  # openpyxl would find no sheet in it
         raise DataError(
-            f"{source.name} is saved as Strict Open XML, which cannot be read. "
+            f"{file.name} is saved as Strict Open XML, which cannot be read. "
             "Save it as an ordinary Excel workbook, or as CSV."
         )
     # openpyxl holds all of a workbook's strings at once.
-    if any(p.file_size > max(MAX_TEXT_CHARACTERS, _MAX_PACKING * p.compress_size) for p in parts):
-        raise DataError(f"{source.name} unpacks to far more than a workbook does. Save it as CSV.")
+    if any(
+        p.file_size > max(MAX_TEXT_CHARACTERS, _MAX_COMPRESSION_RATIO * p.compress_size)
+        for p in parts
+    ):
+        raise DataError(f"{file.name} unpacks to far more than a workbook does. Save it as CSV.")
 
     @cache
     def load(data_only: bool) -> Any:
-        with _explained(source):
+        with _explaining_errors(file):
             book = openpyxl.load_workbook(
                 stream, read_only=True, data_only=data_only, keep_links=False
             )
-        source.callback(book.close)
+        file.callback(book.close)
         return book
 
     book = load(True)
     if not book.worksheets:
-        raise DataError(f"{source.name} has no sheet of cells that can be read. Save it as CSV.")
-    filled_rows = partial(_filled_rows, source=source, formulas=partial(load, False))
+        raise DataError(f"{file.name} has no sheet of cells that can be read. Save it as CSV.")
+    filled_rows = partial(_filled_rows, file=file, formulas=partial(load, False))
     tables, ranks = {}, {}
     for sheet in book.worksheets:
         rows = filled_rows(sheet)
         if head := list(islice(rows, MAX_HEAD_LINES)):
-            table = tables[sheet.title] = _table(head, rows, wanted)
-            n_found = wanted.n_found(table.names)
+            table = tables[sheet.title] = _table(head, rows, guide)
+            n_found = guide.n_found(table.names)
             ranks[sheet.title] = sheet.sheet_state == "visible", n_found, not n_found and len(head)
     if not tables:
         return Table(names=[], rows=iter(()))
     best = max(ranks.values())
-    title, *rivals = [title for title, rank in ranks.items() if rank == best]
-    if rivals and best[2] == MAX_HEAD_LINES:  # each fills its head, so count the rest
-        title = max([title, *rivals], key=lambda title: sum(1 for _ in filled_rows(book[title])))
+    title, *tied = [title for title, rank in ranks.items() if rank == best]
+    if tied and best[2] == MAX_HEAD_LINES:  # the first rows cannot tell which is fullest
+        title = max([title, *tied], key=lambda title: sum(1 for _ in filled_rows(book[title])))
     table = tables.pop(title)
     if tables:
         table.notes.insert(
@@ -91,30 +92,34 @@ def _is_strict(archive: zipfile.ZipFile) -> bool:
         return b"//purl.oclc.org/ooxml/spreadsheetml" in part.read(4096)
 
 
-def _table(head: list[Numbered], rest: Iterator[Numbered], wanted: Wanted) -> Table:
+def _table(head: list[NumberedCells], rest: Iterator[NumberedCells], guide: Guide) -> Table:
     top = [[cell.strip() for cell in cells] for _, cells in head]
     width = max(map(len, top))
-    has_header = not wanted.options.no_header
+    has_header = not guide.options.no_header
     index, names = -1, numbered(width)
     if has_header:
-        found = named_header(top, wanted)
+        found = guide.named_header(top)
         stripped = [(number, cells) for (number, _), cells in zip(head, top, strict=True)]
-        index = likeliest_header(stripped, wanted) if found is None else found
+        index = guide.likeliest_header(stripped) if found is None else found
         width = max(map(len, top[index:]))
         names = (top[index] + [""] * width)[:width]
 
     def rows() -> Iterator[Row]:
         previous = head[index][0] if has_header else 0
         for number, cells in chain(head[index + 1 :], rest):
-            if not wanted.labelled:  # predictions line up with the sheet's rows
+            if not guide.labelled:  # predictions line up with the sheet's rows
                 yield from ((empty, [""] * width, None) for empty in range(previous + 1, number))
-            previous, cells = number, (cells + [""] * width)[:width]
-            is_header = has_header and wanted.labelled and is_repeat(cells, names)
-            yield number, cells, REPEATED if is_header else None
+            previous = number
+            yield number, (cells + [""] * width)[:width], None
 
     notes = title_notes(max(index, 0))
     return Table(
-        names=names, rows=marking_totals(rows()), unit="row", has_header=has_header, notes=notes
+        names=names,
+        rows=rows(),
+        is_spreadsheet=True,
+        unit="row",
+        has_header=has_header,
+        notes=notes,
     )
 
 
@@ -123,27 +128,32 @@ def _numbered_rows(sheet: Any) -> Iterator[tuple[int, Any]]:
     return enumerate(sheet.iter_rows(), 1)
 
 
-def _filled_rows(sheet: Any, source: Source, formulas: Callable[[], Any]) -> Iterator[Numbered]:
-    """`formulas` opens the workbook again: openpyxl gives formulas or their values, never both."""
-    rows = _numbered_rows(sheet)
-    typed_rows = cache(lambda: _numbered_rows(formulas()[sheet.title]))
+def _filled_rows(
+    sheet: Any, file: InputFile, formulas: Callable[[], Any]
+) -> Iterator[NumberedCells]:
+    """The rows that are not empty.
 
-    def shown(number: int, row: Any) -> Numbered:
-        cells = list(map(_as_shown, row))
+    `formulas` opens the workbook again, because openpyxl gives formulas or values, never both.
+    """
+    rows = _numbered_rows(sheet)
+    formula_rows = cache(lambda: _numbered_rows(formulas()[sheet.title]))
+
+    def displayed(number: int, row: Any) -> NumberedCells:
+        cells = list(map(_as_displayed, row))
         if suspects := [at for at, cell in enumerate(row) if _may_be_uncalculated(cell)]:
-            typed = next(typed for at, typed in typed_rows() if at == number)
+            formula_row = next(formula_row for at, formula_row in formula_rows() if at == number)
             for at in suspects:
-                if typed[at].data_type == "f":
+                if formula_row[at].data_type == "f":
                     cells[at] = Uncalculated(cells[at])
         return number, cells
 
     while True:
-        with _explained(source):
-            batch = [shown(number, row) for number, row in islice(rows, 100)]
+        with _explaining_errors(file):
+            batch = [displayed(number, row) for number, row in islice(rows, 100)]
         if not batch:
             return
         if batch[-1][0] > _MAX_ROWS:
-            raise DataError(f"{source.name} has more rows than a sheet can. Save it as CSV.")
+            raise DataError(f"{file.name} has more rows than a sheet can. Save it as CSV.")
         for number, cells in batch:
             if n_filled(cells) or Uncalculated in map(type, cells):
                 while not (cells[-1] or type(cells[-1]) is Uncalculated):
@@ -152,11 +162,14 @@ def _filled_rows(sheet: Any, source: Source, formulas: Callable[[], Any]) -> Ite
 
 
 def _may_be_uncalculated(cell: Any) -> bool:
-    """Libraries that write formulas save nothing or 0. A cell that is not stored has no row."""
+    """Libraries that write formulas save nothing or 0 as the result.
+
+    A cell that the file does not store at all has no `row` attribute.
+    """
     return cell.data_type == "n" and not cell.value and hasattr(cell, "row")
 
 
-def _as_shown(cell: Any) -> str:
+def _as_displayed(cell: Any) -> str:
     value = cell.value
     if value is None or cell.data_type == "e":  # such as #N/A
         return ""
@@ -171,12 +184,12 @@ def _as_shown(cell: Any) -> str:
 
 
 @contextmanager
-def _explained(source: Source) -> Iterator[None]:
+def _explaining_errors(file: InputFile) -> Iterator[None]:
     try:
-        with warnings.catch_warnings(action="ignore"):  # of styles and extensions, not of cells
+        with warnings.catch_warnings(action="ignore"):  # they are about styles, not cells
             yield
     except Exception as error:  # openpyxl has no error type of its own for a damaged file
         raise DataError(
-            f"Cannot read {source.name} as a workbook ({error}). "
+            f"Cannot read {file.name} as a workbook ({error}). "
             "Save it again as .xlsx with no password, or as CSV."
         ) from None

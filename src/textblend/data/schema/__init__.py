@@ -1,1 +1,5 @@
-"""Choose the text, label and weight columns of a table, and parse their cells."""
+"""Work out what a table means. Every guess about data is made here.
+
+`layout` detects a file's format, `header` finds its column names, `columns` chooses the text, label
+and weight columns, and `targets` turns label cells into targets. The other modules serve these.
+"""

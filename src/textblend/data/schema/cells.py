@@ -1,4 +1,4 @@
-"""One cell as a text, a number, a probability or a list, however it was typed."""
+"""Read one cell as a text, a number, a probability or a list, however it was written."""
 
 import ast
 import json
@@ -9,9 +9,10 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from textblend.data.schema.spellings import usual_width
+from textblend.data.formats.table import Uncalculated
+from textblend.data.schema.spellings import normalise_width
 
-_MARKS = dict.fromkeys(("true", "yes", "y", "x"), 1.0) | dict.fromkeys(("false", "no", "n"), 0.0)
+_YES_NO = dict.fromkeys(("true", "yes", "y", "x"), 1.0) | dict.fromkeys(("false", "no", "n"), 0.0)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _COMMA_NUMBER = re.compile(r"[+-]?\d+,\d+")
 _ITEM = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++(?:\.\d*+)?+""")
@@ -22,17 +23,13 @@ _NUMPY_ITEM = re.compile(rf"\bnp\.\w++\(({_ITEM.pattern})\)")
 
 
 class BadCell(Exception):
-    """Why a row cannot be used, as a phrase that many rows can share."""
-
-
-class Uncalculated(str):
-    """What a workbook holds for a formula that no spreadsheet has worked out: nothing, or 0."""
+    """Why a row cannot be used. Skipped rows are counted by this phrase, so it names no row."""
 
 
 def as_text(cell: Any, role: str) -> str:
-    """A single value as a string, which is empty if the value is missing."""
+    """A single value as a string, empty if it is missing. `role` names the cell in errors."""
     if isinstance(cell, str):
-        # As anything but a text, 0 may be the true result.
+        # A saved 0 may be the formula's true result, except where a text is expected.
         if type(cell) is Uncalculated and role and (role == "text" or not cell):
             raise BadCell("a formula with no saved value (open the workbook and save it again)")
         return cell
@@ -48,11 +45,12 @@ def as_text(cell: Any, role: str) -> str:
 
 
 def shows_decimal_comma(text: str) -> bool:
+    """Whether a number such as `0,75` can only have a decimal comma, unlike `1,234`."""
     return bool(_COMMA_NUMBER.fullmatch(text)) and not _THOUSANDS.fullmatch(text)
 
 
 def as_number(cell: Any, role: str, decimal_comma: bool = False) -> float:
-    text = usual_width(as_text(cell, role)).strip()
+    text = normalise_width(as_text(cell, role)).strip()
     if not text:
         raise BadCell(f"no {role}")
     if "," in text and not decimal_comma and _THOUSANDS.fullmatch(text):
@@ -66,13 +64,13 @@ def as_number(cell: Any, role: str, decimal_comma: bool = False) -> float:
     return number / 100 if text.endswith("%") else number
 
 
-def as_share(cell: Any) -> float:
+def as_probability(cell: Any) -> float:
     """A probability, or 1 and 0 for yes and no."""
     text = as_text(cell, "label").strip().lower()
-    share = _MARKS[text] if text in _MARKS else as_number(text, "label", decimal_comma=True)
-    if not -1e-6 <= share <= 1 + 1e-6:  # a model's own scores can be a rounding error outside
+    probability = _YES_NO[text] if text in _YES_NO else as_number(text, "label", decimal_comma=True)
+    if not -1e-6 <= probability <= 1 + 1e-6:  # a model's own scores can be a rounding error outside
         raise BadCell("a probability outside 0 to 1")
-    return min(max(share, 0.0), 1.0)
+    return min(max(probability, 0.0), 1.0)
 
 
 def as_list(cell: Any) -> tuple[str, ...] | None:
@@ -99,7 +97,7 @@ def _unquoted(item: str) -> str:
 
 
 def split_labels(text: str) -> list[str]:
-    """The parts of `a, b`, `a;b` or `a|b`. Beside the rarer separators, a comma is text."""
+    """Split `a, b`, `a;b` or `a|b`. If there is a `;` or a `|`, commas are part of the labels."""
     if text.startswith("[") and text.endswith("]"):
         text = text[1:-1]
     return re.split(r"[;|]" if ";" in text or "|" in text else r"[,，、]", text)

@@ -2,35 +2,28 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
-from textblend.data.formats.header import header_is_certain, header_is_data
 from textblend.data.formats.table import Table
+from textblend.data.names import fold, listed, named, numbered
 from textblend.data.options import ReadOptions
-from textblend.data.schema.contents import Contents
-from textblend.data.schema.names import (
-    KEPT_PREFIX,
-    Wanted,
-    fold,
-    is_bookkeeping,
-    listed,
-    named,
-    numbered,
-    usual,
-)
+from textblend.data.schema.contents import Contents, Sample
+from textblend.data.schema.header import Request, header_is_certain, header_is_data
+from textblend.data.schema.names import KEPT_PREFIX, is_bookkeeping, usual
 from textblend.data.schema.spellings import spelling_key
 from textblend.errors import DataError
 
 _ID = re.compile(r"(id|idx|index)\Z", re.I)  # as in label_id
 
 
-class OneColumn(DataError):
-    """A file cannot have labels, whichever flags are given."""
+class OneColumnError(DataError):
+    """A table has one column, so no flag could find labels in it."""
 
 
 class Columns(NamedTuple):
-    """The chosen names, spelt as in the file."""
+    """The chosen columns, named as the table spells them."""
 
     text: tuple[str, ...]
     labels: tuple[str, ...] = ()
@@ -42,11 +35,13 @@ class Columns(NamedTuple):
         return [*self.text, *self.labels, *([] if self.weight is None else [self.weight])]
 
 
-class _Found(NamedTuple):
+class _Candidates(NamedTuple):
+    """The columns that could have one role."""
+
     names: Sequence[str]
     by_content: bool = False
-    together: bool = False  # they are all meant, and are not rivals
-    missing: Sequence[str] = ()  # names that were asked for in vain
+    together: bool = False  # all of them are to be used, rather than one
+    missing: Sequence[str] = ()  # names that were asked for but do not exist
 
     @property
     def is_clear(self) -> bool:
@@ -60,34 +55,38 @@ class _Found(NamedTuple):
         return f"no column that is clearly the {role}"
 
 
-def choose_columns(table: Table, wanted: Wanted, where: str, *, is_live: bool = False) -> Columns:
+def choose_columns(sample: Sample, request: Request, where: str) -> Columns:
     """Pick the columns, or raise an error that lists them and names the flag to pass."""
-    options, names = wanted.options, table.names
-    if table.is_fixed:
-        if wanted.labelled and options.weight_column is not None:
+    table = sample.table
+    options, names = request.options, table.names
+    if table.roles:
+        if request.labelled and options.weight_column is not None:
             raise DataError(f"{where} has no columns, so it cannot have a --weight-column.")
-        return Columns(("text",), ("label",) if wanted.labelled else ())
-    if wanted.labelled and len(names) == 1:
-        raise OneColumn(f"{where} has only one column, {listed(names)}, not a text and a label.")
-    is_doubtful = table.has_header and not wanted.is_unmistakable(names)
-    is_checked = is_doubtful and not (is_live and wanted.is_found(names))
-    if is_checked and header_is_data(table):
-        raise _headless(table, wanted, where, "seems to")
+        text, labels = table.roles
+        return Columns((text,), labels if request.labelled else ())
+    if request.labelled and len(names) == 1:
+        raise OneColumnError(
+            f"{where} has only one column, {listed(names)}, not a text and a label."
+        )
+    is_doubtful = table.has_header and not request.is_unmistakable(names)
+    is_checked = is_doubtful and not (table.is_live and request.has_all(names))
+    if is_checked and header_is_data(sample):
+        raise _missing_header_error(sample, request, where, "seems to")
 
-    found = _find(table, wanted)
+    found = _find(sample, request)
     chosen = [name for f in found.values() for name in f.names]
     if twice := [name for name in dict.fromkeys(chosen) if names.count(name) > 1]:
         raise DataError(f"{where} has several columns named {twice[0]!r}. Rename one.")
     if unclear := {role: f for role, f in found.items() if not f.is_clear}:
-        raise _unclear(table, wanted, where, unclear)
+        raise _unclear_error(sample, request, where, unclear)
     if twice := [name for name in chosen if chosen.count(name) > 1]:
         raise DataError(f"Column {twice[0]!r} is chosen twice. It cannot have both uses.")
 
-    if is_checked and wanted.every_row and not header_is_certain(table):
-        raise _headless(table, wanted, where, "may")
-    if is_doubtful and not wanted.n_found(names):
+    if is_checked and request.every_row and not header_is_certain(sample):
+        raise _missing_header_error(sample, request, where, "may")
+    if is_doubtful and not request.n_found(names):
         table.notes.append("took the first row for column names. If it is data, pass --no-header")
-    labels = tuple(found["label"].names) if wanted.labelled else ()
+    labels = tuple(found["label"].names) if request.labelled else ()
     if not options.label_columns and any(
         labels == (f"label{s}",) and f"confidence{s}" in names for s in ("", "s")
     ):
@@ -103,45 +102,89 @@ def choose_columns(table: Table, wanted: Wanted, where: str, *, is_live: bool = 
     )
 
 
-def share_column(known: Sequence[str]) -> str | None:
-    """`toxic` for the labels that one column of probabilities gives: `not toxic` and `toxic`."""
+def asking_for(first: Columns, request: Request) -> Request:
+    """The request for a later file of a dataset, which names the columns chosen in the first."""
+    options = replace(request.options, text_columns=first.text, label_columns=first.labels)
+    return replace(request, options=options)
+
+
+def choose_same_columns(sample: Sample, first: Columns, request: Request, where: str) -> Columns:
+    """The columns of a later file of a dataset. One usual name may stand in for another."""
+    table, like_first = sample.table, asking_for(first, request)
+    mismatch = DataError(f"{where} does not have the columns {listed(first.labels)}.")
+    if table.roles and len(first.labels) > 1:
+        raise mismatch
+    is_renamed = not like_first.has_all(table.names) and request.has_all(table.names)
+    if table.roles or not is_renamed or not request.has_all(first.names):
+        return choose_columns(sample, like_first, where)
+    columns = choose_columns(sample, request, where)
+    if len(columns.labels) != len(first.labels):
+        raise mismatch
+    table.notes.append(f"took the columns {listed(columns.names)}")
+    return columns
+
+
+def extra_column(table: Table, columns: Columns, name: str, where: str) -> str:
+    """The table's spelling of a column that is wanted beside the text and the label."""
+    found = [] if table.roles else named(name, table.names)
+    if not found:
+        others = "" if table.roles else f" Its columns are: {listed(table.names)}."
+        raise DataError(f"{where} has no column named {listed([name])}.{others}")
+    if len(found) > 1:
+        raise DataError(f"{where} has several columns named {listed([name])}. Rename one.")
+    if found[0] in columns.names:
+        role = "text" if found[0] in columns.text else "label"
+        raise DataError(
+            f"{where}: column {listed(found)} was taken for the {role}, and cannot have both "
+            f"uses. Choose another with --{role}-column."
+        )
+    return found[0]
+
+
+def probability_column(known: Sequence[str]) -> str | None:
+    """The column of probabilities that these labels came from: `toxic` for it and `not toxic`."""
     pair = known if len(known) == 2 else ()
     return next((label for label in pair if f"not {label}" in pair), None)
 
 
-def _find(table: Table, wanted: Wanted) -> dict[str, _Found]:
+def _find(sample: Sample, request: Request) -> dict[str, _Candidates]:
     """The columns for each role: those asked for, or else the candidates among the rest."""
-    options, names = wanted.options, table.names
-    if wanted.any_sole_column and len(names) == 1 and not wanted.has_text(names):
-        return {"text": _Found(names, by_content=True)}
+    options, names = request.options, sample.table.names
+    if request.any_sole_column and len(names) == 1 and not request.has_text(names):
+        return {"text": _Candidates(names, by_content=True)}
     asked = {"text": options.text_columns}
-    if wanted.labelled:
+    if request.labelled:
         asked["label"] = options.label_columns
         if options.weight_column:
             asked["weight"] = (options.weight_column,)
     found = {
-        role: _Found(
-            [n for name in wished for n in named(name, names)],
-            together=bool(wished),
-            missing=[name for name in wished if not named(name, names)],
+        role: _Candidates(
+            [n for name in given for n in named(name, names)],
+            together=bool(given),
+            missing=[name for name in given if not named(name, names)],
         )
-        for role, wished in asked.items()
+        for role, given in asked.items()
     }
-    for role in (role for role, wished in asked.items() if not wished):
+    for role in (role for role, given in asked.items() if not given):
         taken = {name for f in found.values() if f.is_clear for name in f.names}
         free = [name for name in names if name not in taken]
-        found[role] = _text(table, free) if role == "text" else _labels(table, free, options)
-        # `predict --keep-columns` moves a file's own labels aside, and either may be meant.
+        found[role] = (
+            _text_candidates(sample, free)
+            if role == "text"
+            else _label_candidates(sample, free, options)
+        )
+        # `predict --keep-columns` renames a file's own label column, and either may be meant.
         if role == "label" and found[role].is_clear:
             kept = named(KEPT_PREFIX + found[role].names[0], free)
-            found[role] = _Found([*kept, *found[role].names]) if kept else found[role]
+            found[role] = _Candidates([*kept, *found[role].names]) if kept else found[role]
     return found
 
 
-def _headless(table: Table, wanted: Wanted, where: str, verb: str) -> DataError:
-    """Name every flag that it takes to read the first row as data."""
+def _missing_header_error(sample: Sample, request: Request, where: str, verb: str) -> DataError:
+    """An error that names every flag needed to read the first row as data."""
+    table = sample.table
     rows = chain([(0, table.names, None)], table.rows)
-    found = _find(Table(names=numbered(len(table.names)), rows=rows), wanted)
+    found = _find(Sample(Table(names=numbered(len(table.names)), rows=rows)), request)
     flags = "".join(f" --{role}-column N" for role, f in found.items() if not f.is_clear)
     return DataError(
         f"{where} {verb} start with data, not column names: {listed(table.names)}. If so, pass "
@@ -150,13 +193,16 @@ def _headless(table: Table, wanted: Wanted, where: str, verb: str) -> DataError:
     )
 
 
-def _unclear(table: Table, wanted: Wanted, where: str, unclear: dict[str, _Found]) -> DataError:
+def _unclear_error(
+    sample: Sample, request: Request, where: str, unclear: dict[str, _Candidates]
+) -> DataError:
+    table = sample.table
     problems = " and ".join(found.problem(role) for role, found in unclear.items())
     is_choice = any(found.names and not found.missing for found in unclear.values())
     advice = " Repeat a flag to take several." if is_choice else ""
-    if table.has_header and not wanted.n_found(table.names):
+    if table.has_header and not request.n_found(table.names):
         advice += " If the first row is data, pass --no-header and choose by number."
-        if not wanted.labelled and table.unit == "line":
+        if not request.labelled and table.unit == "line":
             advice += " If each line is a text, pass --format lines."
     return DataError(
         f"{where} has {problems}. Its columns are: {listed(table.names)}. "
@@ -164,90 +210,105 @@ def _unclear(table: Table, wanted: Wanted, where: str, unclear: dict[str, _Found
     )
 
 
-def _candidates(table: Table, free: Sequence[str]) -> dict[str, Contents]:
-    return {name: table.sample[name] for name in free if not is_bookkeeping(name)}
+def _sampled(sample: Sample, free: Sequence[str]) -> dict[str, Contents]:
+    return {name: sample.columns[name] for name in free if not is_bookkeeping(name)}
 
 
-def _text(table: Table, free: Sequence[str]) -> _Found:
+def _text_candidates(sample: Sample, free: Sequence[str]) -> _Candidates:
     if by_name := usual("text", free):
-        return _Found(by_name)
-    if len(table.names) == 1 and not usual("label", free):
-        return _Found(free, by_content=True)
-    columns = _candidates(table, [name for name in free if not usual("label", [name])])
+        return _Candidates(by_name)
+    if len(sample.table.names) == 1 and not usual("label", free):
+        return _Candidates(free, by_content=True)
+    columns = _sampled(sample, [name for name in free if not usual("label", [name])])
     possible = [name for name, contents in columns.items() if contents.could_be_text]
     prose = [name for name in possible if columns[name].n_words >= 3]
-    return _Found(prose or possible, by_content=True)
+    return _Candidates(prose or possible, by_content=True)
 
 
-def _labels(table: Table, free: Sequence[str], options: ReadOptions) -> _Found:
-    columns = _candidates(table, free)
+def _label_candidates(sample: Sample, free: Sequence[str], options: ReadOptions) -> _Candidates:
+    columns = _sampled(sample, free)
     by_name = usual("label", free)
     if options.task == "score":
-        return _score(columns, [n for name in options.known_labels for n in named(name, free)])
-    if options.known_labels and (found := _known(columns, by_name, options)):
+        return _score_candidates(
+            columns, [n for name in options.known_labels for n in named(name, free)]
+        )
+    if options.known_labels and (found := _known_label_candidates(columns, by_name, options)):
         return found
     others = [name for name in columns if name not in by_name]
-    shares = [name for name in others if columns[name].shares]
-    fractions = [name for name in shares if columns[name].has_fractions]
-    # A flag can ask for more than the column with the usual name holds.
-    is_better = fractions or (shares and not any(columns[name].shares for name in by_name))
+    probabilities = [name for name in others if columns[name].probabilities]
+    fractions = [name for name in probabilities if columns[name].has_fractions]
+    # --soft and --task multi prefer columns that suit them to a usual name that does not.
+    is_better = fractions or (
+        probabilities and not any(columns[name].probabilities for name in by_name)
+    )
     if options.soft and is_better and not any(columns[name].has_fractions for name in by_name):
-        return _together(columns, shares)
+        return _together(columns, probabilities)
     has_lists = any(columns[name].has_several_labels for name in by_name)
-    if options.task == "multi" and len(shares) > 1 and not has_lists:
-        return _together(columns, shares)
+    if options.task == "multi" and len(probabilities) > 1 and not has_lists:
+        return _together(columns, probabilities)
     if by_name:
-        return _Found(by_name)
+        return _Candidates(by_name)
     possible = [name for name in others if columns[name].could_be_label]
     ids = [name for name in free if usual("label", [_ID.sub("", name)])]
-    possible = possible or [name for name in ids if table.sample[name].repeats]
-    return _together(columns, shares) if shares == possible else _Found(possible, by_content=True)
+    possible = possible or [name for name in ids if sample.columns[name].repeats]
+    return (
+        _together(columns, probabilities)
+        if probabilities == possible
+        else _Candidates(possible, by_content=True)
+    )
 
 
-def _together(columns: Mapping[str, Contents], names: list[str]) -> _Found:
-    """Columns of one kind go together. 0/1 beside fractions may be a label and its confidence."""
-    kinds = {columns[name].has_fractions for name in names if any(columns[name].shares)}
-    return _Found(names, by_content=True, together=len(names) > 1 and len(kinds) < 2)
+def _together(columns: Mapping[str, Contents], names: list[str]) -> _Candidates:
+    """Use all of these columns of probabilities, unless only some of them hold fractions.
+
+    A column of 0 and 1 beside a column of fractions may be a label and its confidence.
+    """
+    kinds = {columns[name].has_fractions for name in names if any(columns[name].probabilities)}
+    return _Candidates(names, by_content=True, together=len(names) > 1 and len(kinds) < 2)
 
 
-def _score(columns: Mapping[str, Contents], known: list[str]) -> _Found:
+def _score_candidates(columns: Mapping[str, Contents], known: list[str]) -> _Candidates:
     numeric = [name for name, contents in columns.items() if contents.numbers]
     if by_name := known or usual("score", numeric) or usual("label", numeric):
-        return _Found(by_name)
-    return _Found([name for name in numeric if columns[name].could_be_score], by_content=True)
+        return _Candidates(by_name)
+    return _Candidates([name for name in numeric if columns[name].could_be_score], by_content=True)
 
 
-def _known(
+def _known_label_candidates(
     columns: Mapping[str, Contents], by_name: list[str], options: ReadOptions
-) -> _Found | None:
+) -> _Candidates | None:
     """The columns that are named after the known labels, or the one that holds them."""
     known = options.known_labels
     keys = set(map(spelling_key, known))
     by_fold = {fold(name): name for name in columns}
     own: list[str] = []
-    for labels in known, [share_column(known) or ""]:
+    for labels in known, [probability_column(known) or ""]:
         names = [label if label in columns else by_fold.get(fold(label), "") for label in labels]
-        if all(name and (columns[name].shares or not columns[name].values) for name in names):
+        if all(
+            name and (columns[name].probabilities or not columns[name].values) for name in names
+        ):
             own = own or names
-    held = {name: columns[name].share_known(keys) for name in by_name}
+    held = {name: columns[name].fraction_known(keys) for name in by_name}
     if own and (options.task == "multi" or 1 not in held.values()):
-        more = _completing(columns, own) if options.task == "single" and len(own) > 1 else []
-        return _Found([*own, *more], together=True)
+        more = _new_label_columns(columns, own) if options.task == "single" and len(own) > 1 else []
+        return _Candidates([*own, *more], together=True)
     if len(by_name) == 1 and held[by_name[0]]:
-        return _Found(by_name)
-    holders = [name for name, contents in columns.items() if contents.share_known(keys) > 0.5]
+        return _Candidates(by_name)
+    holders = [name for name, contents in columns.items() if contents.fraction_known(keys) > 0.5]
     # Any column of counts holds the labels 0 and 1, so it does not outrank a usual name.
     if len(holders) == 1 and not (by_name and columns[holders[0]].numbers):
-        return _Found(holders, by_content=True)
+        return _Candidates(holders, by_content=True)
     return None
 
 
-def _completing(columns: Mapping[str, Contents], own: list[str]) -> list[str]:
-    """The columns of labels that the model lacks: they mark only rows that `own` leave unmarked."""
+def _new_label_columns(columns: Mapping[str, Contents], own: list[str]) -> list[str]:
+    """The columns of labels that the model lacks. They are set only in rows where `own` is not."""
     taken = {row for name in own for row in _marked_rows(columns[name])}
-    others = {name: _marked_rows(c) for name, c in columns.items() if name not in own and c.shares}
+    others = {
+        name: _marked_rows(c) for name, c in columns.items() if name not in own and c.probabilities
+    }
     return [name for name, rows in others.items() if rows and not rows & taken]
 
 
 def _marked_rows(contents: Contents) -> set[int]:
-    return {row for row, cell in enumerate(contents.cells) if any(Contents([cell]).shares)}
+    return {row for row, cell in enumerate(contents.cells) if any(Contents([cell]).probabilities)}

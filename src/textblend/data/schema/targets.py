@@ -1,15 +1,23 @@
-"""From a row's label cells to its target. There is a parser for each kind of label column."""
+"""Turn a row's label cells into its target. Each kind of label column has its own parser."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from textblend.data.examples import Target, shares
+from textblend.data.names import fold, listed
 from textblend.data.options import ReadOptions
 from textblend.data.reading import Reading
-from textblend.data.schema.cells import BadCell, as_list, as_number, as_share, as_text, split_labels
-from textblend.data.schema.columns import share_column
-from textblend.data.schema.contents import Contents
-from textblend.data.schema.names import fold, listed, usual
+from textblend.data.schema.cells import (
+    BadCell,
+    as_list,
+    as_number,
+    as_probability,
+    as_text,
+    split_labels,
+)
+from textblend.data.schema.columns import probability_column
+from textblend.data.schema.contents import Contents, Sample
+from textblend.data.schema.names import usual
 from textblend.data.schema.spellings import Spellings
 from textblend.errors import DataError
 from textblend.limits import MAX_LABELS
@@ -17,8 +25,10 @@ from textblend.limits import MAX_LABELS
 _SUM_TOLERANCE = 0.0301  # of probabilities that were rounded before they were saved
 
 
-class Parser:
-    """Called with the label cell of each row, or with a tuple if there are several."""
+class TargetParser:
+    """Parses the rows in turn, and records in the reading what it learns about the task."""
+
+    has_integer_labels = False  # they were given as integers, though `parse` returns strings
 
     def __init__(self, reading: Reading, options: ReadOptions) -> None:
         self.reading = reading
@@ -27,16 +37,17 @@ class Parser:
         reading.task = options.task or "single"
 
     def parse(self, cell: Any) -> Target:
+        """The target for a row's label cell, or for a tuple of cells if there are several."""
         raise NotImplementedError
 
     def start_stream(self) -> None:
-        """Decide by the first rows what `settle` would by all, as it will not be called."""
+        """Prepare for streaming, where `settle` is never called, by judging from the first rows."""
 
     def finish(self, n_rows: int) -> None:
         """Complete the reading after its last row."""
         if 0 < self.n_not_single < n_rows / 20:
             self.reading.note(
-                f"{self.reading.source}: the task is multi for the sake of {self.n_not_single:,} "
+                f"{self.reading.source}: the task is multi because of {self.n_not_single:,} "
                 f"of {n_rows:,} rows. To skip and list those rows instead, pass --task single."
             )
         elif not self.n_not_single and self.reading.task == "multi" and self.options.task is None:
@@ -46,7 +57,7 @@ class Parser:
             )
 
     def settle(self, targets: list[Target]) -> list[Target]:
-        """Bring all the targets into line with what only the whole file could tell."""
+        """Revise the targets for what only the whole data shows, such as that the task is multi."""
         if self.reading.task == "multi" and self.options.task is None:
             tuples: dict[str, Target] = {}
             return [tuples.setdefault(t, (t,)) if isinstance(t, str) else t for t in targets]
@@ -54,9 +65,11 @@ class Parser:
 
 
 def make_parser(
-    columns: Mapping[str, Contents], reading: Reading, options: ReadOptions, where: str
-) -> Parser:
-    names, known = list(columns), options.known_labels
+    sample: Sample, names: Sequence[str], reading: Reading, options: ReadOptions, where: str
+) -> TargetParser:
+    """The parser that suits the label columns `names`, judging by their first cells."""
+    table, known = sample.table, options.known_labels
+    columns = {name: sample.columns[name] for name in names}
     if options.task == "score":
         if len(names) > 1:
             raise DataError(f"--task score takes one label column, not {listed(names)}.")
@@ -66,34 +79,37 @@ def make_parser(
         raise DataError(f"{where} has more than the limit of {MAX_LABELS:,} label columns.")
     spelt = {fold(label): label for label in known if options.merge_labels}
     labels = [name if name in known else spelt.get(fold(name), name) for name in names]
-    if len(names) > 1:
-        if words := [name for name, c in columns.items() if c.values and not c.shares]:
+    if len(names) > 1 or table.has_probabilities:
+        if words := [name for name, c in columns.items() if c.values and not c.probabilities]:
             raise DataError(
                 f"{where}: several label columns must each hold 0 and 1, or probabilities, "
                 f"unlike {listed(words)}. Choose one column, or list a row's labels in one."
             )
-        return _Shares(reading, options, labels, list(columns.values()))
+        return _Probabilities(reading, options, labels, list(columns.values()))
     contents = columns[names[0]]
-    # The twin of a file that was read with --soft needs no flag.
-    sole = known[0] if options.task == "multi" and len(known) == 1 else share_column(known)
-    are_shares = contents.shares and not set(contents.values) & set(known)
-    is_own_label = are_shares and options.task == "multi" and not usual("label", names)
-    if sole and are_shares and (options.no_header or not is_own_label):
+    # A model that was trained on one column of probabilities is tested on one without --soft.
+    sole = known[0] if options.task == "multi" and len(known) == 1 else probability_column(known)
+    are_probabilities = contents.probabilities and not set(contents.values) & set(known)
+    is_own_label = are_probabilities and options.task == "multi" and not usual("label", names)
+    if sole and are_probabilities and (options.no_header or not is_own_label):
         if labels != [sole]:
             reading.note(f"{where}: took column {names[0]!r} for the label {sole!r}.")
-        return _Shares(reading, options, [sole], [contents])
-    # In the layout of Civil Comments, fractions are the share of raters who found a text toxic.
-    is_rated = (*reading.text_columns, *names) == ("comment_text", "target") and are_shares
-    if is_rated and contents.has_fractions and not (options.task or options.soft):
-        reading.note(f"{where}: took 'target' as a probability. For a number, pass --task score.")
-        return _Shares(reading, options, labels, [contents])
+        return _Probabilities(reading, options, [sole], [contents])
+    may_be_soft = are_probabilities and contents.has_fractions and usual("soft label", names)
+    if may_be_soft and not (options.task or options.soft):
+        reading.note(
+            f"{where}: took {names[0]!r} as a probability. For a number, pass --task score."
+        )
+        return _Probabilities(reading, options, labels, [contents])
     if options.soft or is_own_label:
-        return _Shares(reading, options, labels, [contents])
+        return _Probabilities(reading, options, labels, [contents])
     where = f"{where}: column {names[0]!r}" if reading.label_columns else where
-    return _Names(reading, options, contents, where)
+    return _Labels(reading, options, contents, where, is_literal=table.has_literal_labels)
 
 
-class _Score(Parser):
+class _Score(TargetParser):
+    """One column with a number in each cell."""
+
     def __init__(self, reading: Reading, options: ReadOptions, contents: Contents) -> None:
         super().__init__(reading, options)
         self._decimal_comma = contents.has_decimal_comma
@@ -102,7 +118,7 @@ class _Score(Parser):
         return as_number(cell, "score", self._decimal_comma)
 
 
-class _Shares(Parser):
+class _Probabilities(TargetParser):
     """A column of 0 and 1, or of probabilities, for each label."""
 
     def __init__(
@@ -112,12 +128,12 @@ class _Shares(Parser):
         self._is_sole = len(labels) == 1
         self._has_opposite = self._is_sole and options.task != "multi"
         self._labels = [f"not {labels[0]}", *labels] if self._has_opposite else labels
-        # Some people mark only the labels that apply. Beside written zeros, a blank is unknown.
-        self._blank_is_zero = not self._is_sole and not any(0 in c.shares for c in columns)
+        # Some people mark only the labels that apply. But if zeros are written, a blank is unknown.
+        self._blank_is_zero = not self._is_sole and not any(0 in c.probabilities for c in columns)
         reading.label_names = tuple(self._labels)
 
     def parse(self, cell: Any) -> Target:
-        values = [self._share(one) for one in ([cell] if self._is_sole else cell)]
+        values = [self._probability(one) for one in ([cell] if self._is_sole else cell)]
         if self._has_opposite:
             values.insert(0, 1 - values[0])
         pairs = zip(self._labels, values, strict=True)
@@ -138,10 +154,10 @@ class _Shares(Parser):
             return [_normalised(shares(t)) if isinstance(t, dict) else t for t in targets]
         return super().settle(targets)
 
-    def _share(self, cell: Any) -> float:
+    def _probability(self, cell: Any) -> float:
         if cell == "0" or (self._blank_is_zero and not as_text(cell, "label").strip()):
             return 0.0
-        return as_share(cell)
+        return as_probability(cell)
 
 
 def _normalised(target: Mapping[Any, float]) -> Target:
@@ -162,33 +178,44 @@ def settle_spellings(spellings: Spellings, reading: Reading) -> None:
 
 
 def _is_vector(items: tuple[str, ...]) -> bool:
+    """Whether a list holds a value for each label, rather than the names of some labels."""
     vector = Contents(list(items))
-    are_shares = len(vector.shares) == len(vector.numbers) == len(items) > 1
-    return are_shares and (vector.has_fractions or len(set(items)) < len(items))
+    are_probabilities = len(vector.probabilities) == len(vector.numbers) == len(items) > 1
+    return are_probabilities and (vector.has_fractions or len(set(items)) < len(items))
 
 
-class _Names(Parser):
+class _Labels(TargetParser):
     """One column with a label, or a list of labels, in each cell."""
 
     def __init__(
-        self, reading: Reading, options: ReadOptions, contents: Contents, where: str
+        self,
+        reading: Reading,
+        options: ReadOptions,
+        contents: Contents,
+        where: str,
+        *,
+        is_literal: bool,
     ) -> None:
         super().__init__(reading, options)
+        self.has_integer_labels = contents.are_integers
+        self._is_literal = is_literal
         self._where = where
         self._known = set(options.known_labels)
         self._spellings = Spellings(options.known_labels, merge=options.merge_labels, where=where)
         self._refuse_fractions(set(contents.values))
-        lists = set(contents.lists)
-        if lists == {("0", "1"), ("1", "0")} or any(map(_is_vector, lists)):
+        cells = [cell for cell in contents.cells if not isinstance(cell, str)]
+        lists = Contents(cells).lists if is_literal else contents.lists
+        is_one_hot = set(lists) == {("0", "1"), ("1", "0")}
+        if not is_literal and (is_one_hot or any(map(_is_vector, set(lists)))):
             raise DataError(
                 f"{where} holds lists of 0 and 1 or of probabilities, which do not name their "
                 "labels. List the names of a row's labels, or give each label a column."
             )
         # Beside lists, where `[]` says that there are none, a blank is a missing value.
         self._blank_is_none = options.task == "multi" and not lists
-        listed_labels = [label.strip() for items in contents.lists for label in items]
+        listed_labels = [label.strip() for items in lists for label in items]
         self._first_labels = listed_labels or contents.values
-        if contents.lists and options.task is None:
+        if lists and options.task is None:
             reading.task = "multi"
 
     def start_stream(self) -> None:
@@ -201,15 +228,15 @@ class _Names(Parser):
         if type(cell) is str and cell in spellings.labels and self.reading.task == "single":
             spellings.counts[cell] += 1
             return spellings.labels[cell]
-        is_known = isinstance(cell, str) and cell in self._known
-        items: Sequence[str] | None = None if is_known else as_list(cell)
+        is_one_label = isinstance(cell, str) and (self._is_literal or cell in self._known)
+        items: Sequence[str] | None = None if is_one_label else as_list(cell)
         is_list = items is not None
         if items is None:
             text = as_text(cell, "label").strip()
-            is_split = self.options.task == "multi" and text not in self._known
+            is_split = self.options.task == "multi" and not (is_one_label or text in self._known)
             items = split_labels(text) if is_split else [text]
         names = [name for item in items if (name := item.strip())]
-        if any("\n" in name or "\r" in name for name in names):
+        if not self._is_literal and any("\n" in name or "\r" in name for name in names):
             raise BadCell("a line break in the label (is a quote left open?)")
         if is_list and self.options.task is None:
             self.reading.task = "multi"
@@ -229,7 +256,7 @@ class _Names(Parser):
         self._refuse_fractions(labels)
         if self.options.task is None:
             self._mention_numbers(labels)
-            for label in sorted(labels):
+            for label in () if self._is_literal else sorted(labels):
                 parts = {part.strip() for part in split_labels(label)}
                 if len(parts) > 1 and parts & labels:
                     self.reading.note(
@@ -250,7 +277,7 @@ class _Names(Parser):
         return super().settle(targets)
 
     def _mention_numbers(self, labels: Collection[str]) -> None:
-        """Grades and stars can be classes or a score. Under a name such as `label` they are ids."""
+        """Point out that grades or stars could be a score, unless the column is named as labels."""
         columns = self.reading.label_columns
         numbers = Contents(list(labels)).numbers
         is_open = columns and not usual("label", columns) and self.reading.task == "single"
@@ -265,8 +292,8 @@ class _Names(Parser):
         if self.options.task is None and not self._known:
             contents = Contents(list(labels))
             n_fractions = len({number for number in contents.numbers if number % 1})
-            # Half stars are five fractions, and are as likely to be classes.
-            if n_fractions >= (3 if len(contents.shares) == len(contents.numbers) else 10):
+            # Ratings in half stars have five fractional values, and may well be classes.
+            if n_fractions >= (3 if len(contents.probabilities) == len(contents.numbers) else 10):
                 raise DataError(
                     f"{self._where} holds fractions. Pass --task score to predict the number, "
                     "--soft if it is a probability, or --task single if each value is a label."

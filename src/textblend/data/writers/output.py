@@ -1,7 +1,6 @@
 """Where predictions go, and in which format."""
 
 import errno
-import gzip
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -10,9 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from textblend.data.formats.source import ZSTD_MODULE, extension, optional_library
-from textblend.data.formats.table import Run
-from textblend.data.paths import EXTENSIONS
+from textblend.data.formats import EXTENSIONS
+from textblend.data.formats.compression import extension, open_compressed, optional_library
+from textblend.data.formats.table import TextBatch
 from textblend.data.spool import Spool
 from textblend.data.writers.columns import Answers, Batch, Cells, Layout
 from textblend.data.writers.text import write_delimited, write_json_lines
@@ -36,7 +35,7 @@ WRITERS: dict[str, Callable[[IO[bytes], Layout, Path | None], AbstractContextMan
     "tsv": partial(write_delimited, separator="\t"),
     "parquet": _write_parquet,
 }
-_NOT_WRITTEN = (".tblend", ".xlsx", ".xls", ".ods", ".arrow", ".feather", ".zip", ".bz2", ".xz")
+_NOT_WRITTEN = (".tblend", ".xlsx", ".xls", ".ods", ".arrow", ".feather", ".zip")
 _OUT_OF_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 
 
@@ -87,7 +86,7 @@ def open_writer(destination: Destination, layout: Layout) -> Iterator[Write]:
                 draft = stack.enter_context(replacing(path))
                 stream = stack.enter_context(draft.open("wb"))
             if destination.compression:
-                stream = stack.enter_context(_compressing(stream, destination.compression))
+                stream = stack.enter_context(open_compressed(stream, destination.compression, "wb"))
             write = stack.enter_context(WRITERS[destination.format](stream, layout, scratch))
             try:
                 yield write
@@ -103,20 +102,13 @@ def open_writer(destination: Destination, layout: Layout) -> Iterator[Write]:
         raise failure
 
 
-def _compressing(stream: IO[bytes], compression: str) -> Any:
-    if compression == ".gz":
-        # With no name or time in the header, the same results give the same bytes.
-        return gzip.GzipFile("", "wb", compresslevel=6, fileobj=stream, mtime=0)
-    return optional_library(ZSTD_MODULE, f"Writing {compression}").ZstdFile(stream, "wb")
-
-
 Row = tuple[str | None, Cells | None]  # the text, or None if there is none, and the kept cells
 
 _BATCH_ROWS = 1024
 _BATCH_CHARACTERS = 1 << 22
 
 
-def spool_rows(rows: Iterable[Row | Run], spool: Spool) -> None:
+def spool_rows(rows: Iterable[Row | TextBatch], spool: Spool) -> None:
     """Keep the rows of a pipe on disk, where they can be read more than once."""
     try:
         for row in rows:
@@ -137,7 +129,7 @@ class Batcher:
         self.n_written = self.n_passed = 0  # the latter have a label, or are kept
 
     def run(
-        self, rows: Iterable[Row | Run], layout: Layout, write: Callable[[Batch], None]
+        self, rows: Iterable[Row | TextBatch], layout: Layout, write: Callable[[Batch], None]
     ) -> None:
         """If reading fails, the rows before the failure are answered first."""
         self._layout, self._write = layout, write
@@ -148,9 +140,9 @@ class Batcher:
             raise
         self.flush()
 
-    def _add(self, rows: Iterable[Row | Run]) -> None:
+    def _add(self, rows: Iterable[Row | TextBatch]) -> None:
         for row in rows:
-            if isinstance(row, Run):
+            if isinstance(row, TextBatch):
                 self._add_run(row)
             else:
                 text, cells = row

@@ -9,12 +9,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import textblend
-from textblend.data.following import stream_following
-from textblend.data.formats.source import STANDARD_INPUT
-from textblend.data.formats.table import Run
+from textblend.data.formats.files import STANDARD_INPUT
+from textblend.data.formats.table import TextBatch
 from textblend.data.options import ReadOptions
-from textblend.data.paths import Paths, inputs
-from textblend.data.reader import Reading, TextRow, singly, stream_runs, stream_texts
+from textblend.data.reader import (
+    Reading,
+    TextRow,
+    each_row,
+    stream_batches,
+    stream_shard,
+    stream_texts,
+)
+from textblend.data.sources import Paths, inputs
 from textblend.data.writers.columns import Answers, plan_layout
 from textblend.data.writers.output import Batcher, Destination, open_writer
 from textblend.errors import DataError
@@ -48,13 +54,15 @@ class Inputs:
     first: str
     reading: Reading  # of that one
 
-    def stream(self, path: str, keep_columns: bool) -> tuple[Reading, Iterator[TextRow | Run]]:
-        return stream_following(self.first, path, self.options, keep_columns=keep_columns)
+    def stream(
+        self, path: str, keep_columns: bool
+    ) -> tuple[Reading, Iterator[TextRow | TextBatch]]:
+        return stream_shard(self.first, path, self.options, keep_columns=keep_columns)
 
     def require_text(self) -> None:
         """Refuse shards in which no row has a text. This stops reading at the first that has."""
-        reading, rows = stream_runs(self.paths, self.options)
-        if all(text is None for text, _ in singly(rows)) and reading.n_skipped:
+        reading, rows = stream_batches(self.paths, self.options)
+        if all(text is None for text, _ in each_row(rows)) and reading.n_skipped:
             raise reading.no_text_error()
 
 
@@ -150,7 +158,7 @@ class Scoring(Job):
 
     def write(self, path: str, target: Path) -> Receipt:
         rows = self.inputs.stream(path, keep_columns=False)[1]
-        scores = self.model.outputs(text for text, _ in singly(rows) if text is not None)
+        scores = self.model.outputs(text for text, _ in each_row(rows) if text is not None)
         with replacing(target) as draft:
             draft.write_bytes(scores.astype("<f4").tobytes())
         return Receipt(n_bytes=scores.nbytes, n_rows=len(scores))

@@ -10,17 +10,9 @@ from typing import Any
 
 import msgspec
 
-from textblend.data.formats.source import Source, too_long
-from textblend.data.formats.table import (
-    SAMPLE_ROWS,
-    ObjectTable,
-    Row,
-    Run,
-    Table,
-    resumed,
-    up_to_failure,
-)
-from textblend.data.schema.names import Wanted, fold, listed
+from textblend.data.formats.files import InputFile, too_long
+from textblend.data.formats.table import Guide, Row, Table, TextBatch, table_of_objects
+from textblend.data.names import listed
 from textblend.errors import DataError
 from textblend.limits import MAX_TEXT_CHARACTERS
 
@@ -31,28 +23,27 @@ _EXAMPLE = '{"text": "Where is my parcel?", "label": "delivery"}'
 # Joined files leave byte-order marks, and rows copied from an array leave commas.
 _AROUND_LINE = "\ufeff, \t\r\n"
 _SPACE = re.compile(r"\s*")
-_MAX_HEAD_CHARACTERS = 10_000_000
 
 
-def read_json_lines(source: Source, wanted: Wanted) -> Table:
-    first = next((line.strip() for line in source.head if not line.isspace()), "")
+def read_json_lines(file: InputFile, guide: Guide) -> Table:
+    first = next((line.strip() for line in file.head if not line.isspace()), "")
     if first == "{" or first.startswith("["):
-        return _read_document(source, wanted)
-    decoder = _decoder(wanted)
-    if source.is_live:
-        return _table(_line_rows(source.lines(), 1, decoder), source, wanted, unit="line")
+        return _read_document(file, guide)
+    decoder = _decoder(guide)
+    if file.is_live:
+        return _table(_line_rows(file.lines(), 1, decoder), file, guide, unit="line")
     table: Table | None = None
 
     def rows() -> Iterator[Row]:
         start = 1
-        for lines in source.blocks():
-            if table and table.run_column and (run := _as_run(lines, table.run_column)):
-                yield start, run, None
+        for lines in file.blocks():
+            if table and table.batch_column and (batch := _as_batch(lines, table.batch_column)):
+                yield start, batch, None
             else:
                 yield from _line_rows(lines, start, decoder)
             start += len(lines)
 
-    table = _table(rows(), source, wanted, unit="line")
+    table = _table(rows(), file, guide, unit="line")
     return table
 
 
@@ -66,22 +57,22 @@ def _line_rows(lines: Iterable[str], start: int, decoder: json.JSONDecoder) -> I
         except json.JSONDecodeError:
             pass
         except (ValueError, RecursionError) as error:
-            problem = _past_limit(error)
+            problem = _exceeded_limit(error)
         yield (number, value, None) if isinstance(value, dict) else (number, {}, problem)
 
 
-def _past_limit(error: Exception) -> str:
-    """Why Python cannot read JSON that is valid."""
+def _exceeded_limit(error: Exception) -> str:
+    """Which of Python's limits stopped it from reading valid JSON."""
     return _TOO_DEEP if isinstance(error, RecursionError) else _LONG_NUMBER
 
 
-def _as_run(lines: list[str], key: str) -> Run | None:
+def _as_batch(lines: list[str], key: str) -> TextBatch | None:
     """The texts, if each line is a strict JSON object with a string at `key`.
 
-    No loop runs in Python, and the other values are passed over without being built.
+    This is the fast path: no loop runs in Python, and msgspec skips the other values unparsed.
     """
     try:
-        return Run(map(attrgetter("text"), map(_text_decoder(key), lines)))
+        return TextBatch(map(attrgetter("text"), map(_text_decoder(key), lines)))
     except (msgspec.DecodeError, ValueError, RecursionError):
         return None
 
@@ -92,94 +83,88 @@ def _text_decoder(key: str) -> Callable[[str], Any]:
     return msgspec.json.Decoder(row).decode
 
 
-def read_json(source: Source, wanted: Wanted) -> Table:
-    lines = [line.strip(_AROUND_LINE) for line in source.head if not line.isspace()]
+def read_json(file: InputFile, guide: Guide) -> Table:
+    lines = [line.strip(_AROUND_LINE) for line in file.head if not line.isspace()]
     are_objects = [line.startswith("{") and line.endswith("}") for line in lines]
-    if any(are_objects[:1]) and (len(lines) > 1 or source.is_live):
-        return read_json_lines(source, wanted)
-    return _read_document(source, wanted)
+    if any(are_objects[:1]) and (len(lines) > 1 or file.is_live):
+        return read_json_lines(file, guide)
+    return _read_document(file, guide)
 
 
-def _decoder(wanted: Wanted) -> json.JSONDecoder:
-    """Numbers stay as typed, unless they are to be written out again. NaN is a missing value."""
-    number = None if wanted.keep_columns else str
+def _decoder(guide: Guide) -> json.JSONDecoder:
+    """Numbers are kept as the strings in the file, unless they will be written out again.
+
+    NaN, which pandas and Python's own json module write, is a missing value.
+    """
+    number = None if guide.keep_columns else str
     return json.JSONDecoder(
         parse_int=number, parse_float=number, parse_constant=lambda _: None, strict=False
     )
 
 
-def _table(rows: Iterator[Row], source: Source, wanted: Wanted, unit: str) -> Table:
-    """The columns are the keys of the first rows."""
-    head: list[Row] = []
-    keys: dict[str, None] = {}
-    failures: list[DataError] = []
-    size = 0
-    for row in islice(up_to_failure(rows, failures), SAMPLE_ROWS):
-        head.append(row)
-        if not row[1].keys() <= keys.keys():
-            known = set(map(fold, keys))
-            keys.update((key, None) for key in row[1] if fold(key) not in known)
-        size += sum(len(cell) for cell in row[1].values() if isinstance(cell, str))
-        if size > _MAX_HEAD_CHARACTERS or (source.is_live and wanted.is_found(list(keys))):
-            break
-    if failures and not keys:
-        raise failures[0]
-    if head and not keys:
-        position, _, problem = head[0]
-        if problem in (_TOO_DEEP, _LONG_NUMBER):
-            raise DataError(f"{source.name}, {unit} {position}: cannot read {problem}.")
-        raise DataError(
-            f"{source.name} is not JSON Lines or an array of objects. "
-            f"Each row must be an object, such as {_EXAMPLE}."
-        )
-    rows = resumed(head, failures, rows)
-    return ObjectTable(names=list(keys), rows=rows, unit=unit, failures=failures)
+def _table(rows: Iterator[Row], file: InputFile, guide: Guide, unit: str) -> Table:
+    table = table_of_objects(rows, unit, guide.has_all if file.is_live else None)
+    if table.names:
+        return table
+    if table.failures:
+        raise table.failures[0]
+    if (first := next(table.rows, None)) is None:
+        return table
+    position, _, problem = first
+    if problem in (_TOO_DEEP, _LONG_NUMBER):
+        raise DataError(f"{file.name}, {unit} {position}: cannot read {problem}.")
+    raise DataError(
+        f"{file.name} is not JSON Lines or an array of objects. "
+        f"Each row must be an object, such as {_EXAMPLE}."
+    )
 
 
-def _read_document(source: Source, wanted: Wanted) -> Table:
-    scanner = _Scanner(source, _decoder(wanted))
+def _read_document(file: InputFile, guide: Guide) -> Table:
+    stream = _ValueStream(file, _decoder(guide))
     notes: list[str] = []
     values: Iterable[Any]
-    if scanner.take("["):
-        values = scanner.items()
+    if stream.take("["):
+        values = stream.items()
     else:
-        values = scanner.values()
+        values = stream.values()
         first = list(islice(values, 2))
         if len(first) == 1 and isinstance(first[0], dict):
-            first = _unwrap(first[0], wanted, source.name, notes)
+            first = _unwrap(first[0], guide, file.name, notes)
         values = chain(first, values)
 
     def rows() -> Iterator[Row]:
         for number, value in enumerate(values, 1):
-            if isinstance(value, str) and not wanted.labelled:
+            if isinstance(value, str) and not guide.labelled:
                 value = {"text": value}
             yield (number, value, None) if isinstance(value, dict) else (number, {}, _NOT_OBJECT)
 
-    table = _table(rows(), source, wanted, unit="item")
+    table = _table(rows(), file, guide, unit="item")
     table.notes = notes
     return table
 
 
-def _unwrap(document: dict[str, Any], wanted: Wanted, where: str, notes: list[str]) -> list[Any]:
-    """The rows in a lone object: under one of its keys, or in a layout that pandas writes."""
+def _unwrap(document: dict[str, Any], guide: Guide, where: str, notes: list[str]) -> list[Any]:
+    """The rows of a file that is one object: under one of its keys, or in a layout of pandas."""
     lists = {key: value for key, value in document.items() if isinstance(value, list)}
     objects = {key: value for key, value in document.items() if isinstance(value, dict)}
-    singles = [key for key in document if key not in lists and key not in objects]
-    arrays = [key for key, items in lists.items() if items and isinstance(items[0], dict)]
-    if not (lists or objects) or (wanted.has_text(singles) and not arrays):
+    scalars = [key for key in document if key not in lists and key not in objects]
+    row_lists = [key for key, items in lists.items() if items and isinstance(items[0], dict)]
+    if not (lists or objects) or (guide.has_text(scalars) and not row_lists):
         return [document]
-    if len(arrays) > 1:
-        raise DataError(f"{where} holds several lists of rows: {listed(arrays)}. Save one alone.")
-    if arrays:
-        notes.append(f"read the rows under {arrays[0]!r}")
-        return lists[arrays[0]]
+    if len(row_lists) > 1:
+        raise DataError(
+            f"{where} holds several lists of rows: {listed(row_lists)}. Save one alone."
+        )
+    if row_lists:
+        notes.append(f"read the rows under {row_lists[0]!r}")
+        return lists[row_lists[0]]
     if {"columns", "data"} <= lists.keys() and all(isinstance(r, list) for r in lists["data"]):
         return [dict(zip(map(str, lists["columns"]), row, strict=False)) for row in lists["data"]]
-    if wanted.has_text(list(lists)) and len(set(map(len, lists.values()))) == 1:
+    if guide.has_text(list(lists)) and len(set(map(len, lists.values()))) == 1:
         return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
     if len(objects) == len(document):
         index = dict.fromkeys(chain.from_iterable(objects.values()))
-        if wanted.has_text(list(objects)) or all(map(str.isdigit, index)):
+        if guide.has_text(list(objects)) or all(map(str.isdigit, index)):
             return [{name: cells.get(at) for name, cells in objects.items()} for at in index]
         return list(objects.values())
     raise DataError(
@@ -188,18 +173,22 @@ def _unwrap(document: dict[str, Any], wanted: Wanted, where: str, notes: list[st
     )
 
 
-class _Scanner:
-    """Gives the json module one value at a time, so that an array is never held whole."""
+class _ValueStream:
+    """Feeds the json module one value at a time, so that a large array is never held whole.
 
-    def __init__(self, source: Source, decoder: json.JSONDecoder) -> None:
-        self._pieces = source.pieces()
-        self._name = source.name
+    The streaming parsers built on YAJL, such as ijson, refuse NaN, and msgspec does not stream.
+    """
+
+    def __init__(self, file: InputFile, decoder: json.JSONDecoder) -> None:
+        self._pieces = file.pieces()
+        self._name = file.name
         self._decode = decoder.raw_decode
         self._buffer = ""
         self._at = 0
         self._n_lines_dropped = 0
 
     def take(self, mark: str) -> bool:
+        """Consume the next character that is not a space, if it is `mark`."""
         found = self._peek() == mark
         self._at += found
         return found
@@ -209,7 +198,7 @@ class _Scanner:
             yield self._value()
 
     def items(self) -> Iterator[Any]:
-        """The rest of an array that has been opened, which must end the file."""
+        """The items of an array whose `[` has been taken. Nothing may follow the array."""
         while not self.take("]"):
             yield self._value()
             if not self.take(",") and self._peek() != "]":
@@ -236,10 +225,10 @@ class _Scanner:
                     raise self._invalid(error.msg.removesuffix(" at"), error.pos) from None
             except (ValueError, RecursionError) as error:
                 where = self._where(self._at)
-                raise DataError(f"{where}: cannot read {_past_limit(error)}.") from None
+                raise DataError(f"{where}: cannot read {_exceeded_limit(error)}.") from None
 
     def _extend(self) -> bool:
-        """Double what is left to parse, so that a long value is not parsed many times over."""
+        """Read more text, if there is any. Doubling the buffer keeps retries linear in time."""
         held = len(self._buffer) - self._at
         if held > MAX_TEXT_CHARACTERS:
             advice = " Save rows that are inside one object as an array, or as JSON Lines."

@@ -1,47 +1,34 @@
-"""A file or standard input, unpacked and decoded."""
+"""Open a file or standard input, and decompress and decode it for a parser."""
 
-import gzip
-import importlib
 import io
+import re
 import shutil
 import sys
-import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from textblend.data.formats.compression import COMPRESSIONS, corruption_errors, open_compressed
 from textblend.data.spool import explaining_no_room, temporary_file
-from textblend.errors import DataError, MissingExtraError
-from textblend.extras import where_to_get
+from textblend.errors import DataError
 from textblend.limits import MAX_TEXT_CHARACTERS
 
 STANDARD_INPUT = "-"
-ZSTD_MODULE = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 MAX_HEAD_LINES = 50
-_COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd"}
 _PIECE_CHARACTERS = 1 << 16
-
-
-def extension(path: str) -> str:
-    """The lower-case extension under any compression: `.csv` for `a.CSV.gz`."""
-    name = Path(Path(path).name.lower())
-    return Path(name.stem).suffix if name.suffix in _COMPRESSIONS else name.suffix
+_ESCAPED_BYTE = re.compile("[\udc80-\udcff]")  # as the surrogateescape handler decodes one
 
 
 def can_read_again(path: str) -> bool:
-    """Whether a path is a file or a folder, and not a pipe."""
+    """Whether a path is a file or a folder, rather than a pipe that can be read only once."""
     return path != STANDARD_INPUT and (Path(path).is_file() or Path(path).is_dir())
 
 
-def optional_library(module: str, purpose: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError:
-        package = module.removesuffix(".parquet")
-        raise MissingExtraError(f"{purpose} needs {package}, {where_to_get('formats')}") from None
+def is_folder(path: str) -> bool:
+    return path != STANDARD_INPUT and Path(path).is_dir()
 
 
 def too_long(where: str, advice: str = "") -> DataError:
@@ -53,7 +40,10 @@ def too_long(where: str, advice: str = "") -> DataError:
 def joined_at_returns(
     lines: Iterable[str], where: str, change: Callable[[str], str] = str
 ) -> Iterator[str]:
-    """Join each line that ends in a lone carriage return to the next, and `change` the result."""
+    """Treat a lone carriage return as text, by joining its line to the next.
+
+    `change` is applied to each line that was joined from several.
+    """
     parts: list[str] = []
     number = size = 0
     for line in lines:
@@ -70,8 +60,8 @@ def joined_at_returns(
         yield change("".join(parts))
 
 
-class Source(ExitStack):
-    """Where rows come from. It can be read once, and is closed as a context manager.
+class InputFile(ExitStack):
+    """A file or standard input. It can be read once, and is closed as a context manager.
 
     `before_wait` is called ahead of every read from a pipe or terminal, as that read may block.
     A caller that gathers rows into batches uses it to finish the rows it already has.
@@ -86,8 +76,9 @@ class Source(ExitStack):
         self.encoding = encoding
         is_pipe = path == STANDARD_INPUT or not Path(path).is_file()
         self._before_wait = before_wait if is_pipe else None
-        self._compression = _COMPRESSIONS.get(Path(path).suffix.lower())
-        self.damage: tuple[type[Exception], ...] = (gzip.BadGzipFile, EOFError, zlib.error)
+        self._suffix = Path(path).suffix.lower()
+        self._compression = COMPRESSIONS.get(self._suffix)
+        self.corruption_errors: tuple[type[Exception], ...] = ()
 
     @property
     def is_live(self) -> bool:
@@ -98,7 +89,7 @@ class Source(ExitStack):
     def head(self) -> list[str]:
         """The first lines, without a byte-order mark. The last may be only the start of a line."""
         head: list[str] = []
-        with self._explained():
+        with self._explaining_errors():
             while len(head) < MAX_HEAD_LINES:
                 if piece := self._text.readline(_PIECE_CHARACTERS):
                     head.append(piece)
@@ -114,7 +105,7 @@ class Source(ExitStack):
 
     def lines(self) -> Iterator[str]:
         """Each line with its line end."""
-        with self._explained():
+        with self._explaining_errors():
             number = 0
             for lines in self._whole_head(), iter(self._read_line, ""):
                 for line in lines:
@@ -124,7 +115,7 @@ class Source(ExitStack):
                     yield line
 
     def plain_lines(self) -> Iterator[str]:
-        """The lines of a format with no quoting. Where they end in LF, a lone CR ends none."""
+        """The lines of a format with no quoting. If they end in LF, a lone CR is part of a line."""
         rest = self.lines()
         first = list(islice(rest, len(self.head)))
         has_feeds = any(line.endswith("\n") for line in first)
@@ -132,8 +123,8 @@ class Source(ExitStack):
         return joined_at_returns(lines, self.name) if has_feeds else lines
 
     def blocks(self) -> Iterator[list[str]]:
-        """The same lines without their ends, many at a time. It reads ahead: see `is_live`."""
-        with self._explained():
+        """The lines without their ends, many at a time. Not for use if the file `is_live`."""
+        with self._explaining_errors():
             n_lines, block = 0, "".join(self._whole_head())
             while block:
                 if "\r" in block:
@@ -143,7 +134,7 @@ class Source(ExitStack):
                 if is_ended:
                     lines.pop()
                 n_lines += len(lines)
-                if len(lines[-1]) + is_ended > MAX_TEXT_CHARACTERS:  # no other can be so long
+                if len(lines[-1]) + is_ended > MAX_TEXT_CHARACTERS:  # only the last can be so long
                     raise too_long(f"{self.name}, line {n_lines:,}")
                 yield lines
                 block = self._text.read(_PIECE_CHARACTERS) + self._read_line()
@@ -151,7 +142,7 @@ class Source(ExitStack):
     def pieces(self) -> Iterator[str]:
         """The text in pieces of no particular length."""
         yield from self.head
-        with self._explained():
+        with self._explaining_errors():
             yield from iter(partial(self._text.read, _PIECE_CHARACTERS), "")
 
     def seekable(self) -> Any:
@@ -168,24 +159,21 @@ class Source(ExitStack):
             copy.flush()
         return copy
 
-    def unpacked(self) -> Any:
-        """The bytes under any compression. Reading them may raise an error listed in `damage`."""
+    def decompressed(self) -> Any:
+        """The decompressed bytes. Reading them may raise one of `corruption_errors`."""
         stream = self._open()
         if self._before_wait:
             stream = _LiveStream(stream, self._before_wait)
-        if self._compression == "gzip":
-            stream = self.enter_context(gzip.GzipFile(fileobj=stream, mode="rb"))
-        elif self._compression == "zstd":
-            zstd = optional_library(ZSTD_MODULE, f"Reading {self.name}")
-            self.damage = (EOFError, zstd.ZstdError)
-            window = zstd.DecompressionParameter.window_log_max  # large dumps use `zstd --long`
-            stream = self.enter_context(zstd.ZstdFile(stream, options={window: window.bounds()[1]}))
+        if self._compression:
+            stream = self.enter_context(open_compressed(stream, self._suffix, "rb"))
+            self.corruption_errors = corruption_errors(self._suffix)
         return stream
 
     def _read_line(self) -> str:
         return self._text.readline(MAX_TEXT_CHARACTERS + 1)
 
     def _whole_head(self) -> list[str]:
+        """`head`, with its last line completed."""
         head = list(self.head)
         if self._is_cut and (rest := self._read_line()):
             if head[-1].endswith("\r") and rest != "\n":
@@ -196,7 +184,7 @@ class Source(ExitStack):
 
     @cached_property
     def _text(self) -> io.TextIOWrapper:
-        stream = self.unpacked()
+        stream = self.decompressed()
         try:
             text = io.TextIOWrapper(stream, encoding=self.encoding, newline="")
         except LookupError:
@@ -216,22 +204,40 @@ class Source(ExitStack):
             raise DataError(f"Cannot read {self.name}: {error.strerror}.") from None
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explaining_errors(self) -> Iterator[None]:
         try:
             yield
-        except UnicodeError:
+        except UnicodeError as error:
+            place = self._find_bad_byte() if isinstance(error, UnicodeDecodeError) else ""
             raise DataError(
-                f"{self.name} is not {self.encoding} text. Name its encoding with --encoding, such "
-                "as cp1252, utf-16, or utf-16-le if it has no byte-order mark."
+                f"{self.name} is not {self.encoding} text{place}. Name its encoding with "
+                "--encoding, such as cp1252, utf-16, or utf-16-le if it has no byte-order mark."
             ) from None
-        except self.damage as error:
+        except self.corruption_errors as error:
             raise DataError(
                 f"{self.name} is not a complete {self._compression} file: {error}."
             ) from None
 
+    def _find_bad_byte(self) -> str:
+        """Where decoding failed, as a phrase. This reads the file again, so a pipe gets none.
+
+        Python decodes a block at a time, and its error does not say which line the byte is in.
+        """
+        if not can_read_again(self.path):
+            return ""
+        line = 1
+        with suppress(UnicodeError, *self.corruption_errors), InputFile(self.path, "") as again:
+            text = io.TextIOWrapper(again.decompressed(), self.encoding, "surrogateescape")
+            for piece in iter(partial(text.read, _PIECE_CHARACTERS), ""):
+                if found := _ESCAPED_BYTE.search(piece):
+                    line += piece.count("\n", 0, found.start())
+                    return f": line {line:,} has the byte {ord(found[0]) & 0xFF:#04x}"
+                line += piece.count("\n")
+        return ""
+
 
 class _LiveStream(io.RawIOBase):
-    """Returns whatever has arrived, and announces each read before making it."""
+    """Returns whatever bytes have arrived, and calls `before_wait` ahead of each read."""
 
     def __init__(self, stream: io.BufferedIOBase, before_wait: Callable[[], None]) -> None:
         self._stream = stream
