@@ -1,7 +1,6 @@
-"""Toy models and rows for the adapters, and the examples in their docs."""
+"""Toy models and rows for the adapters."""
 
 import random
-import re
 from pathlib import Path
 
 import numpy as np
@@ -45,14 +44,6 @@ def cue_rows(n_rows, seed=0):
     filler = ["my", "the", "please", "today", "help", "is", "again", "now"]
     words = [[CUES[label], *rng.sample(filler, 3)] for label in labels]
     return [" ".join(rng.sample(row, 4)) for row in words], labels
-
-
-def run_example(page, index=0):
-    """The variables that a page's Python example leaves."""
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
-    variables = {"__name__": "__main__"}
-    exec(re.findall(r"```python\n(.*?)```", text, re.DOTALL)[index], variables)
-    return variables
 
 
 def shorten_training(monkeypatch):

@@ -11,6 +11,7 @@ import time
 import numpy as np
 import pytest
 from bars import assert_bars_show_their_values
+from doc_pages import arguments_of
 from exporting import CHECKOUT, FRAGMENTS, TEXTS, network, student
 from serving import toy_model
 from typer.testing import CliRunner
@@ -43,8 +44,8 @@ def abstaining_on_half(model):
 
 def documented(program):
     """Its arguments, in the docs' steps for the page."""
-    steps = (CHECKOUT / "docs/export.md").read_text(encoding="utf-8").split("## In a browser")[1]
-    return re.search(rf"^    {program} (.*)", steps, re.MULTILINE)[1].split()
+    [arguments] = arguments_of(program, "shipping.md", "In a browser")
+    return arguments
 
 
 @pytest.fixture(scope="module")

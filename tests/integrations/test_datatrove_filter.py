@@ -4,7 +4,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from adapter_kit import cue_model, run_example
+from adapter_kit import cue_model
+from doc_pages import run_example
 
 from textblend.errors import ConfigError
 
@@ -30,7 +31,7 @@ def test_the_pipeline_in_the_docs(tmp_path, monkeypatch):
     for shard in "ab":
         rows = [{"id": f"{shard}{n}", "text": f"{TEXTS[n % 2]}\n{n}"} for n in range(300)]
         pq.write_table(pa.Table.from_pylist(rows), f"documents/{shard}.parquet")
-    run_example("datatrove.md")
+    run_example("filtering.md", "In a datatrove pipeline")
     for folder, first, label in ("kept", 0, "billing"), ("dropped", 1, "delivery"):
         rows = pq.read_table(folder).to_pylist()
         assert [(row["id"], row["text"]) for row in rows] == [

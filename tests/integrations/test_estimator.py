@@ -3,7 +3,8 @@ import pickle
 
 import numpy as np
 import pytest
-from adapter_kit import CUES, QUICK, ROOT, cue_model, cue_rows, run_example, shorten_training
+from adapter_kit import CUES, QUICK, ROOT, cue_model, cue_rows, shorten_training
+from doc_pages import run_example
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
@@ -74,7 +75,7 @@ def test_the_example_in_the_docs(tmp_path, monkeypatch):
     shorten_training(monkeypatch)
     (tmp_path / "examples").mkdir()
     pd.read_csv(ROOT / "examples" / "tickets.csv").head(60).to_csv("examples/tickets.csv")
-    found = run_example("scikit-learn.md")
+    found = run_example("python.md", "scikit-learn")
     saved = textblend.load("best.tblend")
     assert saved.architecture == found["search"].best_params_["model"]
     assert saved.predict(["My parcel never came", "I was charged twice"]) == list(found["labels"])

@@ -3,12 +3,12 @@
 import dataclasses
 import json
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from doc_pages import blocks
 from exporting import CHECKOUT, network, student
 from typer.testing import CliRunner
 
@@ -75,14 +75,14 @@ def test_labels_and_thresholds_are_written(model, flags, thresholds):
 def test_the_docs_example_runs_on_an_export_made_without_torch():
     model = student().abstaining(threshold=0.6)
     model.save("tickets.tblend")
-    page = (CHECKOUT / "docs/export.md").read_text(encoding="utf-8")
-    arguments = re.search(r"^    textblend (export .*)", page, re.MULTILINE)[1].split()
+    command, example = blocks("shipping.md", "Export to ONNX")
+    [[_, *arguments]] = command.commands()
     script = (
         "import json, sys\n"
         "sys.modules['torch'] = None\n"
         "from textblend.cli.app import app\n"
         f"assert not app({arguments}, standalone_mode=False)\n"
-        + re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
+        + example.code
         + "print(json.dumps([texts, answers]))"
     )
     texts, answers = json.loads(subprocess.check_output([sys.executable, "-c", script]))

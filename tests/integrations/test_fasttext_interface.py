@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
-from adapter_kit import CUES, QUICK, cue_model, cue_rows, run_example, shorten_training
+from adapter_kit import CUES, QUICK, cue_model, cue_rows, shorten_training
+from doc_pages import run_example
 from numpy.testing import assert_allclose, assert_array_equal
 
 import textblend
@@ -148,7 +149,7 @@ def test_the_example_in_the_docs(tmp_path, monkeypatch):
     shorten_training(monkeypatch)
     write("tickets.train", LINES)
     write("tickets.valid", LINES[:9])
-    found = run_example("fasttext.md")
+    found = run_example("python.md", "In place of fastText")
     assert (found["n"], found["precision"], found["recall"]) == (9, 1, 1)
     assert found["labels"][0] == "__label__delivery"
     assert found["probabilities"].shape == (2,)

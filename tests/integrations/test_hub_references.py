@@ -6,7 +6,8 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from adapter_kit import cue_model, run_example
+from adapter_kit import cue_model
+from doc_pages import run_example
 from huggingface_hub import constants
 from typer.testing import CliRunner
 
@@ -73,7 +74,8 @@ def hub(tmp_path, monkeypatch):
 
 
 def test_the_examples_in_the_docs(hub):
-    local, fetched = (run_example("python.md", index)["model"] for index in (0, 1))
+    local = textblend.load("tickets.tblend")
+    fetched = run_example("python.md", "From the Hugging Face Hub")["model"]
     assert fetched.predict("card") == "billing"
     assert fetched.info() == local.info()
     assert set(hub.asked) == {"/acme/support/resolve/v2/tickets.tblend"}

@@ -13,13 +13,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
-from cluster_docs import examples
+from doc_pages import arguments_of
 from runtime.students import make_model
 from shard_files import local_rows, results, rows_in, write_shard
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
-STARTING, JOINING = examples("textblend")
+STARTING, JOINING = arguments_of("textblend", "filtering.md", "Use many cores with Ray")
 LOOPBACK = {"0100007F", "0000000000000000FFFF00000100007F", "00000000000000000000000001000000"}
 CLUSTER = """
 import sys

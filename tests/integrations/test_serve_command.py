@@ -12,6 +12,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import doc_pages
 import jsonschema_rs
 import pytest
 from serving import JSON, PATIENCE, Client, finish, in_thread, toy_model
@@ -22,7 +23,6 @@ from textblend.cli.app import app
 from textblend.integrations.server import process
 from textblend.runtime.building import with_calibration
 
-DOCS = Path(__file__).parents[2] / "docs" / "server.md"
 TEXTS = ["card", "my\nparcel, 🦆 card", "", "包裹 <b>\0", "half \ud83e"]
 CUTS = {"cuts": [[0.9, 1000, 2], [0.0, 2000, 400]]}
 
@@ -165,7 +165,7 @@ def test_the_docs_name_the_http_parser_that_is_used(monkeypatch):
     run("serve", "m.tblend", "--port", "0")
     configs[0].load()
     assert issubclass(configs[0].http_protocol_class, H11Protocol)
-    assert "It parses HTTP with `h11`" in DOCS.read_text(encoding="utf-8")
+    assert "It parses HTTP with `h11`" in " ".join(doc_pages.read("shipping.md").split())
 
 
 @pytest.mark.parametrize(
@@ -196,7 +196,7 @@ def test_a_port_in_use_and_a_missing_extra_get_messages(monkeypatch):
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 def test_the_documented_example_runs_and_sigterm_lets_an_open_request_finish():
-    example, shown = re.findall(r"```\w+\n(.*?)```", DOCS.read_text(encoding="utf-8"), re.DOTALL)
+    example, shown = (block.code for block in doc_pages.blocks("shipping.md", "Over HTTP"))
     start, curl = example.replace("\\\n", "").splitlines()
     toy_model().save("tickets.tblend")
     command = [sys.executable, "-m", *shlex.split(start.replace("8000", "0"))]

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 import torch
-from cluster_docs import examples
 from distil import toy
+from doc_pages import arguments_of
 from torchrun_worker import step_with_uneven_batches
 
 import textblend
@@ -44,7 +44,8 @@ def folder(tmp_path_factory):
     (folder / "small.toml").write_text(SMALL + sizes)
     steps = "lm_steps = 2\nteacher_steps = 12\nstudent_steps = 2\nbaseline = false\n"
     (folder / "ulmfit.toml").write_text(SMALL + steps)
-    [launch] = {tuple(example[:4]) for example in examples("torchrun")}
+    examples = arguments_of("torchrun", "improving.md", "Train in several processes")
+    [launch] = {tuple(example[:4]) for example in examples}
     assert launch[2:] == ("-m", "textblend")
     paths = os.pathsep.join(filter(None, [str(HERE.parent), os.getenv("PYTHONPATH")]))
     done = subprocess.run(

@@ -13,7 +13,7 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
-from cluster_docs import examples
+from doc_pages import arguments_of
 from lm import tiny_lm
 
 from textblend.architectures import Sizes
@@ -145,7 +145,8 @@ def main():
     sys.addaudithook(note_writing)
     # Time passes with each reading, and far more quickly for the second process.
     clock.Clock.__init__.__kwdefaults__["now"] = itertools.count(0, 0.05 + rank).__next__
-    train, lm_train = (example[4:] for example in examples("torchrun"))
+    examples = arguments_of("torchrun", "improving.md", "Train in several processes")
+    train, lm_train = (example[4:] for example in examples)
     seen["train"] = run_command(*train, *TRAIN.split())
 
     # torchrun's store serves one rendezvous, so each later one gets its own prefix.

@@ -36,7 +36,7 @@ class Watcher(Protocol):
 
 
 def evaluate(model: Classifier, rows: Iterable[Example]) -> dict[str, Any]:
-    """The figures that docs/evaluation.md defines for the model's task, ready for JSON.
+    """The figures that docs/evaluating.md defines for the model's task, ready for JSON.
 
     Every row counts once, whatever its weight. A figure that is undefined is None.
     """
