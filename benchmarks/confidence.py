@@ -16,7 +16,6 @@ from benchmarks.common.options import make_parser, require_data
 from benchmarks.common.tables import MISSING, make_table, minutes, percent, publish
 from textblend import Model
 from textblend.errors import ConfigError
-from textblend.evaluation.metrics import evaluate
 from textblend.runtime.explanation import Phrase
 from textblend.units import parse_duration
 
@@ -55,9 +54,8 @@ def deletion(model: Model, texts: Sequence[str]) -> list[float]:
 
 
 def _metrics(model: Model, test: Rows) -> Result:
-    return evaluate(
-        model, ((t, label, 1.0) for t, label in zip(test.texts, test.labels, strict=True))
-    )
+    rows = test.texts, test.labels
+    return textblend.evaluate(model, rows, keep_label_spellings=True, progress=False).to_dict()
 
 
 def _abstention(model: Model, test: Rows, precision: float) -> str:

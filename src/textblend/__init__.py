@@ -3,15 +3,26 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from textblend.api import evaluate, load
 from textblend.errors import TextBlendError
+from textblend.evaluation.result import Evaluation
 from textblend.extras import require_extra
-from textblend.inference.loading import load
 from textblend.runtime.abstention import Abstention
 from textblend.runtime.explanation import Explanation, Phrase
 from textblend.runtime.model import Model
 
 __version__ = "0.1.0"
-__all__ = ["Abstention", "Explanation", "Model", "Phrase", "TextBlendError", "__version__", "load"]
+__all__ = [
+    "Abstention",
+    "Evaluation",
+    "Explanation",
+    "Model",
+    "Phrase",
+    "TextBlendError",
+    "__version__",
+    "evaluate",
+    "load",
+]
 
 if TYPE_CHECKING:
     from textblend.integrations.estimator import TextBlendClassifier

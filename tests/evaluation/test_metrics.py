@@ -7,32 +7,30 @@ from itertools import count, islice
 import numpy as np
 import pytest
 from scipy.special import expit
-from scipy.stats import spearmanr
+from scipy.stats import rankdata, spearmanr
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
-from textblend.errors import DataError
-from textblend.evaluation import labels, roc, scores
-from textblend.evaluation.metrics import evaluate
+from textblend.evaluation import ranks, streaming
+from textblend.evaluation.metrics import new_tally
+from textblend.evaluation.predictions import ModelInfo
 
 
 class Lookup:
-    """A model whose texts are row numbers in a table of outputs."""
+    """A model that gives the rows of a table of outputs in turn."""
+
+    architecture, abstention = "lookup", None
 
     def __init__(self, labels, outputs, task="single", thresholds=None):
         self.labels, self.task, self.thresholds = list(labels), task, thresholds
-        self.outputs = np.asarray(outputs, np.float32)
-
-    def predict_proba(self, texts):
-        return self.outputs[[int(text) % len(self.outputs) for text in texts]]
-
-    def predict(self, texts):
-        return self.predict_proba(texts).tolist()
+        self.outputs = np.asarray(outputs, np.float32).reshape(-1, len(self.labels))
 
 
 def measure(model, targets):
-    figures = evaluate(model, ((str(row), target, 1.0) for row, target in enumerate(targets)))
-    return json.loads(json.dumps(figures, allow_nan=False))
+    tally, targets = new_tally(ModelInfo.of(model)), iter(targets)
+    while batch := list(islice(targets, 250)):
+        tally.add(model.outputs[(tally.n + np.arange(len(batch))) % len(model.outputs)], batch)
+    return json.loads(json.dumps(tally.figures(), allow_nan=False))
 
 
 def measure_multi(probabilities, truths, threshold=0.5):
@@ -98,7 +96,7 @@ def test_a_tie_goes_to_the_models_first_label_and_a_zero_costs_a_finite_loss():
 
 
 def test_unseen_labels_are_listed_up_to_a_limit_and_all_counted(monkeypatch):
-    monkeypatch.setattr(labels, "MAX_LABELS", 3)
+    monkeypatch.setattr("textblend.evaluation.metrics.MAX_LABELS", 3)
     found = measure(Lookup("ab", [[1, 0]]), ["x" * 9999, *map(str, range(50)), "1", "a"])
     assert found["unseen_labels"] == {"1": 2, "x" * 200: 1, "0": 1}
     assert (found["unseen_rows"], found["accuracy"]) == (52, 1 / 53)
@@ -151,8 +149,8 @@ def test_multi_label_figures_without_any_label_are_null():
 
 @pytest.mark.parametrize(("n_bins", "tolerance"), [(2**16, 1e-4), (209, 5e-3)])
 def test_binned_roc_auc_is_close_in_any_row_order(monkeypatch, n_bins, tolerance):
-    monkeypatch.setattr(roc, "EXACT_ROWS", 5000)
-    monkeypatch.setattr(roc, "_MAX_BINS", n_bins)
+    monkeypatch.setattr(streaming, "EXACT_ROWS", 5000)
+    monkeypatch.setattr(streaming, "_MAX_BINS", n_bins)
     rng = np.random.default_rng(0)
     truths = rng.random((10_000, 5)) < [0.5, 0.01, 0.01, 0.5, 0]
     logits = rng.normal(truths) * [1, 2, 5, 80, 1] + [0, -12, -50, -40, 0]
@@ -228,7 +226,7 @@ def test_a_sample_stands_for_a_file_sorted_by_score(monkeypatch):
     truths = np.sort(rng.normal(size=50_000))
     predictions = rng.normal(truths)
     exact = measure_scores(predictions, truths)
-    monkeypatch.setattr(scores, "SAMPLE_ROWS", 10_000)
+    monkeypatch.setattr("textblend.evaluation.metrics.SAMPLE_ROWS", 10_000)
     assert measure_scores(predictions, truths) == exact | {
         "spearman": pytest.approx(exact["spearman"], abs=0.02),
         "top_overlap": pytest.approx(exact["top_overlap"], abs=0.04),
@@ -246,10 +244,9 @@ def test_a_sample_stands_for_a_file_sorted_by_score(monkeypatch):
     ids=["single", "multi", "score"],
 )
 def test_memory_is_flat(monkeypatch, model, target):
-    monkeypatch.setattr(labels, "MAX_LABELS", 100)
-    monkeypatch.setattr(roc, "EXACT_ROWS", 1000)
-    monkeypatch.setattr(scores, "SAMPLE_ROWS", 1000)
-    monkeypatch.setattr("textblend.evaluation.metrics.batch_rows", lambda _: 250)
+    monkeypatch.setattr("textblend.evaluation.metrics.MAX_LABELS", 100)
+    monkeypatch.setattr(streaming, "EXACT_ROWS", 1000)
+    monkeypatch.setattr("textblend.evaluation.metrics.SAMPLE_ROWS", 1000)
 
     def peak(n):
         tracemalloc.start()
@@ -261,7 +258,18 @@ def test_memory_is_flat(monkeypatch, model, target):
     assert peak(20_000) - peak(2000) < 50_000
 
 
-@pytest.mark.parametrize("task", ["single", "multi", "score"])
-def test_no_rows_is_an_error(task):
-    with pytest.raises(DataError, match="no labelled rows"):
-        measure(Lookup("a", [], task), [])
+@pytest.mark.parametrize("seed", range(3))
+def test_rank_metrics_take_weights(seed):
+    rng = np.random.default_rng(seed)
+    truths, weights = rng.integers(5, size=200).astype(float), rng.integers(4, size=200)
+    values = rng.normal(truths).round(1)
+    expected = metrics.roc_auc_score(truths > 2, values, sample_weight=weights)
+    assert ranks.roc_auc(truths > 2, values, weights) == pytest.approx(expected)
+    repeated = [rankdata(column).repeat(weights) for column in (truths, values)]
+    assert ranks.spearman(truths, values, weights) == pytest.approx(np.corrcoef(repeated)[0, 1])
+
+
+def test_rank_metrics_are_undefined_where_the_weights_leave_one_value():
+    values, weights = np.array([1.0, 1, 2]), np.array([1.0, 1, 0])
+    assert ranks.roc_auc(values > 1, values, weights) is None
+    assert ranks.spearman(values, values, weights) is None

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 from textblend.data.examples import Examples
-from textblend.evaluation.labels import SingleLabelTally
+from textblend.evaluation.metrics import SingleLabelTally
 from textblend.networks.batches import Rows
 from textblend.runtime.model import Label
 from textblend.supervised.dataset import OutputColumns

@@ -1,1 +1,1 @@
-"""How good a model is. Nothing here imports torch or scikit-learn."""
+"""Measure how good a model is. Only drawing a report needs more than the base install."""

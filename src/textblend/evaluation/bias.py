@@ -1,4 +1,9 @@
-"""Jigsaw's measures of unintended bias (Borkan et al. 2019), over a stream of rows."""
+"""Jigsaw's measures of unintended bias (Borkan et al. 2019), over a stream of rows.
+
+Each identity splits the rows into a subgroup, which mentions it, and the background. It gets three
+ROC-AUCs: within the subgroup, on background positives with subgroup negatives (BPSN), and on
+background negatives with subgroup positives (BNSP).
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,19 +18,35 @@ from textblend.data.reader import Reading, Record
 from textblend.data.schema.cells import BadCell, as_probability, as_text
 from textblend.data.schema.columns import probability_column
 from textblend.errors import ConfigError, DataError
-from textblend.evaluation.metrics import Classifier
-from textblend.evaluation.roc import RocAreas
+from textblend.evaluation.metrics import Figures, Metric
+from textblend.evaluation.predictions import ModelInfo
+from textblend.evaluation.streaming import StreamingRocAuc
 from textblend.runtime.container import Float32
 
-SUBSETS = ("subgroup_auc", "bpsn_auc", "bnsp_auc")
-_POWER = -5
+BIAS_METRICS = {
+    "score": Metric("Jigsaw score", ".4f"),
+    "overall_auc": Metric("Overall AUC", ".4f"),
+    "subgroup_auc": Metric("Subgroup AUC", ".4f"),
+    "bpsn_auc": Metric("BPSN AUC", ".4f"),
+    "bnsp_auc": Metric("BNSP AUC", ".4f"),
+}
+IDENTITY_METRICS = {
+    "n": Metric("Rows", ","),
+    "n_positive": Metric("Positive", ","),
+    "subgroup_auc": Metric("Subgroup", ".4f"),
+    "bpsn_auc": Metric("BPSN", ".4f"),
+    "bnsp_auc": Metric("BNSP", ".4f"),
+}
+
+_SUBSETS = ("subgroup_auc", "bpsn_auc", "bnsp_auc")
+_POWER = -5  # of the mean over identities, so that the worst one dominates it
 _OPPOSITES = {("0", "1"), ("false", "true"), ("no", "yes"), ("negative", "positive")}
 _MISSING = ("", "na", "n/a", "nan", "none", "null")
 
 
-def choose_positive(model: Classifier, asked: str | None) -> str:
-    """The label whose probability ranks the rows: the one asked for, or else the evident one."""
-    labels = list(map(str, model.labels))
+def choose_positive(model: ModelInfo, asked: str | None) -> str:
+    """The label to detect: the one asked for, the only one, or the positive one of a usual pair."""
+    labels = list(model.columns)
     if asked is not None and model.task == "score":
         raise ConfigError("This model gives a score, not labels. Leave out --positive-label.")
     if asked is not None:
@@ -45,11 +66,14 @@ def choose_positive(model: Classifier, asked: str | None) -> str:
     )
 
 
-def with_rated_targets(
-    reading: Reading, records: Iterable[Record], model: Classifier, positive: str
+def ratings_as_soft_labels(
+    reading: Reading, records: Iterable[Record], model: ModelInfo, positive: str
 ) -> Iterator[Record]:
-    """Read a column of probabilities as the positive one of two labels, whatever their names."""
-    labels = set(map(str, model.labels))
+    """For a model with two labels, read a number in the label column as the positive one's share.
+
+    Toxicity data often gives the share of raters who found a text toxic instead of a label.
+    """
+    labels = set(model.columns)
     if model.task != "single" or len(labels) != 2:
         yield from records
         return
@@ -62,14 +86,14 @@ def with_rated_targets(
             continue
         if not is_noted:
             is_noted = True
-            reading.note(f"{reading.source}: took numbers for probabilities of {positive!r}.")
+            reading.note(f"{reading.source}: read numbers as probabilities of {positive!r}.")
         rated: dict[Any, float] = {negative: 1 - rating, positive: rating}
         target = {label: share for label, share in rated.items() if share}
         yield record._replace(example=(text, target, weight))
 
 
 def _rating(target: Target, column: str | None) -> float | None:
-    """The probability that the reader took for a label, or for a share of `column`."""
+    """The number in a row's label cell, which the reader gave as a label or as `column`'s share."""
     try:
         return shares(target).get(column, 0.0) if column else as_probability(target)
     except BadCell:
@@ -77,22 +101,26 @@ def _rating(target: Target, column: str | None) -> float | None:
 
 
 class BiasTally:
-    """A row is positive, or is in a subgroup, from 0.5 up. Its extras are its identity cells."""
+    """Running totals for the bias figures.
 
-    def __init__(self, model: Classifier, positive: str, identities: Sequence[str]) -> None:
-        self._positive, self._identities = positive, identities
-        self._column = list(map(str, model.labels)).index(positive)
+    A record's `extras` are its cells in the identity columns. A row counts as positive, or as a
+    member of a subgroup, if its value is at least 0.5.
+    """
+
+    def __init__(self, model: ModelInfo, positive: str, identities: Sequence[str]) -> None:
+        self.positive_label, self._identities = positive, identities
+        self._column = model.columns[positive]
         self._is_score = model.task == "score"
-        self._overall = RocAreas(1)
-        self._subsets = [[RocAreas(1) for _ in SUBSETS] for _ in identities]
+        self._overall = StreamingRocAuc(1)
+        self._subsets = [[StreamingRocAuc(1) for _ in _SUBSETS] for _ in identities]
         self._n_members, self._n_positive = np.zeros((2, len(identities)), np.int64)
 
     def add(self, records: Sequence[Record], outputs: Float32) -> None:
         """outputs: (n_rows, n_labels)."""
-        truths = np.array([self._share(record) >= 0.5 for record in records])
+        truths = np.array([self._positive_share(record) >= 0.5 for record in records])
         members = np.array([self._memberships(record) for record in records])
         values = outputs[:, [self._column]]
-        if self._is_score:  # the areas take probabilities, and depend only on their order
+        if self._is_score:  # squash into 0 to 1 for the histograms, which keeps the order
             centred = 2 * values.astype(np.float64) - 1
             values = (0.5 + np.arctan(centred) / np.pi).astype(np.float32)
         self._n_members += members.sum(axis=0)
@@ -102,31 +130,31 @@ class BiasTally:
             for area, rows in zip(areas, (member, member != truths, member == truths), strict=True):
                 area.add(values[rows], truths[rows, None])
 
-    def figures(self) -> dict[str, Any]:
-        """An area over rows of one class is None, and so is whatever is worked out from it."""
-        identities: dict[str, dict[str, Any]] = {
+    def figures(self) -> Figures:
+        """An AUC over rows of only one class is None, and so is every figure that uses it."""
+        identities: dict[str, Figures] = {
             name: {
                 "n": int(self._n_members[at]),
                 "n_positive": int(self._n_positive[at]),
-                **{key: a.areas()[0] for key, a in zip(SUBSETS, self._subsets[at], strict=True)},
+                **{key: a.areas()[0] for key, a in zip(_SUBSETS, self._subsets[at], strict=True)},
             }
             for at, name in enumerate(self._identities)
         }
         parts = {"overall_auc": self._overall.areas()[0]}
-        parts |= {key: _power_mean([row[key] for row in identities.values()]) for key in SUBSETS}
+        parts |= {key: _power_mean([row[key] for row in identities.values()]) for key in _SUBSETS}
         defined = [part for part in parts.values() if part is not None]
         return {
-            "positive_label": self._positive,
+            "positive_label": self.positive_label,
             "score": sum(defined) / len(parts) if len(defined) == len(parts) else None,
             **parts,
             "approximate": self._overall.approximate,
             "identities": identities,
         }
 
-    def _share(self, record: Record) -> float:
+    def _positive_share(self, record: Record) -> float:
         target = record.example[1]
         if not isinstance(target, float):
-            return shares(target).get(self._positive, 0.0)
+            return shares(target).get(self.positive_label, 0.0)
         if not 0 <= target <= 1:
             raise DataError(
                 f"The bias figures need true scores from 0 to 1, but {record.place} has {target:g}."

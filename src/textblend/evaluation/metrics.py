@@ -1,106 +1,115 @@
-"""Scoring a model on labelled rows, in one pass and bounded memory."""
+"""The metrics: what each is called, and how it is computed from a stream of batches.
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from operator import itemgetter
-from typing import Any, NamedTuple, Protocol, TypeVar
+To add one, describe it in `METRICS` and return it from `figures` of its task's tally. The command,
+the JSON, `Evaluation` and the report, with a confidence interval, then all have it.
+"""
 
-from textblend.data.examples import Example, Target
-from textblend.data.reader import Record
-from textblend.errors import DataError
-from textblend.evaluation.labels import MultiLabelTally, SingleLabelTally
-from textblend.evaluation.scores import ScoreTally
+import math
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textblend.data.examples import Target, held_labels, shares
+from textblend.evaluation.predictions import ModelInfo, true_label
+from textblend.evaluation.ranks import Values, spearman, top_overlap
+from textblend.evaluation.streaming import Array, Sample, StreamingRocAuc
+from textblend.limits import MAX_LABELS
 from textblend.runtime.container import Float32
-from textblend.runtime.model import Label, Model, batch_rows
 
-_BATCH_CHARACTERS = 1 << 22
+Figures = dict[str, Any]  # the values of some metrics, by their JSON keys
 
-Row = TypeVar("Row")
-Tally = ScoreTally | MultiLabelTally | SingleLabelTally
-
-
-class Classifier(Protocol):
-    """A `Model`, or anything that answers as one does."""
-
-    @property
-    def task(self) -> str: ...
-    @property
-    def labels(self) -> Sequence[Label]: ...
-    @property
-    def thresholds(self) -> Sequence[float] | None: ...
-    def predict(self, texts: list[str], /) -> list[Any]: ...
-    def predict_proba(self, texts: list[str], /) -> Float32: ...
+N_BINS = 15  # for calibration error: Guo et al. 2017, "On Calibration of Modern Neural Networks"
+SAMPLE_ROWS = 500_000  # with more rows, a score's rank metrics come from a sample of this size
+_MIN_PROBABILITY = float(np.finfo(np.float32).eps)  # scikit-learn's floor for a log loss
+_MAX_UNSEEN_LENGTH = 200  # characters kept of an unseen label, which may be a text by mistake
 
 
-class Watcher(Protocol):
-    def add(self, records: Sequence[Record], outputs: Float32) -> None: ...
+class Metric(NamedTuple):
+    title: str
+    spec: str  # for `format`
+    meaning: str = ""  # the report's explanation
+    bounds: tuple[float, float] = (0, 1)  # a confidence interval is clipped to these
+
+    def show(self, value: float | None) -> str:
+        return format_number(value, self.spec)
 
 
-def evaluate(model: Classifier, rows: Iterable[Example]) -> dict[str, Any]:
-    """The figures that docs/evaluating.md defines for the model's task, ready for JSON.
-
-    Every row counts once, whatever its weight. A figure that is undefined is None.
-    """
-    tally = new_tally(model)
-    predict: Any = model.predict if model.task == "score" else model.predict_proba
-    for batch in _batches(model, rows, itemgetter(0)):
-        tally.add(predict([row[0] for row in batch]), [row[1] for row in batch])
-    return _figures(tally)
-
-
-def evaluate_watched(
-    model: Model, records: Iterable[Record], watchers: Sequence[Watcher]
-) -> dict[str, Any]:
-    """`evaluate`, showing each batch to `watchers` too, so that a row is read and scored once."""
-    tally = new_tally(model)
-    for batch in _batches(model, records, lambda record: record.example[0]):
-        outputs = model.outputs([record.example[0] for record in batch])
-        add_outputs(tally, outputs, [record.example[1] for record in batch])
-        for watcher in watchers:
-            watcher.add(batch, outputs)
-    return _figures(tally)
-
-
-def new_tally(model: Classifier) -> Tally:
-    rule, usual = None, None
-    if isinstance(model, Model) and model.abstention:
-        rule, usual = model.abstention, model.abstaining().thresholds
-    if model.task == "score":
-        return ScoreTally()
-    if model.task == "multi":
-        return MultiLabelTally(model.labels, model.thresholds or (), usual)
-    return SingleLabelTally(model.labels, rule.threshold if rule else None)
-
-
-def add_outputs(tally: Tally, outputs: Float32, targets: list[Target]) -> None:
-    """outputs: (n_rows, n_labels), as `Model.outputs` gives them."""
-    if isinstance(tally, ScoreTally):
-        tally.add(outputs[:, 0].tolist(), targets)
-    else:
-        tally.add(outputs, targets)
-
-
-def _figures(tally: Tally) -> dict[str, Any]:
-    if not tally.n:
-        raise DataError("There are no labelled rows to evaluate on.")
-    return tally.figures()
-
-
-def _batches(
-    model: Classifier, rows: Iterable[Row], text_of: Callable[[Row], str]
-) -> Iterator[list[Row]]:
-    size = batch_rows(len(model.labels))
-    batch, n_characters = [], 0
-    for row in rows:
-        batch.append(row)
-        n_characters += len(text_of(row))
-        if len(batch) == size or n_characters >= _BATCH_CHARACTERS:
-            yield batch
-            batch, n_characters = [], 0
-    if batch:
-        yield batch
+METRICS = {
+    "accuracy": Metric("Accuracy", ".2%", "The share of rows that get the right label."),
+    "macro_f1": Metric(
+        "Macro F1",
+        ".2%",
+        "A label's F1 is high only if the model both finds its rows (recall) and is right when it "
+        "gives it (precision). This is the mean over labels, so a rare one counts as much as any.",
+    ),
+    "micro_f1": Metric(
+        "Micro F1", ".2%", "F1 over all labels at once, so the common ones count most."
+    ),
+    "roc_auc": Metric(
+        "Mean ROC-AUC", ".4f", "The mean over labels of ROC-AUC, which is explained under Labels."
+    ),
+    "ece": Metric(
+        "Calibration error",
+        ".2%",
+        "How far the model's confidence is from how often it is right, on average. If it says "
+        "90% and is right 85% of the time, that is 5%. Lower is better.",
+    ),
+    "coverage": Metric(
+        "Coverage",
+        ".2%",
+        "The share of its answers that the model still gives, now that it may abstain.",
+    ),
+    "precision": Metric(
+        "Precision of its answers", ".2%", "The share of the labels that it gives that are right."
+    ),
+    "cross_entropy": Metric(
+        "Cross-entropy",
+        ".4f",
+        "How far its probabilities are from those in the data. Lower is better.",
+        (0, math.inf),
+    ),
+    "spearman": Metric(
+        "Spearman correlation",
+        ".4f",
+        "How well it orders the rows: 1 is the true order, and 0 is chance.",
+        (-1, 1),
+    ),
+    "top_overlap": Metric(
+        "Top 10% overlap", ".2%", "The share of the true top 10% of rows that is in its top 10%."
+    ),
+    "rmse": Metric(
+        "Root mean squared error",
+        ",.5g",
+        "The usual size of an error, with large ones counting for more.",
+        (0, math.inf),
+    ),
+    "mae": Metric(
+        "Mean absolute error",
+        ",.5g",
+        "How far its score is from the true one, on average.",
+        (0, math.inf),
+    ),
+}
+_EXACT_MATCH = Metric(
+    "Exact match", ".2%", "The share of rows that get all their labels and no other."
+)
+LABEL_METRICS = {
+    "n": Metric("Rows", ","),
+    "threshold": Metric("Threshold", ".3f"),
+    "precision": Metric("Precision", ".1%"),
+    "recall": Metric("Recall", ".1%"),
+    "f1": Metric("F1", ".1%"),
+    "roc_auc": Metric("ROC-AUC", ".4f"),
+}
 
 
 class Headline(NamedTuple):
+    """How a task's main metric is written inside a sentence or a narrow table."""
+
     title: str
     spec: str  # for `format`
 
@@ -110,3 +119,278 @@ HEADLINES = {
     "roc_auc": Headline("ROC-AUC", ".3f"),
     "spearman": Headline("Spearman", ".3f"),
 }
+
+
+def metrics_in(figures: Mapping[str, Any]) -> dict[str, Metric]:
+    """Those of `METRICS` that an evaluation has. With several labels, accuracy is exact match."""
+    known = METRICS | ({"accuracy": _EXACT_MATCH} if "labels" in figures else {})
+    return {key: metric for key, metric in known.items() if key in figures}
+
+
+def format_number(value: float | None, spec: str) -> str:
+    return "n/a" if value is None else format(value, spec).removesuffix(".")
+
+
+class Tally(ABC):
+    """Running totals for one task's metrics, in bounded memory. Every row counts once."""
+
+    n = 0  # rows so far
+
+    @abstractmethod
+    def add(self, outputs: Float32, targets: Sequence[Target]) -> None:
+        """outputs: (n_rows, n_labels), as `Model.outputs` gives them."""
+
+    @abstractmethod
+    def figures(self) -> Figures:
+        """The metrics of at least one row, ready for JSON. One that is undefined is None."""
+
+    def per_label(self) -> dict[str, Figures]:
+        """The figures of each of the model's labels, and then of each unseen label."""
+        return {}
+
+
+def new_tally(model: ModelInfo) -> Tally:
+    if model.task == "score":
+        return ScoreTally()
+    if model.task == "multi":
+        usual = model.usual_thresholds if model.abstention else None
+        return MultiLabelTally(model.labels, model.thresholds or (), usual)
+    return SingleLabelTally(model.labels, model.abstention.threshold if model.abstention else None)
+
+
+class _LabelTally(Tally):
+    """The counts that single-label and multi-label metrics share.
+
+    A label is unseen if the data has it and the model does not. The only right answer to it is to
+    abstain, which counts as predicting that label.
+    """
+
+    def __init__(self, labels: Sequence[object]) -> None:
+        self._columns = {str(label): column for column, label in enumerate(labels)}
+        # For each label: the rows where it is true, where it is predicted, and where it is both.
+        self._actual, self._predicted, self._correct = np.zeros((3, len(labels)), np.int64)
+        self._n_correct_rows = 0
+        self._unseen: Counter[str] = Counter()  # up to MAX_LABELS of them
+        self._unseen_correct: Counter[str] = Counter()
+        self._n_unseen = self._n_unseen_correct = 0  # in pairs of a row and a label
+        self._n_unseen_rows = self._n_unseen_correct_rows = 0
+
+    def per_label(self) -> dict[str, Figures]:
+        counts = np.stack([self._actual, self._predicted, self._correct], axis=1).tolist()
+        table = {name: label_figures(*counts[column]) for name, column in self._columns.items()}
+        for name, n in self._unseen.most_common():
+            table[name] = label_figures(n, self._unseen_correct[name], self._unseen_correct[name])
+        return table
+
+    def _add_unseen(self, labels: list[str], is_correct: bool) -> None:
+        """Count one row's unseen labels. `is_correct` says whether the model rightly abstained."""
+        self._n_unseen_rows += 1
+        self._n_unseen_correct_rows += is_correct
+        self._n_unseen += len(labels)
+        self._n_unseen_correct += len(labels) * is_correct
+        for label in labels:
+            name = label[:_MAX_UNSEEN_LENGTH]
+            if name in self._unseen or len(self._unseen) < MAX_LABELS:
+                self._unseen[name] += 1
+                self._unseen_correct[name] += is_correct
+
+    def _with_shared_figures(self, **own: Any) -> Figures:
+        totals = self._actual + self._predicted
+        f1 = 2 * self._correct[totals > 0] / totals[totals > 0]
+        unseen_f1 = sum(2 * n / (n + self._unseen[key]) for key, n in self._unseen_correct.items())
+        return {
+            "n": self.n,
+            "accuracy": (self._n_correct_rows + self._n_unseen_correct_rows) / self.n,
+            "macro_f1": _ratio(f1.sum() + unseen_f1, len(f1) + len(self._unseen)),
+            **own,
+            "unseen_rows": self._n_unseen_rows,
+            "unseen_labels": dict(self._unseen.most_common()),
+        }
+
+
+class SingleLabelTally(_LabelTally):
+    def __init__(self, labels: Sequence[object], threshold: float | None = None) -> None:
+        """The model abstains where its highest probability is below `threshold`."""
+        super().__init__(labels)
+        self._threshold, self._n_answered, self._n_answered_correctly = threshold, 0, 0
+        self._calibration_gaps = np.zeros(N_BINS)  # correct rows minus summed confidence
+        self._loss = 0.0
+        self._has_soft_labels = False
+
+    def add(self, outputs: Float32, targets: Sequence[Target]) -> None:
+        n_labels = len(self._columns)  # which also serves as the column of an unseen label
+        names = [true_label(target, self._columns) for target in targets]
+        truths = np.array([self._columns.get(name, n_labels) for name in names])
+        best = outputs.argmax(axis=1)
+        confidences = outputs.max(axis=1).astype(np.float64)
+        is_correct, is_unseen = best == truths, truths == n_labels
+        is_answered = confidences >= (self._threshold or 0)
+        for row in is_unseen.nonzero()[0].tolist():
+            self._add_unseen([names[row]], not is_answered[row])
+        self.n += len(targets)
+        self._n_correct_rows += int(is_correct.sum())
+        self._actual += np.bincount(truths[~is_unseen], minlength=n_labels)
+        self._predicted += np.bincount(best[is_answered | ~is_unseen], minlength=n_labels)
+        self._correct += np.bincount(best[is_correct], minlength=n_labels)
+        bins = calibration_bins(confidences)
+        self._calibration_gaps += np.bincount(bins, is_correct - confidences, N_BINS)
+        self._n_answered += int(is_answered.sum())
+        self._n_answered_correctly += int(is_correct[is_answered].sum())
+        self._add_loss(outputs, targets, truths)
+
+    def figures(self) -> Figures:
+        own: Figures = {"ece": float(np.abs(self._calibration_gaps).sum() / self.n)}
+        if self._has_soft_labels:
+            own["cross_entropy"] = self._loss / self.n
+        if self._threshold is not None:
+            own["coverage"] = self._n_answered / self.n
+            own["precision"] = _ratio(self._n_answered_correctly, self._n_answered)
+            own["unseen_abstained"] = self._n_unseen_correct_rows
+        return self._with_shared_figures(**own)
+
+    def _add_loss(self, outputs: Float32, targets: Sequence[Target], truths: Array) -> None:
+        """Add up cross-entropy. A row with soft labels has a weighted term for each of them."""
+        rows, columns, weights = list(range(len(targets))), truths.tolist(), [1.0] * len(targets)
+        for row, target in enumerate(targets):
+            if not isinstance(target, str) and len(given := shares(target)) > 1:
+                self._has_soft_labels, weights[row] = True, 0.0
+                rows += [row] * len(given)
+                columns += [self._columns.get(str(label), len(self._columns)) for label in given]
+                weights += given.values()
+        padded = np.pad(outputs, ((0, 0), (0, 1)))  # an unseen label has probability 0
+        probabilities = padded[np.array(rows), np.array(columns)].astype(np.float64)
+        self._loss -= float((np.log(probabilities.clip(min=_MIN_PROBABILITY)) * weights).sum())
+
+
+class MultiLabelTally(_LabelTally):
+    def __init__(
+        self,
+        labels: Sequence[object],
+        thresholds: Sequence[float],
+        usual_thresholds: Sequence[float] | None = None,
+    ) -> None:
+        """For a model that abstains, `usual_thresholds` are those that it would otherwise have."""
+        super().__init__(labels)
+        self._thresholds = np.array(thresholds, np.float64)
+        self._usual = None if usual_thresholds is None else np.array(usual_thresholds, np.float64)
+        self._n_usually_predicted = 0
+        self._calibration_gaps = np.zeros(len(labels) * N_BINS)  # true rows minus probability
+        self._roc = StreamingRocAuc(len(labels))
+        self._areas: list[float | None] | None = None  # kept, since ranking the rows is slow
+
+    def add(self, outputs: Float32, targets: Sequence[Target]) -> None:
+        truths = np.zeros(outputs.shape, bool)
+        has_unseen = np.zeros(len(targets), bool)
+        chosen = outputs >= self._thresholds
+        for row, target in enumerate(targets):
+            unseen = []
+            for name in map(str, held_labels(target)):
+                if name in self._columns:
+                    truths[row, self._columns[name]] = True
+                else:
+                    unseen.append(name)
+            if unseen:
+                has_unseen[row] = True
+                abstained = self._usual is not None and not chosen[row].any()
+                self._add_unseen(unseen, abstained and not truths[row].any())
+        self.n += len(targets)
+        self._n_correct_rows += int((~has_unseen & (chosen == truths).all(axis=1)).sum())
+        self._actual += truths.sum(axis=0)
+        self._predicted += chosen.sum(axis=0)
+        self._correct += (chosen & truths).sum(axis=0)
+        bins = calibration_bins(outputs) + N_BINS * np.arange(len(self._columns))
+        gaps = (truths - outputs).ravel()
+        self._calibration_gaps += np.bincount(bins.ravel(), gaps, len(self._calibration_gaps))
+        self._roc.add(outputs, truths)
+        self._areas = None
+        if self._usual is not None:
+            self._n_usually_predicted += int((chosen | (outputs >= self._usual)).sum())
+
+    def figures(self) -> Figures:
+        n_predicted, n_correct = self._predicted.sum(), self._correct.sum()
+        own: Figures = {}
+        if self._usual is not None:
+            own["coverage"] = _ratio(n_predicted, self._n_usually_predicted)
+            own["precision"] = _ratio(n_correct, n_predicted)
+            own["unseen_abstained"] = self._n_unseen_correct_rows
+        pooled = label_figures(
+            self._actual.sum() + self._n_unseen,
+            n_predicted + self._n_unseen_correct,
+            n_correct + self._n_unseen_correct,
+        )
+        table = self.per_label()
+        areas = [row["roc_auc"] for row in table.values() if row["roc_auc"] is not None]
+        return self._with_shared_figures(
+            **own,
+            micro_f1=pooled["f1"],
+            roc_auc=_ratio(sum(areas), len(areas)),
+            ece=float(np.abs(self._calibration_gaps).sum() / (self.n * len(self._columns))),
+            approximate=self._roc.approximate,
+            labels={name: table[name] for name in self._columns},
+        )
+
+    def per_label(self) -> dict[str, Figures]:
+        self._areas = self._areas or self._roc.areas()
+        thresholds = dict(zip(self._columns, self._thresholds.tolist(), strict=True))
+        areas = dict(zip(self._columns, self._areas, strict=True))
+        return {
+            name: {
+                "n": row["n"],
+                "threshold": thresholds.get(name),
+                **row,
+                "roc_auc": areas.get(name),
+            }
+            for name, row in super().per_label().items()
+        }
+
+
+class ScoreTally(Tally):
+    """Errors are summed over every row. Ranks come from a sample, which is all rows if they fit."""
+
+    def __init__(self) -> None:
+        self._l1_norm = self._l2_norm = 0.0  # of the errors
+        self._sample = Sample(SAMPLE_ROWS)
+
+    def add(self, outputs: Float32, targets: Sequence[Target]) -> None:
+        truths, predictions = np.array(targets, np.float64), outputs[:, 0].astype(np.float64)
+        errors = np.abs(truths - predictions).tolist()
+        self._l1_norm += sum(errors)
+        self._l2_norm = math.hypot(self._l2_norm, *errors)  # a sum of squares could overflow
+        self._sample.add({"truths": truths, "predictions": predictions})
+        self.n += len(targets)
+
+    def figures(self) -> Figures:
+        truths, predictions = self._sample.columns().values()
+        return {
+            "n": self.n,
+            "spearman": spearman(truths, predictions),
+            "top_overlap": top_overlap(truths, predictions),
+            "rmse": _finite(self._l2_norm / math.sqrt(self.n)),
+            "mae": _finite(self._l1_norm / self.n),
+            "approximate": self.n > self._sample.size,
+        }
+
+
+def label_figures(n_actual: int, n_predicted: int, n_correct: int) -> Figures:
+    """From the number of rows in which a label is true, is predicted, and is both."""
+    return {
+        "n": n_actual,
+        "precision": _ratio(n_correct, n_predicted),
+        "recall": _ratio(n_correct, n_actual),
+        "f1": _ratio(2 * n_correct, n_actual + n_predicted),
+    }
+
+
+def calibration_bins(probabilities: Values) -> NDArray[np.intp]:
+    """The bin of each probability, among `N_BINS` of equal width. A bin includes its upper edge."""
+    scaled = np.multiply(probabilities, N_BINS, dtype=np.float64)
+    bins: NDArray[np.intp] = np.ceil(scaled, out=scaled).astype(np.intp).clip(min=1) - 1
+    return bins
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None

@@ -1,4 +1,4 @@
-"""The phrases that speak most strongly for each of a table student's labels."""
+"""Find the words and phrases that count most towards each label of a table model."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -13,12 +13,12 @@ from textblend.runtime.table_model import TableModel
 
 Ranking = dict[Label, list[tuple[str, float]]]
 
-_DOUBT = 3  # empty occurrences added to each phrase, so that one sighting ranks low
+_SMOOTHING = 3  # added to each phrase's count, so that a phrase seen only once ranks low
 _MAX_LABELS = 10  # explained for one text
 
 
 def strongest_words(model: TableModel, n: int) -> Ranking:
-    """Each word of the vocabulary is read alone, and ranked by how far it raises a logit."""
+    """Each label's top `n` words, by how far a word alone raises its logit over an empty text."""
     words, labels = model.words, model.labels
     gains, rows = np.zeros((0, len(labels))), np.zeros((0, len(labels)), np.intp)
     empty, step = _logits(model, [""]), batch_rows(len(labels))
@@ -35,7 +35,7 @@ def strongest_words(model: TableModel, n: int) -> Ranking:
 
 
 def strongest_phrases(model: TableModel, texts: Iterable[str], n: int) -> Ranking:
-    """Each label's phrases in the texts that get it, with their mean contributions."""
+    """Each label's top `n` phrases in the texts that get it, with their mean contributions."""
     totals: defaultdict[Label, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
     counts: Counter[tuple[Label, str]] = Counter()
     for explanation in _explanations(model, texts):
@@ -46,19 +46,20 @@ def strongest_phrases(model: TableModel, texts: Iterable[str], n: int) -> Rankin
 
     def ranked(label: Label) -> list[tuple[str, float]]:
         found = [(p, total, counts[label, p]) for p, total in totals[label].items() if total > 0]
-        found.sort(key=lambda item: -item[1] / (item[2] + _DOUBT))
+        found.sort(key=lambda item: -item[1] / (item[2] + _SMOOTHING))
         return [(phrase, total / count) for phrase, total, count in found[:n]]
 
     return {label: ranked(label) for label in model.labels}
 
 
 def _explanations(model: TableModel, texts: Iterable[str]) -> Iterator[Explanation]:
-    """For each label that a multi-label model gives a text, or else for its likeliest."""
+    """Explain each text's most probable label, or each label that a multi-label model gives it."""
     for text in texts:
         given = model.predict(text)[:_MAX_LABELS] if model.task == "multi" else []
         yield from (model.explain(text, label) for label in given or [None])
 
 
 def _logits(model: TableModel, texts: list[str]) -> NDArray[Any]:
+    """(n_texts, n_labels). A softmax ignores a shift of all its logits, so those are centred."""
     logits = logits_of(model.outputs(texts), model.task)
     return logits - logits.mean(axis=1, keepdims=True) if model.task == "single" else logits

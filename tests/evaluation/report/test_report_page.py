@@ -12,16 +12,12 @@ from reporting import evaluate, make_case, make_model, refusal, report, write
 from sklearn.metrics import precision_recall_fscore_support
 
 import textblend
-from textblend.data.options import ReadOptions
-from textblend.data.reader import stream_records
-from textblend.evaluation import metrics
-from textblend.evaluation.report import evidence
-from textblend.evaluation.report.curves import coverage_curve
-from textblend.evaluation.report.evidence import Case, Evidence
+from textblend.evaluation.metrics import metrics_in
+from textblend.evaluation.report import data
 from textblend.evaluation.report.excerpts import excerpt
-from textblend.evaluation.report.figures import headlines, number
-from textblend.evaluation.report.intervals import headline_intervals, proportion
-from textblend.evaluation.report.sampling import Sample, Top
+from textblend.evaluation.report.plots import coverage_curve
+from textblend.evaluation.report.statistics import metric_intervals, proportion
+from textblend.evaluation.streaming import Sample, Top
 from textblend.runtime.abstention import NEVER, Abstention
 from textblend.runtime.building import with_abstention
 
@@ -37,24 +33,22 @@ def blank_pictures(monkeypatch):
 
 
 def gather(model):
-    known = tuple(map(str, model.labels))
-    _, records = stream_records(["in.csv"], ReadOptions(task=model.task, known_labels=known))
-    found = Evidence(model)
-    return found, metrics.evaluate_watched(model, records, [found])
+    result = textblend.evaluate(model, "in.csv")
+    return result._report, result.to_dict()
 
 
 @pytest.mark.parametrize(("labels", "task"), TASKS)
 def test_the_headlines_are_those_of_json_even_from_a_sample(labels, task, monkeypatch):
-    monkeypatch.setattr(evidence, "SAMPLE_ROWS", 50)
+    monkeypatch.setattr(data, "SAMPLE_ROWS", 50)
     make_case(labels, task)
     flags = () if task == "score" else ("--threshold", "0.8")
     figures, page = report(*flags)
     assert figures == evaluate(*flags)
-    shown = {key: number(figures[key], spec) for key, (_, spec) in headlines(figures).items()}
-    assert page.figures | {"n": "120"} == shown
+    shown = {key: metric.show(figures[key]) for key, metric in metrics_in(figures).items()}
+    assert (page.figures, figures["n"]) == (shown, 120)
     assert page.text["headline"].count(" to ") == len(page.figures)
     assert "a random sample of 50 rows" in page.text["length"]
-    assert ("The model's threshold 0.8" in page.text["trust"]) == bool(flags)
+    assert ("The model's threshold 0.8" in page.text["calibration"]) == bool(flags)
 
 
 def test_tables_and_mistakes_match_the_predictions():
@@ -119,7 +113,7 @@ def test_unseen_and_soft_labels_and_a_model_that_never_answers():
     assert "never saw: 'new'" in page.text["headline"]
     assert "Skipped 1 row (line 4): no text" in page.text["headline"]
     assert (page.figures["coverage"], page.figures["precision"]) == ("0.00%", "n/a")
-    assert "Precision asked for 99.0%" in page.text["trust"]
+    assert "Precision asked for 99.0%" in page.text["calibration"]
     write(text=["kabat"] * 2, billing=[0.6, 0.1], delivery=[0.3, 0.7], other=[0.1, 0.2])
     _, page = report("--soft")
     assert "cross_entropy" in page.figures
@@ -128,7 +122,7 @@ def test_unseen_and_soft_labels_and_a_model_that_never_answers():
 
 @pytest.mark.parametrize("task", ["single", "multi"])
 def test_thousands_of_labels_give_a_short_page(task, monkeypatch):
-    monkeypatch.setattr(evidence, "SAMPLE_OUTPUTS", 20_000)
+    monkeypatch.setattr(data, "SAMPLE_OUTPUTS", 20_000)
     make_case([f"label{n}" for n in range(2000)], task, n_rows=30)
     _, page = report()
     assert "a random sample of 10 rows" in page.text["ranking"]
@@ -138,15 +132,14 @@ def test_thousands_of_labels_give_a_short_page(task, monkeypatch):
 def test_a_model_without_tables_shows_plain_text(monkeypatch):
     model = make_model(LABELS)
     monkeypatch.setattr(type(model), "explain", textblend.Model.explain)
-    case = Case("some words", 10, None, None, None, model.labels[0], 1.0)
-    assert [piece[:2] for piece in excerpt(case, model)] == [("some words", 0)]
+    assert [piece[:2] for piece in excerpt("some words", model, LABELS[0])] == [("some words", 0)]
 
 
 def test_an_excerpt_is_a_short_run_of_the_text_around_its_strongest_phrase():
     model, rng = make_model(LABELS), np.random.default_rng(0)
     for before, after in rng.integers(300, size=(8, 2)):
         text = "é. " * before + "kabat loden rosol" + " <x" * after
-        pieces = excerpt(Case(text, len(text), None, None, None, "other", 1.0), model)
+        pieces = excerpt(text, model, "other")
         shown = "".join(piece.text for piece in pieces).removeprefix("… ").removesuffix(" …")
         assert f"{shown} " in f"{text} " and len(shown) <= 600
         strongest = max(model.explain(text, "other").phrases, key=lambda p: abs(p.contribution))
@@ -163,10 +156,10 @@ def test_an_abstaining_model_lies_on_the_coverage_curve(task):
 
 def test_intervals_match_theory_and_are_scaled_from_a_sample(monkeypatch):
     assert proportion(81, 263)[1:] == pytest.approx((0.2553, 0.3662), abs=1e-4)  # Newcombe 1998
-    monkeypatch.setattr(evidence, "SAMPLE_ROWS", 200)
+    monkeypatch.setattr(data, "SAMPLE_ROWS", 200)
     model, texts, truths = make_case(["label"], "score", n_rows=1800)
     errors = np.abs(np.array(truths) - model.predict(texts))
-    value, low, high = headline_intervals(*gather(model))["mae"]
+    value, low, high = metric_intervals(*gather(model))["mae"]
     assert value == pytest.approx(errors.mean())
     assert (high - low) / 2 == pytest.approx(1.96 * errors.std() / np.sqrt(1800), rel=0.3)
 

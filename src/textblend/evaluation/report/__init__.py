@@ -1,4 +1,5 @@
-"""The HTML page about a model on labelled texts.
+"""The HTML report of an evaluation.
 
-Gathering the evidence works in the base install. Drawing it needs the train extra, but not torch.
+data.py collects what the report needs while the rows are read, and works in the base install.
+page.py turns that into a page. It needs the train extra's plotting packages, but not torch.
 """

@@ -14,15 +14,16 @@ from sklearn.metrics import roc_auc_score
 from textblend.data.reader import Record
 from textblend.data.reading import Place
 from textblend.errors import ConfigError
-from textblend.evaluation import roc
+from textblend.evaluation import streaming
 from textblend.evaluation.bias import BiasTally, choose_positive
+from textblend.evaluation.predictions import ModelInfo
 
 MALE = ("--identity-column", "male")
 
 
 def tally(rows, identities):
     """Each row is a probability, the share of raters who found it toxic, and identity cells."""
-    bias = BiasTally(make_model(["ok", "toxic"]), "toxic", identities)
+    bias = BiasTally(ModelInfo.of(make_model(["ok", "toxic"])), "toxic", identities)
     for at, (probability, share, *cells) in enumerate(rows):
         record = Record(("", {"ok": 1 - share, "toxic": share}, 1.0), Place("", "row", at), cells)
         bias.add([record], np.array([[1 - probability, probability]], np.float32))
@@ -55,7 +56,7 @@ def test_a_case_counted_pair_by_pair():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_random_rows_match_scikit_learn(seed, monkeypatch):
-    monkeypatch.setattr(roc, "EXACT_ROWS", 20 if seed % 2 else 1000)
+    monkeypatch.setattr(streaming, "EXACT_ROWS", 20 if seed % 2 else 1000)
     values, shares, marks = np.random.default_rng(seed).random((3, 100)).round(1)
     figures = tally(zip(values, shares, marks.tolist(), strict=True), ["a"])
     toxic, member = shares >= 0.5, marks >= 0.5
@@ -79,11 +80,11 @@ def test_one_class_is_undefined_and_a_reversed_order_is_zero():
 @pytest.mark.parametrize(
     "labels", [[0, 1], ["not target", "target"], ["non_toxic", "toxic"], ["No", "Yes"]]
 )
-def test_the_positive_label_is_told_from_its_opposite(labels):
+def test_the_positive_label_is_inferred_from_its_opposite(labels):
     for order in labels, labels[::-1]:
-        assert choose_positive(make_model(order), None) == str(labels[1])
+        assert choose_positive(ModelInfo.of(make_model(order)), None) == str(labels[1])
     with pytest.raises(ConfigError, match="--positive-label"):
-        choose_positive(make_model([*map(str, labels), "other"]), None)
+        choose_positive(ModelInfo.of(make_model([*map(str, labels), "other"])), None)
 
 
 @pytest.mark.parametrize(
