@@ -14,7 +14,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from textblend.data.formats import files as source
+from textblend.data.formats import files
+from textblend.data.formats.compression import COMPRESSIONS, open_compressed
 from textblend.data.options import ReadOptions
 from textblend.data.reader import expand, read_texts, stream_texts
 from textblend.errors import DataError, MissingExtraError
@@ -147,7 +148,7 @@ def test_whatever_the_csv_module_writes_is_read_back(read, texts, separator):
 @seeded
 @given(st.lists(st.text('a],{"\\\né😀'), min_size=1), st.sampled_from([None, 1]), st.integers(2, 9))
 def test_a_json_array_is_read_wherever_its_pieces_end(texts, monkeypatch, values, indent, size):
-    monkeypatch.setattr(source, "_PIECE_CHARACTERS", size)
+    monkeypatch.setattr(files, "_PIECE_CHARACTERS", size)
     records = [{"n": -1.5e-7, "text": text, "more": [None, True]} for text in values]
     assert texts(json.dumps(records, indent=indent), "a.json") == [
         v if v.strip() else None for v in values
@@ -157,7 +158,7 @@ def test_a_json_array_is_read_wherever_its_pieces_end(texts, monkeypatch, values
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("length", range(2, 6))
 def test_a_long_first_line_is_one_line(texts, monkeypatch, end, length):
-    monkeypatch.setattr(source, "_PIECE_CHARACTERS", 4)
+    monkeypatch.setattr(files, "_PIECE_CHARACTERS", 4)
     assert texts(f"{'a' * length}{end}b{end}", "a.txt") == ["a" * length, "b"]
 
 
@@ -239,6 +240,26 @@ def test_other_encodings_need_the_flag(read, encoding):
     with pytest.raises(DataError, match="--encoding"):
         read(CLEAN.encode(encoding))
     assert read(CLEAN.encode(encoding), encoding=encoding)[1] == ROWS
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.txt", "a.csv.gz"])
+@pytest.mark.parametrize("end", [b"\n", b"\r\n"])
+def test_a_late_byte_that_is_not_utf_8_is_reported_with_its_line(texts, name, end):
+    row = b'{"text": "%b"}' if name == "a.jsonl" else b"%b"
+    words = [b"text", *["déjà vu".encode()] * 9000, b"caf\xe9", b"more"]
+    content = end.join(row % word for word in words)
+    with pytest.raises(DataError, match=r"line 9,002 has the byte 0xe9.*--encoding"):
+        texts(gzip.compress(content) if name.endswith(".gz") else content, name)
+
+
+@pytest.mark.parametrize("suffix", COMPRESSIONS)
+def test_every_compression_is_read_and_damage_is_explained(read, suffix):
+    with open_compressed(packed := io.BytesIO(), suffix, "wb") as stream:
+        stream.write(CLEAN.encode())
+    assert read(packed.getvalue(), f"a.csv{suffix}")[1] == ROWS
+    for damaged in packed.getvalue()[:-9], CLEAN.encode():
+        with pytest.raises(DataError, match="not a complete"):
+            read(damaged, f"a.csv{suffix}")
 
 
 @pytest.mark.parametrize("content", ["plain ascii\n", "привет\nмир\n", "\nlate\n"])

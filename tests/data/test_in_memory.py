@@ -121,6 +121,7 @@ def test_class_labels_give_their_names():
     for data in dataset, dataset.to_iterable_dataset(), dataset.data.table:
         assert targets(data) == ["good", "bad"]
         assert targets(data, known_labels=[0, 1]) == ["1", "0"]
+    assert targets((dataset["text"], dataset["label"])) == [1, -1, 0]
     assert targets(dataset.select([2, 0])) == ["bad", "good"]
     with pytest.raises(DataError, match=r"'train', 'test'. Choose one, such as data\['train'\]"):
         read(datasets.DatasetDict(train=dataset, test=dataset))
@@ -168,6 +169,8 @@ class Team(enum.Enum):
             "multi",
             [("text",), ("text", "art"), ()],
         ),
+        ({"a": [1, 1, 0], "b": [0, 1, 0]}, {}, "multi", [("a",), ("a", "b"), ()]),
+        (pd.DataFrame([[0, 1], [1, 1], [0, 0]]), {}, "multi", [(1,), (0, 1), ()]),
         ([{"a": 0.25, "b": 0.75}, None, {"b": 1}], {}, "single", [{"a": 0.25, "b": 0.75}, "b"]),
         ([{"a": 0.5, "b": 0.75}, {}, {"b": 1}], {}, "multi", [{"a": 0.5, "b": 0.75}, (), ("b",)]),
         ([0.5, 3, -1.25], {"task": "score"}, "score", [0.5, 3.0, -1.25]),
@@ -201,6 +204,8 @@ def test_the_forms_of_labels(labels, arguments, task, expected):
         ([], "data is empty"),
         (([], []), "data is empty"),
         (pd.DataFrame(), "data is empty"),
+        ((TEXTS, pd.DataFrame(np.eye(3), columns=list("aab"))), "distinct names"),
+        (type("OtherFrame", (list,), {"columns": ["text"]})([1]), "of the type OtherFrame"),
         (None, "cannot be of the type NoneType"),
     ],
 )
@@ -211,7 +216,7 @@ def test_what_cannot_be_read_is_explained(data, message):
 
 def test_which_strings_are_paths(write):
     path = write("text,label\na,b\n")
-    for data in path, str(path), [path], [str(path)], Files([path]):
+    for data in path, str(path), [path], [str(path)], Files([path]), Files(str(path)):
         assert as_source(data, labelled=True) == Files([path])
     assert expand(as_source([path], labelled=False)) == [str(path)]
     texts = as_source([str(path), "-"], labelled=False)

@@ -152,6 +152,12 @@ def test_fractions_are_not_silently_labels(targets, start, step):
     assert targets(column(cells), task="single") == expected
 
 
+def test_probabilities_under_target_need_no_option_whatever_the_text_is_called(read):
+    reading, rows = read("message,target\nThanks,0\nYou fool,0.75\n")
+    assert rows == [("Thanks", "not target"), ("You fool", {"not target": 0.25, "target": 0.75})]
+    assert "--task score" in reading.notes[0]
+
+
 def test_the_layout_of_civil_comments_needs_no_option(read):
     content = "id,target,comment_text,insult,male,rating\n7,0.0,Thanks,0.0,,approved\n"
     content += "8,0.75,You fool,0.7,1.0,rejected\n"

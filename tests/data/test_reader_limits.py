@@ -10,8 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from textblend.data import reader
-from textblend.data.formats import delimited, folders, json_rows, parquet, workbook
-from textblend.data.formats import files as source
+from textblend.data.formats import delimited, files, folders, json_rows, parquet, workbook
 from textblend.data.options import ReadOptions
 from textblend.errors import DataError
 from textblend.limits import MAX_LABELS
@@ -23,7 +22,7 @@ LONG = 100 * LIMIT
 @pytest.fixture
 def peak(monkeypatch):
     """Lowers the limit on a row, and gives the most memory used since the last call."""
-    for module in delimited, folders, json_rows, parquet, reader, source, workbook:
+    for module in delimited, folders, json_rows, parquet, reader, files, workbook:
         monkeypatch.setattr(module, "MAX_TEXT_CHARACTERS", LIMIT)
 
     def peak():

@@ -1,4 +1,4 @@
-"""textblend inspect"""
+"""`textblend inspect`: show how data is read, and what it holds."""
 
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Any
@@ -48,16 +48,16 @@ def inspect(
     encoding: Encoding = ReadOptions.encoding,
 ) -> None:
     """Show what is read from data: its columns, labels, lengths and repeated texts."""
-    options = ReadOptions(
-        format=format,
-        encoding=encoding,
-        text_columns=tuple(text_column or ()),
-        label_columns=tuple(label_column or ()),
+    options = ReadOptions.from_arguments(
+        text_column=text_column,
+        label_column=label_column,
         weight_column=weight_column,
         task=task,
         soft=soft,
         no_header=no_header,
-        merge_labels=not keep_spellings,
+        keep_label_spellings=keep_spellings,
+        encoding=encoding,
+        format=format,
     )
     reading, summary = summarise(data, options)
     for note in reading.notes:
@@ -65,7 +65,7 @@ def inspect(
     if as_json:
         print_json(summary)
         return
-    print_facts([*_how_read(reading, summary), *_contents(summary)])
+    print_facts([*_facts_about_reading(reading, summary), *_facts_about_rows(summary)])
     if summary["labels"]:
         stdout.print()
         stdout.print(_label_table(summary))
@@ -74,7 +74,7 @@ def inspect(
         stdout.print(_conflict_table(examples, summary["task"]))
 
 
-def _how_read(reading: Reading, summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def _facts_about_reading(reading: Reading, summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "Data", f"{reading.source} ({reading.format})"
     if reading.text_columns:
         yield "Columns", listed(reading.columns)
@@ -93,15 +93,15 @@ def _how_read(reading: Reading, summary: dict[str, Any]) -> Iterator[tuple[str, 
     yield "Skipped", "\n".join(reading.describe_skipped()) or "none"
 
 
-def _contents(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def _facts_about_rows(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if merged := summary["merged"]:
         lines = [f"{listed([old])} as {listed([new])}" for old, new in merged.items()]
-        yield "Merged spellings", _some(lines, _MAX_MERGES, "\n")
+        yield "Merged spellings", _first_few(lines, _MAX_MERGES, "\n")
     if summary["rows_without_labels"] is not None:
         yield "With no label", counted(summary["rows_without_labels"], "row")
     if summary["scores"]:
-        yield "Scores", _spread(summary["scores"], ",.7g")
-    yield "Characters", _spread(summary["lengths"], ",.0f")
+        yield "Scores", _shown_range(summary["scores"], ",.7g")
+    yield "Characters", _shown_range(summary["lengths"], ",.0f")
     repeated = f"{counted(summary['duplicates'], 'row')} with the text of an earlier one"
     yield "Duplicates", repeated if summary["duplicates"] else "none"
     if summary["task"]:
@@ -111,12 +111,12 @@ def _contents(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Conflicts", f"{conflicts}, in {found['rows']:,} rows" if found["texts"] else "none"
 
 
-def _spread(figures: dict[str, float], style: str) -> str:
+def _shown_range(figures: dict[str, float], style: str) -> str:
     low, median, most, high = (format(value, style) for value in figures.values())
     return f"{low} to {high}; median {median}, 95% up to {most}"
 
 
-def _some(items: list[str], limit: int, separator: str) -> str:
+def _first_few(items: list[str], limit: int, separator: str) -> str:
     more = [f"and {len(items) - limit:,} more"] if len(items) > limit else []
     return separator.join([*items[:limit], *more])
 
@@ -153,15 +153,15 @@ def _conflict_table(examples: list[dict[str, Any]], task: str) -> Table:
     table.add_column("Conflicting text", overflow="fold")
     table.add_column("Scores" if task == "score" else "Labels", overflow="fold")
     for example in examples:
-        targets = "\n".join(_one_line(_target(target)) for target in example["labels"])
+        targets = "\n".join(_one_line(_shown_target(target)) for target in example["labels"])
         table.add_row(_one_line(example["text"]), targets)
     return table
 
 
-def _target(target: Any) -> str:
+def _shown_target(target: Any) -> str:
     if isinstance(target, float):
         return f"{target:.7g}"
     if isinstance(target, dict):
         target = [f"{label} {share:.3g}" for label, share in target.items()]
     names = [target] if isinstance(target, str) else target
-    return _some([name[:200] for name in names], _N_RAREST, ", ") or "(no label)"
+    return _first_few([name[:200] for name in names], _N_RAREST, ", ") or "(no label)"

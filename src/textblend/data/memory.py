@@ -78,7 +78,8 @@ def _as_list(values: Any, name: str) -> list[Any]:
     """The items of a list, an array, a series or any other iterable, in order."""
     if hasattr(values, "toarray"):
         raise DataError(f"{name} is a sparse matrix. Give the texts themselves, not vectors.")
-    if not _is_collection(values) or getattr(values, "ndim", None) == 0:
+    is_unknown_frame = hasattr(values, "columns")  # iterating over it may give its columns' names
+    if is_unknown_frame or not _is_collection(values) or getattr(values, "ndim", None) == 0:
         raise DataError(f"{name} cannot be of the type {type(values).__name__}. {_ACCEPTED}")
     if _is_a(values, "pyarrow", "Array", "ChunkedArray"):
         return arrow_cells(values)
@@ -222,7 +223,7 @@ def _is_texts_and_labels(data: Any) -> bool:
     """Whether `data` is (texts, labels). Two (text, label) pairs look alike, but are in a list."""
     if not isinstance(data, tuple | list) or len(data) != 2:
         return False
-    if not _is_collection(data[0]) or any(isinstance(part, Mapping) for part in data):
+    if not _is_collection(data[0]) or isinstance(data[0], Mapping):
         return False
     is_pair = isinstance(data[0], tuple | list) and len(data[0]) == 2
     return isinstance(data, tuple) or not is_pair
@@ -278,8 +279,13 @@ def _texts_and_labels(texts: Any, labels: Any, name: str) -> InMemory:
 
 def _as_columns(values: Any, name: str) -> dict[Any, list[Any]]:
     """The columns of a frame by name, or anything else as one column."""
-    if _is_a(values, "pandas", "DataFrame"):  # apart, to leave out its index and keep its names
-        return {_plain(key): column.tolist() for key, column in values.items()} or {"": []}
+    if _is_a(values, "pandas", "DataFrame"):
+        # Unlike in `_columns_of`, the index is no column here, and integer names stay integers.
+        keys = [key if isinstance(key, int) else str(key) for key in values.columns.tolist()]
+        if len(set(keys)) < len(keys):
+            raise DataError(f"The columns in {name} need distinct names.")
+        series = (column.tolist() for _, column in values.items())
+        return dict(zip(keys, series, strict=True)) or {"": []}
     if frame := _columns_of(values, name):
         every_row = slice(0, frame.n_rows)
         columns = {key: list(frame.cells(at, every_row)) for at, key in enumerate(frame.names)}

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 _MAX_LISTED = 20
 _MAX_SHOWN_CHARACTERS = 40
+KEPT_PREFIX = "input_"  # `predict` adds this to an input column that clashes with a result
 
 
 def fold(name: str) -> str:

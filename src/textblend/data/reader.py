@@ -17,7 +17,7 @@ from textblend.data.formats.table import Table, TextBatch
 from textblend.data.names import distinct, fold
 from textblend.data.options import ReadOptions
 from textblend.data.reading import Place, Reading
-from textblend.data.schema.cells import BadCell, as_number, as_text
+from textblend.data.schema.cells import BadCell, Contents, Sample, as_number, as_text
 from textblend.data.schema.columns import (
     Columns,
     asking_for,
@@ -25,7 +25,6 @@ from textblend.data.schema.columns import (
     choose_same_columns,
     extra_column,
 )
-from textblend.data.schema.contents import Contents, Sample
 from textblend.data.schema.header import Request
 from textblend.data.schema.layout import open_table, tidied
 from textblend.data.schema.targets import TargetParser, make_parser

@@ -45,7 +45,8 @@ class Files(tuple[str, ...]):
     """
 
     def __new__(cls, paths: Iterable[str | os.PathLike[str]]) -> Self:
-        return super().__new__(cls, map(os.fspath, paths))
+        paths = [paths] if isinstance(paths, str) else paths
+        return super().__new__(cls, [os.fspath(path) for path in paths])
 
 
 Source = Files | InMemory
@@ -113,6 +114,7 @@ def _table_parts(folder: Path) -> Iterator[Path]:
 
 
 def _matches(pattern: str) -> list[str]:
+    """The path itself if it exists, or else what it matches as a pattern."""
     if pattern != STANDARD_INPUT:
         try:
             os.stat(pattern)  # noqa: PTH116, as Path("") is the working folder

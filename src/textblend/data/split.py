@@ -1,4 +1,4 @@
-"""Hold out validation rows that are a fair test of the rest."""
+"""Hold out validation rows, stratified by label and with no near copies in the training rows."""
 
 import dataclasses
 import hashlib
@@ -14,11 +14,11 @@ from textblend.text.near_copies import duplicate_key, group_exact_copies, group_
 VALID_PERCENT = 10
 MAX_VALID_ROWS = 2000
 _SCORE_STRATA = 10
-_NOTABLE_COPIES = 0.2  # a share of the validation rows
+_NOTABLE_COPIES = 0.2  # tell the user if this fraction of the validation rows are copies
 
 
 def strata(examples: Examples) -> list[Hashable]:
-    """A group for each row: its likeliest label, its rarest one, or its score's decile."""
+    """Each row's stratum: its likeliest label, the rarest of its labels, or its score's decile."""
     if examples.task == "score":
         scores = np.array(examples.targets)
         n_strata = min(_SCORE_STRATA, len(scores) // 10 + 1)
@@ -39,7 +39,7 @@ def strata(examples: Examples) -> list[Hashable]:
 
 
 def split_examples(examples: Examples, *, seed: int) -> tuple[Examples, Examples]:
-    """The training and the validation rows, with their groups of near copies."""
+    """The training rows and the validation rows. Both record their groups of near copies."""
     labels = strata(examples)
     groups = examples.groups or group_near_copies(examples.texts, labels).tolist()
     train, valid = split_validation(examples.texts, labels, seed=seed, groups=groups)
@@ -48,7 +48,10 @@ def split_examples(examples: Examples, *, seed: int) -> tuple[Examples, Examples
 
 
 def without_repeats(valid: Examples, notice: Callable[[str], object]) -> Examples:
-    """One row for each group and label, or one message sent often would pass for many tests."""
+    """Keep one validation row for each group of near copies and label.
+
+    Otherwise one message that was sent many times would count as many independent tests.
+    """
     labels = strata(valid)
     groups = valid.groups or group_near_copies(valid.texts, labels).tolist()
     keys = list(zip(groups, labels, strict=True))
@@ -71,8 +74,8 @@ def split_validation(
     """Return the sorted row indices for training and for validation.
 
     Validation gets a tenth of the rows, in the labels' proportions, up to about 2,000 different
-    texts. Near copies stay on one side and every label keeps a training row, which can bend those
-    figures. If no group of near copies can be spared, only exact copies are kept together.
+    texts. Near copies stay on one side and every label keeps a training row, so those figures are
+    approximate. If no group of near copies can be spared, only exact copies are kept together.
     """
     if len(texts) != len(labels):
         raise DataError(f"There are {len(texts):,} texts but {len(labels):,} labels.")
@@ -92,44 +95,45 @@ def split_validation(
 
 
 def _held_out(groups: list[list[int]], labels: Sequence[Hashable]) -> set[int]:
-    """The rows of the first groups that fill each label's quota."""
+    """Take whole groups, in the order given, until each label's quota of rows is filled."""
     counts = Counter(labels)
-    most = MAX_VALID_ROWS * len(labels) // len(groups)
-    target = min(most, max(1, len(labels) * VALID_PERCENT // 100))
-    held: Counter[Hashable] = Counter()
+    max_rows = MAX_VALID_ROWS * len(labels) // len(groups)
+    n_wanted = min(max_rows, max(1, len(labels) * VALID_PERCENT // 100))
+    n_held: Counter[Hashable] = Counter()
     valid: set[int] = set()
 
     def can_spare(rows: list[int], limits: dict[Hashable, int]) -> bool:
         needed = Counter(labels[row] for row in rows)
-        return all(held[label] + n <= limits[label] for label, n in needed.items())
+        return all(n_held[label] + n <= limits[label] for label, n in needed.items())
 
     # Groups of copies may not fit the quotas exactly, so a second pass makes up the shortfall.
     all_but_one = {label: count - 1 for label, count in counts.items()}
-    for limits in (_quotas(counts, target), all_but_one):
+    for limits in (_quotas(counts, n_wanted), all_but_one):
         for rows in groups:
-            fits = len(valid) + len(rows) <= target and rows[0] not in valid
+            fits = len(valid) + len(rows) <= n_wanted and rows[0] not in valid
             if fits and can_spare(rows, limits):
                 valid.update(rows)
-                held.update(labels[row] for row in rows)
+                n_held.update(labels[row] for row in rows)
     if valid:
         return valid
-    spare = (rows for rows in groups if len(rows) <= most and can_spare(rows, all_but_one))
+    # Every group is larger than the quota, so take the smallest that can be spared.
+    spare = (rows for rows in groups if len(rows) <= max_rows and can_spare(rows, all_but_one))
     return set(min(spare, key=len, default=None) or ())
 
 
-def _quotas(counts: Counter[Hashable], target: int) -> dict[Hashable, int]:
-    """Share `target` rows among the labels by largest remainder, never a label's last row."""
+def _quotas(counts: Counter[Hashable], n_wanted: int) -> dict[Hashable, int]:
+    """Share `n_wanted` rows among the labels by largest remainder, never a label's last row."""
     total = counts.total()
-    quotas = {label: count * target // total for label, count in counts.items()}
+    quotas = {label: count * n_wanted // total for label, count in counts.items()}
     can_give = [label for label in counts if quotas[label] + 1 < counts[label]]
-    can_give.sort(key=lambda label: (-(counts[label] * target % total), str(label)))
-    for label in can_give[: target - sum(quotas.values())]:
+    can_give.sort(key=lambda label: (-(counts[label] * n_wanted % total), str(label)))
+    for label in can_give[: n_wanted - sum(quotas.values())]:
         quotas[label] += 1
     return quotas
 
 
 def _shuffled(texts: Sequence[str], groups: Sequence[int], seed: int) -> list[list[int]]:
-    """Each group's rows. A seeded hash orders the groups, so the file's own order has no effect."""
+    """The rows of each group. A seeded hash orders the groups, so the data's order is ignored."""
     members: defaultdict[int, list[int]] = defaultdict(list)
     for row, group in enumerate(groups):
         members[group].append(row)

@@ -1,4 +1,4 @@
-"""Batches that wait on disk, so that memory does not grow with the data."""
+"""Keep batches in a temporary file, so that memory does not grow with the data."""
 
 import pickle
 import tempfile
@@ -36,7 +36,7 @@ def open_spool(folder: Path | None = None) -> Iterator[Spool]:
 
 @contextmanager
 def temporary_file(folder: Path | None = None) -> Iterator[IO[bytes]]:
-    """The file has no name, so nothing else can write to it and not even kill -9 leaves it."""
+    """A file with no name, so nothing else can write to it and it never outlives the process."""
     with explaining_no_room(folder):
         file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
     try:
@@ -48,7 +48,7 @@ def temporary_file(folder: Path | None = None) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def explaining_no_room(folder: Path | None = None) -> Iterator[None]:
-    """Name the system's temporary folder, which the user has no reason to think of."""
+    """If the system's temporary folder is full, say so: the user has no reason to suspect it."""
     try:
         yield
     except OSError as error:

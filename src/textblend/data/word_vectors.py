@@ -29,6 +29,7 @@ MAX_VECTOR_SIZE = 4_096
 MAX_LINE_BYTES = 64 * MAX_VECTOR_SIZE
 _HEAD_LINES = 20
 _HEADER = re.compile(rb"(\d{1,18})\s+(\d{1,18})\s*")
+_ZIP_ERRORS = (OSError, EOFError, zlib.error, zipfile.BadZipFile)
 _FORMAT_ADVICE = (
     "Give a GloVe, word2vec or fastText text file: on each line a word and then its numbers, "
     "separated by spaces."
@@ -190,13 +191,7 @@ class VectorFile:
                         line = line.removeprefix(codecs.BOM_UTF8)
                     if line and not line.isspace():
                         yield number, line
-            except (
-                OSError,
-                EOFError,
-                zlib.error,
-                zipfile.BadZipFile,
-                *file.corruption_errors,
-            ) as error:
+            except _ZIP_ERRORS + file.corruption_errors as error:
                 raise self._error(
                     number + 1, f"the file is damaged or cut short ({error}). {_DOWNLOAD_ADVICE}"
                 ) from None

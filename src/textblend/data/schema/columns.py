@@ -1,4 +1,8 @@
-"""Decide which columns hold the text, the label and the weight."""
+"""Decide which columns hold the text, the label and the weight.
+
+For each role, a column that the user names comes first, then one with a usual name, and then one
+whose first cells suit the role. If none or several fit, the user is asked to choose.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,12 +11,12 @@ from itertools import chain
 from typing import NamedTuple
 
 from textblend.data.formats.table import Table
-from textblend.data.names import fold, listed, named, numbered
+from textblend.data.names import KEPT_PREFIX, fold, listed, named, numbered
 from textblend.data.options import ReadOptions
-from textblend.data.schema.contents import Contents, Sample
+from textblend.data.schema.cells import Contents, Sample
 from textblend.data.schema.header import Request, header_is_certain, header_is_data
-from textblend.data.schema.names import KEPT_PREFIX, is_bookkeeping, usual
 from textblend.data.schema.spellings import spelling_key
+from textblend.data.schema.usual_names import is_bookkeeping, usual
 from textblend.errors import DataError
 
 _ID = re.compile(r"(id|idx|index)\Z", re.I)  # as in label_id
@@ -68,9 +72,9 @@ def choose_columns(sample: Sample, request: Request, where: str) -> Columns:
         raise OneColumnError(
             f"{where} has only one column, {listed(names)}, not a text and a label."
         )
-    is_doubtful = table.has_header and not request.is_unmistakable(names)
-    is_checked = is_doubtful and not (table.is_live and request.has_all(names))
-    if is_checked and header_is_data(sample):
+    may_lack_header = table.has_header and not request.is_unmistakable(names)
+    checks_header = may_lack_header and not (table.is_live and request.has_all(names))
+    if checks_header and header_is_data(sample):
         raise _missing_header_error(sample, request, where, "seems to")
 
     found = _find(sample, request)
@@ -82,9 +86,9 @@ def choose_columns(sample: Sample, request: Request, where: str) -> Columns:
     if twice := [name for name in chosen if chosen.count(name) > 1]:
         raise DataError(f"Column {twice[0]!r} is chosen twice. It cannot have both uses.")
 
-    if is_checked and request.every_row and not header_is_certain(sample):
+    if checks_header and request.every_row and not header_is_certain(sample):
         raise _missing_header_error(sample, request, where, "may")
-    if is_doubtful and not request.n_found(names):
+    if may_lack_header and not request.n_found(names):
         table.notes.append("took the first row for column names. If it is data, pass --no-header")
     labels = tuple(found["label"].names) if request.labelled else ()
     if not options.label_columns and any(
@@ -167,15 +171,15 @@ def _find(sample: Sample, request: Request) -> dict[str, _Candidates]:
     }
     for role in (role for role, given in asked.items() if not given):
         taken = {name for f in found.values() if f.is_clear for name in f.names}
-        free = [name for name in names if name not in taken]
+        unused = [name for name in names if name not in taken]
         found[role] = (
-            _text_candidates(sample, free)
+            _text_candidates(sample, unused)
             if role == "text"
-            else _label_candidates(sample, free, options)
+            else _label_candidates(sample, unused, options)
         )
         # `predict --keep-columns` renames a file's own label column, and either may be meant.
         if role == "label" and found[role].is_clear:
-            kept = named(KEPT_PREFIX + found[role].names[0], free)
+            kept = named(KEPT_PREFIX + found[role].names[0], unused)
             found[role] = _Candidates([*kept, *found[role].names]) if kept else found[role]
     return found
 
@@ -210,27 +214,29 @@ def _unclear_error(
     )
 
 
-def _sampled(sample: Sample, free: Sequence[str]) -> dict[str, Contents]:
-    return {name: sample.columns[name] for name in free if not is_bookkeeping(name)}
+def _without_bookkeeping(sample: Sample, unused: Sequence[str]) -> dict[str, Contents]:
+    return {name: sample.columns[name] for name in unused if not is_bookkeeping(name)}
 
 
-def _text_candidates(sample: Sample, free: Sequence[str]) -> _Candidates:
-    if by_name := usual("text", free):
+def _text_candidates(sample: Sample, unused: Sequence[str]) -> _Candidates:
+    """A column with a usual name, or else those that hold prose."""
+    if by_name := usual("text", unused):
         return _Candidates(by_name)
-    if len(sample.table.names) == 1 and not usual("label", free):
-        return _Candidates(free, by_content=True)
-    columns = _sampled(sample, [name for name in free if not usual("label", [name])])
+    if len(sample.table.names) == 1 and not usual("label", unused):
+        return _Candidates(unused, by_content=True)
+    columns = _without_bookkeeping(sample, [name for name in unused if not usual("label", [name])])
     possible = [name for name, contents in columns.items() if contents.could_be_text]
     prose = [name for name in possible if columns[name].n_words >= 3]
     return _Candidates(prose or possible, by_content=True)
 
 
-def _label_candidates(sample: Sample, free: Sequence[str], options: ReadOptions) -> _Candidates:
-    columns = _sampled(sample, free)
-    by_name = usual("label", free)
+def _label_candidates(sample: Sample, unused: Sequence[str], options: ReadOptions) -> _Candidates:
+    """A column with a usual name, or else those that repeat values or hold probabilities."""
+    columns = _without_bookkeeping(sample, unused)
+    by_name = usual("label", unused)
     if options.task == "score":
         return _score_candidates(
-            columns, [n for name in options.known_labels for n in named(name, free)]
+            columns, [n for name in options.known_labels for n in named(name, unused)]
         )
     if options.known_labels and (found := _known_label_candidates(columns, by_name, options)):
         return found
@@ -238,27 +244,28 @@ def _label_candidates(sample: Sample, free: Sequence[str], options: ReadOptions)
     probabilities = [name for name in others if columns[name].probabilities]
     fractions = [name for name in probabilities if columns[name].has_fractions]
     # --soft and --task multi prefer columns that suit them to a usual name that does not.
-    is_better = fractions or (
+    suit_soft = fractions or (
         probabilities and not any(columns[name].probabilities for name in by_name)
     )
-    if options.soft and is_better and not any(columns[name].has_fractions for name in by_name):
-        return _together(columns, probabilities)
+    if options.soft and suit_soft and not any(columns[name].has_fractions for name in by_name):
+        return _probability_candidates(columns, probabilities)
     has_lists = any(columns[name].has_several_labels for name in by_name)
     if options.task == "multi" and len(probabilities) > 1 and not has_lists:
-        return _together(columns, probabilities)
+        return _probability_candidates(columns, probabilities)
     if by_name:
         return _Candidates(by_name)
     possible = [name for name in others if columns[name].could_be_label]
-    ids = [name for name in free if usual("label", [_ID.sub("", name)])]
+    ids = [name for name in unused if usual("label", [_ID.sub("", name)])]
+    # As a last resort, a column such as `label_id`.
     possible = possible or [name for name in ids if sample.columns[name].repeats]
     return (
-        _together(columns, probabilities)
+        _probability_candidates(columns, probabilities)
         if probabilities == possible
         else _Candidates(possible, by_content=True)
     )
 
 
-def _together(columns: Mapping[str, Contents], names: list[str]) -> _Candidates:
+def _probability_candidates(columns: Mapping[str, Contents], names: list[str]) -> _Candidates:
     """Use all of these columns of probabilities, unless only some of them hold fractions.
 
     A column of 0 and 1 beside a column of fractions may be a label and its confidence.
@@ -268,6 +275,7 @@ def _together(columns: Mapping[str, Contents], names: list[str]) -> _Candidates:
 
 
 def _score_candidates(columns: Mapping[str, Contents], known: list[str]) -> _Candidates:
+    """The column that a model was trained on, one with a usual name, or else those of numbers."""
     numeric = [name for name, contents in columns.items() if contents.numbers]
     if by_name := known or usual("score", numeric) or usual("label", numeric):
         return _Candidates(by_name)
@@ -281,18 +289,22 @@ def _known_label_candidates(
     known = options.known_labels
     keys = set(map(spelling_key, known))
     by_fold = {fold(name): name for name in columns}
-    own: list[str] = []
+    per_label: list[str] = []
     for labels in known, [probability_column(known) or ""]:
         names = [label if label in columns else by_fold.get(fold(label), "") for label in labels]
         if all(
             name and (columns[name].probabilities or not columns[name].values) for name in names
         ):
-            own = own or names
-    held = {name: columns[name].fraction_known(keys) for name in by_name}
-    if own and (options.task == "multi" or 1 not in held.values()):
-        more = _new_label_columns(columns, own) if options.task == "single" and len(own) > 1 else []
-        return _Candidates([*own, *more], together=True)
-    if len(by_name) == 1 and held[by_name[0]]:
+            per_label = per_label or names
+    fractions_known = {name: columns[name].fraction_known(keys) for name in by_name}
+    if per_label and (options.task == "multi" or 1 not in fractions_known.values()):
+        more = (
+            _new_label_columns(columns, per_label)
+            if options.task == "single" and len(per_label) > 1
+            else []
+        )
+        return _Candidates([*per_label, *more], together=True)
+    if len(by_name) == 1 and fractions_known[by_name[0]]:
         return _Candidates(by_name)
     holders = [name for name, contents in columns.items() if contents.fraction_known(keys) > 0.5]
     # Any column of counts holds the labels 0 and 1, so it does not outrank a usual name.
@@ -301,11 +313,13 @@ def _known_label_candidates(
     return None
 
 
-def _new_label_columns(columns: Mapping[str, Contents], own: list[str]) -> list[str]:
-    """The columns of labels that the model lacks. They are set only in rows where `own` is not."""
-    taken = {row for name in own for row in _marked_rows(columns[name])}
+def _new_label_columns(columns: Mapping[str, Contents], per_label: list[str]) -> list[str]:
+    """The columns of labels that the model lacks: those set only where no known label is."""
+    taken = {row for name in per_label for row in _marked_rows(columns[name])}
     others = {
-        name: _marked_rows(c) for name, c in columns.items() if name not in own and c.probabilities
+        name: _marked_rows(c)
+        for name, c in columns.items()
+        if name not in per_label and c.probabilities
     }
     return [name for name, rows in others.items() if rows and not rows & taken]
 

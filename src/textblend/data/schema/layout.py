@@ -13,10 +13,10 @@ from textblend.data.formats.lines import FASTTEXT_LABEL
 from textblend.data.formats.table import ObjectTable, Row, Table, n_filled
 from textblend.data.names import named
 from textblend.data.options import ReadOptions
-from textblend.data.schema.contents import Contents
+from textblend.data.schema.cells import Contents
 from textblend.data.schema.header import Request
-from textblend.data.schema.names import usual
 from textblend.data.schema.spellings import spelling_key
+from textblend.data.schema.usual_names import usual
 from textblend.errors import DataError
 
 # With these extensions, the content decides the format.

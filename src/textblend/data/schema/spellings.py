@@ -92,6 +92,7 @@ def _merge(counts: Mapping[str, int], known: Collection[str]) -> dict[str, str]:
 
 
 def _nearest(spelling: str, labels: Sequence[str]) -> list[str]:
+    """The labels, with any that has the spelling's canonical form first."""
     return sorted(labels, key=lambda label: _canonical(label) != _canonical(spelling))
 
 

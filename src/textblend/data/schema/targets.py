@@ -9,6 +9,8 @@ from textblend.data.options import ReadOptions
 from textblend.data.reading import Reading
 from textblend.data.schema.cells import (
     BadCell,
+    Contents,
+    Sample,
     as_list,
     as_number,
     as_probability,
@@ -16,9 +18,8 @@ from textblend.data.schema.cells import (
     split_labels,
 )
 from textblend.data.schema.columns import probability_column
-from textblend.data.schema.contents import Contents, Sample
-from textblend.data.schema.names import usual
 from textblend.data.schema.spellings import Spellings
+from textblend.data.schema.usual_names import usual
 from textblend.errors import DataError
 from textblend.limits import MAX_LABELS
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from textblend.data.names import KEPT_PREFIX
 from textblend.data.reading import Reading
-from textblend.data.schema.names import KEPT_PREFIX
 from textblend.errors import DataError
 from textblend.limits import MAX_COLUMNS
 from textblend.runtime.explanation import Phrase

@@ -6,8 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from textblend.data.formats import files as source
-from textblend.data.formats import table
+from textblend.data.formats import files, table
 from textblend.data.formats.files import InputFile
 from textblend.data.options import ReadOptions
 from textblend.data.reader import each_row, stream_batches, stream_texts
@@ -33,11 +32,11 @@ ODD_LINES = [
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(source, "_PIECE_CHARACTERS", 100)
+    monkeypatch.setattr(files, "_PIECE_CHARACTERS", 100)
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
-def test_runs_give_what_single_rows_do(write, end):
+def test_batches_give_what_single_rows_do(write, end):
     rng = random.Random(0)
     lines = [json.dumps({"n": n, "text": "é " * rng.randrange(9)}) for n in range(3000)]
     lines[1100 : 1100 + 20 * 2 * len(ODD_LINES) : 20] = rng.sample(
@@ -46,7 +45,7 @@ def test_runs_give_what_single_rows_do(write, end):
     path = write(end.join(lines), "a.jsonl")
     reading, rows = stream_batches([path], ReadOptions())
     found = list(rows)
-    plain_reading, plain = stream_texts([path], ReadOptions(), keep_columns=True)  # has no runs
+    plain_reading, plain = stream_texts([path], ReadOptions(), keep_columns=True)  # has no batches
     assert sum(isinstance(row, table.TextBatch) for row in found) > 100
     assert [text for text, _ in each_row(found)] == [text for text, _ in plain]
     assert reading.skipped == plain_reading.skipped
@@ -69,12 +68,12 @@ def test_blocks_hold_the_same_lines(write, seed):
 
 
 def test_a_late_long_line_is_named(texts, monkeypatch):
-    monkeypatch.setattr(source, "MAX_TEXT_CHARACTERS", 500)
+    monkeypatch.setattr(files, "MAX_TEXT_CHARACTERS", 500)
     with pytest.raises(DataError, match="line 1,201: the row is longer"):
         texts('{"text": "a"}\n' * 1200 + json.dumps({"text": "a" * 500}) + "\n", "a.jsonl")
 
 
-def test_long_runs_do_not_make_batches_longer():
+def test_long_text_batches_do_not_make_output_batches_longer():
     texts = [str(n) for n in range(5200)]
     rows = [
         (None, None),

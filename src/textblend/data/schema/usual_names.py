@@ -19,7 +19,6 @@ USUAL_NAMES = {
     "score": ("score", "rating"),
     "soft label": ("target",),  # a label column that may hold probabilities without --soft
 }
-KEPT_PREFIX = "input_"  # `predict` adds this to an input column that clashes with a result
 _BOOKKEEPING = re.compile(r"|(.*[\s_-])?(id|idx|index|weight)|unnamed: \d+|__index.*", re.I)
 
 
