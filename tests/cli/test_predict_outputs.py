@@ -243,6 +243,28 @@ def test_parquet_columns_keep_their_types_or_become_text():
     assert list(row.values())[1:6] == expected
 
 
+@pytest.mark.parametrize("n_rows", [3, 9000])
+@pytest.mark.parametrize(
+    ("name", "header", "row"),
+    [
+        ("in.txt", "", "my café card\n"),
+        ("in.csv", "text,id\n", "my café card,1\n"),
+        ("in.jsonl", "", '{"text": "my café card"}\n'),
+    ],
+)
+@pytest.mark.parametrize("fault", ["a bad byte", "a bad byte in a pipe", "a truncated archive"])
+def test_every_row_before_a_fatal_error_is_answered(fault, name, header, row, n_rows):
+    good, half_a_character = (header + row * n_rows).encode(), row.encode().partition(b"\xa9")[0]
+    if fault == "a truncated archive":
+        name, content = f"{name}.gz", gzip.compress(good + half_a_character)[:-4]
+    else:
+        content = good + row.encode("latin-1") + row.encode()
+    Path(name).write_bytes(content)
+    result = run("predict", "m.tblend", "-" if "pipe" in fault else name, input=content)
+    assert (result.exit_code, labels_in(result.stdout)) == (1, ["billing"] * n_rows)
+    assert ("not a complete gzip" if name.endswith(".gz") else "not utf-8") in result.stderr
+
+
 @pytest.mark.parametrize("keep", [[], ["--keep-columns"]])
 def test_no_rows_give_the_same_columns_as_some(keep):
     Path("none.csv").write_text("text,label\n")

@@ -49,11 +49,24 @@ class _Head:
     def __init__(self, lines: Iterator[str]) -> None:
         self.lines: list[str] = []
         self._rest = lines
+        self._failure: DataError | None = None
+
+    def rest(self) -> Iterator[str]:
+        """The later lines. An error met among the first lines is raised here, in its turn."""
+        return chain(self._rest, self._fail())
+
+    def _fail(self) -> Iterator[str]:
+        if self._failure:
+            raise self._failure
+        yield from ()
 
     def lines_from(self, start: int) -> Iterator[str]:
         for index in range(start, MAX_HEAD_LINES):
             if index == len(self.lines) and sum(map(len, self.lines)) < _MAX_HEAD_CHARACTERS:
-                self.lines.extend(islice(self._rest, 1))
+                try:
+                    self.lines.extend(islice(self._rest, 1))
+                except DataError as error:
+                    self._failure = error
             if index >= len(self.lines):
                 return
             yield self.lines[index]
@@ -70,8 +83,7 @@ class _Head:
 def read_delimited(file: InputFile, guide: Guide) -> Table:
     # The csv module has one limit for the whole process, by default too low for a document.
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_TEXT_CHARACTERS))
-    lines = file.lines()
-    head = _Head(lines)
+    head = _Head(file.lines())
     start, separators = 0, SEPARATORS
     for index, line in enumerate(head.lines_from(0)):
         if declared := _SEP_LINE.fullmatch(line):
@@ -83,14 +95,14 @@ def read_delimited(file: InputFile, guide: Guide) -> Table:
     n_rows = 1 if file.is_live and not has_header else None
     header = header or _header_by_shape(head, start, separators, guide, n_rows)
     if header is None:
-        if any(line.strip(SEPARATORS + '" \r\n') for line in lines):
+        if any(line.strip(SEPARATORS + '" \r\n') for line in head.rest()):
             raise DataError(f"{file.name} has no header in its first {MAX_HEAD_LINES} lines.")
         return Table(names=[], rows=iter(()))
     if len(header.names) == 1:
         header = header._replace(separator=_NO_SEPARATOR)
     first_lines = [] if file.is_live else list(head.lines_from(header.n_lines))
     quotes = StrayQuotes(header.separator, len(header.names), first_lines)
-    body: Iterator[str] = chain(head.lines[header.n_lines :], lines)
+    body: Iterator[str] = chain(head.lines[header.n_lines :], head.rest())
     if _ends_lines_with_feeds(head.lines, header):
         body = joined_at_returns(body, file.name, _hide_returns)
     notes = title_notes(header.n_title_rows)

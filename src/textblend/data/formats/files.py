@@ -1,5 +1,6 @@
 """Open a file or standard input, and decompress and decode it for a parser."""
 
+import codecs
 import io
 import re
 import shutil
@@ -100,6 +101,10 @@ class InputFile(ExitStack):
             unpadded = first.rstrip("\0\r\n")  # fixed-width exports fill a text up with NULs
             if ("\0" in first and not (unpadded and unpadded.isprintable())) or second[:1] == "\0":
                 raise UnicodeError
+            if not piece and self._intact.error:
+                head = [line for line in head if line[-1] in "\r\n"]
+                if not head:
+                    raise self._intact.error
         self._is_cut = len(piece) == _PIECE_CHARACTERS and not piece.endswith("\n")
         return [line for line in [*(s.removeprefix("\ufeff") for s in head[:1]), *head[1:]] if line]
 
@@ -112,7 +117,9 @@ class InputFile(ExitStack):
                     number += 1
                     if len(line) > MAX_TEXT_CHARACTERS:
                         raise too_long(f"{self.name}, line {number:,}")
-                    yield line
+                    if not self._intact.error or line[-1] in "\r\n":
+                        yield line
+            self._intact.raise_any_error()
 
     def plain_lines(self) -> Iterator[str]:
         """The lines of a format with no quoting. If they end in LF, a lone CR is part of a line."""
@@ -136,14 +143,16 @@ class InputFile(ExitStack):
                 n_lines += len(lines)
                 if len(lines[-1]) + is_ended > MAX_TEXT_CHARACTERS:  # only the last can be so long
                     raise too_long(f"{self.name}, line {n_lines:,}")
-                yield lines
+                yield lines if is_ended or not self._intact.error else lines[:-1]
                 block = self._text.read(_PIECE_CHARACTERS) + self._read_line()
+            self._intact.raise_any_error()
 
     def pieces(self) -> Iterator[str]:
         """The text in pieces of no particular length."""
         yield from self.head
         with self._explaining_errors():
             yield from iter(partial(self._text.read, _PIECE_CHARACTERS), "")
+            self._intact.raise_any_error()
 
     def seekable(self) -> Any:
         """The bytes, for a format that is not read from front to back."""
@@ -183,17 +192,18 @@ class InputFile(ExitStack):
         return head
 
     @cached_property
+    def _intact(self) -> "_IntactBytes":
+        return _IntactBytes(self.decompressed(), self.encoding, self.corruption_errors)
+
+    @cached_property
     def _text(self) -> io.TextIOWrapper:
-        stream = self.decompressed()
         try:
-            text = io.TextIOWrapper(stream, encoding=self.encoding, newline="")
+            # Only a character that an error cut in two is replaced, and its line is never given.
+            return io.TextIOWrapper(self._intact, self.encoding, "replace", newline="")
         except LookupError:
             raise DataError(
                 f"Unknown --encoding {self.encoding!r}. Usual ones are utf-8, cp1252, utf-16."
             ) from None
-        if self.path == STANDARD_INPUT:
-            self.callback(text.detach)  # or it would close standard input
-        return text
 
     def _open(self) -> Any:
         if self.path == STANDARD_INPUT:
@@ -234,6 +244,42 @@ class InputFile(ExitStack):
                     return f": line {line:,} has the byte {ord(found[0]) & 0xFF:#04x}"
                 line += piece.count("\n")
         return ""
+
+
+class _IntactBytes(io.BufferedIOBase):
+    """A stream that ends where its bytes are damaged or cannot be decoded, and keeps the `error`.
+
+    Python decodes and reads text in blocks. An error raised in the middle of one would lose the
+    good rows before it, which `predict` promises to answer.
+    """
+
+    def __init__(self, stream: Any, encoding: str, errors: tuple[type[Exception], ...]) -> None:
+        self._read: Callable[[int], bytes] = getattr(stream, "read1", stream.read)
+        self._decoder = codecs.getincrementaldecoder(encoding)()
+        self._corruption_errors = errors
+        self.error: Exception | None = None
+
+    def readable(self) -> bool:
+        return True
+
+    def read1(self, size: int = -1) -> bytes:
+        if self.error:
+            return b""
+        try:
+            data = self._read(size)
+        except self._corruption_errors as error:
+            self.error = error
+            return b""
+        try:
+            self._decoder.decode(data, final=not data)
+        except UnicodeDecodeError as error:
+            self.error = error
+            return data[: error.start - len(error.object)]
+        return data
+
+    def raise_any_error(self) -> None:
+        if self.error:
+            raise self.error
 
 
 class _LiveStream(io.RawIOBase):
