@@ -7,7 +7,6 @@ from typing import Any
 
 from textblend.data.options import ColumnNames, ReadOptions
 from textblend.errors import ConfigError
-from textblend.evaluation.measure import measure
 from textblend.evaluation.result import Evaluation
 from textblend.inference.loading import load
 from textblend.progress import Reporter, reporting
@@ -57,6 +56,9 @@ def evaluate(
         keep_report: Keep a sample of bounded size, for `result.to_html`. Turning it off is quicker.
         progress: Whether to show progress. By default, only in a terminal or a notebook.
     """
+    # Imported here, so that a program that only predicts does not wait for the data readers.
+    from textblend.evaluation.measure import measure
+
     with reporting(progress) as reporter:
         names = [_name(model, "model")]
         if against is not None:

@@ -31,8 +31,14 @@ from textblend.data.options import ReadOptions
 from textblend.data.outputs import check_output
 from textblend.data.sources import Files, expand
 from textblend.errors import ConfigError
-from textblend.evaluation.bias import BIAS_METRICS, IDENTITY_METRICS
-from textblend.evaluation.metrics import LABEL_METRICS, Figures, Metric, metrics_in
+from textblend.evaluation.metrics import (
+    BIAS_METRICS,
+    IDENTITY_METRICS,
+    LABEL_METRICS,
+    Figures,
+    Metric,
+    metrics_in,
+)
 from textblend.evaluation.result import require_report_packages
 from textblend.text.escaping import printable
 
@@ -116,7 +122,7 @@ def evaluate(
     if report:
         result.to_html(report, texts=not no_texts, model_name=model_path.name)
         if result.report_quotes_rows and not no_texts:
-            notice(f"Wrote {report}. It quotes rows of the data. To omit them, pass --no-texts.")
+            notice(f"Wrote {report}. It quotes rows of the data. --no-texts leaves them out.")
         else:
             notice(f"Wrote {report}. It quotes no row of the data.")
     if as_json:

@@ -18,25 +18,10 @@ from textblend.data.reader import Reading, Record
 from textblend.data.schema.cells import BadCell, as_probability, as_text
 from textblend.data.schema.columns import probability_column
 from textblend.errors import ConfigError, DataError
-from textblend.evaluation.metrics import Figures, Metric
+from textblend.evaluation.metrics import Figures
 from textblend.evaluation.predictions import ModelInfo
 from textblend.evaluation.streaming import StreamingRocAuc
 from textblend.runtime.container import Float32
-
-BIAS_METRICS = {
-    "score": Metric("Jigsaw score", ".4f"),
-    "overall_auc": Metric("Overall AUC", ".4f"),
-    "subgroup_auc": Metric("Subgroup AUC", ".4f"),
-    "bpsn_auc": Metric("BPSN AUC", ".4f"),
-    "bnsp_auc": Metric("BNSP AUC", ".4f"),
-}
-IDENTITY_METRICS = {
-    "n": Metric("Rows", ","),
-    "n_positive": Metric("Positive", ","),
-    "subgroup_auc": Metric("Subgroup", ".4f"),
-    "bpsn_auc": Metric("BPSN", ".4f"),
-    "bnsp_auc": Metric("BNSP", ".4f"),
-}
 
 _SUBSETS = ("subgroup_auc", "bpsn_auc", "bnsp_auc")
 _POWER = -5  # of the mean over identities, so that the worst one dominates it

@@ -105,6 +105,21 @@ LABEL_METRICS = {
     "f1": Metric("F1", ".1%"),
     "roc_auc": Metric("ROC-AUC", ".4f"),
 }
+# bias.py computes these.
+BIAS_METRICS = {
+    "score": Metric("Jigsaw score", ".4f"),
+    "overall_auc": Metric("Overall AUC", ".4f"),
+    "subgroup_auc": Metric("Subgroup AUC", ".4f"),
+    "bpsn_auc": Metric("BPSN AUC", ".4f"),
+    "bnsp_auc": Metric("BNSP AUC", ".4f"),
+}
+IDENTITY_METRICS = {
+    "n": Metric("Rows", ","),
+    "n_positive": Metric("Positive", ","),
+    "subgroup_auc": Metric("Subgroup", ".4f"),
+    "bpsn_auc": Metric("BPSN", ".4f"),
+    "bnsp_auc": Metric("BNSP", ".4f"),
+}
 
 
 class Headline(NamedTuple):

@@ -5,16 +5,17 @@ from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from textblend.errors import ConfigError
-from textblend.evaluation.bias import BIAS_METRICS
-from textblend.evaluation.metrics import LABEL_METRICS, Figures, metrics_in
-from textblend.evaluation.report.data import ReportData
+from textblend.evaluation.metrics import BIAS_METRICS, LABEL_METRICS, Figures, metrics_in
 from textblend.extras import require_extra
 from textblend.files import replacing
 from textblend.runtime.model import Label
 from textblend.text.escaping import printable
+
+if TYPE_CHECKING:
+    from textblend.evaluation.report.data import ReportData
 
 # How much a notebook shows.
 _MAX_LABELS, _MAX_ERRORS = 10, 5
@@ -40,7 +41,7 @@ class Evaluation:
 
     _figures: Figures
     _errors: list[dict[str, Any]] | None
-    _report: ReportData | None = field(compare=False)
+    _report: "ReportData | None" = field(compare=False)
     _model_names: tuple[str, ...] = field(compare=False)
     _data_name: str = field(compare=False)
 

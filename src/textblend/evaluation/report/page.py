@@ -7,8 +7,14 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 import textblend
-from textblend.evaluation.bias import BIAS_METRICS, IDENTITY_METRICS
-from textblend.evaluation.metrics import LABEL_METRICS, Figures, format_number, metrics_in
+from textblend.evaluation.metrics import (
+    BIAS_METRICS,
+    IDENTITY_METRICS,
+    LABEL_METRICS,
+    Figures,
+    format_number,
+    metrics_in,
+)
 from textblend.evaluation.report import plots, statistics, tables
 from textblend.evaluation.report.data import ReportData
 from textblend.text.escaping import printable
