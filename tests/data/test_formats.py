@@ -17,7 +17,8 @@ from hypothesis import strategies as st
 from textblend.data.formats import files
 from textblend.data.formats.compression import COMPRESSIONS, open_compressed
 from textblend.data.options import ReadOptions
-from textblend.data.reader import expand, read_texts, stream_texts
+from textblend.data.reader import read_texts, stream_texts
+from textblend.data.sources import expand
 from textblend.errors import DataError, MissingExtraError
 
 if sys.version_info >= (3, 14):

@@ -17,7 +17,8 @@ from textblend.cli.settings import merge_settings
 from textblend.compare.lineup import line_up
 from textblend.data.options import ReadOptions
 from textblend.data.outputs import check_output, refuse_standard_output
-from textblend.data.reader import expand, read_labelled, unlabelled_texts, validation_rows
+from textblend.data.reader import read_labelled, unlabelled_texts, validation_rows
+from textblend.data.sources import expand
 from textblend.errors import ConfigError
 from textblend.evaluation.metrics import HEADLINES
 from textblend.units import show_size

@@ -23,7 +23,8 @@ from textblend.cli.options import (
 from textblend.cli.output import counted, notice, notices, stdout
 from textblend.data.options import ReadOptions
 from textblend.data.outputs import check_output
-from textblend.data.reader import expand, read_labelled
+from textblend.data.reader import read_labelled
+from textblend.data.sources import expand
 from textblend.data.split import without_repeats
 from textblend.errors import ConfigError
 from textblend.evaluation.metrics import HEADLINES

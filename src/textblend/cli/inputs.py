@@ -2,7 +2,7 @@
 
 from textblend.cli.torchrun import world_size
 from textblend.data.options import ReadOptions
-from textblend.data.reader import expand
+from textblend.data.sources import expand
 from textblend.errors import ConfigError, DataError
 from textblend.extras import require_extra
 

@@ -23,7 +23,8 @@ from textblend.cli.settings import merge_settings
 from textblend.data.names import listed
 from textblend.data.options import ReadOptions
 from textblend.data.outputs import check_output
-from textblend.data.reader import corpus_texts, expand, read_labelled
+from textblend.data.reader import corpus_texts, read_labelled
+from textblend.data.sources import expand
 from textblend.errors import ConfigError, DataError
 from textblend.files import replacing
 from textblend.lm.settings import LmSettings, load_lm_settings

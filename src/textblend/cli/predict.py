@@ -32,14 +32,9 @@ from textblend.data.formats.files import STANDARD_INPUT, can_read_again
 from textblend.data.formats.table import TextBatch
 from textblend.data.options import ReadOptions
 from textblend.data.outputs import check_output
-from textblend.data.reader import (
-    Reading,
-    TextRow,
-    check_text_column,
-    each_row,
-    expand,
-    stream_batches,
-)
+from textblend.data.reader import TextRow, check_text_column, each_row, stream_batches
+from textblend.data.reading import Reading
+from textblend.data.sources import expand
 from textblend.data.spool import open_spool
 from textblend.data.writers.columns import Answers, plan_layout
 from textblend.data.writers.output import (

@@ -18,7 +18,8 @@ from textblend.cli.results import results_table, verdict
 from textblend.cli.settings import merge_settings, named_keys
 from textblend.data.options import ReadOptions
 from textblend.data.outputs import check_output
-from textblend.data.reader import expand, read_labelled, unlabelled_texts, validation_rows
+from textblend.data.reader import read_labelled, unlabelled_texts, validation_rows
+from textblend.data.sources import expand
 from textblend.errors import ConfigError, TrainingError
 from textblend.settings import CONFIG_PARSERS, parse_class_weights
 

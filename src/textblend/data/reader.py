@@ -28,29 +28,10 @@ from textblend.data.schema.columns import (
 from textblend.data.schema.header import Request
 from textblend.data.schema.layout import open_table, tidied
 from textblend.data.schema.targets import TargetParser, make_parser
-from textblend.data.sources import Data, InMemory, expand, inputs, mixed_splits
+from textblend.data.sources import Data, InMemory, inputs, mixed_splits
 from textblend.errors import ConfigError, DataError
 from textblend.limits import MAX_TEXT_CHARACTERS
 from textblend.progress import Reporter
-
-__all__ = [
-    "Reading",
-    "Record",
-    "TextRow",
-    "check_text_column",
-    "corpus_texts",
-    "each_row",
-    "expand",
-    "read_labelled",
-    "read_texts",
-    "stream_batches",
-    "stream_labelled",
-    "stream_records",
-    "stream_shard",
-    "stream_texts",
-    "unlabelled_texts",
-    "validation_rows",
-]
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 

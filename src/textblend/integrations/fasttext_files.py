@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from textblend.data.examples import Examples, Target, shares
 from textblend.data.options import ReadOptions
-from textblend.data.reader import Reading, stream_texts
+from textblend.data.reader import stream_texts
+from textblend.data.reading import Reading
 from textblend.errors import DataError
 from textblend.runtime.model import Label
 

@@ -12,14 +12,8 @@ import textblend
 from textblend.data.formats.files import STANDARD_INPUT
 from textblend.data.formats.table import TextBatch
 from textblend.data.options import ReadOptions
-from textblend.data.reader import (
-    Reading,
-    TextRow,
-    each_row,
-    stream_batches,
-    stream_shard,
-    stream_texts,
-)
+from textblend.data.reader import TextRow, each_row, stream_batches, stream_shard, stream_texts
+from textblend.data.reading import Reading
 from textblend.data.sources import Paths, inputs
 from textblend.data.writers.columns import Answers, plan_layout
 from textblend.data.writers.output import Batcher, Destination, open_writer
