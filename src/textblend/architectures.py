@@ -1,4 +1,8 @@
-"""The networks that textblend can train, and their sizes. Their code is in `models`."""
+"""The table of network architectures, with their sizes. Their code is in `networks`.
+
+The table is here, apart from that code, so that settings and model files can be checked without
+importing torch.
+"""
 
 import dataclasses
 from collections.abc import Mapping
@@ -8,9 +12,8 @@ from typing import Any, Literal
 from textblend.errors import ConfigError
 
 PRESETS = ("small", "published")
-VDCNN_BLOCKS = {9: (1, 1, 1, 1), 17: (2, 2, 2, 2), 29: (5, 5, 2, 2), 49: (8, 8, 5, 3)}
 
-_MOST = {
+_MAXIMA = {
     "embedding_size": 1024,
     "widths": 8,
     "n_filters": 1024,
@@ -20,27 +23,28 @@ _MOST = {
     "n_buckets": 10_000_000,
     "max_length": 8192,
 }
-_LISTS, _MAX_LIST = ("widths", "hidden_sizes"), 8
+_LIST_KEYS, _MAX_LIST_LENGTH = ("widths", "hidden_sizes"), 8
 _POOLINGS = ("last", "max")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sizes:
-    """The shape of one network. An architecture uses the fields that its presets have."""
+    """The shape of one network. An architecture uses only the fields that its presets set."""
 
     embedding_size: int = 0
-    widths: tuple[int, ...] = ()
+    widths: tuple[int, ...] = ()  # of the convolutions' filters
     n_filters: int = 0
     n_layers: int = 0
     hidden_sizes: tuple[int, ...] = ()  # of each recurrent layer, or each dense one before the head
-    chunk_size: int = 0  # units that share a master gate
-    pooling: str = ""
-    n_buckets: int = 0
+    chunk_size: int = 0  # the units of an ON-LSTM that share a master gate
+    pooling: str = ""  # of an LSTM's states
+    n_buckets: int = 0  # rows for hashed bigrams
     max_length: int = 0  # tokens or characters read of a text; 0 is all of them
 
     def to_dict(self) -> dict[str, Any]:
+        """The fields that are set, as JSON stores them."""
         items = dataclasses.asdict(self).items()
-        return {key: list(value) if key in _LISTS else value for key, value in items if value}
+        return {key: list(value) if key in _LIST_KEYS else value for key, value in items if value}
 
 
 SIZE_KEYS = tuple(field.name for field in dataclasses.fields(Sizes))
@@ -48,51 +52,57 @@ SIZE_KEYS = tuple(field.name for field in dataclasses.fields(Sizes))
 
 @dataclass(frozen=True, kw_only=True)
 class Architecture:
+    """One kind of network: where its code is, its two presets of sizes, and how it reads a text."""
+
     name: str
-    network: str
-    small: Sizes
-    published: Sizes
+    network: str  # its class in `textblend.networks`, as "module:Class"
+    small: Sizes  # quick to train on a CPU
+    published: Sizes  # as in its paper
     reads: Literal["tokens", "characters"] = "tokens"
-    keeps: Literal["both ends", "start", "end"] = "both ends"  # of a text over `max_length`
+    keeps: Literal["both ends", "start", "end"] = "both ends"  # of a text that is too long
     has_tables: bool = False  # runs on the table runtime, with no torch
     has_batch_norm: bool = False
-    min_length: int = 0  # set where every text is padded to `max_length`: the least that may be
+    # Set for a network that pads every text to `max_length`: the smallest that it works with.
+    min_length: int = 0
+    depths: tuple[int, ...] = ()  # the values that `n_layers` may take, if only some work
 
     def sizes(self, preset: str = "small", changes: Mapping[str, Any] | None = None) -> Sizes:
-        """A preset with `changes`, which are checked: they come from users and from files."""
+        """A preset's sizes with `changes`, which are checked as they come from users and files."""
         sizes = self.small if preset == "small" else self.published
         checked: dict[str, Any] = {}
         for key, value in (changes or {}).items():
             if key not in sizes.to_dict():
                 known = ", ".join(sizes.to_dict())
                 raise ConfigError(f"{self.name} has no size {key!r:.40}. Its sizes: {known}.")
-            is_list = key in _LISTS and isinstance(value, int | list)
+            is_list = key in _LIST_KEYS and isinstance(value, int | list)
             checked[key] = tuple([value] if type(value) is int else value) if is_list else value
             if expected := self._unmet_requirement(key, checked[key]):
                 raise ConfigError(f"{key} of {self.name} must be {expected}, not {value!r:.40}.")
         sizes = dataclasses.replace(sizes, **checked)
         chunk = sizes.chunk_size
-        # The last chunk is never written, so a layer of one would be silent.
+        # An ON-LSTM never writes to its last chunk, so a layer of one chunk would output nothing.
         if chunk and (odd := [n for n in sizes.hidden_sizes if n % chunk or n == chunk]):
             raise ConfigError(
-                f"Each of {self.name}'s hidden_sizes must be 2 or more times its chunk_size "
-                f"of {chunk} exactly, and {odd[0]} is not. Change one of them."
+                f"Each of {self.name}'s hidden_sizes must be a multiple of its chunk_size of "
+                f"{chunk} and at least twice that, and {odd[0]} is not. Change one of them."
             )
         return sizes
 
     def _unmet_requirement(self, key: str, value: Any) -> str | None:
+        """What the size `key` must be, in words, or None if `value` is allowed."""
         if key == "pooling":
             return None if value in _POOLINGS else " or ".join(map(repr, _POOLINGS))
-        if key == "n_layers" and self.name == "vdcnn":
-            return None if type(value) is int and value in VDCNN_BLOCKS else "9, 17, 29 or 49"
-        least = max(self.min_length, 8) if key == "max_length" else 1
-        numbers = value if key in _LISTS and isinstance(value, tuple) else (value,)
-        if 1 <= len(numbers) <= _MAX_LIST and all(
-            type(number) is int and least <= number <= _MOST[key] for number in numbers
+        if key == "n_layers" and self.depths:
+            choices = f"{', '.join(map(str, self.depths[:-1]))} or {self.depths[-1]}"
+            return None if type(value) is int and value in self.depths else choices
+        minimum = max(self.min_length, 8) if key == "max_length" else 1
+        numbers = value if key in _LIST_KEYS and isinstance(value, tuple) else (value,)
+        if 1 <= len(numbers) <= _MAX_LIST_LENGTH and all(
+            type(number) is int and minimum <= number <= _MAXIMA[key] for number in numbers
         ):
             return None
-        kind = "at most eight whole numbers" if key in _LISTS else "a whole number"
-        return f"{kind} from {least} to {_MOST[key]:,}"
+        kind = "at most eight whole numbers" if key in _LIST_KEYS else "a whole number"
+        return f"{kind} from {minimum} to {_MAXIMA[key]:,}"
 
 
 def _recurrent(name: str, network: str) -> Architecture:
@@ -147,6 +157,7 @@ _ALL = (
         keeps="start",
         has_batch_norm=True,
         min_length=64,
+        depths=(9, 17, 29, 49),
     ),
     Architecture(  # Wang, Huang and Deng (2018)
         name="dense-cnn",

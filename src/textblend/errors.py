@@ -1,10 +1,10 @@
-"""The errors that textblend raises for a mistake its user can mend."""
+"""The errors that textblend raises for problems that its user can fix."""
 
 from typing import Any
 
 
 class TextBlendError(Exception):
-    """Base class. The message is complete, so the command line prints it and nothing else."""
+    """The base class. Its message says all that is needed, so the command prints no traceback."""
 
 
 class DataError(TextBlendError, ValueError):
@@ -24,16 +24,16 @@ class TeacherError(TextBlendError, ValueError):
 
 
 class TrainingError(TextBlendError, ValueError):
-    """Training finished, but its model is not what was asked for. `model` holds the work."""
+    """Training finished, but the model is not what was asked for. It is kept in `model`."""
 
     def __init__(self, message: str, model: Any = None, is_usable: bool = False) -> None:
         super().__init__(message)
         self.model = model
-        self.is_usable = is_usable  # it is a good model, and only lacks the precision wanted
+        self.is_usable = is_usable  # true if its only fault is to miss the requested precision
 
 
 class TextBlendWarning(UserWarning):
-    """What the command line prints as a notice."""
+    """Something that the user may need to act on. The command line prints it as a notice."""
 
 
 class MissingExtraError(TextBlendError, ImportError):

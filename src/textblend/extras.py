@@ -14,13 +14,17 @@ _PACKAGES = {
 
 
 def require_extra(extra: str, purpose: str, *packages: str) -> None:
-    """Refuses unless the whole extra is installed, or just these `packages` of it."""
+    """Raise an error that says how to install `extra`, if any of its packages is missing.
+
+    `purpose` starts the message. Name `packages` to check only those.
+    """
     for package in packages or _PACKAGES[extra]:
         if find_spec(package) is None:
             raise MissingExtraError(f"{purpose} needs {package}, {where_to_get(extra, package)}")
 
 
 def where_to_get(extra: str, package: str = "") -> str:
+    """How to install a package, as a clause to follow its name."""
     if package == "torch" and (platform.system(), platform.machine()) == ("Darwin", "x86_64"):
         return (
             "which is no longer built for Intel Macs. Use a Linux container or another machine; "

@@ -1,4 +1,4 @@
-"""How large input may be. Anything past a limit is refused before work is spent on it."""
+"""Limits on the size of input. Anything past one is refused before work is spent on it."""
 
 MAX_TEXT_CHARACTERS = 100_000_000  # in one row of a file
 MAX_LABELS = 20_000

@@ -1,4 +1,7 @@
-"""Amounts as people type them. A bare number is refused: it could mean any unit."""
+"""Parse durations, sizes and latencies as people type them.
+
+A number without a unit is refused, since it could mean any.
+"""
 
 import re
 import unicodedata
@@ -43,6 +46,7 @@ def parse_share(text: str) -> float:
 
 
 def show_size(n_bytes: float) -> str:
+    """A number of bytes as `12 kB` or `3.4 MB`."""
     return f"{n_bytes / 1e6:,.1f} MB" if n_bytes >= 1e6 else f"{n_bytes / 1e3:,.0f} kB"
 
 

@@ -1,5 +1,8 @@
 """One contract for every network."""
 
+import pkgutil
+from importlib import import_module
+
 import pytest
 import torch
 from tiny_networks import (
@@ -15,6 +18,7 @@ from tiny_networks import (
 from torch import nn
 from torch.nn import functional
 
+from textblend import networks
 from textblend.architectures import ARCHITECTURES
 from textblend.networks import build_network
 
@@ -100,3 +104,15 @@ def test_sizes_at_the_limits(name, changes):
     assert run(network.train(), texts[:1], extra=3).isfinite().all()
     alone = torch.cat([run(network.eval(), [text]) for text in texts])
     torch.testing.assert_close(run(network, texts, extra=3), alone, atol=1e-5, rtol=1e-3)
+
+
+def test_every_network_is_in_the_table_of_architectures():
+    defined = {
+        f"{module.name}:{name}"
+        for module in pkgutil.iter_modules(networks.__path__)
+        for name, value in vars(import_module(f"textblend.networks.{module.name}")).items()
+        if isinstance(value, type)
+        and issubclass(value, networks.Network)
+        and value.__module__.endswith(f".{module.name}")
+    }
+    assert defined == {architecture.network for architecture in ARCHITECTURES.values()}

@@ -1,4 +1,4 @@
-"""textblend explain"""
+"""`textblend explain`: show the phrases behind a prediction, or each label's strongest."""
 
 import random
 from itertools import zip_longest
@@ -22,7 +22,7 @@ from textblend.runtime.explanation import DEFAULT_TOP, MAX_TOP
 from textblend.runtime.table_model import TableModel
 from textblend.text.escaping import printable
 
-_MAX_TEXTS, _MAX_CHARACTERS = 10_000, 5000  # taken of the files, and of each text in them
+_MAX_TEXTS, _MAX_CHARACTERS = 10_000, 5000  # the most read from the files, and of each text
 _FOR, _AGAINST = "bold black on green", "bold white on red"
 
 
@@ -53,7 +53,7 @@ def explain(
     )
     check_given(text, files, how)
     model = textblend.load(model_path)
-    chosen = model.explain("", label).label  # refuses other models and unknown labels
+    chosen = model.explain("", label).label  # raises if the model or label is unsuitable
     assert isinstance(model, TableModel)
     if text:
         results = [explained(model, given, label, top) for given in text]
@@ -71,7 +71,7 @@ def explain(
 
 
 def _sampled_texts(files: list[str], how: ReadOptions) -> list[str]:
-    """A reservoir sample, since the first rows of a sorted file lack most of its labels."""
+    """A random sample of the texts, since the first rows of a sorted file lack most labels."""
     reading, rows = stream_texts(files, how)
     check_text_column(reading, how)
     texts: list[str] = []
@@ -90,6 +90,7 @@ def _sampled_texts(files: list[str], how: ReadOptions) -> list[str]:
 
 
 def _print_result(result: dict[str, Any]) -> None:
+    """Print one text with its phrases highlighted, and a table of their contributions."""
     text, shown, position = result["text"], Text(), 0
     for phrase in sorted(result["supporting"] + result["opposing"], key=lambda p: p["start"]):
         shown.append(printable(text[position : phrase["start"]]))

@@ -1,4 +1,4 @@
-"""textblend info"""
+"""`textblend info`: describe a model or a language model."""
 
 from itertools import islice
 from pathlib import Path
@@ -14,7 +14,7 @@ from textblend.runtime.overlap import RECORD_KEY
 
 _MAX_LISTED = 30
 _MAX_CHARACTERS = 2000  # of one value, since a terminal takes minutes to lay out megabytes
-_KERNELS = {"numpy": " (the slower path, with no native code)", "torch": ""}
+_KERNEL_NOTES = {"numpy": " (the slower path, with no native code)", "torch": ""}
 
 
 def info(model_path: ModelPath, as_json: AsJson = False) -> None:
@@ -27,6 +27,14 @@ def info(model_path: ModelPath, as_json: AsJson = False) -> None:
         print_json(facts)
         return
     training = facts.pop("training", None)
+    _print(_in_words(facts))
+    if training:
+        _print_training(training)
+
+
+def _in_words(info: dict[str, Any]) -> dict[str, Any]:
+    """A model's `info()`, with its nested records replaced by what a reader wants of them."""
+    facts = dict(info)
     if record := facts["calibration"]:
         temperature = (
             f", temperature {_show(record['temperature'])}" if "temperature" in record else ""
@@ -39,21 +47,25 @@ def info(model_path: ModelPath, as_json: AsJson = False) -> None:
     elif rule:
         facts["abstention"] = {name: value for name, value in rule.items() if value is not None}
     kernels = facts["kernel"].split("+")
-    facts["kernel"] = ", ".join(name + _KERNELS.get(name, " (native code)") for name in kernels)
+    facts["kernel"] = ", ".join(
+        name + _KERNEL_NOTES.get(name, " (native code)") for name in kernels
+    )
     if members := facts["sizes"].get("members"):
         del facts["sizes"], facts["vocabulary_size"]
         for number, member in enumerate(members, start=1):
             about = f"{member['architecture']}, weight {member['weight']:.3g}"
             facts[f"member_{number}"] = f"{about}, {_show(member['sizes'])}"
-    _print(facts)
-    if not training:
-        return
+    return facts
+
+
+def _print_training(training: dict[str, Any]) -> None:
+    """The record is free-form, so if it holds no table of results it is printed as it is."""
     stdout.print()
     try:
         stdout.print(results_table(training))
         if "failure" in training:
             print_facts([("Failure", _show(training["failure"]["message"]))])
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):  # it is free-form
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
         print_facts([("Training", _show({k: v for k, v in training.items() if k != RECORD_KEY}))])
 
 
@@ -79,6 +91,7 @@ def _print(facts: dict[str, Any]) -> None:
 
 
 def _show(value: Any) -> str:
+    """Any JSON value as one line of limited length."""
     if isinstance(value, dict):
         text = "; ".join(f"{name} {_show(item)}" for name, item in value.items())
     elif isinstance(value, bool):

@@ -109,9 +109,9 @@ class _WeightedMean(BatchPredictor):
 def ensemble_model(
     models: Sequence[Model], weights: Sequence[float], *, thresholds: Sequence[float] | None = None
 ) -> Model:
-    """The weighted mean of the models' probabilities or scores, with the first one's labels.
+    """The weighted mean of the models' probabilities or scores, with the first one's label order.
 
-    An ensemble among `models` gives its members, and a model of weight 0 is left out.
+    An ensemble among `models` is replaced by its members, and a model of weight 0 is left out.
     Multi-label `thresholds` default to the weighted mean of the models' own.
     """
     check_compatible(models)
@@ -175,7 +175,7 @@ def _check_members(metadata: Metadata) -> None:
 
 
 def _member_metadata(model: Model) -> Metadata:
-    """Without the paths that an earlier release recorded in it."""
+    """A model's metadata, without the local paths that an earlier release may have recorded."""
     metadata = deepcopy(model.file.metadata)
     if model.architecture == TRANSFORMER:
         metadata["transformer"]["name"] = public_name(metadata["transformer"]["name"])
@@ -187,14 +187,14 @@ def _member_metadata(model: Model) -> Metadata:
 
 
 def members_of(model: Model) -> Sequence[Member]:
-    """Any other model is an ensemble of one."""
+    """The members of an ensemble. Any other model is its own only member."""
     if isinstance(model, EnsembleModel):
         return model.members
     return [Member(model, 1.0, np.arange(len(model.labels)))]
 
 
 def label_columns(model: Model, labels: Sequence[Label]) -> NDArray[np.intp]:
-    """The model's column for each label. Labels match as text, and a score's name is ignored."""
+    """The model's column for each label. Labels are compared as text. A score's name is ignored."""
     if model.task == "score":
         return np.zeros(1, np.intp)
     columns = {str(label): column for column, label in enumerate(model.labels)}
@@ -202,6 +202,7 @@ def label_columns(model: Model, labels: Sequence[Label]) -> NDArray[np.intp]:
 
 
 def normalise_weights(weights: Sequence[float], n_models: int) -> list[float]:
+    """Check the weights of an ensemble's models, and scale them to sum to 1."""
     if len(weights) != n_models:
         raise ConfigError(f"Give a weight for each of the {n_models} models, not {len(weights)}.")
     if not all(0 <= weight < math.inf for weight in weights) or not any(weights):
@@ -211,6 +212,7 @@ def normalise_weights(weights: Sequence[float], n_models: int) -> list[float]:
 
 
 def check_compatible(models: Sequence[Model], names: Sequence[str] = ()) -> None:
+    """Check that the models have the same task and labels. `names` are for the error."""
     if not models:
         raise ConfigError("An ensemble needs at least one model.")
     names = names or [f"model {number + 1}" for number in range(len(models))]
@@ -223,6 +225,7 @@ def check_compatible(models: Sequence[Model], names: Sequence[str] = ()) -> None
 
 
 def _difference(first: Model, other: Model) -> str | None:
+    """How `other` differs from `first` in task or labels, as the end of a sentence, or None."""
     if other.task != first.task:
         return f"has the task {other.task}, not {first.task}"
     if first.task == "score":

@@ -1,4 +1,4 @@
-"""Opening a model file of any kind."""
+"""Load a model file of any kind, from disk or from the Hugging Face Hub."""
 
 import os
 import re
@@ -16,13 +16,18 @@ from textblend.runtime.model import Model
 from textblend.runtime.model_file import ENSEMBLE, LANGUAGE_MODEL, TRANSFORMER, ModelFile
 from textblend.runtime.table_model import TableModel
 
+_SCHEME = "hf://"
+_REFERENCE = re.compile(
+    _SCHEME + r"(?P<repository>[^/@]+/[^/@]+)(?:@(?P<revision>refs/pr/\d+|[^/]+))?/(?P<file>.*[^/])"
+)
+
 
 def load(path: str | os.PathLike[str], *, kernel: str | None = None) -> Model:
-    """Read a model file, or one on the Hugging Face Hub: "hf://owner/repo[@revision]/file.tblend".
+    """Load a model from a path, or from the Hub as "hf://owner/repo[@revision]/file.tblend".
 
-    `kernel` runs table models: "numpy", "baseline", "avx2" or "avx512". The default is the one that
-    the environment variable TEXTBLEND_KERNEL names, or else the fastest that runs here. Other
-    networks run on torch, on the CPU.
+    `kernel` chooses the code that runs a table model: "numpy", "baseline", "avx2" or "avx512". The
+    default is the one that the environment variable TEXTBLEND_KERNEL names, or else the fastest
+    that runs here. Other networks run on torch, on the CPU.
     """
     file = local_path(path)
     with container.loading(path):
@@ -30,6 +35,7 @@ def load(path: str | os.PathLike[str], *, kernel: str | None = None) -> Model:
 
 
 def is_language_model(path: str | os.PathLike[str]) -> bool:
+    """Whether a file holds a language model. It reads only the metadata."""
     with container.loading(path):
         return container.read_metadata(path).get("architecture") == LANGUAGE_MODEL
 
@@ -52,20 +58,8 @@ def open_model(file: ModelFile, *, kernel: str | None = None) -> Model:
     return NetworkModel(file, kernel=kernel)
 
 
-def _require_packages(architecture: str, *packages: str) -> None:
-    for package in packages:
-        source = where_to_get("train", package)
-        require(find_spec(package), f"{architecture} models need {package}, {source}")
-
-
-_SCHEME = "hf://"
-_REFERENCE = re.compile(
-    _SCHEME + r"(?P<repository>[^/@]+/[^/@]+)(?:@(?P<revision>refs/pr/\d+|[^/]+))?/(?P<file>.*[^/])"
-)
-
-
 def local_path(path: str | os.PathLike[str]) -> str | os.PathLike[str]:
-    """The cached copy of `hf://owner/repo[@revision]/file`. Any other path is left as it is."""
+    """Download `hf://owner/repo[@revision]/file` and return its path. Other paths pass through."""
     if not (isinstance(path, str) and path.startswith(_SCHEME)):
         return path
     with container.loading(path):
@@ -75,6 +69,12 @@ def local_path(path: str | os.PathLike[str]) -> str | os.PathLike[str]:
         parts = f"{revision}/{found['file']}".replace("\\", "/").split("/")
         require(not {"", ".", ".."} & set(parts), "a part of it is empty, or is . or ..")
         return _download(found["repository"], revision, found["file"])
+
+
+def _require_packages(architecture: str, *packages: str) -> None:
+    for package in packages:
+        source = where_to_get("train", package)
+        require(find_spec(package), f"{architecture} models need {package}, {source}")
 
 
 def _download(repository: str, revision: str | None, file: str) -> Path:
@@ -87,7 +87,7 @@ def _download(repository: str, revision: str | None, file: str) -> Path:
 
     try:
         return Path(hf_hub_download(repository, file, revision=revision))
-    except Exception as error:  # each layer below has its own types, HTTP clients included
+    except Exception as error:  # the library and its HTTP client each have their own types
         reasons = {
             errors.GatedRepoError: "the repository is gated; ask for access, and set HF_TOKEN",
             errors.RepositoryNotFoundError: "the Hub has no such repository; if it is private, "

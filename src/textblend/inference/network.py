@@ -1,4 +1,4 @@
-"""One of our own torch networks as a model."""
+"""One of our own torch networks as a `Model`, and how its weights are stored in a model file."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -23,6 +23,9 @@ from textblend.runtime.container import (
 from textblend.runtime.model import Label, Model
 from textblend.runtime.model_file import ModelFile, building, new_metadata
 from textblend.text.tokeniser import CONTINUATION, UNK_ID, Alphabet, Tokeniser
+
+_WEIGHTS = "network."
+_Network = TypeVar("_Network", bound=nn.Module)
 
 
 class NetworkModel(TorchModel):
@@ -66,7 +69,7 @@ def network_model(
     scale: float = 1.0,
     shift: float = 0.0,
 ) -> Model:
-    """A copy of `network` that has passed the same checks as a loaded file.
+    """A model with a copy of `network`, which passes the same checks as a loaded file.
 
     Its logits, or its score, are `scale * network(...) + shift`. Thresholds default to 0.5.
     """
@@ -79,30 +82,8 @@ def network_model(
         return NetworkModel(ModelFile(metadata | {"network": settings}, tensors))
 
 
-def word_vectors(network: Network, inputs: Inputs, pieces: Sequence[str]) -> Tensor:
-    """(n_pieces, size), on the CPU. A network that reads characters gives a size of 0."""
-    if not isinstance(inputs.tokeniser, Tokeniser):
-        return torch.zeros(len(pieces), 0)
-    vectors = network.embedding.weight.detach()[: len(inputs.vocabulary)]
-    return look_up_vectors(vectors.cpu(), inputs.tokeniser, pieces)
-
-
-def look_up_vectors(vectors: Tensor, tokeniser: Tokeniser, pieces: Sequence[str]) -> Tensor:
-    """A piece that the vocabulary lacks gets the mean of its parts."""
-    rows = {piece: row for row, piece in enumerate(tokeniser.vocabulary)}
-    found = vectors[[rows.get(piece, UNK_ID) for piece in pieces]]
-    for row, piece in enumerate(pieces):
-        if piece not in rows:
-            parts = tokeniser.encode(piece.removeprefix(CONTINUATION))
-            found[row] = vectors[parts or [UNK_ID]].mean(dim=0)
-    return found
-
-
-_WEIGHTS = "network."
-_Network = TypeVar("_Network", bound=nn.Module)
-
-
 def pack_network(network: nn.Module, vocabulary: Sequence[str]) -> Tensors:
+    """The tensors that store a network and its vocabulary. They are copies."""
     tensors: Tensors = {"vocabulary": pack_vocabulary(vocabulary)}
     for name, weight in network.state_dict().items():
         dtype = torch.float32 if weight.is_floating_point() else weight.dtype
@@ -111,6 +92,7 @@ def pack_network(network: nn.Module, vocabulary: Sequence[str]) -> Tensors:
 
 
 def read_sizes(architecture: Architecture, stored: Any) -> Sizes:
+    """The sizes that a file states. All must be there, since a preset may change in a release."""
     require(isinstance(stored, dict), "its sizes are missing")
     try:
         sizes = architecture.sizes(changes=stored)
@@ -120,17 +102,12 @@ def read_sizes(architecture: Architecture, stored: Any) -> Sizes:
     return sizes
 
 
-class _NoNormalDraws(TorchFunctionMode):
-    """On the meta device they do nothing but import torch's compiler, which takes seconds."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func in (nn.init.normal_, Tensor.normal_):
-            return args[0] if args else kwargs["tensor"]
-        return func(*args, **(kwargs or {}))
-
-
 def read_network(build: Callable[[], _Network], reader: TensorReader) -> _Network:
-    """The network takes the file's arrays as its weights, so stated sizes allocate nothing."""
+    """Build a network, frozen and in evaluation mode, with the weights that `reader` holds.
+
+    It is built on the meta device and then adopts the file's arrays. So a file that states huge
+    sizes fails on its tensors' shapes before any memory is allocated.
+    """
     try:
         with torch.device("meta"), _NoNormalDraws():
             network = build()
@@ -146,3 +123,34 @@ def read_network(build: Callable[[], _Network], reader: TensorReader) -> _Networ
     reader.finish()
     network.load_state_dict(state, assign=True)
     return network.requires_grad_(False).eval()
+
+
+class _NoNormalDraws(TorchFunctionMode):
+    """Skips normal initialisation, which on the meta device only imports torch's slow compiler."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (nn.init.normal_, Tensor.normal_):
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **(kwargs or {}))
+
+
+def word_vectors(network: Network, inputs: Inputs, pieces: Sequence[str]) -> Tensor:
+    """The network's embedding of each piece: (n_pieces, size), on the CPU.
+
+    The size is 0 for a network that reads characters.
+    """
+    if not isinstance(inputs.tokeniser, Tokeniser):
+        return torch.zeros(len(pieces), 0)
+    vectors = network.embedding.weight.detach()[: len(inputs.vocabulary)]
+    return look_up_vectors(vectors.cpu(), inputs.tokeniser, pieces)
+
+
+def look_up_vectors(vectors: Tensor, tokeniser: Tokeniser, pieces: Sequence[str]) -> Tensor:
+    """The row of `vectors` for each piece. One that the vocabulary lacks gets its parts' mean."""
+    rows = {piece: row for row, piece in enumerate(tokeniser.vocabulary)}
+    found = vectors[[rows.get(piece, UNK_ID) for piece in pieces]]
+    for row, piece in enumerate(pieces):
+        if piece not in rows:
+            parts = tokeniser.encode(piece.removeprefix(CONTINUATION))
+            found[row] = vectors[parts or [UNK_ID]].mean(dim=0)
+    return found

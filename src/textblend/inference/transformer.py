@@ -1,4 +1,8 @@
-"""A fine-tuned Hugging Face encoder as a model."""
+"""A fine-tuned Hugging Face encoder as a `Model`, and how it is stored in a model file.
+
+The file holds the files of the encoder's Hugging Face folder, one tensor of bytes each, because
+that is the form that later versions of transformers can be relied on to read.
+"""
 
 import json
 import re
@@ -38,6 +42,21 @@ from textblend.runtime.model_file import TRANSFORMER, ModelFile, building, new_m
 
 _FILES = "encoder."
 _SETTINGS_VERSION = 2  # the first format in which an encoder has settings
+
+# The backward pass of fused attention is very slow in bfloat16 on a CPU, and not repeatable
+# on a GPU.
+MODEL_OPTIONS: dict[str, Any] = {"dtype": torch.float32, "attn_implementation": "eager"}
+
+LOCAL_OPTIONS: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
+# The files that may be stored. An adapter or an index would make transformers open other files.
+_DATA_FILE = re.compile(
+    r"(?!adapter_|.*\.index\.)\w[\w.-]{0,99}\.(codes|json|model|safetensors|spm|txt)", re.ASCII
+)
+_WEIGHTS = "model.safetensors"
+_LAYER_COUNT = re.compile("(n|num)_.*(layers?|groups?)|.*coder_layers")
+_MAX_LAYERS = 256
+_PATH_KEY = re.compile(r"(.*_)?(path|file|dir|directory|folder)s?")
+_ABSOLUTE_PATH = re.compile(r"(~?/|[A-Za-z]:[/\\]|\\\\).+", re.DOTALL)
 
 
 class TransformerModel(TorchModel):
@@ -102,7 +121,7 @@ def transformer_model(
     scale: float = 1.0,
     shift: float = 0.0,
 ) -> Model:
-    """A copy of `encoder` and `head` that has passed the same checks as a loaded file."""
+    """A model with a copy of `encoder` and `head`. It passes the same checks as a loaded file."""
     tensors = {_FILES + file: content for file, content in pack_encoder(encoder).items()}
     for key, weight in (("head", head.weight), ("head_bias", head.bias)):
         tensors[key] = weight.detach().to("cpu", torch.float32, copy=True).numpy()
@@ -120,36 +139,20 @@ def transformer_model(
         return TransformerModel(ModelFile(metadata | {"transformer": settings}, tensors))
 
 
-# The backward pass of fused attention is very slow in bfloat16 on a CPU, and not repeatable
-# on a GPU.
-MODEL_OPTIONS: dict[str, Any] = {"dtype": torch.float32, "attn_implementation": "eager"}
-
-LOCAL_OPTIONS: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
-# An adapter or an index would send transformers to other files.
-_DATA_FILE = re.compile(
-    r"(?!adapter_|.*\.index\.)\w[\w.-]{0,99}\.(codes|json|model|safetensors|spm|txt)", re.ASCII
-)
-_WEIGHTS = "model.safetensors"
-_LAYER_COUNT = re.compile("(n|num)_.*(layers?|groups?)|.*coder_layers")
-_MAX_LAYERS = 256
-_PATH_KEY = re.compile(r"(.*_)?(path|file|dir|directory|folder)s?")
-_ABSOLUTE_PATH = re.compile(r"(~?/|[A-Za-z]:[/\\]|\\\\).+", re.DOTALL)
-
-
 def pack_encoder(encoder: Encoder) -> Tensors:
-    """Its files, with nothing in them about the disk that they came from."""
+    """The encoder's files as tensors of bytes, with any local paths in them removed."""
     with TemporaryDirectory() as folder, quiet():
         try:
             encoder.model.save_pretrained(folder, max_shard_size="1000GB")
             encoder.tokeniser.save_pretrained(folder)
-        except Exception as error:  # a full disk comes as each library's own type
+        except Exception as error:  # each library reports a full disk with a type of its own
             raise ModelFileError(f"Cannot store the encoder by way of {folder}: {error}") from error
         paths = [path for path in Path(folder).iterdir() if _DATA_FILE.fullmatch(path.name)]
         return {path.name: np.frombuffer(_without_paths(path), np.uint8) for path in paths}
 
 
 def _without_paths(file: Path) -> bytes:
-    """transformers keeps whatever the tools that trained a model noted in its settings."""
+    """A file's content without local paths, which the tools that trained a model may have noted."""
     content = file.read_bytes()
     if file.name.endswith("config.json"):
         settings = json.loads(content, object_hook=_drop_paths)
@@ -201,7 +204,7 @@ def unpack_encoder(files: Tensors, settings: EncoderSettings) -> Encoder:
             return _read(Path(folder), settings)
         except ModelFileError:
             raise
-        except Exception as error:  # each library below has its own types
+        except Exception as error:  # transformers and the libraries under it raise many types
             raise ModelFileError(f"its encoder is invalid ({first_line(error):.200})") from error
 
 
@@ -240,12 +243,13 @@ def _check_size(folder: Path, model_class: Any) -> None:
 
 
 def first_line(error: Exception) -> str:
+    """The first line of an error's message, or the name of its type if it has no message."""
     return (str(error).strip().splitlines() or [type(error).__name__])[0]
 
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """Hide the report of unused weights and the bars, which would break up ours."""
+    """Hide transformers' warnings and progress bars, which would break up our own output."""
     verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()

@@ -1,4 +1,8 @@
-"""Networks."""
+"""The torch networks, one architecture a file, and how texts are fed to them.
+
+To add an architecture, write a subclass of `Network` in a new file here, and add an entry to the
+table in `textblend.architectures`. Its parameter names become part of the model file's format.
+"""
 
 from collections.abc import Sequence
 from pkgutil import resolve_name
@@ -9,7 +13,11 @@ from textblend.architectures import ARCHITECTURES, Sizes
 
 
 class Network(nn.Module):
-    """Built as `(sizes, vocabulary, n_classes)`, with all of its state in `state_dict`."""
+    """A classifier from token ids to logits.
+
+    A subclass is built as `cls(sizes, vocabulary, n_classes)`. All that it needs to predict must be
+    in its `state_dict`, since that is what a model file stores.
+    """
 
     embedding: nn.Embedding  # a row for each entry of the vocabulary
     head: nn.Linear  # the last layer
@@ -23,12 +31,13 @@ class Network(nn.Module):
         raise NotImplementedError
 
     def constrain(self) -> None:
-        """Bring the weights back within their bounds, if any, after an optimiser step."""
+        """Called after each optimiser step, for a network that keeps its weights within bounds."""
 
 
 def build_network(
     architecture: str, sizes: Sizes, vocabulary: Sequence[str], n_classes: int
 ) -> Network:
+    """A new network of the named architecture, with random weights."""
     network_class = resolve_name(f"{__name__}.{ARCHITECTURES[architecture].network}")
     network: Network = network_class(sizes, vocabulary, n_classes)
     return network

@@ -1,4 +1,4 @@
-"""The AWD-LSTM (Merity et al. 2017), with ULMFiT's head and rates (Howard and Ruder 2018)."""
+"""The AWD-LSTM (Merity et al. 2017), with ULMFiT's head and dropouts (Howard and Ruder 2018)."""
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
@@ -16,13 +16,13 @@ from textblend.networks.layers import BatchNorm, last_state, sparse_embedding
 State = list[tuple[Tensor, Tensor]]  # each layer's output and cell: (1, batch, hidden_size)
 
 _HEAD_SIZE = 50
-_WINDOW = 70  # tokens
+_WINDOW = 70  # the tokens that a gradient flows back through
 
 
 class Encoded(NamedTuple):
     outputs: Tensor  # of the top layer: (batch, time, hidden_size)
     undropped: Tensor  # the same before output dropout
-    state: State  # after the last position, be it padding or not
+    state: State  # after the last position, even if that is padding
 
 
 class LockedDropout(nn.Dropout):
@@ -34,7 +34,7 @@ class LockedDropout(nn.Dropout):
 
 
 class AwdEncoder(nn.Module):
-    """The LSTMs and the five dropouts. The embedding is the caller's, who may tie it to a head."""
+    """The LSTMs and their five dropouts. The embedding is the caller's, to tie to a decoder."""
 
     def __init__(self, layers: Iterable[nn.Module]) -> None:
         super().__init__()
@@ -46,7 +46,7 @@ class AwdEncoder(nn.Module):
         self.output_dropout = LockedDropout(0.4)
 
     def set_dropouts(self, shares: Sequence[float]) -> None:
-        """Of the embedding's rows, the input, the weights, the hidden layers and the output."""
+        """Set the rates for the embedding's rows, input, weights, hidden layers and output."""
         dropouts = (module for module in self.children() if isinstance(module, nn.Dropout))
         for dropout, share in zip(dropouts, shares, strict=True):
             dropout.p = share
@@ -54,10 +54,10 @@ class AwdEncoder(nn.Module):
     def forward(
         self, embedding: nn.Embedding, token_ids: Tensor, state: State | None = None
     ) -> Encoded:
-        """token_ids: (batch, time). `state` is an earlier call's, to go on from there."""
+        """token_ids: (batch, time). Pass the `state` of an earlier call to continue from there."""
         sequence = embedding(token_ids)
         if self.training:
-            # Scaling the rows after the lookup spares the matrix and keeps its gradient sparse.
+            # Dropping rows after the lookup avoids copying the matrix, and keeps gradients sparse.
             scales = self.embedding_dropout(sequence.new_ones(embedding.num_embeddings))
             sequence = sequence * scales[token_ids, None]
         final = []
@@ -113,9 +113,10 @@ class AwdLstm(Network):
         return logits
 
     def _read_in_windows(self, token_ids: Tensor, mask: Tensor) -> Tensor:
-        """BPT3C: the state passes from window to window, but no gradient does.
+        """Backpropagation through time for classification (BPT3C, in the ULMFiT paper).
 
-        A row that has ended is left out of later windows, so padding costs little.
+        The state passes from one window of tokens to the next, but no gradient does. A row that has
+        ended is left out of later windows, so padding costs little.
         """
         order = mask.sum(dim=1).argsort(descending=True, stable=True)
         windows: list[Tensor] = []

@@ -1,4 +1,4 @@
-"""Padded batches."""
+"""Pad sequences of token ids into batches, and run a network over many of them."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,14 +8,16 @@ import numpy.typing as npt
 import torch
 from torch import Tensor
 
-Rows = npt.NDArray[np.int64]
+Rows = npt.NDArray[np.int64]  # indices of examples
 TokenIds = npt.NDArray[np.int32] | list[int]
-_COARSE_BITS = 4  # eight widths to each doubling
+_COARSE_BITS = 4  # coarse padding allows eight widths between one power of two and the next
 _SCORING_TOKENS = 3072  # a batch of this size keeps a small transformer's activations in cache
 
 
 @dataclass(frozen=True)
 class Batch:
+    """Sequences of token ids, padded to one length."""
+
     rows: Rows  # (batch,): which examples these are
     token_ids: Tensor  # (batch, time), int64, padded at the end
     mask: Tensor  # (batch, time), true on real tokens
@@ -31,7 +33,11 @@ class Batch:
 
 
 def pad(rows: Rows, sequences: Sequence[TokenIds], *, coarse: bool = False) -> Batch:
-    """The padding id is 0 for every tokeniser: networks must rely on the mask alone."""
+    """Pad `sequences` with zeros into a batch. `coarse` rounds the width up, by an eighth at most.
+
+    The padding id is 0 whatever the tokeniser, where 0 may be a real token. So networks must rely
+    on the mask alone.
+    """
     lengths = np.array([len(sequence) for sequence in sequences])
     width = max(int(lengths.max()), 1)
     if coarse:
@@ -43,7 +49,11 @@ def pad(rows: Rows, sequences: Sequence[TokenIds], *, coarse: bool = False) -> B
 
 
 def scoring_batches(sequences: Sequence[TokenIds], min_length: int = 1) -> Iterator[Batch]:
-    """Every sequence once, longest first. `min_length` is what the network pads a row to."""
+    """Batches for prediction: every sequence once, longest first, so that little is padding.
+
+    `min_length` is the length that the network itself pads a row to, which counts towards a batch's
+    size.
+    """
     order = np.argsort([-len(sequence) for sequence in sequences], kind="stable")
     start = 0
     while start < len(order):
@@ -54,7 +64,7 @@ def scoring_batches(sequences: Sequence[TokenIds], min_length: int = 1) -> Itera
 
 
 def head_and_tail(token_ids: TokenIds, max_tokens: int) -> TokenIds:
-    """Cut the middle out of a long text: openings and endings say most (Sun et al. 2019)."""
+    """Shorten a text by cutting out its middle. The ends say the most (Sun et al. 2019)."""
     if len(token_ids) <= max_tokens:
         return token_ids
     half = max_tokens // 2
@@ -69,7 +79,7 @@ def run_in_batches(
     *,
     min_length: int = 1,
 ) -> Tensor:
-    """`forward` of each sequence, in order: (n_sequences, n_outputs), float32, on the CPU."""
+    """`forward`'s output for each sequence, in order: (n_sequences, n_outputs), float32, on CPU."""
     rows, outputs = [], []
     for batch in scoring_batches(sequences, min_length):
         rows.append(batch.rows)
@@ -78,4 +88,5 @@ def run_in_batches(
 
 
 def autocast(device: torch.device, precision: str) -> torch.autocast:
+    """A context in which networks compute in `precision`: bfloat16 or float32."""
     return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bfloat16")

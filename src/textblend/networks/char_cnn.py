@@ -19,7 +19,7 @@ from textblend.text.tokeniser import SPACE_ID
 
 _FIRST_WIDTH, _LATER_WIDTHS = 7, (7, 3, 3, 3, 3)
 _STRIDE, _OVERLAP = 27, 96  # n positions after the last pooling read 27 n + 96 characters
-_SCALE = 0.05  # of the initial weights, at the published size
+_SCALE = 0.05  # the standard deviation of the initial weights, at the published size
 
 
 class CharCnn(Network):
@@ -30,7 +30,7 @@ class CharCnn(Network):
         n_filters = sizes.n_filters
         self.n_positions = (sizes.max_length - _OVERLAP) // _STRIDE
         # A convolution over one-hot vectors only picks weights out, so the first is a table:
-        # a row for each character, a block of columns for each tap.
+        # a row for each character, a block of columns for each position in the window.
         self.embedding = nn.Embedding(len(vocabulary), _FIRST_WIDTH * n_filters)
         self.bias = nn.Parameter(torch.zeros(n_filters))
         self.convolutions = nn.ModuleList(

@@ -1,4 +1,7 @@
-"""The student: one convolution over word vectors, which the runtime turns into lookup tables."""
+"""The two one-layer CNNs that the runtime can turn into lookup tables.
+
+`Cnn` is the default student. `KimCnn` is the sentence classifier of Kim (2014).
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,6 +18,8 @@ from textblend.networks import Network
 from textblend.networks.layers import embed, sparse_embedding
 from textblend.runtime.building import StudentWeights
 
+_MAX_NORM = 3.0  # of each row of the head in Kim (2014)
+
 
 class Cnn(Network):
     """Filters of several widths, ReLU, max and mean pooling, and a linear head."""
@@ -23,8 +28,9 @@ class Cnn(Network):
         super().__init__()
         self.widths, self.n_filters = widths, n_filters = sizes.widths, sizes.n_filters
         self.embedding = sparse_embedding(len(vocabulary), sizes.embedding_size)
-        # One block of rows per (width, tap). Projecting each token once and adding shifted
-        # blocks is the runtime's computation, and on a CPU it is quicker than Conv1d.
+        # A tap is a filter's weights for one position of its window, and there is a block of rows
+        # for each (width, tap). Projecting each token once and adding the shifted blocks is what
+        # the runtime does, and on a CPU it is quicker than Conv1d.
         self.taps = nn.Linear(sizes.embedding_size, sum(widths) * n_filters, bias=False)
         self.bias = nn.Parameter(torch.zeros(len(widths) * n_filters))
         self.dropout = nn.Dropout(0.5)
@@ -81,6 +87,7 @@ class Cnn(Network):
         return torch.cat(sums, dim=2), inside[..., None]
 
     def weights(self) -> StudentWeights:
+        """The weights in the layout that the runtime quantises."""
         blocks = self.taps.weight.split([width * self.n_filters for width in self.widths])
         return StudentWeights(
             embeddings=_array(self.embedding.weight),
@@ -94,9 +101,6 @@ class Cnn(Network):
 
 def _array(tensor: Tensor) -> npt.NDArray[np.float32]:
     return np.ascontiguousarray(tensor.detach().cpu().numpy())
-
-
-_MAX_NORM = 3.0
 
 
 class KimCnn(Cnn):
@@ -132,6 +136,6 @@ class KimCnn(Cnn):
         self.head.weight.renorm_(2, 0, self.max_norm)
 
     def weights(self) -> StudentWeights:
-        """The runtime pools means too, and this head gives them no weight."""
+        """The runtime always pools means as well as maxima, so the means get a weight of zero."""
         weights = super().weights()
         return replace(weights, head=np.hstack([weights.head, np.zeros_like(weights.head)]))

@@ -46,7 +46,10 @@ class FastText(Network):
         return logits
 
     def restrict_bigrams(self, first_ids: Tensor, second_ids: Tensor) -> None:
-        """Keep the row of every bigram but these at zero. Both are (n_bigrams,)."""
+        """Train only the bigrams given by these two (n_bigrams,) tensors, and zero all the others.
+
+        A weight for a rare bigram would reveal that it was in the training data.
+        """
         device = self.hashes.device
         self.is_trainable.fill_(False)
         self.is_trainable[self._buckets(first_ids.to(device), second_ids.to(device))] = True

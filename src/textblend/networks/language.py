@@ -1,4 +1,4 @@
-"""The language model of Merity et al. (2017), with either cell."""
+"""The language model of Merity et al. (2017), with AWD-LSTM or ON-LSTM layers."""
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +13,10 @@ CELLS: dict[str, type[AwdLstm]] = {"awd-lstm": AwdLstm, "on-lstm": OnLstm}
 
 
 class LanguageNetwork(nn.Module):
-    """The decoder's weights are the embedding. That and the encoder are a classifier's too."""
+    """Predicts the next token, with a decoder whose weights are tied to the embedding.
+
+    `embedding` and `encoder` have the same shapes as in the classifier, which can start from them.
+    """
 
     def __init__(self, cell: str, sizes: Sizes, n_entries: int) -> None:
         super().__init__()
@@ -24,7 +27,7 @@ class LanguageNetwork(nn.Module):
         self.bias = nn.Parameter(torch.zeros(n_entries))
 
     def forward(self, token_ids: Tensor, state: State | None = None) -> Encoded:
-        """token_ids: (batch, time), with no padding. `state` is an earlier call's."""
+        """token_ids: (batch, time), with no padding. `state` continues from an earlier call."""
         encoded: Encoded = self.encoder(self.embedding, token_ids, state)
         return encoded
 

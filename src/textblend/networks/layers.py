@@ -11,7 +11,7 @@ _MOMENTUM = 0.1
 
 
 def sparse_embedding(n_rows: int, size: int, *, bound: float | None = None) -> nn.Embedding:
-    """A table with sparse gradients. It starts uniform within ±`bound`, or else N(0, 0.1²)."""
+    """An embedding with sparse gradients, drawn uniformly within ±`bound` or from N(0, 0.1²)."""
     weight = torch.empty(n_rows, size)
     weight = weight.normal_(std=0.1) if bound is None else weight.uniform_(-bound, bound)
     return nn.Embedding(n_rows, size, sparse=True, _weight=weight)
@@ -49,7 +49,7 @@ def reverse_rows(sequence: Tensor, mask: Tensor) -> Tensor:
 
 
 def last_state(states: Tensor, mask: Tensor) -> Tensor:
-    """The last real position: (batch, time, channels) -> (batch, channels), zero if empty."""
+    """Each row's last real state: (batch, time, channels) -> (batch, channels), zero if empty."""
     rows = torch.arange(mask.shape[0], device=mask.device)
     return states[rows, mask.sum(dim=1) - 1] * mask[:, :1]
 
@@ -63,6 +63,7 @@ def as_image(sequence: Tensor) -> Tensor:
 
 
 def as_sequence(image: Tensor) -> Tensor:
+    """The inverse of `as_image`."""
     return image.permute(0, 2, 3, 1).squeeze(1)
 
 
@@ -73,6 +74,8 @@ def max_pool(sequence: Tensor, width: int, *, stride: int, padding: int = 0) -> 
 
 
 class Convolution(nn.Conv1d):
+    """`nn.Conv1d` for sequences whose channels come last. See `as_image` for why."""
+
     def forward(self, sequence: Tensor) -> Tensor:
         """(batch, time, in_channels) -> (batch, time, out_channels), shorter if unpadded."""
         width, is_same = self.kernel_size[0], self.padding == "same"
@@ -88,8 +91,10 @@ class Convolution(nn.Conv1d):
 
 
 class BatchNorm(nn.BatchNorm1d):
+    """`nn.BatchNorm1d` for values whose channels come last, which also accepts a batch of one."""
+
     def forward(self, values: Tensor) -> Tensor:
-        """(..., channels) -> the same. A lone value has no variance, so the running one is used."""
+        """(..., channels) -> the same. A single row has no variance, so the running one is used."""
         rows = values.flatten(0, -2)
         if self.training:
             # The running variance starts at 1, which would swamp a small true one for 100 steps.

@@ -30,8 +30,9 @@ class Lstm(Network):
             for layer, hidden_size in enumerate(sizes.hidden_sizes)
             for _ in range(self.n_directions)
         )
-        # A lone last state must carry the first words too, so there the forget gates start open
-        # (Jozefowicz et al. 2015). With two directions that slows learning.
+        # If the head reads only one direction's last state, that state must remember the first
+        # words, so the forget gates start open (Jozefowicz et al. 2015). With two directions,
+        # this slows learning.
         for name, bias in self.directions.named_parameters():
             if "bias_ih" in name and self.pooling == "last" and self.n_directions == 1:
                 bias.data.chunk(4)[1].add_(_FORGET_BIAS)

@@ -1,4 +1,18 @@
-"""The ON-LSTM (Shen et al. 2019) as a classifier: the AWD-LSTM's, with ordered neurons."""
+"""The ON-LSTM (Shen et al. 2019): the AWD-LSTM's classifier, with layers of ordered neurons.
+
+A layer's units are grouped in chunks, which share a master forget gate F and a master input gate I.
+With sigmoid gates f, i, o, a candidate g, and cumax = cumsum ∘ softmax over the chunks:
+
+    F = cumax(a_F)    I = 1 - cumax(a_I)    ω = F·I
+    c = (f·ω + F - ω)·c_before + (i·ω + I - ω)·g    h = o·tanh(c)
+
+The backward pass is written out, because autograd would form the weights' gradient at every step.
+Here a step has one matrix product each way, and the input's projection and the weights' gradients
+are single products outside the loop.
+
+The weights' rows are a_F, a_I, f, i, g, o. Unit j belongs to chunk j % n_chunks, so that a master
+gate is broadcast over contiguous memory.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +25,12 @@ from textblend.architectures import Sizes
 from textblend.networks.awd_lstm import AwdLstm
 
 LayerState = tuple[Tensor, Tensor]  # output and cell: (1, batch, hidden_size)
+
+
+class OnLstm(AwdLstm):
+    @staticmethod
+    def new_layer(n_inputs: int, n_outputs: int, sizes: Sizes) -> nn.Module:
+        return OrderedNeurons(n_inputs, n_outputs, sizes.chunk_size)
 
 
 class OrderedNeurons(nn.Module):
@@ -85,7 +105,7 @@ class _Recurrence(torch.autograd.Function):
             *masters[:, :, :, None, None].unbind(2),
             *(others[:, :, :2], *others[:, :, 2:].unbind(2), blends, *blends.unbind(2)),
         )
-        transposed = weight.T.contiguous()  # MKL is up to four times slower with a mere view
+        transposed = weight.T.contiguous()  # MKL is up to four times slower with a transposed view
         for t, step in enumerate(zip(*views, strict=True)):
             a, score, share, master, both, erases, writes, fi, g, o, blend, keep, write = step
             a.addmm_(h[t], transposed)
@@ -164,9 +184,3 @@ def _slopes(
     torch.addcmul(before, writes, missing, value=-1, out=to_masters[:, :, 0])
     torch.mul(erases, missing, out=to_masters[:, :, 1]).sub_(g)
     return torch.ops.aten.tanh_backward(o, squashed), to_masters
-
-
-class OnLstm(AwdLstm):
-    @staticmethod
-    def new_layer(n_inputs: int, n_outputs: int, sizes: Sizes) -> nn.Module:
-        return OrderedNeurons(n_inputs, n_outputs, sizes.chunk_size)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from textblend.architectures import VDCNN_BLOCKS, Sizes
+from textblend.architectures import Sizes
 from textblend.networks import Network
 from textblend.networks.layers import (
     BatchNorm,
@@ -16,7 +16,9 @@ from textblend.networks.layers import (
     to_length,
 )
 
-_K = 8  # values kept of each channel
+# For each depth, the number of blocks in each of the four stages.
+_BLOCKS = {9: (1, 1, 1, 1), 17: (2, 2, 2, 2), 29: (5, 5, 2, 2), 49: (8, 8, 5, 3)}
+_K = 8  # the values that k-max pooling keeps of each channel
 
 
 class Block(nn.Module):
@@ -49,7 +51,7 @@ class Vdcnn(Network):
         self.first = Convolution(sizes.embedding_size, sizes.n_filters, 3, padding="same")
         self.stages = nn.ModuleList()
         n_channels = sizes.n_filters
-        for stage, n_blocks in enumerate(VDCNN_BLOCKS[sizes.n_layers]):
+        for stage, n_blocks in enumerate(_BLOCKS[sizes.n_layers]):
             n_inputs, n_channels = n_channels, sizes.n_filters << stage
             blocks = (Block(n_channels if i else n_inputs, n_channels) for i in range(n_blocks))
             self.stages.append(nn.Sequential(*blocks))
@@ -74,11 +76,11 @@ class Vdcnn(Network):
 
 def k_max(states: Tensor, k: int) -> Tensor:
     """Each channel's largest values, in order: (batch, time, channels) -> (batch, k, channels)."""
-    # ReLU leaves many ties, which topk settles differently on each device. A handicap too small
-    # to matter otherwise gives them to the earliest position.
+    # ReLU leaves many ties, which topk settles differently on each device. A tiny penalty that
+    # grows with the position settles them for the earliest.
     values = states.detach().cpu() if states.is_mps else states.detach()  # mps has no float64
-    handicap = torch.arange(states.shape[1], dtype=torch.float64, device=values.device) * 2.0**-40
-    positions = (values - handicap[:, None]).topk(k, dim=1, sorted=False).indices
+    penalty = torch.arange(states.shape[1], dtype=torch.float64, device=values.device) * 2.0**-40
+    positions = (values - penalty[:, None]).topk(k, dim=1, sorted=False).indices
     # The same as `gather`, whose ONNX operator is missing from reduced builds of ONNX Runtime.
     n_rows, n_positions, n_channels = states.shape
     rows = torch.arange(n_rows, device=states.device)[:, None, None]

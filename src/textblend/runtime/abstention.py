@@ -1,4 +1,4 @@
-"""When a model gives no label, and the threshold that a wanted precision needs."""
+"""Abstention: withholding a label when unsure, and choosing the threshold for a precision."""
 
 import math
 from collections.abc import Sequence
@@ -11,40 +11,47 @@ import numpy as np
 from textblend.errors import ConfigError
 
 NEVER = 2.0  # a threshold that no probability reaches
-RISK = 0.05  # of choosing a threshold whose true precision is below the wanted one
-_STARTS = (0, 10, 30, 60, 90)  # per cent of the way down the cuts
-_RISK_A_START = RISK / len(_STARTS)
+RISK = 0.05  # the chance of choosing a threshold whose true precision is below the target
+_STARTS = (0, 10, 30, 60, 90)  # where testing starts, in per cent of the way down the cuts
+_RISK_PER_START = RISK / len(_STARTS)
 
-Cut = Sequence[Any]  # a threshold, the validation answers that reach it, and the wrong among them
+# A candidate threshold, the number of validation predictions that reach it, and how many of those
+# are wrong. A model stores its cuts from the highest threshold to the lowest.
+Cut = Sequence[Any]
 
 
 @dataclass(frozen=True)
 class Abstention:
-    threshold: float  # the least probability at which a label is given
-    min_precision: float | None = None  # what the threshold was chosen for, if anything
-    coverage: float | None = None  # the share of its validation answers that it still gives
+    """The rule by which a model withholds a label."""
+
+    threshold: float  # the probability that a label must reach
+    min_precision: float | None = None  # the precision that the threshold was chosen for, if any
+    coverage: float | None = None  # the share of validation predictions that reach the threshold
 
 
-def checked_share(name: str, value: object, *, may_be_end: bool = True) -> float:
+def checked_share(name: str, value: object, *, inclusive: bool = True) -> float:
+    """`value` as a float, if it is between 0 and 1. `inclusive` allows 0 and 1 themselves."""
     if isinstance(value, Real) and not isinstance(value, bool):
         share = float(value)
-        if 0 < share < 1 or (may_be_end and share in (0, 1)):
+        if 0 < share < 1 or (inclusive and share in (0, 1)):
             return share
-    expected = "from 0 to 1" if may_be_end else "above 0 and below 1"
+    expected = "from 0 to 1" if inclusive else "above 0 and below 1"
     raise ConfigError(f"{name} must be a number {expected}, not {value!r:.40}.")
 
 
 def abstention_for_precision(cuts: Sequence[Cut], precision: float) -> Abstention:
-    """The lowest of the falling `cuts` at which `precision` is shown, or NEVER.
+    """The rule with the lowest threshold at which the validation `cuts` prove `precision`.
+
+    If none does, the threshold is NEVER and the coverage is 0.
 
     This is multi-start fixed-sequence testing (Angelopoulos et al. 2021, "Learn then Test"). From
-    each of a few places it goes down the cuts until an exact binomial test fails. The places share
-    the risk, so trying many cuts does not add to it.
+    each of a few starting points it lowers the threshold until an exact binomial test fails. The
+    starting points share the risk, so trying many thresholds does not add to it.
     """
     best = -1
     for start in _STARTS:
         place = len(cuts) * start // 100
-        while place < len(cuts) and _is_shown(cuts[place], precision):
+        while place < len(cuts) and _proves_precision(cuts[place], precision):
             best, place = max(best, place), place + 1
     if best < 0:
         return Abstention(NEVER, precision, 0.0)
@@ -52,9 +59,9 @@ def abstention_for_precision(cuts: Sequence[Cut], precision: float) -> Abstentio
 
 
 def explain_unmet_precision(cuts: Sequence[Cut], precision: float) -> str:
-    """For a `precision` that `abstention_for_precision` found no threshold for."""
+    """Tell the user why no threshold proves `precision`, and the best that can be proved."""
     n_answers = cuts[-1][1] if cuts else 0
-    n_needed = math.ceil(math.log(_RISK_A_START) / math.log(precision) * 100 / _STARTS[-1])
+    n_needed = math.ceil(math.log(_RISK_PER_START) / math.log(precision) * 100 / _STARTS[-1])
     if n_answers < n_needed:
         reason = (
             f"Validation is too small to show a precision of {precision:g}: it has {n_answers:,} "
@@ -65,7 +72,7 @@ def explain_unmet_precision(cuts: Sequence[Cut], precision: float) -> str:
             f"At no threshold do the {n_answers:,} validation answers show a precision of "
             f"{precision:g}: too many confident ones are wrong, for so few."
         )
-    shown = 0
+    shown = 0  # in thousandths, found by binary search
     for step in (1 << bit for bit in reversed(range(10))):
         if shown + step < 1000 and abstention_for_precision(cuts, (shown + step) / 1000).coverage:
             shown += step
@@ -73,12 +80,12 @@ def explain_unmet_precision(cuts: Sequence[Cut], precision: float) -> str:
     return f"{reason}{most} Train with more validation rows, or cut at a plain --threshold."
 
 
-def _is_shown(cut: Cut, precision: float) -> bool:
-    """Whether so few mistakes would be unlikely, were the true precision no better."""
+def _proves_precision(cut: Cut, precision: float) -> bool:
+    """Whether so few mistakes would be unlikely if the true precision were only `precision`."""
     _, n, n_wrong = cut
     if n_wrong >= n * (1 - precision):
         return False
     counts = np.arange(n_wrong)
     ratios = np.log((n - counts) / (counts + 1)) + math.log((1 - precision) / precision)
     log_chances = n * math.log(precision) + np.append(0.0, ratios.cumsum())
-    return bool(np.logaddexp.reduce(log_chances) <= math.log(_RISK_A_START))
+    return bool(np.logaddexp.reduce(log_chances) <= math.log(_RISK_PER_START))

@@ -1,4 +1,7 @@
-"""From a trained student's float weights to a model, and back."""
+"""What training needs to make models: quantise a CNN's weights, and add results to a model.
+
+A model never changes, so each `with_*` function returns a copy that shares the weights.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -21,7 +24,7 @@ _SMALLEST_SCALE = np.float32(1e-8)  # stands in for the scale of weights that ar
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class StudentWeights:
-    """The network that docs/model-file.md describes, in float32."""
+    """The weights of a table model's network in float32, as docs/model-file.md describes it."""
 
     embeddings: Float32  # (n_tokens, dim)
     filters: list[Float32]  # per group: (n_filters in it, width, dim)
@@ -42,7 +45,7 @@ def build_model(
     architecture: str = "cnn",
     training: Mapping[str, Any],
 ) -> Model:
-    """Quantise `weights`. The result has passed the same checks as a loaded file.
+    """Quantise `weights` into a table model, which passes the same checks as a loaded file.
 
     A multi-label model's `thresholds` default to 0.5.
     """
@@ -54,7 +57,7 @@ def build_model(
 
 
 def dequantise(model: Model) -> tuple[StudentWeights, list[str]]:
-    """Weights whose network is `model`'s but for its tables' rounding, and its vocabulary."""
+    """A table model's weights in float32, equal up to the tables' rounding, and its vocabulary."""
     if not isinstance(model, TableModel):
         raise ConfigError(
             "Only cnn and kim-cnn models can be trained further, and this one's architecture is "
@@ -119,7 +122,7 @@ def _quantise_student(weights: StudentWeights, tokeniser: Tokeniser) -> Student:
     filters, filter_scales = zip(*map(_quantise_rows, weights.filters), strict=True)
     scales, biases = np.concatenate(filter_scales), np.concatenate(weights.biases)
     peaks = np.concatenate([_peaks(embeddings, embedding_scales, group) for group in filters])
-    # The smallest unit with which a filter's table entries and its bias both fit.
+    # Each filter's unit is the smallest with which its table entries and its bias both fit.
     units = np.maximum(peaks * scales / 127, np.abs(biases) / MAX_BIAS).clip(min=_SMALLEST_SCALE)
     ngram_table, ngram_scales = _quantise_rows(ngram_columns)
     return Student(
@@ -139,7 +142,7 @@ def _quantise_student(weights: StudentWeights, tokeniser: Tokeniser) -> Student:
 
 
 def _quantise_rows(values: Float32) -> tuple[Int8, Float32]:
-    """int8 values and one scale for each index of the first axis."""
+    """Quantise to int8, with one scale for each index of the first axis."""
     others = tuple(range(1, values.ndim))
     peaks = np.abs(values).max(axis=others, keepdims=True, initial=0)
     scales = np.maximum(peaks / 127, _SMALLEST_SCALE).astype(np.float32)

@@ -1,7 +1,10 @@
-"""The model file's container: safetensors with versioned metadata and a checksum.
+"""Read and write model files: safetensors with versioned JSON metadata and a checksum.
 
-It knows nothing of what the tensors mean, so every kind of model uses it.
-Errors in reading give only the reason: `loading` adds the file's name.
+This module knows nothing of what the tensors mean, so classifiers and language models both use it.
+It also has the helpers with which they check a file's contents.
+
+An error raised while reading gives only the reason, such as "the file is empty". Wrap the reading
+in `loading`, which adds the file's name.
 """
 
 import hashlib
@@ -25,7 +28,8 @@ from textblend.errors import DataError, ModelFileError
 from textblend.files import replacing
 from textblend.limits import MAX_HEADER_BYTES
 
-FORMAT_VERSION = 1  # unless a model needs a later one, so that older releases open what they can
+# A model is written in format 1 unless it needs a later one, so that older releases can open it.
+FORMAT_VERSION = 1
 NEWEST_VERSION = 2
 MAX_DEPTH = 32  # of the metadata, so that code can recurse into it
 
@@ -34,22 +38,30 @@ Tensors = dict[str, NDArray[Any]]
 
 _KEY = "textblend"  # one key only: safetensors writes several in an arbitrary order
 _CHECKSUM = "checksum"
-_MAPPED_BYTES = 1 << 26  # a larger file is mapped, so as not to be in memory twice
+_MAPPED_BYTES = 1 << 26  # a larger file is memory-mapped, so that it is not held twice
 _NOT_A_MODEL = "it is not a textblend model file"
 _DAMAGED = "the file is damaged or incomplete; copy or train it again"
-# What json and safetensors raise. The first is for a tensor of a type that NumPy lacks.
+# What json and safetensors raise on bad input. AttributeError is for a type that NumPy lacks.
 _MALFORMED = (AttributeError, KeyError, RecursionError, SafetensorError, TypeError, ValueError)
+
+Int8 = NDArray[np.int8]
+Float32 = NDArray[np.float32]
+
+MAX_MAGNITUDE = 1e9  # of any float, so that no product of them overflows float32
+
+_Parsed = TypeVar("_Parsed")
+_Tokeniser = TypeVar("_Tokeniser")
 
 
 def version_of(metadata: Metadata) -> int:
-    """The format that a model is written in."""
+    """The version of the format that a model is written in."""
     version = metadata.get("format_version")
     return version if type(version) is int else FORMAT_VERSION
 
 
 def pack(metadata: Metadata, tensors: Tensors) -> bytes:
     """The bytes of a model file. Equal arguments give equal bytes."""
-    tensors, stored = _sealed(metadata, tensors)
+    tensors, stored = _with_checksum(metadata, tensors)
     data = safetensors.numpy.save(tensors, stored)
     _check_header_size(int.from_bytes(data[:8], "little"))
     return data
@@ -63,13 +75,13 @@ def unpack(data: bytes) -> tuple[Metadata, Tensors]:
 
 
 def write(path: str | os.PathLike[str], metadata: Metadata, tensors: Tensors) -> None:
-    """Put at `path` what `pack` gives, with no copy in memory, or leave what is there untouched."""
+    """Write a model file, with no copy in memory. On failure, a file at `path` is unchanged."""
     try:
         with replacing(path) as temporary:
-            if not temporary.is_file():  # safetensors would rename a file over the device
+            if not temporary.is_file():  # a pipe or a device, which safetensors would replace
                 temporary.write_bytes(pack(metadata, tensors))
                 return
-            tensors, stored = _sealed(metadata, tensors)
+            tensors, stored = _with_checksum(metadata, tensors)
             safetensors.numpy.save_file(tensors, temporary, stored)
             with temporary.open("rb") as file:
                 _check_header_size(int.from_bytes(file.read(8), "little"))
@@ -89,14 +101,14 @@ def read(path: str | os.PathLike[str]) -> tuple[Metadata, Tensors]:
 
 
 def read_metadata(path: str | os.PathLike[str]) -> Metadata:
-    """Quick, but not checked against the checksum."""
+    """Read only the metadata. That is quick, but does not verify the checksum."""
     with Path(path).open("rb") as file:
         return _read_header(file)[2]
 
 
 @contextmanager
 def loading(path: str | os.PathLike[str]) -> Iterator[None]:
-    """Name `path` in any failure to read or accept it."""
+    """Turn the reason for any failure to read or accept a file into a message that names it."""
     try:
         yield
     except (ModelFileError, OSError) as error:
@@ -107,8 +119,8 @@ def _reason(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error)
 
 
-def _sealed(metadata: Metadata, tensors: Tensors) -> tuple[Tensors, dict[str, str]]:
-    """What safetensors is given: the tensors with their checksum, and the metadata as text."""
+def _with_checksum(metadata: Metadata, tensors: Tensors) -> tuple[Tensors, dict[str, str]]:
+    """The arguments for safetensors: the tensors with their checksum, and the metadata as text."""
     text = json.dumps({**metadata, "format_version": version_of(metadata)}, allow_nan=False)
     _check_header_size(len(text))
     _check_depth(metadata)
@@ -146,7 +158,7 @@ def _read_header(file: BinaryIO) -> tuple[bytes, str, Metadata]:
 
 
 def _finite(literal: str) -> float:
-    """Python reads NaN, and 1e999 as infinity, but they could not be written back as JSON."""
+    """Parse a float. Python accepts NaN, and 1e999 as infinity, but JSON could not store them."""
     if not math.isfinite(value := float(literal)):
         raise ValueError(literal)
     return value
@@ -194,18 +206,8 @@ def _checksum(text: str, tensors: Mapping[str, NDArray[Any]]) -> bytes:
     return digest.digest()
 
 
-Int8 = NDArray[np.int8]
-Float32 = NDArray[np.float32]
-
-
-MAX_MAGNITUDE = 1e9  # of any float, so that no product of them overflows float32
-
-_Parsed = TypeVar("_Parsed")
-_Tokeniser = TypeVar("_Tokeniser")
-
-
 def require(condition: object, reason: str) -> None:
-    """Refuse a model, for `reason`, unless `condition` holds."""
+    """Raise a `ModelFileError` with this `reason` unless `condition` holds."""
     if not condition:
         raise ModelFileError(reason)
 
@@ -219,23 +221,28 @@ def parse(value: Any, schema: type[_Parsed], name: str) -> _Parsed:
 
 
 def require_known(unread: Collection[str]) -> None:
+    """Refuse a file that has tensors left over, since they might change its predictions."""
     require(not unread, f"it has unknown tensors, {sorted(unread)!r:.200}; upgrade textblend")
 
 
 def under(prefix: str, tensors: Tensors) -> Tensors:
+    """The tensors whose names start with `prefix`, with it removed from their names."""
     return {n.removeprefix(prefix): t for n, t in tensors.items() if n.startswith(prefix)}
 
 
 def pack_vocabulary(vocabulary: Sequence[str]) -> NDArray[np.uint8]:
+    """A vocabulary as a tensor: UTF-8, with one entry on each line."""
     return np.frombuffer("\n".join(vocabulary).encode(), np.uint8)
 
 
 class TensorReader:
+    """Hands out a file's tensors one by one, checking the type, shape and range of each."""
+
     def __init__(self, tensors: Tensors) -> None:
         self._unread = dict(tensors)
 
     def take(self, name: str, dtype: type[np.generic], *shape: int | None) -> NDArray[Any]:
-        """The tensor, if it is as described. None in `shape` is any size but 0."""
+        """The tensor `name`, which must have this type and shape. None allows any size but 0."""
         require(name in self._unread, f"the tensor {name} is missing")
         tensor = self._unread.pop(name)
         require(tensor.dtype == dtype, f"the tensor {name} has the wrong type, {tensor.dtype}")
@@ -258,4 +265,5 @@ class TensorReader:
             raise ModelFileError(f"its vocabulary is invalid ({error})") from error
 
     def finish(self) -> None:
+        """Check that every tensor has been taken."""
         require_known(self._unread)

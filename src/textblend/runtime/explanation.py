@@ -1,4 +1,8 @@
-"""The phrases of a text that speak for and against a label."""
+"""Explain a table model's prediction by the phrases that count for and against a label.
+
+`attribute` splits the label's logit exactly among the tokens of the text. `group_phrases` then adds
+up the tokens of each word, and joins neighbouring words into phrases.
+"""
 
 import re
 import unicodedata
@@ -16,28 +20,34 @@ from textblend.text.tokeniser import Tokeniser, Word
 MAX_CHARACTERS, MAX_TOKENS = 500_000, 100_000
 DEFAULT_TOP, MAX_TOP = 5, 1000  # phrases listed on each side
 _MAX_PHRASE_WORDS = 3
-_LIKENESS = 0.35  # of a phrase's strongest word, for a neighbour to join it
-_VIRAMA = 9  # its combining class
+_MIN_RELATIVE_STRENGTH = 0.35  # of a phrase's strongest word, that a neighbour needs to join it
+_VIRAMA = 9  # the Unicode combining class of the mark that joins consonants in Indic scripts
 # A joiner, a Hangul vowel or final, a skin tone, a halfwidth voicing mark or an emoji tag.
-_FOLLOWER = re.compile(
+_EXTENDS_CHARACTER = re.compile(
     r"[\u200c\u200d\u1160-\u11ff\U0001f3fb-\U0001f3ff\uff9e\uff9f\U000e0020-\U000e007f]"
 )
 _FLAG = re.compile(r"[\U0001f1e6-\U0001f1ff]{2}")
 
+Doubles = NDArray[np.float64]
+
 
 @dataclass(frozen=True)
 class Phrase:
+    """One to three words of a text, and how much they add to a label's logit."""
+
     text: str  # the explained text from `start` up to `end`
     start: int
     end: int
-    contribution: float  # to the logit: above 0 is for the label
+    contribution: float  # above 0 counts for the label, and below 0 against it
 
 
 @dataclass(frozen=True)
 class Explanation:
+    """A label's logit for one text, as a base term plus the contributions of the phrases."""
+
     label: str | int
-    base: float
-    phrases: tuple[Phrase, ...]  # in the text's order. Each word is in one
+    base: float  # the part of the logit that comes from no word
+    phrases: tuple[Phrase, ...]  # in the order of the text; each word is in exactly one
 
     @property
     def logit(self) -> float:
@@ -48,6 +58,7 @@ class Explanation:
         return self._strongest(1)[:n]
 
     def opposing(self, n: int | None = None) -> list[Phrase]:
+        """The phrases against the label, strongest first."""
         return self._strongest(-1)[:n]
 
     def _strongest(self, sign: int) -> list[Phrase]:
@@ -56,6 +67,7 @@ class Explanation:
 
 
 def read_words(tokeniser: Tokeniser, text: str) -> list[Word]:
+    """The words of a text to explain, which must be a str and not too long."""
     if not isinstance(text, str):
         raise DataError(f"Only one str can be explained at a time, not {type(text).__name__}.")
     if len(text) <= MAX_CHARACTERS:
@@ -68,67 +80,17 @@ def read_words(tokeniser: Tokeniser, text: str) -> list[Word]:
     )
 
 
-def group_phrases(text: str, words: list[Word], shares: Iterable[float]) -> tuple[Phrase, ...]:
-    """The strongest word takes the neighbours that pull its way about as hard, then the next."""
-    units = list(_units(text, words, iter(shares)))
-    is_taken, phrases = [False] * len(units), []
-    for centre in sorted(range(len(units)), key=lambda index: -abs(units[index][2])):
-        if is_taken[centre]:
-            continue
-        is_taken[centre], first, last, strength = True, centre, centre, units[centre][2]
-        while strength and last - first + 1 < _MAX_PHRASE_WORDS:
-            free = (i for i in (first - 1, last + 1) if 0 <= i < len(units) and not is_taken[i])
-            likeness, index = max(((units[i][2] / strength, i) for i in free), default=(0.0, 0))
-            if likeness < _LIKENESS:
-                break
-            is_taken[index], first, last = True, min(first, index), max(last, index)
-        start, end = units[first][0], units[last][1]
-        total = sum(unit[2] for unit in units[first : last + 1])
-        phrases.append(Phrase(text[start:end], start, end, total))
-    return tuple(sorted(phrases, key=lambda phrase: phrase.start))
-
-
-def _units(
-    text: str, words: list[Word], shares: Iterator[float]
-) -> Iterator[tuple[int, int, float]]:
-    """The words' spans and contributions. Words that share a character, as in ½, are one."""
-    start, end, total = 0, 0, 0.0
-    for word in words:
-        if word.start > end or (word.start == end and not _is_drawn_as_one(text, start, end)):
-            if end:
-                yield start, end, total
-            start, total = word.start, 0.0
-        end, total = word.end, total + sum(islice(shares, len(word.ids)))
-    if end:
-        yield start, end, total
-
-
-def _is_drawn_as_one(text: str, start: int, end: int) -> bool:
-    """Whether `text[end]` belongs to the last letter or emoji of `text[start:end]`.
-
-    This is near enough to Unicode's grapheme clusters, which the standard library lacks.
-    """
-    return end > start and bool(
-        unicodedata.category(text[end]).startswith("M")
-        or _FOLLOWER.match(text, end)
-        or text[end - 1] == "\u200d"
-        or (unicodedata.combining(text[end - 1]) == _VIRAMA and text[end].isalpha())
-        or _FLAG.fullmatch(text, start, end + 1)
-    )
-
-
-Doubles = NDArray[np.float64]
-
-
 def attribute(
     tables: Tables, ids: Sequence[int], column: int, *, is_centred: bool
 ) -> tuple[float, Doubles]:
-    """The base term and each token's contribution, (n_tokens,), which add up to the logit.
+    """The base term and each token's contribution, (n_tokens,), which add up to a label's logit.
 
-    The base is what the filters give where they see no token. What a window adds to that is
-    shared among its tokens in proportion to their table entries (Shrikumar et al. 2017). A maximum
-    goes to the windows that reach it, and an n-gram's term to its tokens, in equal parts.
-    With `is_centred`, the mean of all labels' logits is taken off.
+    The base is what the filters give where they see no token. What a window adds to that is shared
+    among its tokens in proportion to their table entries (Shrikumar et al. 2017). A pooled maximum
+    is shared equally among the windows that reach it, and an n-gram's term among its tokens.
+
+    `column` is the label's. `is_centred` subtracts the mean of all labels' logits, which a softmax
+    ignores.
     """
     head, bias = tables.head[column].astype(np.float64), float(tables.head_bias[column])
     if is_centred:
@@ -148,14 +110,14 @@ def attribute(
         sums = np.zeros((n_positions, LANES))
         for tap, place in enumerate(places, first_tap):
             sums[place] += rows[:, tap]
-        idle = np.maximum(tables.biases[block], 0)
+        at_rest = np.maximum(tables.biases[block], 0)
         activations = np.maximum(sums + tables.biases[block], 0)
         is_peak = activations == activations.max(axis=0)
         weights = by_peak[block] * is_peak / is_peak.sum(axis=0) + by_mean[block] / n_positions
-        weights *= np.divide(activations - idle, sums, out=np.zeros_like(sums), where=sums != 0)
+        weights *= np.divide(activations - at_rest, sums, out=np.zeros_like(sums), where=sums != 0)
         for tap, place in enumerate(places, first_tap):
             shares += (weights[place] * rows[:, tap]).sum(axis=1)
-        bias += float((by_peak[block] + by_mean[block]) @ idle)
+        bias += float((by_peak[block] + by_mean[block]) @ at_rest)
         first_tap += width
     return float(bias), shares
 
@@ -172,3 +134,56 @@ def _ngram_shares(tables: Tables, ids: NDArray[np.int64], head: Doubles) -> Doub
         for back in range(min(order, len(ids))):
             shares[: len(ids) - back] += part[back:]
     return shares
+
+
+def group_phrases(text: str, words: list[Word], shares: Iterable[float]) -> tuple[Phrase, ...]:
+    """Join words into phrases, given each token's contribution in `shares`.
+
+    The strongest word that is not yet in a phrase starts one. It takes in neighbours whose
+    contributions have the same sign and a comparable size.
+    """
+    spans = list(_word_spans(text, words, iter(shares)))
+    is_taken, phrases = [False] * len(spans), []
+    for centre in sorted(range(len(spans)), key=lambda index: -abs(spans[index][2])):
+        if is_taken[centre]:
+            continue
+        is_taken[centre], first, last, strength = True, centre, centre, spans[centre][2]
+        while strength and last - first + 1 < _MAX_PHRASE_WORDS:
+            free = (i for i in (first - 1, last + 1) if 0 <= i < len(spans) and not is_taken[i])
+            relative, index = max(((spans[i][2] / strength, i) for i in free), default=(0.0, 0))
+            if relative < _MIN_RELATIVE_STRENGTH:
+                break
+            is_taken[index], first, last = True, min(first, index), max(last, index)
+        start, end = spans[first][0], spans[last][1]
+        total = sum(span[2] for span in spans[first : last + 1])
+        phrases.append(Phrase(text[start:end], start, end, total))
+    return tuple(sorted(phrases, key=lambda phrase: phrase.start))
+
+
+def _word_spans(
+    text: str, words: list[Word], shares: Iterator[float]
+) -> Iterator[tuple[int, int, float]]:
+    """Each word's start, end and contribution. Words that share a character, as in ½, merge."""
+    start, end, total = 0, 0, 0.0
+    for word in words:
+        if word.start > end or (word.start == end and not _continues_grapheme(text, start, end)):
+            if end:
+                yield start, end, total
+            start, total = word.start, 0.0
+        end, total = word.end, total + sum(islice(shares, len(word.ids)))
+    if end:
+        yield start, end, total
+
+
+def _continues_grapheme(text: str, start: int, end: int) -> bool:
+    """Whether `text[end]` belongs to the last letter or emoji of `text[start:end]`.
+
+    This is near enough to Unicode's grapheme clusters, which the standard library lacks.
+    """
+    return end > start and bool(
+        unicodedata.category(text[end]).startswith("M")
+        or _EXTENDS_CHARACTER.match(text, end)
+        or text[end - 1] == "\u200d"
+        or (unicodedata.combining(text[end - 1]) == _VIRAMA and text[end].isalpha())
+        or _FLAG.fullmatch(text, start, end + 1)
+    )

@@ -1,4 +1,8 @@
-"""Choosing a kernel, and handing checked tables to the C core."""
+"""Choose the kernel that runs a table model, and pass checked data to the C core.
+
+A kernel is one implementation of tokenising and predicting: the NumPy reference, or the C core
+compiled for one instruction set.
+"""
 
 import os
 import warnings
@@ -25,10 +29,12 @@ except ModuleNotFoundError:  # installed without a compiler
 else:
     _NATIVE_KERNELS = _core.kernels()
 
-# The layout of a character's entry; core/core.h has the same.
+# The bit fields of an entry in the table of characters. They must match core/core.h.
 _JOINS, _MAPPED, _LENGTH_SHIFT, _START_SHIFT = 1 << 8, 1 << 9, 10, 15
 
 _native_tokenisers: "WeakKeyDictionary[Tokeniser, _core.Tokeniser]" = WeakKeyDictionary()
+
+_BATCH_TEXTS = 4096
 
 
 def available_kernels() -> tuple[str, ...]:
@@ -37,7 +43,7 @@ def available_kernels() -> tuple[str, ...]:
 
 
 def choose_kernel(kernel: str | None) -> str:
-    """`kernel`, else the one that TEXTBLEND_KERNEL names, else the fastest."""
+    """`kernel` if given, or else the one that TEXTBLEND_KERNEL names, or else the fastest."""
     available = available_kernels()
     asked = kernel or os.environ.get("TEXTBLEND_KERNEL")
     chosen = asked or available[-1]
@@ -58,7 +64,7 @@ def choose_kernel(kernel: str | None) -> str:
 
 
 def make_predictor(tokeniser: Tokeniser, tables: Tables, task: str, kernel: str) -> Predictor:
-    """`kernel` is one of `available_kernels()`."""
+    """A predictor that runs `tables` on `kernel`, which is one of `available_kernels()`."""
     if kernel == "numpy":
         return ReferencePredictor(tokeniser, tables, task)
     return _core.Predictor(
@@ -78,43 +84,14 @@ def make_predictor(tokeniser: Tokeniser, tables: Tables, task: str, kernel: str)
     )
 
 
-def native_tokeniser(tokeniser: Tokeniser) -> "_core.Tokeniser":
-    """The C twin of `tokeniser`, built once."""
-    if tokeniser not in _native_tokenisers:
-        _native_tokenisers[tokeniser] = _core.Tokeniser(*tokeniser_arrays(tokeniser))
-    return _native_tokenisers[tokeniser]
-
-
-def tokeniser_arrays(tokeniser: Tokeniser) -> tuple[bytes, NDArray[np.uint32], NDArray[np.uint32]]:
-    """The pieces, every character's entry, and the folded forms, as core/core.h has them."""
-    codes, entries, expansions = _folding_arrays()
-    characters = np.zeros(0x110000, np.uint32)
-    characters[codes] = entries
-    characters[[ord(c) for c in tokeniser.joiners]] |= _JOINS
-    return "\n".join([*tokeniser.vocabulary, ""]).encode(), characters, expansions
-
-
-@cache
-def _folding_arrays() -> tuple[NDArray[np.uint32], NDArray[np.uint32], NDArray[np.uint32]]:
-    """The code points that fold or are marks, their entries, and what the former fold to."""
-    mapping, classes, _ = folding_tables()
-    lengths = np.array([len(folded) for folded in mapping.values()])
-    starts = lengths.cumsum() - lengths
-    mapped = _MAPPED | lengths << _LENGTH_SHIFT | starts << _START_SHIFT
-    return (
-        np.array([*mapping, *map(ord, classes)], np.uint32),
-        np.concatenate([mapped, list(classes.values())]).astype(np.uint32),
-        np.frombuffer("".join(mapping.values()).encode("utf-32-le"), np.uint32).copy(),
-    )
-
-
-_BATCH_TEXTS = 4096
-
-
 def encode_texts(
     tokeniser: Tokeniser, texts: Iterable[str], *, kernel: str | None = None
 ) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
-    """All token ids, flat, and n_texts + 1 offsets: text i is `ids[offsets[i]:offsets[i + 1]]`."""
+    """Tokenise many texts, in C where the core is built.
+
+    Returns all token ids end to end, and n_texts + 1 offsets: text i is `ids[offsets[i]:offsets[i +
+    1]]`.
+    """
     kernel = choose_kernel(kernel)
     ids = [np.zeros(0, np.int32)]
     offsets = [np.zeros(1, np.int64)]
@@ -130,3 +107,33 @@ def encode_texts(
             ids.append(np.frombuffer(packed, np.int32))
         offsets.append(ends + offsets[-1][-1])
     return np.concatenate(ids), np.concatenate(offsets)
+
+
+def native_tokeniser(tokeniser: Tokeniser) -> "_core.Tokeniser":
+    """The C core's equivalent of `tokeniser`, built on first use."""
+    if tokeniser not in _native_tokenisers:
+        _native_tokenisers[tokeniser] = _core.Tokeniser(*tokeniser_arrays(tokeniser))
+    return _native_tokenisers[tokeniser]
+
+
+def tokeniser_arrays(tokeniser: Tokeniser) -> tuple[bytes, NDArray[np.uint32], NDArray[np.uint32]]:
+    """The pieces, each character's entry and the folded forms, laid out as core/core.h says."""
+    codes, entries, expansions = _folding_arrays()
+    characters = np.zeros(0x110000, np.uint32)
+    characters[codes] = entries
+    characters[[ord(c) for c in tokeniser.joiners]] |= _JOINS
+    return "\n".join([*tokeniser.vocabulary, ""]).encode(), characters, expansions
+
+
+@cache
+def _folding_arrays() -> tuple[NDArray[np.uint32], NDArray[np.uint32], NDArray[np.uint32]]:
+    """The code points that folding changes or reorders, their entries, and the folded forms."""
+    mapping, classes, _ = folding_tables()
+    lengths = np.array([len(folded) for folded in mapping.values()])
+    starts = lengths.cumsum() - lengths
+    mapped = _MAPPED | lengths << _LENGTH_SHIFT | starts << _START_SHIFT
+    return (
+        np.array([*mapping, *map(ord, classes)], np.uint32),
+        np.concatenate([mapped, list(classes.values())]).astype(np.uint32),
+        np.frombuffer("".join(mapping.values()).encode("utf-32-le"), np.uint32).copy(),
+    )

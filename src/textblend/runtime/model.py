@@ -1,4 +1,4 @@
-"""A trained classifier or scorer, as users meet it."""
+"""`Model`: a trained classifier or scorer, with the methods that users call on it."""
 
 import os
 import sys
@@ -22,17 +22,18 @@ from textblend.runtime.abstention import (
 )
 from textblend.runtime.batching import Predictor, check_count, check_texts, map_batches
 from textblend.runtime.container import Float32
+from textblend.runtime.display import model_html
 from textblend.runtime.explanation import Explanation
 from textblend.runtime.model_file import ModelFile
 
 Label = str | int
-Prediction = Any  # a Label, a list of them or a float: the file decides, so no checker can know
+Prediction = Any  # a Label, a list of them or a float, depending on the task in the file
 Ranked = list[tuple[Label, float]]
 
-_PROBABILITY_RANGE = (1e-37, 1 - 2**-24)  # next to 0 and 1 in float32
+_PROBABILITY_RANGE = (1e-37, 1 - 2**-24)  # just inside 0 and 1 in float32
 
 _BATCH_TEXTS = 4096  # per call into a kernel; Ctrl-C is noticed between calls
-_BATCH_OUTPUTS = 1 << 20
+_BATCH_OUTPUTS = 1 << 20  # texts times labels
 _FLOAT32 = np.dtype(np.float32)
 
 
@@ -61,22 +62,22 @@ class Model(ABC):
 
     @property
     def task(self) -> str:
-        """What a text gets: one label ("single"), any number ("multi") or a "score"."""
+        """What it predicts for a text: one label ("single"), any number ("multi") or a "score"."""
         return self._task
 
     @property
     def labels(self) -> list[Label]:
-        """The labels, in the order of `predict_proba`'s columns; for a score, its one name."""
+        """The labels, in the order of `predict_proba`'s columns. A score has one, its name."""
         return list(self._labels)
 
     @property
     def thresholds(self) -> list[float] | None:
-        """The probability from which a multi-label model gives each label; else None."""
+        """For a multi-label model, the probability that each label must reach. Else None."""
         return self._thresholds.tolist() or None
 
     @property
     def abstention(self) -> Abstention | None:
-        """When it gives no label, if it was trained or made to abstain."""
+        """The rule by which it withholds a label when it is unsure, or None if it never does."""
         return self._abstention
 
     @property
@@ -89,10 +90,11 @@ class Model(ABC):
     @overload
     def predict(self, texts: Iterable[str], *, threads: int = 1) -> list[Prediction]: ...
     def predict(self, texts: str | Iterable[str], *, threads: int = 1) -> Prediction:
-        """A result for each text, in order; one str gives one result.
+        """Predict a result for each text, in order. One str gives one result, not a list.
 
-        By task, that is the most probable label, a list of the labels that reach their thresholds
-        (most probable first, and possibly empty), or a float. Where it abstains, a label is None.
+        A single-label model gives the most probable label, or None where it abstains. A multi-label
+        model gives a list of the labels that reach their thresholds, most probable first, which may
+        be empty. A score model gives a float.
         """
         if not isinstance(texts, str):
             return list(chain.from_iterable(map(self.decide, self._output_batches(texts, threads))))
@@ -121,8 +123,9 @@ class Model(ABC):
     def predict_top(self, texts: Any, k: int, *, threads: int = 1) -> Ranked | list[Ranked]:
         """Each text's `k` most probable labels with their probabilities, most probable first.
 
-        A model that abstains lists them however unsure it is, as suggestions for the person who
-        decides. A multi-label model that does not abstain lists only the labels that it gives.
+        A model that abstains lists them however unsure it is, as suggestions for a person to choose
+        from. A multi-label model that does not abstain lists only the labels that reach their
+        thresholds.
         """
         if self._task == "score":
             raise ConfigError("This model gives a score, not labels. Use predict.")
@@ -133,7 +136,7 @@ class Model(ABC):
         return [row for batch in batches for row in self.rank(batch, k, any_label=any_label)]
 
     def decide(self, outputs: Float32) -> list[Prediction]:
-        """What `predict` gives for each row of `outputs`: (n_texts, n_labels)."""
+        """Turn `outputs`, (n_texts, n_labels), into what `predict` gives for each text."""
         labels = self._labels
         if self._task == "single":
             given: list[Prediction] = [labels[best] for best in outputs.argmax(axis=1).tolist()]
@@ -148,9 +151,9 @@ class Model(ABC):
     def rank(
         self, probabilities: Float32, k: int | None = None, *, any_label: bool = False
     ) -> list[Ranked]:
-        """Up to `k` labels for each row of `probabilities`: (n_texts, n_labels).
+        """Turn `probabilities`, (n_texts, n_labels), into each text's top `k` labels.
 
-        Those below the model's thresholds are left out, unless `any_label` is set.
+        Labels below the model's thresholds are left out, unless `any_label` is set.
         """
         is_given = probabilities >= (0 if any_label else self._min_probability)
         if k is not None and k < self._n_labels:
@@ -166,7 +169,12 @@ class Model(ABC):
     def abstaining(
         self, *, min_precision: float | None = None, threshold: float | None = None
     ) -> Self:
-        """The same model, giving a label only where it is sure enough. With neither, everywhere."""
+        """A copy of the model that gives a label only where it is confident enough.
+
+        `threshold` is the probability that a label must reach. `min_precision` chooses that
+        threshold from the validation results stored in the model. With neither, the copy never
+        abstains.
+        """
         rule = None
         if self._task == "score" and (min_precision, threshold) != (None, None):
             raise ConfigError("This model gives a score, so it has no label to withhold.")
@@ -175,14 +183,14 @@ class Model(ABC):
         if threshold is not None:
             rule = Abstention(checked_share("threshold", threshold))
         elif min_precision is not None:
-            wanted = checked_share("min_precision", min_precision, may_be_end=False)
+            wanted = checked_share("min_precision", min_precision, inclusive=False)
             cuts = self._calibration()["cuts"]
             if not (rule := abstention_for_precision(cuts, wanted)).coverage:
                 raise ConfigError(explain_unmet_precision(cuts, wanted))
         return self.with_file(self.file.changed(abstention=rule and asdict(rule)))
 
     def cut(self, share: float) -> float:
-        """The score that this share of a score model's validation texts reached."""
+        """The score that the top `share` of the validation texts reached, for a score model."""
         if self._task != "score":
             raise ConfigError("This model gives labels, not a score to cut at.")
         quantiles = self._calibration()["quantiles"]
@@ -192,12 +200,12 @@ class Model(ABC):
     def explain(self, text: str, label: Label | None = None) -> Explanation:
         """The phrases for and against `label`, which by default is the most probable one."""
         raise ConfigError(
-            "Explanations come from the tables of a cnn or a kim-cnn, and this model's "
+            "Only cnn and kim-cnn models can explain a prediction, and this model's "
             f"architecture is {self.architecture}. Train a student with it as --teacher."
         )
 
     def outputs(self, texts: Iterable[str], *, threads: int = 1) -> Float32:
-        """Probabilities or scores, whichever the task has: (n_texts, n_labels)."""
+        """Probabilities, or scores for a score model: (n_texts, n_labels) float32."""
         batches = self._output_batches(texts, threads)
         if threads == 1 and type(texts) is list and 0 < len(texts) <= self._batch_rows:
             [out] = batches
@@ -212,7 +220,7 @@ class Model(ABC):
         self.file.write(path)
 
     def info(self) -> dict[str, Any]:
-        """What the model is, how it was trained and which kernel runs it, ready for JSON."""
+        """What the model is, how it was trained and which kernel runs it, as a dict for JSON."""
         vocabulary_size, sizes = self._sizes()
         return {
             "format_version": self.file.version,
@@ -243,6 +251,10 @@ class Model(ABC):
             f"<textblend.Model {self.architecture}, "
             f"{gives[self._task].format(self._n_labels)}, kernel {self._kernel}>"
         )
+
+    def _repr_html_(self) -> str:
+        """How a notebook displays the model."""
+        return model_html(self.info(), self.n_bytes)
 
     @abstractmethod
     def _sizes(self) -> tuple[int, dict[str, Any]]:

@@ -16,20 +16,20 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-RECORD_KEY = "sketches"  # in a training record: one for each dataset that the model has learnt from
-MAX_SKETCHES = 4  # each has its own noise, so more of them would say more about a text
+RECORD_KEY = "sketches"  # in the training record: a sketch of each dataset that the model saw
+MAX_SKETCHES = 4  # each has its own noise, so more of them would reveal more about a text
 
 _N_COUNTERS = 1024
 _MIN_TEXTS = 20  # with fewer, the sum of the noise is too far from normal to test
 _MIN_STANDARD_ERRORS = 4  # unrelated texts pass this about once in 30,000 times
 
 
-class _Trained(Protocol):
+class _HasInfo(Protocol):
     def info(self) -> dict[str, Any]: ...
 
 
 class TextSketch:
-    """A set of texts, held as 8 bytes each."""
+    """A set of texts, held as an 8-byte hash of each, to store as a sketch or compare with one."""
 
     def __init__(self, texts: Iterable[str] = (), *, digests: bytes = b"") -> None:
         self._digests = bytearray(digests)
@@ -41,12 +41,12 @@ class TextSketch:
             self._digests += hashlib.blake2b(encoded, digest_size=8).digest()
 
     def stored(self) -> str:
-        """The noisy counters, for a training record."""
+        """The sketch for a training record: the counters with their noise, in base64."""
         noisy = (_counters(self._distinct()) + _noise()).clip(-127, 127)
         return base64.b64encode(noisy.astype(np.int8).tobytes()).decode()
 
-    def share_seen_by(self, model: _Trained) -> float:
-        """The share of these texts in the data that `model` came from, or 0 if none shows."""
+    def share_seen_by(self, model: _HasInfo) -> float:
+        """The estimated share of these texts in `model`'s training data; 0 if not significant."""
         sketches, digests = stored_sketches(model), self._distinct()
         return max((_share(digests, sketch) for sketch in sketches), default=0.0)
 
@@ -54,7 +54,7 @@ class TextSketch:
         return np.unique(np.frombuffer(self._digests, "<u8"))
 
 
-def stored_sketches(model: _Trained) -> list[str]:
+def stored_sketches(model: _HasInfo) -> list[str]:
     found = model.info()["training"].get(RECORD_KEY)  # the record is free-form
     return [item for item in found if isinstance(item, str)] if isinstance(found, list) else []
 
@@ -66,7 +66,10 @@ def _counters(digests: NDArray[np.uint64]) -> NDArray[np.float64]:
 
 
 def _noise() -> NDArray[np.float64]:
-    """The difference of two geometric draws. No seed applies: known noise would hide nothing."""
+    """Discrete Laplace noise, which is the difference of two geometric draws.
+
+    It ignores the run's seed, since noise that can be reproduced would hide nothing.
+    """
     draws = np.frombuffer(token_bytes(8 * _N_COUNTERS), "<u4")
     geometric = np.floor(-np.log((draws + 1.0) / 2**32))
     return np.asarray(geometric[:_N_COUNTERS] - geometric[_N_COUNTERS:])
@@ -81,5 +84,5 @@ def _share(digests: NDArray[np.uint64], sketch: str) -> float:
         return 0.0
     n_shared = float(stored @ _counters(digests))
     standard_error = np.sqrt(len(digests) * np.square(stored).mean())
-    is_shown = n_shared > _MIN_STANDARD_ERRORS * standard_error
-    return min(n_shared / len(digests), 1.0) if is_shown else 0.0
+    is_significant = n_shared > _MIN_STANDARD_ERRORS * standard_error
+    return min(n_shared / len(digests), 1.0) if is_significant else 0.0

@@ -1,4 +1,4 @@
-"""Prediction in NumPy: the specification of the C core, and its stand-in without a compiler."""
+"""Prediction from tables in NumPy. It specifies the C core, and replaces it if that is missing."""
 
 from itertools import islice
 
@@ -13,7 +13,7 @@ _CHUNK_TOKENS = 2048
 
 
 class ReferencePredictor:
-    """Reads a text in chunks, so that the arrays stay small at any length."""
+    """A `Predictor` that reads a text in chunks, so that its arrays stay small at any length."""
 
     def __init__(self, tokeniser: Tokeniser, tables: Tables, task: str) -> None:
         self._tokeniser = tokeniser
@@ -41,8 +41,9 @@ class ReferencePredictor:
         return outputs
 
     def _features(self, text: str) -> Float32:
+        """What the head reads: each filter's maximum, each filter's mean, and the n-gram term."""
         tables = self._tables
-        outside = [len(tables.rows) - 1] * (max(self._widths) - 1)  # the zero row
+        outside = [len(tables.rows) - 1] * (max(self._widths) - 1)  # padding, by the row of zeros
         peaks = np.zeros(tables.biases.shape, np.int16)
         sums = np.zeros(tables.biases.shape, np.int64)
         ngram_sums = np.zeros(NGRAM_LANES, np.int64)
@@ -67,7 +68,10 @@ class ReferencePredictor:
         return np.concatenate([peaks.ravel(), means.ravel(), ngram_term], dtype=np.float32)
 
     def _activations(self, window: list[int]) -> NDArray[np.int16]:
-        """(positions, n_blocks, LANES), for all of `window` but its first max(widths) - 1 ids."""
+        """The filters' outputs after ReLU: (positions, n_blocks, LANES).
+
+        The first max(widths) - 1 ids of `window` are only context, and get no position.
+        """
         rows = self._tables.rows[window]  # (time, n_taps, LANES)
         n_positions = len(window) - (max(self._widths) - 1)
         activations = np.repeat(self._tables.biases[None], n_positions, axis=0)

@@ -1,4 +1,4 @@
-"""A student that predicts from lookup tables."""
+"""The default kind of model: a quantised CNN that predicts from lookup tables, without torch."""
 
 from typing import Any
 
@@ -12,6 +12,8 @@ from textblend.text.tokeniser import CONTINUATION, UNK_ID
 
 
 class TableModel(Model):
+    """A `cnn` or a `kim-cnn`. These are also the models that can explain a prediction."""
+
     def __init__(self, file: ModelFile, *, kernel: str | None = None) -> None:
         super().__init__(file, kernel=kernel)
         self.student = Student.from_file(file)
@@ -21,7 +23,7 @@ class TableModel(Model):
 
     @property
     def words(self) -> list[str]:
-        """The entries of its vocabulary that can stand alone."""
+        """The entries of its vocabulary that can start a word."""
         pieces = self.student.tokeniser.vocabulary[UNK_ID + 1 :]
         return [piece for piece in pieces if not piece.startswith(CONTINUATION)]
 
@@ -35,9 +37,8 @@ class TableModel(Model):
     def _column(self, label: Label) -> int:
         names = list(map(str, self._labels))
         if str(label) not in names:
-            some = ", ".join(repr(name[:60]) for name in names[:20]) + " and more" * (
-                len(names) > 20
-            )
+            some = ", ".join(repr(name[:60]) for name in names[:20])
+            some += " and more" if len(names) > 20 else ""
             raise ConfigError(f"The model has no label {label!r:.60}. It has {some}.")
         return names.index(str(label))
 

@@ -1,4 +1,9 @@
-"""A student's convolutions as lookup tables, laid out for the kernels."""
+"""A quantised CNN as its file stores it, and the lookup tables that are built from it on loading.
+
+A filter has one weight vector, a tap, for each position in its window. The product of a tap and a
+token's embedding depends on nothing else, so all such products are computed in advance. A
+convolution is then a sum of table rows. docs/model-file.md gives the arithmetic.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -24,37 +29,13 @@ from textblend.text.tokeniser import Tokeniser
 LANES = 64  # filters in a block: one tap of a block is one cache line
 NGRAM_LANES = 16
 MAX_TABLE_BYTES = 2**31 - 1
-_CHUNK_ENTRIES = 2**18
+_CHUNK_ENTRIES = 2**18  # products computed at once, to bound memory
 _HUGE_PAGE = 2**21
 
 
 NGRAM_ORDERS = (1, 2, 3)
 NGRAM_DIMS = (1, 2, 4, 8, 16)
 _MULTIPLIERS = (0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D)
-
-
-def ngram_buckets(
-    ids: NDArray[np.integer[Any]],
-    offsets: NDArray[np.integer[Any]],
-    orders: Sequence[int],
-    bits: int,
-) -> NDArray[np.int32]:
-    """The table row of each n-gram that ends at each token: (n_tokens, n_orders).
-
-    Text i is `ids[offsets[i]:offsets[i + 1]]`; no n-gram reaches into the text before it.
-    """
-    buckets = np.empty((len(ids), len(orders)), np.int32)
-    starts = offsets[offsets < len(ids)]
-    earlier = ids.astype(np.uint32) + np.uint32(1)
-    hashes = np.zeros(len(ids), np.uint32)
-    for order, multiplier in enumerate(_MULTIPLIERS[: max(orders, default=0)], start=1):
-        hashes += earlier * np.uint32(multiplier)
-        if order in orders:
-            buckets[:, orders.index(order)] = hashes >> np.uint32(32 - bits)
-        earlier = np.roll(earlier, 1)
-        earlier[starts] = 1
-    return buckets
-
 
 MAX_WIDTH = 8
 MAX_DIM = 1024  # so that a product of int8 vectors is exact in float32
@@ -72,7 +53,11 @@ class _StudentSettings(Struct):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Student:
-    """A quantised CNN. Arrays with one entry per filter list the groups in order."""
+    """The weights of a quantised CNN.
+
+    Filters of the same width form a group. Arrays with one entry for each filter list the groups in
+    order.
+    """
 
     tokeniser: Tokeniser
     embeddings: Int8  # (n_tokens, dim)
@@ -159,7 +144,11 @@ class Student:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Tables:
-    """Each filter group is cut into blocks of LANES filters, the last one padded with zeros."""
+    """A student laid out for the kernels.
+
+    Each group of filters is cut into blocks of LANES filters, and its last block is padded with
+    zeros.
+    """
 
     rows: Int8  # (n_tokens + 1, n_taps, LANES), block after block; the last row is all zeros
     block_widths: NDArray[np.int32]  # (n_blocks,), summing to n_taps
@@ -172,24 +161,8 @@ class Tables:
     head_bias: Float32  # (n_labels,)
 
 
-def scaled_products(
-    embeddings: Int8, embedding_scales: Float32, taps: Int8
-) -> Iterator[tuple[slice, Float32]]:
-    """Every token times every tap (n_taps, dim), a few tokens at a time.
-
-    The sums are of integers and stay within 2**24, so they are exact in any order, on any BLAS.
-    """
-    columns = taps.T.astype(np.float32)
-    step = max(_CHUNK_ENTRIES // len(taps), 1)
-    for start in range(0, len(embeddings), step):
-        tokens = slice(start, min(start + step, len(embeddings)))
-        products = embeddings[tokens].astype(np.float32) @ columns
-        products *= embedding_scales[tokens, None]
-        yield tokens, products
-
-
 def build_tables(student: Student) -> Tables:
-    """The same tables on every machine."""
+    """Compute a student's tables. They are identical on every machine."""
     blocks = [
         group[start : start + LANES]
         for group in student.filters
@@ -198,7 +171,7 @@ def build_tables(student: Student) -> Tables:
     widths = np.array([block.shape[1] for block in blocks], np.int32)
     n_tokens, n_taps, n_lanes = len(student.embeddings), int(widths.sum()), len(blocks) * LANES
     n_features, dim = 2 * n_lanes + NGRAM_LANES, student.embeddings.shape[1]
-    # Padding to whole blocks can make the float32 taps and head far larger than the file, too.
+    # The float32 taps and head count too: padding to whole blocks can make a small file huge.
     n_bytes = (n_tokens + 1 + 4 * dim) * n_taps * LANES + 4 * len(student.head) * n_features
     require(n_bytes <= MAX_TABLE_BYTES, "its tables would exceed 2 GB")
     lanes = np.concatenate([b * LANES + np.arange(len(block)) for b, block in enumerate(blocks)])
@@ -238,11 +211,51 @@ def build_tables(student: Student) -> Tables:
     )
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Zeros that start on a cache line or, if there are many, fill whole huge pages.
+def scaled_products(
+    embeddings: Int8, embedding_scales: Float32, taps: Int8
+) -> Iterator[tuple[slice, Float32]]:
+    """Multiply every token's embedding by every one of `taps`, (n_taps, dim), in chunks of tokens.
 
-    NumPy asks Linux for huge pages, but gets none for the ragged ends of an array, and the start
-    of a table holds its commonest words.
+    The sums are of integers and stay within 2**24, so they are exact in any order, on any BLAS.
+    """
+    columns = taps.T.astype(np.float32)
+    step = max(_CHUNK_ENTRIES // len(taps), 1)
+    for start in range(0, len(embeddings), step):
+        tokens = slice(start, min(start + step, len(embeddings)))
+        products = embeddings[tokens].astype(np.float32) @ columns
+        products *= embedding_scales[tokens, None]
+        yield tokens, products
+
+
+def ngram_buckets(
+    ids: NDArray[np.integer[Any]],
+    offsets: NDArray[np.integer[Any]],
+    orders: Sequence[int],
+    bits: int,
+) -> NDArray[np.int32]:
+    """The row of the n-gram table for each n-gram that ends at each token: (n_tokens, n_orders).
+
+    Text i is `ids[offsets[i]:offsets[i + 1]]`, and no n-gram reaches into the text before it. This
+    hash is part of the file format.
+    """
+    buckets = np.empty((len(ids), len(orders)), np.int32)
+    starts = offsets[offsets < len(ids)]
+    earlier = ids.astype(np.uint32) + np.uint32(1)
+    hashes = np.zeros(len(ids), np.uint32)
+    for order, multiplier in enumerate(_MULTIPLIERS[: max(orders, default=0)], start=1):
+        hashes += earlier * np.uint32(multiplier)
+        if order in orders:
+            buckets[:, orders.index(order)] = hashes >> np.uint32(32 - bits)
+        earlier = np.roll(earlier, 1)
+        earlier[starts] = 1
+    return buckets
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """An array of zeros that starts on a cache line or, if it is large, on a huge page.
+
+    NumPy asks Linux for huge pages, but gets none for the unaligned ends of an array. That matters
+    because the start of a table holds its commonest words.
     """
     size = int(np.prod(shape)) * dtype.itemsize
     alignment = _HUGE_PAGE if size >= _HUGE_PAGE // 2 else 64

@@ -1,4 +1,8 @@
-"""English cut into tokens nearly as spaCy cuts it, which is what fastai's models were taught."""
+"""The tokeniser of language models imported from fastai.
+
+An imported model works only on the tokens that it was trained on. So this follows the rules of
+fastai 1, quirks included, and comes close to the English tokeniser of spaCy, which fastai used.
+"""
 
 import html
 import re
@@ -8,23 +12,23 @@ from itertools import product
 
 from textblend.text.tokeniser import Words
 
-# Peeling marks off a run costs the square of its length, so a longer run is cut first.
+# Stripping punctuation from a run of characters takes quadratic time, so a longer run is cut first.
 _RUN = re.compile(r"\s+|\S{1,200}")
 
-_LETTER, _SMALL, _CAPITAL = r"[^\W\d_]", "a-zß-öø-ÿ", "A-ZÀ-ÖØ-Þ"
+_LETTER, _LOWER, _UPPER = r"[^\W\d_]", "a-zß-öø-ÿ", "A-ZÀ-ÖØ-Þ"
 _QUOTES = "'\"`´‘’‚“”„«»"
 _MARKS = _QUOTES + r",:;!?¡¿()\[\]{}<>_#*&·"
 _MONEY = "$£¥₠-₿"
-_ALONE = r"\.{2,}|[…¦©®°™─-➿\U0001f300-\U0001faff]"
+_SYMBOL = r"\.{2,}|[…¦©®°™─-➿\U0001f300-\U0001faff]"
 _UNITS = "[kcdmn]?m|[km]?g|[kmgt]b|[KMGT]B?|t|lb|oz|ft|in|yd|ha|mph|kmh"
-_OPENING = re.compile(rf"{_ALONE}|[{_MARKS}{_MONEY}§%=–—]|(?:US|[AC])\$|\+(?!\d)")
-_CLOSING = re.compile(
-    rf"(?:{_ALONE}|[{_MARKS}–—]|['’][sS]|(?<=\d)(?:[{_MONEY}%+]|{_UNITS})"
-    rf"|(?<=[\d{_SMALL}{_MARKS}%+|…-])\.|(?<=[{_CAPITAL}]{{2}})\.)\Z"
+_PREFIX = re.compile(rf"{_SYMBOL}|[{_MARKS}{_MONEY}§%=–—]|(?:US|[AC])\$|\+(?!\d)")
+_SUFFIX = re.compile(
+    rf"(?:{_SYMBOL}|[{_MARKS}–—]|['’][sS]|(?<=\d)(?:[{_MONEY}%+]|{_UNITS})"
+    rf"|(?<=[\d{_LOWER}{_MARKS}%+|…-])\.|(?<=[{_UPPER}]{{2}})\.)\Z"
 )
-_MAX_CLOSING = 8  # characters
-_INNER = re.compile(
-    rf"({_ALONE}|(?<=\d)[-+*^](?=[\d-])|(?<=[{_SMALL}{_QUOTES},])\.(?=[{_CAPITAL}{_QUOTES},])"
+_MAX_SUFFIX = 8  # characters
+_INFIX = re.compile(
+    rf"({_SYMBOL}|(?<=\d)[-+*^](?=[\d-])|(?<=[{_LOWER}{_QUOTES},])\.(?=[{_UPPER}{_QUOTES},])"
     rf"|(?:(?<={_LETTER}),|(?<=[^\W_])(?:-{{1,3}}|[–—~:<>=]))(?={_LETTER}))"
 )
 
@@ -34,7 +38,7 @@ _ABBREVIATIONS = (
     "Ala Ariz Ark Calif Colo Conn Del Fla Ga Ill Ind Kan Ky La Mass Md Mich Minn Miss Mo Mont "
     "Neb Nev Okla Ore Pa Tenn Va Wash Wis"
 )
-_WHOLE = re.compile(
+_NEVER_SPLIT = re.compile(
     rf"(?:[a-z]|{'|'.join(map(re.escape, _ABBREVIATIONS.split()))})\."
     r"|['’](?:[sSd]|ll|re|em|bout|[cC]ause)|''|[:;]-?[()DPp]|[()]:"
     r"|(?:[dDgG]o|[hH]av|[lL]ov|[nN]oth|[sS]ometh)in['’]|[oO]l['’]"
@@ -42,60 +46,7 @@ _WHOLE = re.compile(
 
 _VERBS = "ai are ca could did do does had has have is might must need sha should was were wo would"
 _SUBJECTS = "i you he she it we they who what when where why how that there"
-_WORDS_OF_THEIR_OWN = {"its", "ill", "hell", "shell", "well", "were", "shed", "whore", "is", "ire"}
-
-
-def _contractions() -> Iterator[tuple[str, str]]:
-    yield from (("can", "not"), ("gon", "na"), ("got", "ta"))
-    for mark in "'", "’", "":
-        yield "i", f"{mark}m"
-        yield from product(_VERBS.split(), [f"n{mark}t"])
-        yield from product(("could", "might", "must", "should", "would"), [f"{mark}ve"])
-        for subject, ending in product(_SUBJECTS.split(), ("d", "ll", "re", "ve", "s")):
-            if subject + mark + ending not in _WORDS_OF_THEIR_OWN | {"here", "yous", "wes"}:
-                yield subject, mark + ending
-
-
-_CUTS = {
-    spelling + ending: (spelling, ending)
-    for stem, ending in _contractions()
-    for spelling in (stem, stem.capitalize())
-}
-
-
-def split_english(text: str) -> Iterator[str]:
-    """White space is a token too, but for one space at the start of it."""
-    for match in _RUN.finditer(text):
-        run = match[0]
-        if not run.isspace():
-            yield from _split_run(run)
-        elif run != " ":
-            yield run.removeprefix(" ")
-
-
-@lru_cache(maxsize=50_000)
-def _split_run(run: str) -> tuple[str, ...]:
-    before: list[str] = []
-    after: list[str] = []
-    while run and not _is_exception(run):
-        opening = _OPENING.match(run)
-        start = opening.end() if opening else 0
-        closing = _CLOSING.search(run, max(start, len(run) - _MAX_CLOSING))
-        if opening and _is_exception(run[start:]):
-            closing = None
-        elif closing and _is_exception(run[: closing.start()]):
-            opening, start = None, 0
-        if not opening and not closing:
-            return (*before, *filter(None, _INNER.split(run)), *reversed(after))
-        before += [opening[0]] if opening else []
-        after += [closing[0]] if closing else []
-        run = run[start : closing.start() if closing else None]
-    return (*before, *filter(None, _CUTS.get(run, (run,))), *reversed(after))
-
-
-def _is_exception(run: str) -> bool:
-    return run in _CUTS or _WHOLE.fullmatch(run) is not None
-
+_NOT_CONTRACTIONS = {"its", "ill", "hell", "shell", "well", "were", "shed", "whore", "is", "ire"}
 
 BOUNDARY, UNKNOWN = "xxbos", "xxunk"
 CAPITALISED, ALL_CAPITALS = "xxmaj", "xxup"
@@ -152,3 +103,57 @@ def _case_mark(token: str) -> str | None:
     if len(token) > 1 and token.isupper():
         return ALL_CAPITALS
     return CAPITALISED if token[0].isupper() and token[1:].islower() else None
+
+
+def split_english(text: str) -> Iterator[str]:
+    """Split English much as spaCy does. White space is a token too, except for its first space."""
+    for match in _RUN.finditer(text):
+        run = match[0]
+        if not run.isspace():
+            yield from _split_run(run)
+        elif run != " ":
+            yield run.removeprefix(" ")
+
+
+def _contractions() -> Iterator[tuple[str, str]]:
+    """Contractions as the two tokens that each is split into, such as ("do", "n't")."""
+    yield from (("can", "not"), ("gon", "na"), ("got", "ta"))
+    for mark in "'", "’", "":
+        yield "i", f"{mark}m"
+        yield from product(_VERBS.split(), [f"n{mark}t"])
+        yield from product(("could", "might", "must", "should", "would"), [f"{mark}ve"])
+        for subject, ending in product(_SUBJECTS.split(), ("d", "ll", "re", "ve", "s")):
+            if subject + mark + ending not in _NOT_CONTRACTIONS | {"here", "yous", "wes"}:
+                yield subject, mark + ending
+
+
+_CONTRACTIONS = {
+    spelling + ending: (spelling, ending)
+    for stem, ending in _contractions()
+    for spelling in (stem, stem.capitalize())
+}
+
+
+@lru_cache(maxsize=50_000)
+def _split_run(run: str) -> tuple[str, ...]:
+    """Strip punctuation from both ends of a run without spaces, then split what is left."""
+    before: list[str] = []
+    after: list[str] = []
+    while run and not _is_exception(run):
+        prefix = _PREFIX.match(run)
+        start = prefix.end() if prefix else 0
+        suffix = _SUFFIX.search(run, max(start, len(run) - _MAX_SUFFIX))
+        if prefix and _is_exception(run[start:]):
+            suffix = None
+        elif suffix and _is_exception(run[: suffix.start()]):
+            prefix, start = None, 0
+        if not prefix and not suffix:
+            return (*before, *filter(None, _INFIX.split(run)), *reversed(after))
+        before += [prefix[0]] if prefix else []
+        after += [suffix[0]] if suffix else []
+        run = run[start : suffix.start() if suffix else None]
+    return (*before, *filter(None, _CONTRACTIONS.get(run, (run,))), *reversed(after))
+
+
+def _is_exception(run: str) -> bool:
+    return run in _CONTRACTIONS or _NEVER_SPLIT.fullmatch(run) is not None

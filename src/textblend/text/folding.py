@@ -1,7 +1,8 @@
-"""Folding: what makes case, spaces and the encoding of accents irrelevant to a model.
+"""Folding: normalise text so that case, spacing and the encoding of accents do not matter.
 
-Each character is mapped alone (NFKD, small letters, spaces), then runs of marks are put in
-canonical order. The tables are frozen in folding.json, so Python's Unicode version plays no part.
+Each character is mapped by itself (NFKD, lower case, any space to U+0020). Runs of combining marks
+are then put in canonical order. The tables are frozen in folding.json, so the result does not
+depend on Python's version of Unicode.
 """
 
 import json
@@ -11,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_DOTTED_I = re.compile("i\u0307+")  # the small form of the Turkish capital İ
+_DOTTED_I = re.compile("i\u0307+")  # the lower case of the Turkish capital İ
 
 
 class FoldingTables(NamedTuple):
@@ -58,21 +59,21 @@ def _mark_runs() -> re.Pattern[str]:
 
 
 def fold(text: str) -> str:
-    """The form of `text` that is tokenised. Its only space is U+0020."""
+    """The normalised form of `text`, which is what gets tokenised. Its only space is U+0020."""
     text = text.translate(folding_tables().mapping)
-    return text if text.isascii() else _DOTTED_I.sub("i", _ordered(text))
+    return text if text.isascii() else _DOTTED_I.sub("i", _order_marks(text))
 
 
 def origins(text: str) -> list[int]:
-    """For each character of `fold(text)`, the place in `text` that it came from."""
+    """For each character of `fold(text)`, the index in `text` that it came from."""
     mapping = folding_tables().mapping
     places = [place for place, c in enumerate(text) for _ in mapping.get(ord(c), c)]
-    dots = _DOTTED_I.finditer(_ordered(text.translate(mapping)))
+    dots = _DOTTED_I.finditer(_order_marks(text.translate(mapping)))
     dropped = {index for run in dots for index in range(run.start() + 1, run.end())}
     return [place for index, place in enumerate(places) if index not in dropped]
 
 
-def _ordered(text: str) -> str:
+def _order_marks(text: str) -> str:
     classes = folding_tables().classes
     text = _mark_runs().sub(lambda run: "".join(sorted(run[0], key=classes.__getitem__)), text)
     return text.replace("\u0345", "\u03b9")  # iota subscript -> iota

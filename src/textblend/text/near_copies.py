@@ -1,7 +1,7 @@
-"""Find texts that are copies of one another, but for a number, a name or a greeting.
+"""Find near copies: texts that differ only in a detail, such as a number, a name or a greeting.
 
-Near copies are one piece of evidence, not several: they stay on one side of the validation split,
-and they count once towards the rows that a word needs before a model may store it.
+Near copies are one piece of evidence, not several. So they stay on one side of the validation
+split, and they count once towards the rows that a word needs before a model may store it.
 """
 
 import re
@@ -26,9 +26,9 @@ _IDENTIFIER = re.compile(r"\d|.@|://")  # a number, a date, a code, an e-mail ad
 # six. In long texts the limit is lower, or a shared footer would make different messages match.
 _DIFFERING_SHARE = 2 / 7
 _LONG_DIFFERING, _LONG_DIFFERING_SHARE = 8, 0.04
-# More matching texts than this, under several labels, are different messages written on one form.
+# A larger group than this whose labels disagree is different messages written on one template.
 _MAX_VARIANTS, _MAX_VARIANT_SHARE = 50, 0.05
-_MAX_STRAY_LABELS = 2
+_MAX_STRAY_LABELS = 2  # rows outside a group's commonest label, before its labels disagree
 _N_HASHES, _MIN_EQUAL_HASHES = 16, 6  # MinHash (Broder 1997) picks the pairs worth comparing
 
 
@@ -38,13 +38,15 @@ def duplicate_key(text: str) -> str:
 
 
 def group_exact_copies(texts: Iterable[str]) -> Groups:
+    """Give each text a group number, shared by the texts that have the same `duplicate_key`."""
     return _numbered(hash(duplicate_key(text)) for text in texts)
 
 
 def group_near_copies(texts: Sequence[str], labels: Sequence[Hashable] = ()) -> Groups:
-    """Which texts belong together does not depend on their order.
+    """Give each text a group number, shared by its near copies. The texts' order plays no part.
 
-    `labels` are those of the first texts. Only they can tell a form from a message sent often.
+    `labels` belong to the first texts, and the rest are unlabelled. They are used to split up a
+    large group that shares a template, which looks just like one message that was sent many times.
     """
     if not texts:
         return np.zeros(0, np.int64)
@@ -61,7 +63,7 @@ def group_near_copies(texts: Sequence[str], labels: Sequence[Hashable] = ()) -> 
         if counts.total() - max(counts.values(), default=0) > _MAX_STRAY_LABELS:
             groups[is_member] = variants[is_member]
 
-    exact = group_exact_copies(texts)  # these may be cut into words differently
+    exact = group_exact_copies(texts)  # these may differ in spacing, and so in their words
     first_rows = np.unique(exact, return_index=True)[1]
     groups = _components(len(distinct), [(groups, groups[first_rows[exact]])])[groups]
     return np.unique(groups, return_inverse=True)[1].astype(np.int64)
@@ -77,17 +79,17 @@ def _numbered(keys: Iterable[Hashable]) -> Groups:
 
 
 class _WordHashes(dict[str, bytes]):
-    """Maps a stretch between spaces to 4 bytes for each word. An identifier's hash is odd."""
+    """Caches the 4-byte hashes of the words in a run without spaces. An identifier's is odd."""
 
-    def __missing__(self, stretch: str) -> bytes:
+    def __missing__(self, chunk: str) -> bytes:
         hashes = []
-        for word in _WORD.findall(_normalised(stretch)):
+        for word in _WORD.findall(_normalised(chunk)):
             is_identifier = bool(_IDENTIFIER.search(word))
             if not word.isalnum():
                 word = "".join(c for c in word if unicodedata.category(c)[0] not in "PC")
             if word:
                 hashes.append(zlib.crc32(word.encode()) & ~1 | is_identifier)
-        self[stretch] = found = struct.pack(f"<{len(hashes)}I", *hashes)
+        self[chunk] = found = struct.pack(f"<{len(hashes)}I", *hashes)
         return found
 
 
@@ -111,7 +113,11 @@ def _unpacked(keys: Sequence[bytes]) -> tuple[NDArray[np.uint32], Groups, NDArra
 
 
 def _matching_pairs(keys: Sequence[bytes]) -> Iterator[tuple[Groups, Groups]]:
-    """Texts are sorted by their MinHashes in several ways, and each is compared with the next."""
+    """Yield pairs of texts that are near copies, as two arrays of indices.
+
+    Comparing all pairs would be too slow. The texts are sorted by their MinHashes in several ways,
+    and each is compared with the next.
+    """
     words, word_starts, rows = _unpacked([key + bytes(4) for key in keys])  # 0 ends a text
     bigrams = _mixed(_mixed(np.roll(words, 1)) + words)
     # One sorted entry for each text and each of its distinct bigrams.
@@ -147,7 +153,7 @@ def _mixed(values: NDArray[np.uint32]) -> NDArray[np.uint32]:
 
 
 def _components(n_items: int, links: Iterable[tuple[Groups, Groups]]) -> Groups:
-    """For each item, the lowest one that a chain of links joins it to."""
+    """Connected components: for each item, the lowest one that a chain of links joins it to."""
     roots = np.arange(n_items)
     for a, b in links:
         while (roots[a] != roots[b]).any():

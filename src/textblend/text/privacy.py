@@ -1,7 +1,8 @@
-"""The privacy floor: which of the training texts' words a model file may hold.
+"""Decide which words and n-grams of the training texts a model file may hold.
 
 A model is sent to browsers and phones, and anyone can read its vocabulary. A word that only one or
-two rows have may be a password or a customer's name, so it is spelt in pieces instead.
+two rows have may be a password or a customer's name, so it is split into pieces instead. This rule
+is called the privacy floor.
 """
 
 import re
@@ -15,8 +16,8 @@ from numpy.typing import NDArray
 
 from textblend.text.near_copies import Groups
 
-MIN_ROWS = 3  # unrelated rows that must have a word or an n-gram
-MAX_DIGITS = 4  # a longer number may be a card, an account or a telephone, however often it occurs
+MIN_ROWS = 3  # the rows that must have a word or an n-gram; near copies count once
+MAX_DIGITS = 4  # a longer number may be of a card, an account or a phone, however often it occurs
 
 _LONG_NUMBER = re.compile(rf"\d(?:[\W_]?\d){{{MAX_DIGITS}}}")
 
@@ -31,14 +32,14 @@ def common_words(
     split: Callable[[str], Iterable[str]],
     min_rows: int = MIN_ROWS,
 ) -> set[str]:
-    """The words that `min_rows` groups of near copies have.
+    """The words that occur in at least `min_rows` groups of near copies.
 
-    `split` gives the words of a stretch of text between spaces.
+    `split` gives the words in a run of text that has no spaces.
     """
     members: defaultdict[int, list[str]] = defaultdict(list)
     for group, text in zip(groups.tolist(), texts, strict=True):
         members[group].append(text)
-    words_of = cache(lambda stretch: tuple(split(stretch)))
+    words_of = cache(lambda chunk: tuple(split(chunk)))
     n_rows: Counter[str] = Counter()
     for copies in members.values():
         n_rows.update(set(chain.from_iterable(map(words_of, set(" ".join(copies).split())))))
@@ -52,7 +53,7 @@ def common_ngrams(
     vocabulary: Sequence[str],
     order: int,
 ) -> NDArray[np.bool_]:
-    """For each token, whether the n-gram that ends there passes the floor.
+    """For each token, whether the n-gram of this `order` that ends there may be stored.
 
     Text i is `token_ids[offsets[i]:offsets[i + 1]]`, and is in the group `groups[i]`.
     """

@@ -1,4 +1,8 @@
-"""The student's WordPiece tokeniser: the specification that the C core follows."""
+"""The tokenisers: WordPiece, single characters and whole words.
+
+`Tokeniser` is what students and most other networks use, and it is the specification that the C
+core follows. `Alphabet` is for the character CNNs, and `Words` for word-level language models.
+"""
 
 import json
 import re
@@ -17,35 +21,26 @@ PAD_ID, UNK_ID = 0, 1
 CONTINUATION = "##"
 MAX_WORD_LENGTH = 32  # characters; a longer run is cut into words of this length
 
+SPACE_ID = UNK_ID + 1
+
+BOUNDARY_ID = 0  # a language model reads it between texts; in WordPiece it is [PAD]
+BOUNDARY, UNKNOWN = "<eos>", "<unk>"
+
 
 class Word(NamedTuple):
+    """A word's place in the original text, and its token ids."""
+
     start: int  # in the text as it was given
     end: int
     ids: list[int]
 
 
-def word_pattern(joiners: Iterable[str]) -> str:
-    """Matches each word of a folded text: a run of joiners, or one other character."""
-    run = character_class(joiners)
-    return "[^ ]" if run == "[]" else f"{run}{{1,{MAX_WORD_LENGTH}}}|[^ ]"
-
-
-def spell(word: str, pieces: Container[str]) -> Iterator[str]:
-    """WordPiece: the longest piece first. A character stands for itself if nothing matches."""
-    prefix = ""
-    while word:
-        end = len(word)
-        while end > 1 and prefix + word[:end] not in pieces:
-            end -= 1
-        yield prefix + word[:end]
-        prefix, word = CONTINUATION, word[end:]
-
-
 class Tokeniser:
-    """Turns text into positions in `vocabulary`, which starts with [PAD] and [UNK].
+    """WordPiece: turns text into indices of `vocabulary`, which starts with [PAD] and [UNK].
 
-    A character joins words if the vocabulary has both `c` and `##c`, so every word can be spelt.
-    Any other character is a word by itself: its own token, or [UNK].
+    The vocabulary also decides what a word is. A character is a joiner if the vocabulary has both
+    `c` and `##c`, and a word is a run of joiners, so every word can be split into pieces. Any other
+    character is a word by itself: its own token, or [UNK].
     """
 
     def __init__(self, vocabulary: Sequence[str]) -> None:
@@ -78,7 +73,7 @@ class Tokeniser:
                 yield from (ids.get(piece, UNK_ID) for piece in spell(word, ids))
 
     def words(self, text: str) -> Iterator[Word]:
-        """The same ids, word by word. A word takes in any dropped characters that follow it."""
+        """The token ids word by word. A word's span includes dropped characters that follow it."""
         places = [*origins(text), len(text)]
         for match in self._words.finditer(fold(text)):
             ids = [self._ids.get(piece, UNK_ID) for piece in spell(match[0], self._ids)]
@@ -95,8 +90,65 @@ class Tokeniser:
         return _standard_json(self.vocabulary, word_pattern(self.joiners))
 
 
+class Alphabet:
+    """One id for each character.
+
+    `vocabulary` starts with [PAD], [UNK] and the space. Each later entry is one character.
+    """
+
+    def __init__(self, vocabulary: Sequence[str]) -> None:
+        characters = vocabulary[SPACE_ID:]
+        if list(vocabulary[: SPACE_ID + 1]) != [PAD, UNK, " "] or {*map(len, characters)} != {1}:
+            raise DataError("an alphabet must list single characters")
+        self.vocabulary = list(vocabulary)
+        self._ids = np.full(0x110000, UNK_ID, np.int32)
+        self._ids[list(map(ord, characters))] = np.arange(SPACE_ID, len(vocabulary))
+
+    def encode(self, text: str) -> NDArray[np.int32]:
+        codes = plain_characters(text).encode("utf-32-le", errors="surrogatepass")
+        return self._ids[np.frombuffer(codes, np.uint32)]
+
+
+class Words:
+    """One id for each word between spaces, keeping its case. Id 1 stands for unknown words."""
+
+    def __init__(self, vocabulary: Sequence[str]) -> None:
+        self.vocabulary = list(vocabulary)
+        self._ids = {word: index for index, word in enumerate(self.vocabulary)}
+        if len(self._ids) != len(self.vocabulary) or len(self._ids) <= UNK_ID:
+            raise DataError("A vocabulary must hold two or more words, and none twice.")
+
+    def split(self, text: str) -> list[str]:
+        return text.split()
+
+    def encode(self, text: str) -> list[int]:
+        return [self._ids.get(word, UNK_ID) for word in self.split(text)]
+
+
+def word_pattern(joiners: Iterable[str]) -> str:
+    """A regular expression for each word of a folded text: joiners, or one other character."""
+    run = character_class(joiners)
+    return "[^ ]" if run == "[]" else f"{run}{{1,{MAX_WORD_LENGTH}}}|[^ ]"
+
+
+def spell(word: str, pieces: Container[str]) -> Iterator[str]:
+    """Split a word into `pieces`, longest first. A character that none matches is yielded alone."""
+    prefix = ""
+    while word:
+        end = len(word)
+        while end > 1 and prefix + word[:end] not in pieces:
+            end -= 1
+        yield prefix + word[:end]
+        prefix, word = CONTINUATION, word[end:]
+
+
+def plain_characters(text: str) -> str:
+    """The folded text with single spaces between words, as an `Alphabet` reads it."""
+    return " ".join(filter(None, fold(text).split(" ")))
+
+
 def alphabet_json(vocabulary: Sequence[str]) -> str:
-    """The tokenizer.json of an `Alphabet`: a token a character, and one space between words."""
+    """The text of a standard tokenizer.json that gives the same ids as an `Alphabet`."""
     steps = [
         {"type": "Replace", "pattern": {"Regex": spaces}, "content": content}
         for spaces, content in ((" +", " "), ("^ | $", ""))
@@ -136,46 +188,3 @@ def _standard_json(vocabulary: Sequence[str], pattern: str, steps: Sequence[obje
         },
     }
     return json.dumps(spec, ensure_ascii=False)
-
-
-SPACE_ID = UNK_ID + 1
-
-
-class Alphabet:
-    """`vocabulary` is padding, the unknown character, the space, and then a character an entry."""
-
-    def __init__(self, vocabulary: Sequence[str]) -> None:
-        characters = vocabulary[SPACE_ID:]
-        if list(vocabulary[: SPACE_ID + 1]) != [PAD, UNK, " "] or {*map(len, characters)} != {1}:
-            raise DataError("an alphabet must list single characters")
-        self.vocabulary = list(vocabulary)
-        self._ids = np.full(0x110000, UNK_ID, np.int32)
-        self._ids[list(map(ord, characters))] = np.arange(SPACE_ID, len(vocabulary))
-
-    def encode(self, text: str) -> NDArray[np.int32]:
-        codes = plain_characters(text).encode("utf-32-le", errors="surrogatepass")
-        return self._ids[np.frombuffer(codes, np.uint32)]
-
-
-def plain_characters(text: str) -> str:
-    return " ".join(filter(None, fold(text).split(" ")))
-
-
-BOUNDARY_ID = 0  # between texts. In WordPiece it is [PAD], which no text yields
-BOUNDARY, UNKNOWN = "<eos>", "<unk>"
-
-
-class Words:
-    """Whatever stands between spaces is a word, with its case. Entry 1 stands for unknown ones."""
-
-    def __init__(self, vocabulary: Sequence[str]) -> None:
-        self.vocabulary = list(vocabulary)
-        self._ids = {word: index for index, word in enumerate(self.vocabulary)}
-        if len(self._ids) != len(self.vocabulary) or len(self._ids) <= UNK_ID:
-            raise DataError("A vocabulary must hold two or more words, and none twice.")
-
-    def split(self, text: str) -> list[str]:
-        return text.split()
-
-    def encode(self, text: str) -> list[int]:
-        return [self._ids.get(word, UNK_ID) for word in self.split(text)]

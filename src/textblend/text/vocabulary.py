@@ -1,4 +1,4 @@
-"""Choosing a student's vocabulary from a corpus and its teacher's pieces."""
+"""Build the vocabulary of each kind of tokeniser from a corpus."""
 
 import re
 import string
@@ -27,8 +27,13 @@ from textblend.text.tokeniser import (
 
 _ASCII = [chr(code) for code in range(33, 127) if not chr(code).isupper()]
 _HAN = re.compile("[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]")
-_MAX_SPELT_CHARACTERS = 1_000_000  # spelling is slow, and in unspaced scripts few words repeat
-_WHOLE_WORD_SHARE = 0.8  # of the room; the other words compete with the pieces that spell them
+_MAX_SPELT_CHARACTERS = 1_000_000  # splitting words into pieces is slow, so it is limited
+_WHOLE_WORD_SHARE = 0.8  # of the free entries; for the rest, words compete with pieces
+
+# The alphabet of Zhang et al. (2015).
+_PUBLISHED_ALPHABET = string.ascii_lowercase + string.digits + string.punctuation
+_MIN_CHARACTER_SHARE = 2e-5  # of the corpus, for a character outside that alphabet to get an id
+_MAX_EXTRA_CHARACTERS = 4000
 
 
 def build_vocabulary(
@@ -39,12 +44,14 @@ def build_vocabulary(
     groups: Groups | None = None,
     min_rows: int = MIN_ROWS,
 ) -> list[str]:
-    """A vocabulary of at most `max_size` entries for `texts`, commonest first.
+    """A WordPiece vocabulary of at most `max_size` entries for `texts`, commonest first.
 
-    `pieces` is the teacher's vocabulary in WordPiece spelling, commonest first. Room goes to the
-    corpus's characters, its repeated words, the teacher's pieces that spell its other words, and
-    then to further pieces of the teacher's. For users' texts, give their `groups` of near copies:
-    a word that the teacher lacks is then kept only if `min_rows` groups have it.
+    `pieces` is the teacher's vocabulary in WordPiece spelling, commonest first. Entries go, in this
+    order, to the corpus's characters, its repeated words, the teacher's pieces that make up its
+    other words, and then the teacher's remaining pieces.
+
+    For texts that may be private, pass their `groups` of near copies. A word that the teacher lacks
+    is then kept only if `min_rows` groups have it (see `privacy`).
     """
     chunks = _count_chunks(texts)
     chosen = dict.fromkeys(_choose_characters(chunks, max_size))  # an ordered set
@@ -61,7 +68,7 @@ def build_vocabulary(
     repeated = {w: n for w, n in words.items() if n > 1 and len(w) > 1 and not has_long_number(w)}
     if groups is not None:
         split = re.compile(word_pattern(joiners)).findall
-        common = common_words(texts, groups, lambda stretch: split(fold(stretch)), min_rows)
+        common = common_words(texts, groups, lambda chunk: split(fold(chunk)), min_rows)
         repeated = {word: n for word, n in repeated.items() if word in common or word in teacher}
     add(_by_count(repeated), len(chosen) + int(_WHOLE_WORD_SHARE * (max_size - len(chosen))))
     others = {word: count for word, count in words.items() if word not in chosen and len(word) > 1}
@@ -72,12 +79,42 @@ def build_vocabulary(
     return [PAD, UNK, *sorted(list(chosen)[2:], key=lambda piece: -uses[piece])]
 
 
+def build_alphabet(texts: Iterable[str]) -> Alphabet:
+    """The published alphabet, then the other characters that are common in `texts`."""
+    counts: Counter[str] = Counter()
+    n_characters = 0
+    for text in texts:
+        n_characters += len(text)
+        if not text.isascii():
+            counts.update(
+                c for c in plain_characters(text) if c > "\x7f" and not "\ud800" <= c <= "\udfff"
+            )
+    common = counts.most_common(_MAX_EXTRA_CHARACTERS)
+    others = [
+        character for character, count in common if count >= _MIN_CHARACTER_SHARE * n_characters
+    ]
+    return Alphabet([PAD, UNK, " ", *_PUBLISHED_ALPHABET, *others])
+
+
+def build_words(texts: Sequence[str], max_size: int, min_rows: int = MIN_ROWS) -> Words:
+    """A vocabulary of the whole words that `privacy` allows, commonest first.
+
+    If no text has <unk>, words seen once are always left out, so that <unk> occurs in training.
+    """
+    counts = Counter(chain.from_iterable(map(str.split, texts)))
+    min_count = 1 if UNKNOWN in counts else 2
+    common = common_words(texts, group_near_copies(texts), str.split, min_rows)
+    words = (word for word, n in counts.most_common() if n >= min_count and word in common)
+    kept = (word for word in words if _is_storable(word) and not has_long_number(word))
+    return Words(list(dict.fromkeys([BOUNDARY, UNKNOWN, *kept]))[:max_size])
+
+
 def _by_count(counts: Mapping[str, int]) -> list[str]:
     return sorted(sorted(counts), key=counts.__getitem__, reverse=True)
 
 
 def _count_chunks(texts: Iterable[str]) -> Counter[str]:
-    """Folded stretches between spaces. There are few distinct ones, so they are folded last."""
+    """Count the folded runs of text between spaces. Only distinct ones are folded, for speed."""
     chunks: Counter[str] = Counter()
     for chunk, count in Counter(chain.from_iterable(map(str.split, texts))).items():
         chunks[fold(chunk)] += count
@@ -85,7 +122,7 @@ def _count_chunks(texts: Iterable[str]) -> Counter[str]:
 
 
 def _forms(character: str) -> list[str]:
-    """The entries that a character needs: two if it is to join words."""
+    """The entries that a character needs: `c` and `##c` if it can be inside a word, else `c`."""
     joins = unicodedata.category(character)[0] in "LMN" and not _HAN.match(character)
     return [character, CONTINUATION + character] if joins else [character]
 
@@ -93,7 +130,9 @@ def _forms(character: str) -> list[str]:
 def _choose_characters(chunks: Mapping[str, int], max_size: int) -> list[str]:
     chosen = [PAD, UNK, *chain.from_iterable(map(_forms, _ASCII))]
     if max_size < len(chosen):
-        raise ConfigError(f"The vocabulary size must be at least {len(chosen)}, not {max_size}.")
+        raise ConfigError(
+            f"The vocabulary size must be at least {len(chosen)}, not {max_size}."
+        )
     counts: Counter[str] = Counter()
     for chunk, count in chunks.items():
         if not chunk.isascii():
@@ -117,13 +156,14 @@ def _count_words(chunks: Mapping[str, int], joiners: set[str]) -> Counter[str]:
 
 
 def _count_pieces(words: Mapping[str, int], pieces: Container[str]) -> Counter[str]:
+    """Count how often each of `pieces` is used when `words` are split into them."""
     uses: Counter[str] = Counter()
-    room = _MAX_SPELT_CHARACTERS
+    n_left = _MAX_SPELT_CHARACTERS
     for word in _by_count(words):
         if word in pieces:
             uses[word] += words[word]
-        elif room > 0:
-            room -= len(word)
+        elif n_left > 0:
+            n_left -= len(word)
             for piece in spell(word, pieces):
                 uses[piece] += words[word]
     return uses
@@ -138,39 +178,6 @@ def _usable_pieces(pieces: Iterable[str], joiners: set[str]) -> Iterator[str]:
             yield piece
 
 
-_PUBLISHED = string.ascii_lowercase + string.digits + string.punctuation  # Zhang et al. (2015)
-_MIN_SHARE = 2e-5  # of a corpus's characters, for any other to get an id
-_MAX_OTHERS = 4000
-
-
-def build_alphabet(texts: Iterable[str]) -> Alphabet:
-    """The published alphabet, then the other characters that are common in `texts`."""
-    counts: Counter[str] = Counter()
-    n_characters = 0
-    for text in texts:
-        n_characters += len(text)
-        if not text.isascii():
-            counts.update(
-                c for c in plain_characters(text) if c > "\x7f" and not "\ud800" <= c <= "\udfff"
-            )
-    common = counts.most_common(_MAX_OTHERS)
-    others = [character for character, count in common if count >= _MIN_SHARE * n_characters]
-    return Alphabet([PAD, UNK, " ", *_PUBLISHED, *others])
-
-
-def build_words(texts: Sequence[str], max_size: int, min_rows: int = MIN_ROWS) -> Words:
-    """The words that pass the privacy floor, commonest first.
-
-    If no text has <unk>, words seen once are always left out, to teach that entry.
-    """
-    counts = Counter(chain.from_iterable(map(str.split, texts)))
-    least = 1 if UNKNOWN in counts else 2
-    common = common_words(texts, group_near_copies(texts), str.split, min_rows)
-    words = (word for word, n in counts.most_common() if n >= least and word in common)
-    kept = (word for word in words if _is_storable(word) and not has_long_number(word))
-    return Words(list(dict.fromkeys([BOUNDARY, UNKNOWN, *kept]))[:max_size])
-
-
 def _is_storable(word: str) -> bool:
-    """JSON can spell half of a surrogate pair, which UTF-8 cannot."""
+    """Whether UTF-8 can encode the word. Text read from JSON can hold half of a surrogate pair."""
     return word.encode(errors="replace").decode() == word

@@ -1,4 +1,4 @@
-"""Grouping token sequences of like length into padded batches."""
+"""Shuffle training examples into padded batches of similar length."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -8,11 +8,11 @@ import numpy.typing as npt
 
 from textblend.networks.batches import Batch, Rows, TokenIds, pad
 
-_BATCHES_PER_POOL = 40
+_BATCHES_PER_POOL = 40  # a pool is the rows that are encoded and sorted by length together
 
 
 def draw_rows(draws: npt.NDArray[np.floating[Any]], rng: np.random.Generator) -> Rows:
-    """Each row as many times as `draws` says, rounded up or down at random."""
+    """The row indices, each repeated as often as `draws` says, rounded up or down at random."""
     return np.arange(len(draws)).repeat((draws + rng.random(len(draws))).astype(np.int64))
 
 
@@ -27,14 +27,17 @@ def training_batches(
     coarse: bool = False,
     by_length: bool = True,
 ) -> Iterator[Batch]:
-    """Shuffled epochs without end. Rows are encoded a pool at a time, when they are needed.
+    """Yield batches for ever, shuffled anew in each epoch. Rows are encoded when they are needed.
 
-    `draws` is how often, on average, each row comes in an epoch, if not once.
-    To bound memory, a batch of long texts is split until it has about `max_tokens` at most.
-    `coarse` pads to one of a few widths, which may pass the longest text by an eighth. In bfloat16
-    torch builds and keeps a kernel for every shape, which over many steps takes gigabytes.
-    Rows of like length share a batch, unless `by_length` is off. Batch normalisation needs that:
-    it would learn to rely on statistics that differ with the length.
+    `draws` is how often each row comes in an epoch, on average. The default is once.
+
+    A batch of long texts is split until it has about `max_tokens` at most, to bound memory.
+
+    `coarse` pads to one of a few widths. In bfloat16, torch builds and keeps a kernel for every
+    shape that it meets, which over many steps takes gigabytes.
+
+    `by_length` puts rows of similar length in one batch. Turn it off for a network with batch
+    normalisation, which would learn to rely on statistics that depend on the length.
     """
     rng = np.random.default_rng(seed)
     while True:

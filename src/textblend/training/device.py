@@ -1,4 +1,4 @@
-"""Where training runs and in which precision."""
+"""Choose the device and the precision to train in."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -17,7 +17,10 @@ _BFLOAT16_MIN_GAIN = 1.3  # below this, casting costs more than the quicker prod
 def best_device(
     wanted: str | None = None, notice: Callable[[str], object] = lambda _: None
 ) -> torch.device:
-    """The `wanted` kind of device, or else a GPU on which a training step works, or the CPU."""
+    """The `wanted` kind of device. By default, a GPU if training works on it, or else the CPU.
+
+    `notice` is called with the reason when a GPU is found but cannot be used.
+    """
     found = [kind for kind in ("cuda", "mps") if torch.get_device_module(kind).is_available()]
     if wanted not in (None, "cpu", *found):
         raise ConfigError(f"torch finds no {wanted} device here. Pass --device cpu.")
@@ -31,7 +34,7 @@ def best_device(
 
 
 def _why_unusable(kind: str) -> str | None:
-    """torch also lists a card that its build has no kernels for, so one step is tried on it."""
+    """Try a training step, since torch also lists GPUs that its build has no kernels for."""
     try:
         table = nn.Embedding.from_pretrained(torch.ones(2, 2), freeze=False, sparse=True).to(kind)
         weights = nn.Parameter(torch.ones(2, 2, device=kind))
@@ -45,7 +48,7 @@ def _why_unusable(kind: str) -> str | None:
 
 
 def forked_rng(device: torch.device) -> AbstractContextManager[None]:
-    """Leaves the caller's random state as it was."""
+    """A context that restores torch's random state on leaving, so the caller's is not changed."""
     is_gpu = device.type != "cpu"
     forked: AbstractContextManager[None] = torch.random.fork_rng(
         devices=[0] if is_gpu else [], device_type=device.type if is_gpu else "cuda"
@@ -54,11 +57,12 @@ def forked_rng(device: torch.device) -> AbstractContextManager[None]:
 
 
 def default_preset(device: torch.device) -> str:
+    """The networks' sizes when none are asked for. The published ones need a GPU to be quick."""
     return "published" if device.type == "cuda" else "small"
 
 
 def best_precision(device: torch.device) -> str:
-    """bfloat16 where the hardware has it. Elsewhere torch emulates it, many times slower."""
+    """bfloat16 where the hardware supports it. Elsewhere torch emulates it, many times slower."""
     if device.type == "cuda":
         quicker = torch.cuda.is_bf16_supported(including_emulation=False)
     elif device.type == "mps":
@@ -70,6 +74,7 @@ def best_precision(device: torch.device) -> str:
 
 @contextmanager
 def gpu_memory(remedy: str) -> Iterator[None]:
+    """Turn running out of GPU memory into an error that suggests `remedy`."""
     try:
         yield
     except torch.OutOfMemoryError as error:
@@ -78,6 +83,7 @@ def gpu_memory(remedy: str) -> Iterator[None]:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
+    """A context in which torch uses one thread."""
     n_threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -87,6 +93,7 @@ def one_thread() -> Iterator[None]:
 
 
 def _product_time(dtype: torch.dtype) -> float:
+    """The seconds that a matrix product of a small transformer's size takes on the CPU."""
     inputs, weights = torch.ones(512, 384, dtype=dtype), torch.ones(1536, 384, dtype=dtype)
     times: list[float] = []
     while len(times) < 2 or sum(times) < 0.15:

@@ -43,7 +43,7 @@ typedef struct {
 #endif
     /* These save a short call its allocations. They change only between LOCK and UNLOCK. */
     tb_reading *idle;    /* scratch that no call is using */
-    PyObject *new_block; /* makes a float32 array of a shape */
+    PyObject *new_block; /* a function from a shape to a new float32 array */
     Py_buffer block;     /* (n, n_labels): `one` hands out its rows, each once */
     Py_ssize_t n_unused; /* of those rows */
 } Predictor;
@@ -278,7 +278,7 @@ static bool predict_batch(Predictor *self, const Batch *batch, float *out) {
         tb_predict(reading, text->bytes, text->size, out + i * model->n_labels);
     }
     restore_gil(state);
-    free(swap_idle(self, reading)); /* another thread's */
+    free(swap_idle(self, reading)); /* frees what another thread left there meanwhile */
     return true;
 }
 
@@ -326,7 +326,8 @@ static bool renew_block(Predictor *self) {
     return done;
 }
 
-/* A new array and its buffer take as long as a short text does; a row of an old one far less. */
+/* Allocating an array takes as long as predicting a short text, so this returns a row of a block
+ * that was allocated earlier. */
 static PyObject *predictor_one(PyObject *object, PyObject *string) {
     Predictor *self = (Predictor *)object;
     LOCK(self);

@@ -1,4 +1,11 @@
-/* Text to probabilities or a score, with no knowledge of Python.
+/* The C core: from a text to probabilities or a score. Only binding.c knows of Python.
+ *
+ * A text goes through these steps:
+ *   1. It is folded and split into words: by scan_template.h where it is ASCII, else tokenise.c.
+ *   2. pieces.c looks the words up, and writes their token ids to a buffer, the sink.
+ *   3. Whenever the sink fills, score_template.h adds up the ids' table rows and pools them.
+ *   4. It then applies the head, and predict.c turns the logits into probabilities.
+ * Each kernel_*.c compiles the two templates for one instruction set, and dispatch.c picks one.
  *
  * text/tokeniser.py and runtime/reference.py specify the results. A tokeniser and a model are
  * read-only once built and all scratch belongs to the call, so threads can share them. */
@@ -20,7 +27,7 @@
 enum {
     TB_LANES = 64,       /* filters in a block */
     TB_NGRAM_LANES = 16, /* features that the n-gram term is padded to */
-    TB_MAX_ORDER = 3,
+    TB_MAX_ORDER = 3,    /* tokens in an n-gram */
     TB_MAX_WIDTH = 8,
     TB_MAX_BIAS = 1024,
     TB_MAX_WORD = 32, /* characters */
@@ -42,7 +49,7 @@ enum {
 #define TB_LENGTH(entry) ((entry) >> 10 & 0x1Fu)
 #define TB_START(entry) ((entry) >> 15)
 
-/* The n-gram hash's factors for a token's id + 1, that of the token before, and so on. */
+/* The n-gram hash multiplies a token's id + 1 by the first, the previous token's by the next. */
 static const uint32_t TB_NGRAM_FACTORS[TB_MAX_ORDER] = {0x9E3779B1u, 0x85EBCA77u, 0xC2B2AE3Du};
 
 typedef enum { TB_OK, TB_INVALID, TB_NO_MEMORY } tb_status;
@@ -59,10 +66,10 @@ typedef struct {
 
 typedef struct {
     tb_slot *slots;
-    uint8_t *filter; /* a byte a slot, with two bits set by each piece whose home it is */
+    uint8_t *filter; /* a Bloom filter: each piece sets two bits in its home slot's byte */
     size_t mask;
     unsigned shift;
-    size_t longest; /* bytes */
+    size_t longest; /* the size of the longest piece, in bytes */
 } tb_piece_table;
 
 typedef struct {
@@ -71,11 +78,11 @@ typedef struct {
     const uint32_t *expansions; /* the folded forms, end to end */
     uint32_t n_pieces;
     uint32_t *piece_starts; /* (n_pieces,) into `pieces`, after any "##" */
-    tb_piece_table initials, continuations;
-    bool usual_ascii; /* of ASCII, just letters and digits join words, as the kernels assume */
+    tb_piece_table initials, continuations; /* the pieces without and with "##" */
+    bool usual_ascii; /* the ASCII joiners are the letters and digits, as `scan` assumes */
 } tb_tokeniser;
 
-/* Where token ids go. `empty` takes ids[0..n) and sets n to 0. */
+/* A buffer for token ids. When it fills, `empty` consumes ids[0..n) and sets n to 0. */
 typedef struct tb_sink {
     void (*empty)(struct tb_sink *);
     const int8_t *rows; /* each id's row is fetched into the cache as soon as the id is known */
@@ -100,20 +107,20 @@ typedef struct {
     unsigned ngram_dim, ngram_bits, ngram_order_mask, task;
     /* Set by tb_model_prepare: */
     size_t row_bytes, n_features, max_width;
-    int8_t *unigram_rows; /* (n_pieces, ngram_dim): by id, the common ones share cache lines */
+    int8_t *unigram_rows; /* (n_pieces, ngram_dim): in id order, so common ones are close */
     const int8_t *order_rows[TB_MAX_ORDER]; /* each n-gram order's table and its rows' size; */
     uint32_t order_steps[TB_MAX_ORDER];     /* for an order that is not used, zeros and 0 */
     size_t span; /* positions whose activations are sure to sum within 16 bits */
 } tb_model;
 
-/* What has been read of one text. */
+/* Scratch for one call: the running totals of the text that is being read. */
 typedef struct {
     tb_sink sink; /* first, so that `empty` can find the rest */
     const tb_model *model;
     uint64_t n_tokens;
     uint32_t row_starts[TB_MAX_WIDTH + TB_SINK_IDS]; /* max_width - 1 earlier, then the chunk's */
     uint32_t earlier_ids[TB_MAX_ORDER - 1];
-    size_t n_pending; /* tokens whose n-grams' rows are on the way, to be summed later */
+    size_t n_pending; /* tokens whose n-gram rows are being prefetched, to be summed later */
     uint32_t ngram_starts[TB_MAX_ORDER][TB_SINK_IDS];
     double ngram_sums[TB_NGRAM_LANES];
     double *sums;    /* (n_blocks, TB_LANES): whole numbers, so exact at any length */
@@ -123,8 +130,8 @@ typedef struct {
 
 struct tb_kernel {
     const char *name;
-    /* Tokenises from `text`, a word boundary, while that is plain ASCII; returns the boundary
-     * at which it stopped. */
+    /* Tokenises from `text`, which is at a word boundary, for as long as it is plain ASCII.
+     * Returns the boundary at which it stopped. */
     const uint8_t *(*scan)(const tb_tokeniser *, const uint8_t *text, const uint8_t *end,
                            tb_sink *);
     /* Writes the n_labels logits of one text. */

@@ -29,8 +29,8 @@ TB_INLINE void copy_window(uint8_t *window, const uint8_t *text, size_t size) {
     }
 }
 
-/* Sums `size` bytes, at most 8, from `first` in the rows of each order's n-grams `from` to `to`. It
- * reads no further, as that could be a line that nothing has fetched. */
+/* Sums the rows of the n-grams, of every order, that end at tokens `from` to `to`. It reads only
+ * `size` bytes, at most 8, from column `first`: more could touch a line that is not in cache. */
 TB_INLINE void sum_rows(const tb_reading *reading, size_t from, size_t to, size_t first,
                         size_t size, int16_t *totals) {
     const int8_t *const *rows = reading->model->order_rows;

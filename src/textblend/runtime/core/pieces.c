@@ -16,7 +16,8 @@ TB_INLINE tb_slot any_key(const uint8_t *word, size_t size) {
     return key;
 }
 
-/* Most of what WordPiece tries is no piece, and the filter, far smaller than the slots, says so. */
+/* Most prefixes that WordPiece tries are not pieces. The filter rejects them without a look at the
+ * slots, which are 16 times its size and less likely to be in cache. */
 TB_INLINE unsigned filter_bits(const tb_piece_table *table, tb_slot key) {
     uint64_t hash = hash_of(key) >> (table->shift - 6);
     return 1u << (hash & 7) | 1u << (hash >> 3 & 7);
@@ -91,7 +92,7 @@ static void insert(tb_piece_table *table, const uint8_t *piece, size_t size, uin
     if (size > table->longest) table->longest = size;
 }
 
-/* The closing newline keeps this within the vocabulary. */
+/* Every piece ends with a newline, so this never reads past the vocabulary. */
 static bool continues(const uint8_t *piece) { return piece[0] == '#' && piece[1] == '#'; }
 
 static bool folding_is_valid(const tb_tokeniser *tokeniser, size_t n_expansions) {

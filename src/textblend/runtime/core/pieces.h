@@ -1,7 +1,7 @@
 /* Looking words up in the vocabulary.
  *
- * A piece of up to KEY_BYTES is its own key, padded with zeros, so a single load of a slot finds
- * it and proves it. A longer piece has a hash for its key and is compared with the vocabulary.
+ * A piece of up to KEY_BYTES is its own key, padded with zeros, so one load of a slot both finds
+ * and confirms it. A longer piece has a hash for its key and is compared with the vocabulary.
  * Every word passed here must be followed by KEY_BYTES readable bytes. */
 #ifndef TB_PIECES_H
 #define TB_PIECES_H

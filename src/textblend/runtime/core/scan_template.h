@@ -6,10 +6,10 @@
 
 enum { MAX_WORDS = 448 };
 
-/* The words of a stretch, found but not yet looked up. */
+/* The words in up to TB_STRETCH bytes of text, found but not yet looked up. */
 typedef struct {
     _Alignas(64) uint8_t lowered[TB_STRETCH + KEY_BYTES];
-    uint64_t lows[MAX_WORDS]; /* this and the next are their keys */
+    uint64_t lows[MAX_WORDS]; /* with `highs`, their keys */
     uint32_t highs[MAX_WORDS];
     const tb_slot *homes[MAX_WORDS];
     const uint8_t *firsts[MAX_WORDS];
@@ -17,18 +17,18 @@ typedef struct {
 } stretch;
 
 /* Finds the words of up to TB_STRETCH bytes, starts fetching their slots and counts them. Moves
- * `*text` past them, and sets `*stuck` if what follows is not for this path. */
+ * `*text` past them, and sets `*stuck` if what follows needs the general path in tokenise.c. */
 TARGET TB_INLINE size_t find_words(const tb_piece_table *table, const uint8_t **text,
                                    const uint8_t *end, stretch *words, bool *stuck) {
     size_t n = 0, at = 0, size = (size_t)(end - *text);
     while (at < size && at + TB_WINDOW <= TB_STRETCH && n + TB_WINDOW <= MAX_WORDS && !*stuck) {
         size_t left = size - at, used = left < TB_WINDOW ? left : TB_WINDOW;
-        /* Among so many scattered reads, the processor does not see that the text is a stream. */
+        /* Among so many scattered reads, the hardware prefetcher misses this sequential one. */
         TB_PREFETCH(*text + at + (left > TB_TEXT_AHEAD ? TB_TEXT_AHEAD : 0));
         uint8_t *lowered = words->lowered + at;
         byte_classes is = classify(*text + at, used, lowered);
         if (is.beyond_ascii || left > TB_WINDOW) {
-            /* Leave out the last word of the ASCII, which may go on. */
+            /* Leave out the last ASCII word, which may continue past this point. */
             uint64_t breaks = ~is.joiner & ~is.beyond_ascii & (is.beyond_ascii - 1);
             used = breaks ? highest_bit(breaks) + 1 : 0;
             *stuck = is.beyond_ascii || !used;

@@ -9,8 +9,8 @@ enum {
     HEAD_LABELS = 2,        /* labels scored in one pass */
 };
 
-/* Rows to fetch into the cache while pooling, one per position. Most n-grams' rows are far from
- * the processor, and asking for them at a steady pace hides more of the wait than a burst does. */
+/* Rows to fetch into the cache while pooling, one per position. Most n-gram rows are not in
+ * cache, and prefetching them at a steady pace hides more of the wait than a burst does. */
 typedef struct {
     const int8_t *rows;
     const uint32_t *starts;
@@ -61,7 +61,7 @@ TARGET static void pool(tb_reading *reading, size_t first, size_t n) {
         for (size_t lane = 0; lane < TB_LANES; lane += PAIR) {
             /* The last passes, whose filters are widest, fetch the trigrams and the bigrams. */
             size_t filter = block * TB_LANES + lane, order = n_passes--; /* counting from 0 */
-            wanted_rows wanted = {model->rows, starts}; /* nothing new */
+            wanted_rows wanted = {model->rows, starts}; /* already fetched, so a no-op */
             if (order < TB_MAX_ORDER) {
                 wanted.rows = model->order_rows[order];
                 wanted.starts = reading->ngram_starts[order] + first;

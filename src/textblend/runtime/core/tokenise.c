@@ -125,7 +125,7 @@ TB_INLINE cursor add_marks(const tb_tokeniser *tokeniser, cursor start, word *cu
     return after;
 }
 
-/* Adds letters that fold to themselves, as most do, but not the last that a word has room for. */
+/* The fast path for letters that fold to themselves. It stops short of filling the word. */
 TB_INLINE void add_plain(const uint32_t *characters, cursor *at, word *current) {
     while (at->end - at->text >= 4 && current->n_characters < TB_MAX_WORD - 1) {
         cursor after = *at;
