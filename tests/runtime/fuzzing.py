@@ -47,7 +47,7 @@ PIECES = ["", "#", "##", "###", "####", "[PAD]", "-", "##-", "é" * 99, "a" * 13
 
 
 class Choices:
-    """Reads decisions off bytes, so that a small change of input is a small change of case."""
+    """Reads decisions off bytes, so that a small change of input changes the test little."""
 
     def __init__(self, data):
         self.data = bytearray(data[::-1])
@@ -77,7 +77,10 @@ def model_structure(data):
     retype = [choose.among(STORED_TYPES) for _ in range(2)] if choose.byte() > 230 else None
     while choose.data:
         change = choose.among([_change_value, _change_tensor, _change_piece, _resize])
-        with np.errstate(all="ignore"), suppress(LookupError, ValueError):  # an earlier one's doing
+        with (
+            np.errstate(all="ignore"),
+            suppress(LookupError, ValueError),
+        ):  # after an earlier change
             change(choose, metadata, tensors)
     text = json.dumps(metadata)
     for index, value in enumerate(VALUES):
@@ -97,7 +100,7 @@ def text(data):
     texts = [data[1:].decode(errors="surrogateescape").translate(_FRAGMENT_OF_BYTE)]
     tokeniser = reference.student.tokeniser
     ids = tokeniser.encode(texts[0])
-    # NumPy is far the slowest, so for most inputs the kernels are held to each other.
+    # NumPy is by far the slowest, so for most inputs the kernels are compared with each other.
     expected = outputs(natives[0] if natives and sum(data) % 16 else reference, texts)
     for kernel, model in zip(available_kernels()[1:], natives, strict=True):
         assert encode_texts(tokeniser, texts, kernel=kernel)[0].tolist() == ids, kernel

@@ -1,4 +1,4 @@
-"""The order of the kernels, on processors that are pretended at compile time."""
+"""The order of the kernels, on processors that are simulated at compile time."""
 
 import platform
 import shutil

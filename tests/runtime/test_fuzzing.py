@@ -1,4 +1,4 @@
-"""A moment of each fuzz target. test_sanitisers.py runs this file again, instrumented."""
+"""A short run of each fuzz target. test_sanitisers.py runs this file again, instrumented."""
 
 import random
 

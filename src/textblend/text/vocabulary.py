@@ -130,9 +130,7 @@ def _forms(character: str) -> list[str]:
 def _choose_characters(chunks: Mapping[str, int], max_size: int) -> list[str]:
     chosen = [PAD, UNK, *chain.from_iterable(map(_forms, _ASCII))]
     if max_size < len(chosen):
-        raise ConfigError(
-            f"The vocabulary size must be at least {len(chosen)}, not {max_size}."
-        )
+        raise ConfigError(f"The vocabulary size must be at least {len(chosen)}, not {max_size}.")
     counts: Counter[str] = Counter()
     for chunk, count in chunks.items():
         if not chunk.isascii():

@@ -45,7 +45,7 @@ def test_a_teachers_logits_stand_for_the_models_outputs(prepared, kind, task):
     model = model_of(kind, task)
     teacher, dataset = prepared(model, examples(task))
     found = dataset.task.activate(teacher.logits(TEXTS)).numpy()
-    found = dataset.outputs.mean + dataset.outputs.scale * found
+    found = dataset.columns.mean + dataset.columns.scale * found
     np.testing.assert_allclose(found, by_label(model, TEXTS, dataset.labels), atol=1e-4)
     assert teacher.logits([]).shape == (0, dataset.n_classes)
 

@@ -1,4 +1,4 @@
-"""An untrained model of each kind, with weights large enough for texts to get unlike answers."""
+"""An untrained model of each kind, with weights large enough for texts to get different answers."""
 
 from functools import cache
 
