@@ -3,6 +3,7 @@
 import argparse
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from statistics import mean
@@ -18,16 +19,12 @@ from benchmarks.common.options import make_parser, require_data
 from benchmarks.common.tables import MISSING, make_table, notice, percent, publish
 from textblend.data.examples import Examples
 from textblend.data.split import split_examples
-from textblend.distil.recipe import set_up
-from textblend.distil.run import Run
-from textblend.distil.student import Students
-from textblend.distil.teaching import label_transfer_set, teacher_vectors, train_teacher
+from textblend.distil import recipe
+from textblend.distil.teaching import score_teacher
 from textblend.progress import Reporter
-from textblend.settings import TrainConfig
+from textblend.settings import Settings
 from textblend.supervised.dataset import Dataset
-from textblend.supervised.vectors import StartingVectors
 from textblend.tasks import Floats
-from textblend.teachers.protocol import Teacher
 from textblend.training.clock import Clock
 
 N_TRAIN, N_VALID, N_AUGMENTED = 5000, 2000, 10_000
@@ -69,62 +66,48 @@ class Ablation:
 
     def teacher(self, row: str, folder: Path) -> Result:
         steps = round(FROZEN_STEPS * self._steps) if row == FROZEN else self._steps
-        run = _run(teacher_steps=steps, n_frozen_layers=FROZEN_LAYERS if row == FROZEN else 0)
-        students, teacher = set_up(run, *self._splits, (), None)
-        assert teacher
+        frozen = FROZEN_LAYERS if row == FROZEN else 0
+        setup = self._set_up(teacher_steps=steps, n_frozen_layers=frozen)
         start = time.process_time()
-        taught = train_teacher(teacher, students.dataset, None, run, export=True)
+        labeller = recipe.fit_teacher(setup, 1)
+        scored = score_teacher(labeller, setup.dataset, None, setup.clock, export=True)
         seconds = time.process_time() - start
         if row == FROZEN:
-            taught.model.save(folder / MODEL_FILE)
-        return _figures([taught.outputs], students.dataset, seconds) | {"steps": steps}
+            scored.model.save(folder / MODEL_FILE)
+        return _figures([scored.outputs], setup.dataset, seconds) | {"steps": steps}
 
     def student(self, row: str, folder: Path) -> Result:
-        dataset, teacher, precision = self._shared
-        run = _run(precision=precision, **STUDENTS[row])
-        students, seconds = Students(dataset, run, teacher.pieces(), None), 0.0
-        if blend := run.plan.teacher_vectors:
-            students.blending_vectors, seconds = self._vectors
-        if run.plan.augment:
-            n_readable = int((dataset.train.tokens.lengths <= teacher.max_tokens).sum())
-            run.decide(n_scored=n_readable + N_AUGMENTED)
+        setup = self._set_up(teacher=str(self._teacher.folder / MODEL_FILE), **STUDENTS[row])
+        settings, labeller, taught = setup.settings, recipe.fit_teacher(setup, 1), None
+        if settings.augment:
+            n_readable = int((setup.dataset.train.tokens.lengths <= labeller.max_tokens).sum())
+            settings = settings.changed(n_scored=n_readable + N_AUGMENTED)
         start = time.process_time()
-        if run.plan.n_scored != 0:
-            students.transfer = label_transfer_set(teacher, dataset, students.blending_vectors, run)
-        students.ngrams(run.plan)
+        if settings.teacher_vectors:
+            taught = recipe.teach(replace(setup, settings=settings), labeller)[0]
+            taught = taught if taught.n_scored else replace(taught, transfer=None)
+        setup.students.ngrams(settings)
         ready = time.process_time()
-        plans = [run.plan.changed({"seed": seed}) for seed in SEEDS]
-        outputs = [students.train(plan, row, 1, blend=blend)[0].outputs for plan in plans]
-        seconds += ready - start + (time.process_time() - ready) / len(SEEDS)
-        return _figures(outputs, dataset, seconds)
+        students = [setup.students.train(settings.changed(seed=s), row, 1, taught) for s in SEEDS]
+        seconds = ready - start + (time.process_time() - ready) / len(SEEDS)
+        return _figures([student.outputs for student in students], setup.dataset, seconds)
+
+    def _set_up(self, **changes: Any) -> recipe.Setup:
+        settings = Settings.of(**SETTINGS | changes)
+        clock = Clock(settings.time_budget, Reporter())
+        return recipe.set_up(*self._splits, (), settings, clock, torch.device("cpu"))
 
     @cached_property
     def _splits(self) -> tuple[Examples, Examples]:
         train, valid = split_examples(read_examples(self._file), seed=0)
         return train.take(range(min(N_TRAIN, len(train)))), valid
 
-    @cached_property
-    def _shared(self) -> tuple[Dataset, Teacher, str | None]:
-        run = _run(teacher=str(self._teacher.folder / MODEL_FILE))
-        students, teacher = set_up(run, *self._splits, (), None)
-        assert teacher
-        return students.dataset, teacher, run.plan.precision
-
-    @cached_property
-    def _vectors(self) -> tuple[StartingVectors | None, float]:
-        dataset, teacher, _ = self._shared
-        start = time.process_time()
-        return teacher_vectors(teacher, dataset, _run()), time.process_time() - start
-
-
-def _run(**settings: Any) -> Run:
-    plan = TrainConfig.from_dict(SETTINGS | settings)
-    return Run(plan, Clock(plan.time_budget, Reporter()), torch.device("cpu"))
-
 
 def _figures(outputs: Sequence[Floats], dataset: Dataset, seconds: float) -> Result:
     """Average the scores over the seeds. `outputs` has each seed's validation probabilities."""
-    losses = [dataset.truth.loss(np.log(each.clip(min=1e-12))) / len(each) for each in outputs]
+    losses = [
+        dataset.valid_targets.loss(np.log(each.clip(min=1e-12))) / len(each) for each in outputs
+    ]
     return {
         "accuracy": mean(map(dataset.score, outputs)),
         "loss": mean(losses),

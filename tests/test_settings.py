@@ -1,10 +1,10 @@
 import json
 
 import pytest
+import toy
 
-from textblend.cli.settings import merge_settings
 from textblend.errors import ConfigError
-from textblend.settings import TrainConfig, read_settings
+from textblend.settings import Settings, read_settings
 from textblend.units import parse_duration, parse_latency, parse_size
 
 
@@ -23,8 +23,8 @@ def test_unclear_durations_are_refused(text):
 
 
 def test_a_plan_survives_json():
-    plan = TrainConfig(widths=(2, 4), teacher_steps=7, precision="bfloat16", augment=False)
-    assert TrainConfig.from_dict(json.loads(json.dumps(plan.to_dict()))) == plan
+    plan = Settings.of(widths=(2, 4), teacher_steps=7, precision="bfloat16", augment=False)
+    assert Settings.of(**json.loads(json.dumps(plan.to_dict()))) == plan
 
 
 @pytest.mark.parametrize(
@@ -57,14 +57,14 @@ def test_a_plan_survives_json():
 )
 def test_a_bad_setting_is_named(name, value):
     with pytest.raises(ConfigError, match=name):
-        TrainConfig.from_dict({name: value})
+        Settings.of(**{name: value})
 
 
 def test_toml_as_windows_saves_it(tmp_path):
     path = tmp_path / "Plan.TOML"
     path.write_bytes(b'\xef\xbb\xbftime_budget = "2m"\r\nwidths = [3, 4]\r\ntemperature = 1\r\n')
-    expected = TrainConfig(time_budget=120, widths=(3, 4), temperature=1)
-    assert merge_settings(path, None, {}) == expected
+    expected = Settings.of(time_budget=120, widths=(3, 4), temperature=1)
+    assert toy.resolve(path) == expected
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_an_unreadable_config_is_named(tmp_path, name, content):
 
 
 def test_the_paper_recipe_is_the_papers_set_up():
-    config = merge_settings(None, None, {}, recipe="paper")
+    config = toy.resolve(None, None, recipe="paper")
     assert (config.teacher_weight, config.soft_weight, config.temperature) == (0.4, 0.5, 1)
     assert (config.augment, config.batch_size, config.weight_decay) == (False, 64, 0)
     assert (config.model, config.teacher) == ("kim-cnn", "lstm")
@@ -87,28 +87,28 @@ def test_flags_override_a_recipe_which_overrides_a_file(tmp_path):
     path = tmp_path / "c.toml"
     path.write_text("seed = 5\ntemperature = 9\n[teacher_sizes]\npooling = 'last'\n")
     changes = ["widths=2, 3", "soft-weight = tune", "teacher_sizes.hidden_sizes=32"]
-    config = merge_settings(path, changes, {}, recipe="paper", teacher="bilstm")
+    config = toy.resolve(path, changes, recipe="paper", teacher="bilstm")
     assert (config.seed, config.temperature, config.soft_weight) == (5, 1, "tune")
-    assert (config.teacher, config.widths) == ("bilstm", (2, 3))
+    assert (config.teacher, config.sizes["widths"]) == ("bilstm", (2, 3))
     assert config.teacher_sizes == {"pooling": "last", "hidden_sizes": 32}
 
 
 def test_another_teacher_or_recipe_drops_what_a_file_set_for_its_own(tmp_path):
     path = tmp_path / "c.toml"
     path.write_text("recipe = 'paper'\nteacher = 'lstm'\nteacher_sizes.hidden_sizes = 8\n")
-    assert merge_settings(path, None, {}, teacher="none").teacher_sizes == {}
-    assert merge_settings(path, None, {}, recipe="default").temperature == TrainConfig.temperature
+    assert toy.resolve(path, None, teacher="none").teacher_sizes == {}
+    assert toy.resolve(path, None, recipe="default").temperature == Settings().temperature
 
 
 def test_a_chosen_shape_cannot_leave_lambda_open():
     with pytest.raises(ConfigError, match="soft_weight"):
-        TrainConfig(soft_weight="tune", chosen={"n_filters": 4})
+        Settings.of(soft_weight="tune", chosen={"n_filters": 4})
 
 
 @pytest.mark.parametrize("assignment", ["n_filters", "=3", "n_filters="])
 def test_an_assignment_needs_both_sides(assignment):
     with pytest.raises(ConfigError, match="KEY=VALUE"):
-        merge_settings(None, [assignment], {})
+        toy.resolve(None, [assignment])
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ from benchmarks.common.tables import (
 from textblend.architectures import PRESETS
 from textblend.compare.cache import ModelFolder, read_json, write_json
 from textblend.compare.lineup import PAPER_MODELS, PAPER_TEACHERS, ULMFIT, Lineup, line_up
-from textblend.settings import TrainConfig
+from textblend.settings import Settings
 from textblend.units import parse_duration
 
 VECTORS = "sentence-transformers/all-MiniLM-L6-v2"
@@ -86,7 +86,7 @@ def finished_model(work: Path, set_name: str, seed: int, name: str) -> tuple[Pat
 
 def _lineup(options: argparse.Namespace, budget: float = BUDGET_SECONDS, seed: int = 0) -> Lineup:
     settings = {**SETTINGS, "preset": options.preset, "time_budget": budget, "seed": seed}
-    config, models = TrainConfig.from_dict(settings), options.models
+    config, models = Settings.of(**settings), options.models
     teachers = [name for name in PAPER_TEACHERS if name in models]
     language_model = wikitext_run(options.work, _LM_ARCHITECTURE).folder / MODEL_FILE
     if ULMFIT in models and language_model.exists():
@@ -99,7 +99,7 @@ def _save_metadata(folder: Path, **facts: object) -> None:
 
 
 def train(options: argparse.Namespace) -> None:
-    from textblend.compare.contest import Contest
+    from textblend.compare.comparison import Comparison
     from textblend.distil.word_vectors import open_vectors
     from textblend.progress import Reporter
 
@@ -112,10 +112,10 @@ def train(options: argparse.Namespace) -> None:
         for seed in options.seeds or SETS[name].seeds:
             lineup = _lineup(options, budget, seed)
             folder = run_folder(options.work, name, budget, seed)
-            contest = Contest(lineup, examples, test, folder, vectors=vectors)
+            comparison = Comparison(lineup, examples, test, folder, vectors=vectors)
             for entry in lineup.entries:
                 before = ModelFolder(folder / entry.name).read()
-                result = contest.fill(entry, Reporter())
+                result = comparison.run(entry, Reporter())
                 if result != before:
                     _save_metadata(folder, hardware=training_hardware())
                 notice(

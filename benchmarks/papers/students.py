@@ -17,10 +17,10 @@ from benchmarks.common.options import make_parser, require_data
 from benchmarks.common.tables import make_table, notice, percents, publish
 from benchmarks.papers.blending import VECTORS, finished_model
 from benchmarks.sizes import DEFAULT, TEACHER_FILE
-from textblend.settings import TrainConfig
+from textblend.settings import Settings
 
 if TYPE_CHECKING:
-    from textblend.distil.student import Students
+    from textblend.distil.student import StudentTrainer, Teaching
     from textblend.distil.word_vectors import WordVectors
 
 # Fixed amounts of work, so that only the teacher or the student's shape differs between rows.
@@ -59,18 +59,18 @@ def _vectors(name: str) -> "WordVectors":
     return open_vectors(name, Reporter())
 
 
-class Course:
+class SharedTeacher:
     """Trains several students from one teacher, which labels the transfer set only once."""
 
     def __init__(self, source: Path, teacher: Path, seed: int) -> None:
         self._source, self._test = source, read_rows(source / TEST_FILE)
-        self._config = TrainConfig.from_dict({**SETTINGS, "teacher": str(teacher), "seed": seed})
+        self._config = Settings.of(**{**SETTINGS, "teacher": str(teacher), "seed": seed})
         self._taught = cache(self._teach)
 
     def train(self, student: str, folder: Path) -> Result:
-        students, teacher_scores = self._taught()
-        plan = self._config.changed(STUDENTS[student])
-        trained = students.train(plan, student, 1, blend=True)[0]
+        students, taught, teacher_scores = self._taught()
+        plan = self._config.changed(**STUDENTS[student])
+        trained = students.train(plan, student, 1, taught)
         result = {
             **teacher_scores,
             "validation": trained.result["accuracy"],
@@ -80,21 +80,23 @@ class Course:
         notice(f"{folder.name}: {result}")
         return result | {"hardware": training_hardware()}
 
-    def _teach(self) -> tuple["Students", Result]:
-        from textblend.distil import recipe as pipeline
-        from textblend.distil.run import Run
+    def _teach(self) -> tuple["StudentTrainer", "Teaching", Result]:
+        from textblend.distil import recipe
+        from textblend.distil.teaching import score_teacher
         from textblend.progress import Reporter
         from textblend.supervised.holdout import hold_out
         from textblend.training.clock import Clock
         from textblend.training.device import best_device
 
-        config, examples = self._config.changed(STUDENTS["kim-cnn"]), self._source / TRAIN_FILE
-        run = Run(config, Clock(config.time_budget, Reporter()), best_device())
+        config, examples = self._config.changed(**STUDENTS["kim-cnn"]), self._source / TRAIN_FILE
+        clock, vectors = Clock(config.time_budget, Reporter()), _vectors(config.vectors)
         splits = hold_out(read_examples(examples), None, seed=config.seed, reporter=Reporter())
-        students, teacher = pipeline.set_up(run, *splits, [], _vectors(config.vectors))
-        validation = pipeline.teach(run, teacher, students, None).result["accuracy"]
+        setup = recipe.set_up(*splits, [], config, clock, best_device(), vectors=vectors)
+        labeller = recipe.fit_teacher(setup, 1)
+        scored = score_teacher(labeller, setup.dataset, None, clock, export=False)
+        validation, taught = scored.result["accuracy"], recipe.teach(setup, labeller)[0]
         test = self._test.accuracy(textblend.load(config.teacher).predict(self._test.texts))
-        return students, {"teacher_validation": validation, "teacher_test": test}
+        return setup.students, taught, {"teacher_validation": validation, "teacher_test": test}
 
 
 def run_missing(options: argparse.Namespace, set_name: str) -> None:
@@ -106,10 +108,10 @@ def run_missing(options: argparse.Namespace, set_name: str) -> None:
             if not path:
                 notice(f"{set_name}, seed {seed}: there is no finished {teacher} to learn from.")
                 continue
-            course = Course(source, path, seed)
+            shared = SharedTeacher(source, path, seed)
             for student in (name for name in options.students if (teacher, name) in PAIRS):
                 cached = student_run(options.work, set_name, seed, teacher, student)
-                cached.read_or_compute(partial(course.train, student))
+                cached.read_or_compute(partial(shared.train, student))
 
 
 def _finished(work: Path, set_name: str) -> Iterator[tuple[str, str, list[Result]]]:

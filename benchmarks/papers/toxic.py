@@ -36,7 +36,7 @@ from textblend.data.examples import Examples
 from textblend.distil.recipe import train
 from textblend.distil.word_vectors import WordVectors, open_vectors
 from textblend.progress import Reporter
-from textblend.settings import TrainConfig
+from textblend.settings import Settings
 from textblend.units import parse_duration
 
 SET, TOXIC = "wiki_toxic", "toxic"
@@ -110,7 +110,7 @@ def _training_rows(data: Path) -> Examples:
 @cache
 def _vectors(data: Path) -> WordVectors:
     vectors = open_vectors(VECTORS, Reporter())
-    vectors.warm_up(_training_rows(data).texts, TrainConfig.vocabulary_size)
+    vectors.warm_up(_training_rows(data).texts, Settings().vocabulary_size)
     return vectors
 
 
@@ -125,7 +125,7 @@ def _settings(options: argparse.Namespace, name: str) -> dict[str, Any]:
 
 
 def _compute(options: argparse.Namespace, name: str, test: Examples, folder: Path) -> Result:
-    config = TrainConfig.from_dict({"time_budget": options.time_budget, **_settings(options, name)})
+    config = Settings.of(**{"time_budget": options.time_budget, **_settings(options, name)})
     model = train(
         _training_rows(options.data),
         config,

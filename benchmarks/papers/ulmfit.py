@@ -21,14 +21,14 @@ from benchmarks.common.tables import MISSING, make_table, minutes, notice, perce
 from benchmarks.papers.blending import published
 from textblend import load
 from textblend.distil.recipe import train
-from textblend.settings import TrainConfig
+from textblend.settings import Settings
 from textblend.units import parse_duration
 
 _SET, _FEW, _ARCHITECTURE = "trec6", 500, "awd-lstm"
 _TITLES = {"ulmfit": "ULMFiT", "scratch": "AWD-LSTM from scratch", "none": "No teacher"}
 
 
-def _compute(data: Path, n_labels: int | None, config: TrainConfig, folder: Path) -> Result:
+def _compute(data: Path, n_labels: int | None, config: Settings, folder: Path) -> Result:
     """Train with `n_labels` labelled rows, or all of them. The rest become unlabelled texts."""
     examples, test = read_examples(data / TRAIN_FILE), read_rows(data / TEST_FILE)
     order = random.Random(config.seed).sample(range(len(examples)), len(examples))
@@ -59,7 +59,7 @@ def _results(options: argparse.Namespace, name: str, n: int | None, lm: Path) ->
     results = []
     for seed in options.seeds:
         settings = {"time_budget": options.time_budget, "seed": seed, "baseline": False}
-        config = TrainConfig.from_dict({"preset": "small", **settings, **teacher})
+        config = Settings.of(**{"preset": "small", **settings, **teacher})
         run = f"transfer-{name}-{n or 'all'}-{options.time_budget:g}s-seed{seed}"
         compute = partial(_compute, options.data / _SET, n, config)
         results.append(CachedRun(options.work / _SET / run).read_or_compute(compute))

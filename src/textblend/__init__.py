@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from textblend.api import evaluate, load
+from textblend.api import evaluate, load, train
 from textblend.errors import TextBlendError
 from textblend.evaluation.result import Evaluation
 from textblend.extras import require_extra
@@ -22,9 +22,11 @@ __all__ = [
     "__version__",
     "evaluate",
     "load",
+    "train",
 ]
 
 if TYPE_CHECKING:
+    from textblend import fasttext
     from textblend.integrations.estimator import TextBlendClassifier
 
     __all__ += ["TextBlendClassifier", "fasttext"]  # at run time, `import *` must need no extra

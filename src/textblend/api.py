@@ -1,20 +1,127 @@
 """The public functions, and the only way in. The command line and the integrations call these."""
 
 import os
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from textblend.config import keys_set_by_user, plain, resolve_settings, teacher_name
 from textblend.data.options import ColumnNames, ReadOptions
-from textblend.errors import ConfigError
+from textblend.errors import ConfigError, TrainingError
 from textblend.evaluation.result import Evaluation
+from textblend.extras import require_extra
 from textblend.inference.loading import load
 from textblend.progress import Reporter, reporting
 from textblend.runtime.model import Label, Model
+from textblend.settings import KEYS, check_keys
 
-__all__ = ["evaluate", "load"]
+__all__ = ["evaluate", "load", "train"]
 
 ModelOrPath = Model | str | os.PathLike[str]
+
+_READ_OPTIONS = (
+    *("text_column", "label_column", "weight_column", "task", "soft"),
+    *("no_header", "keep_label_spellings", "encoding", "format"),
+)
+
+
+class _Default(str):
+    """A default argument that can be told from the same value passed by the caller."""
+
+
+_AUTO = _Default("auto")
+
+
+def train(
+    data: Any,
+    valid: Any = None,
+    unlabelled: Any = None,
+    labels: Iterable[Label] | None = None,
+    teacher: Any = _AUTO,
+    *,
+    config: str | os.PathLike[str] | None = None,
+    start_from: ModelOrPath | None = None,
+    save_teacher: str | os.PathLike[str] | None = None,
+    checkpoints: str | os.PathLike[str] | None = None,
+    progress: bool | Reporter | None = None,
+    **settings: Any,
+) -> Model:
+    """Train a teacher on labelled texts, and blend it into a small, fast model.
+
+    Args:
+        data: A path or pattern, a pandas or Polars frame, an Arrow table, a Hugging Face dataset,
+            a list of dicts, or `(texts, labels)`.
+        valid: Labelled rows to validate on, in any of those forms. Default: a tenth of `data`.
+        unlabelled: More texts for the teacher to label: a list of them, or any form of `data`.
+        labels: The names of the labels, in the order that the model's probabilities should have.
+            A function as the teacher gives its probabilities in that order too.
+        teacher: "auto", "none" or None, the name of an architecture or of a Hugging Face model, a
+            path, a `Model`, a function from a list of texts to labels or probabilities, or an
+            object with scikit-learn's `fit` and `predict_proba` or `predict`.
+        config: A TOML or JSON file of settings, or a model file whose plan to replay.
+        start_from: A model to train further, instead of training a new one.
+        save_teacher: Where to write the trained teacher.
+        checkpoints: A folder to save progress in. The same call resumes from it.
+        progress: Whether to show progress. Default: on a terminal and in a notebook.
+        **settings: Any key of a config file, such as `time_budget="2m"`, and the options for
+            reading data, such as `text_column="body"` or `task="score"`.
+
+    Raises:
+        TrainingError: Training finished, but the model is no better than a constant answer or
+            cannot reach `min_precision`. The error's `model` holds the work.
+    """
+    began = time.perf_counter()
+    from textblend.data.training_data import read_training_data
+
+    with reporting(progress) as reporter:
+        check_keys(settings, (*KEYS, *_READ_OPTIONS))
+        given = {key: plain(value) for key, value in settings.items() if value is not None}
+        read_arguments = {key: given.pop(key) for key in _READ_OPTIONS if key in given}
+        teacher = "none" if teacher is None else teacher
+        teacher = os.fspath(teacher) if isinstance(teacher, os.PathLike) else teacher
+        if teacher is not _AUTO:
+            given["teacher"] = teacher_name(teacher)
+        config_path = None if config is None else Path(config)
+        resolved = resolve_settings(config_path, given, reporter)
+        user_keys = keys_set_by_user(config_path, given)
+        require_extra("train", "Training")
+
+        start = None if start_from is None else _as_model(start_from, "start_from")
+        rows = read_training_data(data, valid, unlabelled, labels, start, read_arguments, reporter)
+        if "teacher" not in user_keys and (start or (rows.are_soft and resolved.teacher == "auto")):
+            resolved = resolved.changed(teacher="none", teacher_sizes={})
+            if not start:
+                reporter.notice(
+                    "The labels are probabilities, so no teacher is trained. "
+                    "For one: --teacher auto"
+                )
+
+        from textblend.distil import checks, recipe  # these import torch
+
+        source = resolved.teacher if isinstance(teacher, str) else teacher
+        for message in checks.unused_settings(user_keys, resolved, source):
+            reporter.notice(message)
+        teacher_output = None if save_teacher is None else Path(save_teacher)
+        if teacher_output:
+            start_path = None if isinstance(start_from, Model) else start_from
+            inputs = rows.files | {"config": config_path, "model": start_path and Path(start_path)}
+            checks.check_teacher_output(teacher_output, inputs | resolved.input_files())
+        model = recipe.train(
+            rows.train,
+            resolved,
+            valid=rows.valid,
+            unlabelled=rows.unlabelled,
+            teacher=source,
+            start=start,
+            teacher_output=teacher_output,
+            checkpoints=None if checkpoints is None else Path(checkpoints),
+            reporter=reporter,
+            spent=time.perf_counter() - began,
+        )
+        if failure := model.info()["training"].get("failure"):
+            raise TrainingError(failure["message"], model, is_usable=failure["is_usable"])
+        return model
 
 
 def evaluate(

@@ -14,14 +14,14 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from textblend import api
 from textblend.errors import ConfigError, ModelFileError
-from textblend.inference.loading import load
 from textblend.integrations.fasttext_files import PREFIX, read_examples, read_lines, without_labels
-from textblend.integrations.fitting import config_from, fit
 from textblend.runtime import container
 from textblend.runtime.batching import check_texts, in_batches
 from textblend.runtime.container import Float32
 from textblend.runtime.model import Model, batch_rows
+from textblend.settings import KEYS, check_keys
 from textblend.text.escaping import printable
 
 __all__ = ["FastTextModel", "load_model", "train_supervised"]
@@ -151,7 +151,7 @@ class FastTextModel:
 def load_model(path: str | os.PathLike[str]) -> FastTextModel:
     """Open a textblend model file, as `textblend.load` does. fastText's own files are refused."""
     try:
-        model = load(path)
+        model = api.load(path)
     except ModelFileError:
         if not _is_from_fasttext(Path(path)):
             raise
@@ -202,11 +202,13 @@ def train_supervised(input: str | os.PathLike[str], **arguments: Any) -> FastTex
         raise ConfigError(f"minCountLabel must be a whole number, not {min_count!r:.40}.")
     verbose, valid_path = given.pop("verbose", 2), given.pop("autotuneValidationFile", "")
     renamed = {ours: value for name, ours in _SETTINGS.items() if (value := given.pop(name, None))}
-    config = config_from(renamed | {key: given[key] for key in given if key not in ignored})
+    settings = renamed | {key: value for key, value in given.items() if key not in ignored}
+    check_keys(settings, KEYS)
+    settings = {key: value for key, value in settings.items() if value is not None}
     if ignored:
         warnings.warn(
             f"textblend ignores fastText's {', '.join(ignored)}. It sizes its own training to "
-            f"time_budget, which is {config.time_budget:.0f} s.",
+            "time_budget, which is 10 minutes by default.",
             stacklevel=2,
         )
 
@@ -217,4 +219,4 @@ def train_supervised(input: str | os.PathLike[str], **arguments: Any) -> FastTex
     examples, valid = read_examples(input, _TASKS[loss], tell, min_count=int(min_count)), None
     if valid_path:
         valid = read_examples(valid_path, examples.task, tell, known=set(examples.label_names))
-    return FastTextModel(fit(examples, config, tell, valid=valid))
+    return FastTextModel(api.train(examples, valid, progress=bool(verbose), **settings))

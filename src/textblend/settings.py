@@ -1,33 +1,31 @@
-"""Training settings. With every open field filled in, a config is the plan of one run."""
+"""What a user can ask of training (`Settings`), and the record of what a run decided (`Plan`).
 
-import dataclasses
+A config file and a model's stored plan are one flat table with the keys of both.
+"""
+
 import json
-import math
 import re
 import tomllib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import msgspec
-from msgspec import inspect
+from msgspec import Meta, inspect, structs
 
-from textblend.architectures import ARCHITECTURES, PRESETS, SIZE_KEYS, Architecture
+from textblend.architectures import ARCHITECTURES, SIZE_KEYS, Architecture
 from textblend.errors import ConfigError
 from textblend.runtime import container
 from textblend.runtime.model_file import LOCAL_PREFIX, public_name
 from textblend.units import parse_duration, parse_latency, parse_share, parse_size
 
-CONFIG_PARSERS: dict[str, Callable[[str], Any]] = {".toml": tomllib.loads, ".json": json.loads}
-
 Struct = TypeVar("Struct", bound=msgspec.Struct)
 
+CONFIG_PARSERS: dict[str, Callable[[str], Any]] = {".toml": tomllib.loads, ".json": json.loads}
 BALANCED = "balanced"
 TUNE = "tune"
 DEFAULT_MODEL = "cnn"
-DEVICES = ("cpu", "cuda", "mps")
 SEARCHED_MODELS = ("cnn", "kim-cnn", "deep-cnn")
 
 RECIPES: dict[str, dict[str, Any]] = {
@@ -45,132 +43,152 @@ RECIPES: dict[str, dict[str, Any]] = {
     },
 }
 
-# Inclusive ranges of the numeric fields. The type of the lower end is the type of the field.
-_RANGES: dict[str, tuple[float, float]] = {
-    "seed": (0, 2**32 - 1),
-    "time_budget": (1.0, 1e7),
-    "soft_weight": (0.0, 1.0),
-    "temperature": (0.1, 100.0),
-    "teacher_weight": (0.0, 1.0),
-    "batch_size": (1, 4096),
-    "weight_decay": (0.0, 1.0),
-    "lm_rate": (1e-9, 10.0),
-    "teacher_rate": (1e-9, 10.0),
-    "min_precision": (0.01, 0.999999),
-    "threshold": (0.0, 1.0),
-    "max_size": (1, math.inf),
-    "max_latency": (0.001, 1e9),
-    "vocabulary_size": (500, 500_000),
-    "teacher_max_tokens": (8, 8192),
-    "n_frozen_layers": (0, math.inf),
-    "n_valid": (1, math.inf),
-    "n_ngram_texts": (0, math.inf),
-    "ngram_bits": (8, 21),
-    "alone_steps": (1, math.inf),
-    "lm_steps": (0, math.inf),
-    "teacher_steps": (1, math.inf),
-    "n_word_vectors": (1, math.inf),
-    "n_scored": (0, math.inf),
-    "student_steps": (1, math.inf),
-    "student_vocabulary_size": (200, 500_000),
-}
-_CHOICES = {
-    "model": tuple(ARCHITECTURES),
-    "preset": PRESETS,
-    "precision": ("float32", "bfloat16"),
-    "device": DEVICES,
-}
-_TUNABLE = ("soft_weight", "teacher_weight")
-_SWITCHES = ("augment", "balanced_sampling", "baseline", "teacher_vectors", "ensemble")
-_WITH_UNITS = {
+Name = Annotated[str, Meta(pattern=r"\S")]
+Count = Annotated[int, Meta(ge=0)]
+Positive = Annotated[int, Meta(ge=1)]
+Share = Annotated[float, Meta(ge=0.0, le=1.0)]
+Seed = Annotated[int, Meta(ge=0, le=2**32 - 1)]
+Seconds = Annotated[float, Meta(ge=1.0, le=1e7)]
+Precision = Literal["float32", "bfloat16"]
+Device = Literal["cpu", "cuda", "mps"]
+_Rate = Annotated[float, Meta(ge=1e-9, le=10.0)]
+_ClassWeights = Annotated[
+    dict[str, Annotated[float, Meta(ge=1e-6, le=1e6)]],
+    Meta(description="a number above 0 for each label"),
+]
+
+_UNIT_PARSERS = {
     "time_budget": parse_duration,
     "max_size": parse_size,
     "max_latency": parse_latency,
     "min_precision": parse_share,
 }
-_CHOSEN = (
-    "model",
-    *SIZE_KEYS,
-    "student_vocabulary_size",
-    "ngram_bits",
-    "n_ngram_texts",
-    "soft_weight",
+_SEARCHED_KEYS = (
+    *("model", *SIZE_KEYS, "student_vocabulary_size"),
+    *("ngram_bits", "n_ngram_texts", "soft_weight"),
 )
 _PATH_KEYS = ("teacher", "backward_teacher", "vectors")
-_STEPS = ("alone_steps", "lm_steps", "teacher_steps", "student_steps", "n_scored")
-PLAN_KEYS = (
-    *_STEPS,
-    *("precision", "teacher_max_tokens"),
-    *("n_valid", "n_ngram_texts", "n_word_vectors", "chosen"),
-)
 
 
-@dataclass(frozen=True, kw_only=True)
-class TrainConfig:
-    """What to train. A field left at None is decided by the run."""
+class Plan(msgspec.Struct, frozen=True, kw_only=True):
+    """The decisions of a run, most of which depend on the clock. None means not decided.
 
-    model: str | None = None
-    teacher: str = "auto"
-    backward_teacher: str | None = None
-    preset: str | None = None
-    vectors: str | None = None
-    seed: int = 0
-    time_budget: float = 600.0  # seconds
-    max_size: int | None = None  # bytes
-    max_latency: float | None = None  # microseconds
-    min_precision: float | None = None
-    threshold: float | None = None
-    device: str | None = None
+    A model stores its plan. Given that plan again, a run repeats the work exactly.
+    """
 
-    soft_weight: float | str = 0.8  # λ of Pahwa (2018)
-    temperature: float = 4.0
+    precision: Precision | None = None
+    teacher_max_tokens: Annotated[int, Meta(ge=8, le=8192)] | None = None
+    n_frozen_layers: Count | None = None
+    n_valid: Positive | None = None
+    n_ngram_texts: Count | None = None
+    alone_steps: Positive | None = None
+    lm_steps: Count | None = None
+    teacher_steps: Positive | None = None
+    n_word_vectors: Positive | None = None
+    n_scored: Count | None = None  # texts that the teacher labels
+    student_steps: Positive | None = None
+    chosen: dict[str, Any] | None = None  # the student's settings that a search chose
+
+    @property
+    def has_steps(self) -> bool:
+        steps = self.alone_steps, self.lm_steps, self.teacher_steps, self.student_steps
+        return any(steps) or bool(self.n_scored)
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    """What the user asked for. Build it with `Settings.of`, which checks the values."""
+
+    model: Name | None = None
+    teacher: Name = "auto"
+    backward_teacher: Name | None = None
+    preset: Literal["small", "published"] | None = None
+    vectors: Name | None = None
+    seed: Seed = 0
+    time_budget: Seconds = 600.0
+    max_size: Positive | None = None  # bytes
+    max_latency: Annotated[float, Meta(ge=0.001, le=1e9)] | None = None  # microseconds
+    min_precision: Annotated[float, Meta(ge=0.01, le=0.999999)] | None = None
+    threshold: Share | None = None
+    device: Device | None = None
+
+    soft_weight: Literal["tune"] | Share = 0.8  # λ of Pahwa (2018)
+    temperature: Annotated[float, Meta(ge=0.1, le=100.0)] = 4.0
     augment: bool = True
     teacher_vectors: bool = True
     baseline: bool = True
     ensemble: bool = False
-    teacher_weight: float | str = TUNE  # γ of Pahwa (2018)
-    batch_size: int | None = None
-    weight_decay: float = 0.01
-    lm_rate: float | None = None  # this and the next are for a language model as the teacher
-    teacher_rate: float | None = None
-    n_frozen_layers: int | None = None
-    class_weight: str | Mapping[str, float] = dataclasses.field(default_factory=dict)
+    teacher_weight: Literal["tune"] | Share = "tune"  # γ of Pahwa (2018)
+    batch_size: Annotated[int, Meta(ge=1, le=4096)] | None = None
+    weight_decay: Share = 0.01
+    lm_rate: _Rate | None = None  # this and the next are for a language model as the teacher
+    teacher_rate: _Rate | None = None
+    class_weight: Literal["balanced"] | _ClassWeights = msgspec.field(default_factory=dict)
     balanced_sampling: bool = False
 
-    vocabulary_size: int = 30_000
-    student_vocabulary_size: int | None = None
-    ngram_bits: int | None = None
-    embedding_size: int | None = None
-    widths: tuple[int, ...] | None = None
-    n_filters: int | None = None
-    n_layers: int | None = None
-    hidden_sizes: tuple[int, ...] | None = None
-    chunk_size: int | None = None
-    pooling: str | None = None
-    n_buckets: int | None = None
-    max_length: int | None = None
-    teacher_sizes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    vocabulary_size: Annotated[int, Meta(ge=500, le=500_000)] = 30_000
+    student_vocabulary_size: Annotated[int, Meta(ge=200, le=500_000)] | None = None
+    ngram_bits: Annotated[int, Meta(ge=8, le=21)] | None = None
+    teacher_sizes: dict[str, Any] = msgspec.field(default_factory=dict)
 
-    precision: str | None = None
-    teacher_max_tokens: int | None = None
-    n_valid: int | None = None
-    n_ngram_texts: int | None = None
-    alone_steps: int | None = None
-    lm_steps: int | None = None
-    teacher_steps: int | None = None
-    n_word_vectors: int | None = None
-    n_scored: int | None = None
-    student_steps: int | None = None
-    chosen: Mapping[str, Any] | None = None  # the settings that a search or tuning arrived at
+    # These two have no key of their own: their entries are keys of the flat table.
+    sizes: dict[str, Any] = msgspec.field(default_factory=dict)  # changes to the student's preset
+    fixed: Plan = Plan()  # decisions that the user has made for the run, or that it replays
 
-    def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
-            value = getattr(self, field.name)
-            if (value is None and field.default is None) or field.name in SIZE_KEYS:
-                continue
-            if expected := _unmet_requirement(field.name, value):
-                raise ConfigError(f"{field.name} must be {expected}, not {value!r:.60}.")
-        self.architecture.sizes(changes=self.given_sizes)
+    @classmethod
+    def of(cls, /, **values: Any) -> Self:
+        """Settings from the flat table. The key `recipe` names a set of values to start from."""
+        check_keys(values, KEYS)
+        values = recipe_settings(values.pop("recipe", "default")) | values
+        for key, parse in _UNIT_PARSERS.items():
+            if isinstance(values.get(key), str):
+                values[key] = parse(values[key])
+        sizes = {key: size for key in SIZE_KEYS if (size := values.pop(key, None)) is not None}
+        sizes = {key: tuple(s) if isinstance(s, list) else s for key, s in sizes.items()}
+        fixed = convert({key: values.pop(key) for key in PLAN_KEYS if key in values}, Plan)
+        settings = structs.replace(convert(values, cls), sizes=sizes, fixed=fixed)
+        settings._check_together()
+        return settings
+
+    def to_dict(self) -> dict[str, Any]:
+        """The flat table, ready for JSON."""
+        values = msgspec.to_builtins(self)
+        sizes, fixed = values.pop("sizes"), values.pop("fixed")
+        flat = values | dict.fromkeys(SIZE_KEYS) | sizes | fixed
+        return {key: list(v) if isinstance(v, tuple) else v for key, v in flat.items()}
+
+    def changed(self, /, **changes: Any) -> Self:
+        return self.of(**self.to_dict() | changes)
+
+    def with_chosen(self, chosen: Mapping[str, Any] | None) -> Self:
+        """The settings of the student that a search chose."""
+        return self.changed(**(chosen or {}), chosen=None)
+
+    def without_paths(self) -> Self:
+        """The settings as a model stores them, which reveals nothing about the user's machine."""
+        names = {key: public_name(getattr(self, key)) for key in _PATH_KEYS}
+        return structs.replace(self, device=None, **names)
+
+    def input_files(self) -> dict[str, str | None]:
+        """The settings that may name a file, which no output must replace."""
+        return {key.replace("_", " "): getattr(self, key) for key in _PATH_KEYS}
+
+    def missing_paths(self) -> list[str]:
+        """The keys whose path a stored plan left out, and which the user must give again."""
+        return [key for key in _PATH_KEYS if (getattr(self, key) or "").startswith(LOCAL_PREFIX)]
+
+    @property
+    def architecture(self) -> Architecture:
+        return ARCHITECTURES[self.model or DEFAULT_MODEL]
+
+    @property
+    def has_limits(self) -> bool:
+        return bool(self.max_size or self.max_latency)
+
+    def _check_together(self) -> None:
+        if self.model and self.model not in ARCHITECTURES:
+            names = " or ".join(map(repr, ARCHITECTURES))
+            raise ConfigError(f"model must be {names}, not {self.model!r:.60}.")
+        self.architecture.sizes(changes=self.sizes)
         if self.teacher in ARCHITECTURES:
             ARCHITECTURES[self.teacher].sizes(changes=self.teacher_sizes)
         elif self.teacher_sizes:
@@ -183,59 +201,15 @@ class TrainConfig:
             raise ConfigError(
                 f"--max-size and --max-latency are for one student: {', '.join(SEARCHED_MODELS)}."
             )
-        if self.chosen and self.settled().soft_weight == TUNE and self.teacher != "none":
-            raise ConfigError(f"With chosen settings, soft_weight cannot be {TUNE!r}.")
+        if chosen := self.fixed.chosen:
+            if not all(key in _SEARCHED_KEYS for key in chosen):
+                raise ConfigError(f"chosen may only have the keys {', '.join(_SEARCHED_KEYS)}.")
+            if self.with_chosen(chosen).soft_weight == TUNE and self.teacher != "none":
+                raise ConfigError(f"With chosen settings, soft_weight cannot be {TUNE!r}.")
 
-    @classmethod
-    def from_dict(cls, settings: Mapping[str, Any]) -> Self:
-        """The key `recipe` names settings to start from."""
-        known = ["recipe", *(field.name for field in dataclasses.fields(cls))]
-        if unknown := [key for key in settings if key not in known]:
-            raise ConfigError(f"Unknown setting {unknown[0]!r}. Settings: {', '.join(known)}.")
-        values = {**recipe_settings(settings.get("recipe", "default")), **settings}
-        values.pop("recipe", None)
-        for key, value in values.items():
-            if key in SIZE_KEYS and isinstance(value, list):
-                values[key] = tuple(value)
-            elif key in _WITH_UNITS and isinstance(value, str):
-                values[key] = _WITH_UNITS[key](value)
-        return cls(**values)
 
-    @property
-    def architecture(self) -> Architecture:
-        return ARCHITECTURES[self.model or DEFAULT_MODEL]
-
-    @property
-    def given_sizes(self) -> dict[str, Any]:
-        """Where the model departs from its preset."""
-        return {key: value for key in SIZE_KEYS if (value := getattr(self, key)) is not None}
-
-    @property
-    def has_limits(self) -> bool:
-        return bool(self.max_size or self.max_latency)
-
-    def changed(self, changes: Mapping[str, Any]) -> Self:
-        return self.from_dict({**self.to_dict(), **changes})
-
-    def settled(self) -> Self:
-        """With what was `chosen` in place."""
-        return self.changed({**(self.chosen or {}), "chosen": None})
-
-    def without_paths(self) -> Self:
-        """The plan as a model stores it, which tells nothing of the machine that it ran on."""
-        names: dict[str, Any] = {key: public_name(getattr(self, key)) for key in _PATH_KEYS}
-        return dataclasses.replace(self, device=None, **names)
-
-    def missing_paths(self) -> list[str]:
-        """The settings of a stored plan that named a file or folder, which must be given again."""
-        return [key for key in _PATH_KEYS if (getattr(self, key) or "").startswith(LOCAL_PREFIX)]
-
-    def fixes_steps(self) -> bool:
-        return any(getattr(self, key) for key in _STEPS)
-
-    def to_dict(self) -> dict[str, Any]:
-        items = dataclasses.asdict(self).items()
-        return {key: list(value) if isinstance(value, tuple) else value for key, value in items}
+PLAN_KEYS = Plan.__struct_fields__
+KEYS = ("recipe", *Settings().to_dict())
 
 
 def recipe_settings(name: object) -> dict[str, Any]:
@@ -244,49 +218,8 @@ def recipe_settings(name: object) -> dict[str, Any]:
     return RECIPES[name]
 
 
-def _unmet_requirement(name: str, value: object) -> str | None:
-    if name in _RANGES:
-        expected = unmet_range(value, *_RANGES[name])
-        if expected and name in _TUNABLE:
-            return None if value == TUNE else f"{TUNE!r} or {expected}"
-        return expected
-    if name in _CHOICES:
-        return None if value in _CHOICES[name] else " or ".join(map(repr, _CHOICES[name]))
-    if name == "teacher_sizes":
-        return None if isinstance(value, dict) else "a table of sizes"
-    if name == "chosen":
-        fits = isinstance(value, dict) and all(key in _CHOSEN for key in value)
-        return None if fits else f"a table with keys among {', '.join(_CHOSEN)}"
-    if name == "class_weight":
-        fits = isinstance(value, dict) and all(
-            isinstance(label, str) and _is_number(weight, 1e-6, 1e6, whole=False)
-            for label, weight in value.items()
-        )
-        return (
-            None if fits or value == BALANCED else "'balanced', or a number above 0 for each label"
-        )
-    if name in _SWITCHES:
-        return None if isinstance(value, bool) else "true or false"
-    return None if isinstance(value, str) and value.strip() else "a name"
-
-
-def unmet_range(value: object, low: float, high: float) -> str | None:
-    """What `value` should be, if it is not. The type of `low` is the type that it must have."""
-    whole = isinstance(low, int)
-    if _is_number(value, low, high, whole=whole):
-        return None
-    kind = "a whole number" if whole else "a number"
-    return f"{kind} from {low}" + (f" to {high}" if high < math.inf else " up")
-
-
-def _is_number(value: object, low: float, high: float, *, whole: bool) -> bool:
-    if isinstance(value, bool) or not isinstance(value, int if whole else (int, float)):
-        return False
-    return low <= value <= high
-
-
 def parse_class_weights(items: Sequence[str]) -> str | dict[str, float]:
-    """`balanced`, or any number of `LABEL=WEIGHT`."""
+    """The values of `--class-weight`: `balanced`, or any number of `LABEL=WEIGHT`."""
     if list(items) == [BALANCED]:
         return BALANCED
     try:
@@ -321,7 +254,7 @@ def read_settings(path: Path) -> dict[str, Any]:
 
 def convert(values: Mapping[str, Any], kind: type[Struct]) -> Struct:
     """Check `values` against the fields of `kind`. An error names the key and what it should be."""
-    types = {field.name: field.type for field in msgspec.structs.fields(kind)}
+    types = {field.name: field.type for field in structs.fields(kind)}
     check_keys(values, list(types))
     checked = {}
     for key, value in values.items():

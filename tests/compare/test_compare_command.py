@@ -10,9 +10,9 @@ from typer.testing import CliRunner
 
 import textblend
 from textblend.cli.app import app
-from textblend.compare import contest, results, timing
+from textblend.compare import comparison, results, timing
 from textblend.compare.timing import as_network
-from textblend.distil import recipe as pipeline
+from textblend.distil import recipe
 
 CUES = {"$a^$": "refund", "[bold]": "parcel", "c": "login"}
 FILLER = ["my", "the", "please", "today", "help", "is", "again", "with", "about", "now"]
@@ -51,13 +51,13 @@ def trained(first_run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(timing, "_N_ROUNDS", 1)
     monkeypatch.setattr(results, "save_plot", lambda *_: None)
-    names, train = [], pipeline.train
+    names, train = [], recipe.train
 
     def recording(examples, config, **options):
         names.append(options["checkpoints"].parent.name)
         return train(examples, config, **options)
 
-    monkeypatch.setattr(pipeline, "train", recording)
+    monkeypatch.setattr(recipe, "train", recording)
     return names
 
 
@@ -88,7 +88,7 @@ def test_a_table_student_is_the_same_model_under_pytorch():
 
 
 def test_finished_models_are_neither_trained_nor_tested_again(trained, monkeypatch):
-    monkeypatch.setattr(contest.Contest, "_predict", lambda *_: pytest.fail("tested again"))
+    monkeypatch.setattr(comparison.Comparison, "_predict", lambda *_: pytest.fail("tested again"))
     printed = json.loads(run(*PAPER, "--json").stdout)
     assert printed == json.loads((OUT / "results.json").read_text())
     assert trained == []

@@ -7,18 +7,18 @@ import torch
 from matplotlib.text import Text
 from sklearn.metrics import roc_auc_score
 
-from textblend.compare import contest, scoring, timing
+from textblend.compare import comparison, scoring, timing
 from textblend.compare.cache import ModelFolder, settings_key
 from textblend.compare.lineup import line_up
 from textblend.compare.plot import draw
 from textblend.compare.results import result_rows
 from textblend.data.examples import Examples
 from textblend.progress import Reporter
-from textblend.settings import TrainConfig
+from textblend.settings import Settings
 
 
 def names(*choices):
-    return [entry.name for entry in line_up(TrainConfig(), *choices).entries]
+    return [entry.name for entry in line_up(Settings.of(), *choices).entries]
 
 
 def test_the_lineup_always_has_a_cnn_and_its_teachers():
@@ -29,14 +29,14 @@ def test_the_lineup_always_has_a_cnn_and_its_teachers():
 
 
 def test_sizes_and_vectors_go_only_to_the_models_they_suit():
-    config = TrainConfig(model="vdcnn", n_layers=17, vectors="glove.txt")
+    config = Settings.of(model="vdcnn", n_layers=17, vectors="glove.txt")
     lineup = line_up(config, ["vdcnn", "fasttext", "deep-cnn"])
     found = [(c.n_layers, c.vectors) for c in map(lineup.settings, lineup.entries)]
     assert found == [(17, None), (None, None), (None, "glove.txt"), (None, "glove.txt")]
 
 
 def test_a_changed_vectors_file_changes_the_key(tmp_path):
-    config, keys = TrainConfig(vectors=str(tmp_path / "v.txt")), set()
+    config, keys = Settings.of(vectors=str(tmp_path / "v.txt")), set()
     for content in ("a 1", "a 1.5"):
         (tmp_path / "v.txt").write_text(content)
         keys.add(settings_key(config))
@@ -48,10 +48,10 @@ def test_the_preset_that_a_gpu_brings_changes_the_key(monkeypatch, tmp_path):
         raise InterruptedError(key)
 
     def key(preset, device):
-        monkeypatch.setattr(contest, "best_device", lambda _: torch.device(device))
-        lineup = line_up(TrainConfig(preset=preset), ["cnn"], ["none"])
+        monkeypatch.setattr(comparison, "best_device", lambda _: torch.device(device))
+        lineup = line_up(Settings.of(preset=preset), ["cnn"], ["none"])
         with pytest.raises(InterruptedError) as stopped:
-            contest.Contest(lineup, rows, rows, tmp_path).fill(lineup.entries[0], Reporter())
+            comparison.Comparison(lineup, rows, rows, tmp_path).run(lineup.entries[0], Reporter())
         return str(stopped.value)
 
     monkeypatch.setattr(ModelFolder, "keep", stop)

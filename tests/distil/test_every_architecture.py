@@ -9,8 +9,8 @@ import toy
 
 import textblend
 from textblend.architectures import ARCHITECTURES
-from textblend.distil import recipe as pipeline
-from textblend.settings import TrainConfig
+from textblend.distil import recipe
+from textblend.settings import Settings
 
 pytestmark = pytest.mark.parametrize("name", ARCHITECTURES)
 
@@ -36,7 +36,7 @@ def accuracy(model):
 @cache
 def trained(name):
     settings = {"model": name, "teacher": "none", "alone_steps": steps(name)}
-    return pipeline.train(ROWS, TrainConfig.from_dict(settings | PLAIN | small(name)))
+    return recipe.train(ROWS, Settings.of(**settings | PLAIN | small(name)))
 
 
 def test_it_learns(name):
@@ -63,12 +63,12 @@ def test_it_teaches(name):
     # With λ at 1 and no student alone, whatever the model knows came from the teacher.
     settings = {"teacher": name, "teacher_sizes": small(name), "teacher_steps": steps(name)}
     settings |= {"soft_weight": 1.0, "baseline": False, "student_steps": 120, "n_scored": 270}
-    assert accuracy(pipeline.train(ROWS, TrainConfig.from_dict(settings | PLAIN))) >= 0.9
+    assert accuracy(recipe.train(ROWS, Settings.of(**settings | PLAIN))) >= 0.9
 
 
 def test_it_is_taught_a_score_in_batches_of_one(name):
     settings = {"model": name, "teacher": "fasttext", "teacher_sizes": small("fasttext")}
     settings |= {"batch_size": 1, "baseline": False, "teacher_steps": 3, "student_steps": 3}
     rows = toy.table(toy.scored(33), task="score")
-    config = TrainConfig.from_dict(settings | small(name) | {"n_scored": 50})
-    assert all(500 < score < 1700 for score in pipeline.train(rows, config).predict(NEW_TEXTS))
+    config = Settings.of(**settings | small(name) | {"n_scored": 50})
+    assert all(500 < score < 1700 for score in recipe.train(rows, config).predict(NEW_TEXTS))

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from desk import ALONE, TOPICS, evaluate, messages, mislabelled, run, save, save_texts
+from support_desk import ALONE, TOPICS, evaluate, messages, mislabelled, run, save, save_texts
 
 import textblend
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from desk import ALONE, TOPICS, evaluate, messages, mislabelled, run, save
+from support_desk import ALONE, TOPICS, evaluate, messages, mislabelled, run, save
 
 import textblend
 from textblend import errors

@@ -9,14 +9,14 @@ import toy
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from textblend.distil import recipe as pipeline
+from textblend.distil import recipe
 from textblend.errors import ConfigError, DataError
-from textblend.settings import TrainConfig
+from textblend.settings import Settings
 from textblend.supervised.calibration import choose_thresholds
 from textblend.supervised.imbalance import weigh_rows
 from textblend.tasks import TASKS
 
-ALONE = TrainConfig(teacher="none", **toy.QUICK)
+ALONE = Settings.of(teacher="none", **toy.QUICK)
 # One step alone, no n-grams and no hard term: whatever the model knows came from the teacher.
 TAUGHT = {
     **toy.QUICK,
@@ -29,7 +29,7 @@ TAUGHT = {
 
 def taught(rows, teacher, **fields):
     plan = TAUGHT if teacher == "bilstm" else {**TAUGHT, "teacher_steps": 500}  # it is untrained
-    model = pipeline.train(toy.table(rows, **fields), TrainConfig(teacher=teacher, **plan))
+    model = recipe.train(toy.table(rows, **fields), Settings.of(teacher=teacher, **plan))
     assert model.info()["training"]["kept"] == "blended student"
     return model
 
@@ -79,7 +79,7 @@ def test_weights_and_sampling_move_a_close_call(teacher, settings, row_weight, e
     rows = disputed()
     examples = toy.table(rows, weights=[row_weight if x == "rare" else 1 for _, x in rows])
     plan = {**TAUGHT, "teacher_steps": 60} if teacher == "bilstm" else toy.QUICK
-    model = pipeline.train(examples, TrainConfig(teacher=teacher, **plan, **settings))
+    model = recipe.train(examples, Settings.of(teacher=teacher, **plan, **settings))
     refunds = [text for text, _ in toy.examples(50, seed=1, cues={"": ["refund"]})]
     assert model.predict(refunds).count(expected) > 35
     assert model.predict("my parcel today") == "common"
@@ -88,8 +88,8 @@ def test_weights_and_sampling_move_a_close_call(teacher, settings, row_weight, e
 def test_a_sorted_file_with_hundreds_of_labels_and_a_lone_example():
     cues = {f"label {n}": [f"cue{n}"] for n in range(200)}
     rows = sorted(toy.examples(2400, cues=cues), key=lambda row: row[1])
-    config = TrainConfig(teacher="none", embedding_size=32, alone_steps=600)
-    model = pipeline.train(toy.table([*rows, ("my llama is lonely", "lone")]), config)
+    config = Settings.of(teacher="none", embedding_size=32, alone_steps=600)
+    model = recipe.train(toy.table([*rows, ("my llama is lonely", "lone")]), config)
     texts, labels = zip(*toy.examples(400, seed=1, cues=cues), strict=True)
     assert np.mean(np.array(model.predict(texts)) == labels) >= 0.95
     assert model.predict("my llama is lonely") == "lone"
@@ -99,7 +99,7 @@ def test_balancing_is_capped_and_follows_a_rows_rarest_label():
     rows = [("t", ())] * 1000 + [("t", ("a", "c"))] * 98 + [("t", ("a",)), ("t", ("a", "b"))]
     examples = toy.table(rows, task="multi")
     weights, valid_weights, draws = weigh_rows(
-        examples, examples, TrainConfig(class_weight="balanced")
+        examples, examples, Settings.of(class_weight="balanced")
     )
     assert weights.mean() == pytest.approx(1)
     for counted in (weights * draws, valid_weights):
@@ -122,21 +122,21 @@ def test_balancing_is_capped_and_follows_a_rows_rarest_label():
 def test_what_cannot_be_learnt_gets_a_plain_message(targets, fields, message):
     examples = toy.table([(f"text {n}", target) for n, target in enumerate(targets)], **fields)
     with pytest.raises(DataError, match=message):
-        pipeline.train(examples, ALONE)
+        recipe.train(examples, ALONE)
 
 
 def test_class_weights_must_fit_the_data():
-    config = dataclasses.replace(ALONE, class_weight={"Zebra": 2})
+    config = ALONE.changed(class_weight={"Zebra": 2})
     with pytest.raises(ConfigError, match="'Zebra', but the labels are 'apple'"):
-        pipeline.train(toy.table(toy.examples(30)), config)
+        recipe.train(toy.table(toy.examples(30)), config)
     with pytest.raises(ConfigError, match="--weight-column"):
-        pipeline.train(toy.table(toy.scored(30), task="score"), config)
+        recipe.train(toy.table(toy.scored(30), task="score"), config)
 
 
 def test_a_validation_file_needs_every_label_column():
     rows = toy.table(toy.tagged(30), task="multi", label_names=tuple(toy.CUES))
     with pytest.raises(DataError, match="no column for the label 'apple'"):
-        pipeline.train(rows, ALONE, valid=dataclasses.replace(rows, label_names=("zebra",)))
+        recipe.train(rows, ALONE, valid=dataclasses.replace(rows, label_names=("zebra",)))
 
 
 def test_each_label_gets_its_own_threshold_if_it_has_the_rows():

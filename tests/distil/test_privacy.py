@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
-from desk import ALONE, SHARED, evaluate, messages, run, save, save_texts
+from support_desk import ALONE, SHARED, evaluate, messages, run, save, save_texts
 
 import textblend
 

@@ -6,12 +6,9 @@ from string import ascii_lowercase
 import pytest
 import toy
 
-from textblend.cli.settings import merge_settings
-from textblend.distil import recipe as pipeline
-from textblend.distil import search, student
-from textblend.distil import search_space as shapes
+from textblend.distil import recipe, search, search_space, student
 from textblend.errors import ConfigError
-from textblend.settings import TrainConfig
+from textblend.settings import Settings
 from textblend.teachers.network import NetworkTeacher
 
 ROWS = toy.table(toy.examples(300))
@@ -25,7 +22,7 @@ def short_trials(monkeypatch):
 
 
 def train(reporter=None, **settings):
-    return pipeline.train(ROWS, TrainConfig.from_dict(QUICK | settings), reporter=reporter)
+    return recipe.train(ROWS, Settings.of(**QUICK | settings), reporter=reporter)
 
 
 @pytest.mark.parametrize("limit", [12_000, 40_000])
@@ -37,21 +34,21 @@ def test_the_saved_file_is_within_the_size_limit(limit, tmp_path):
 
 
 def test_the_teacher_labels_once_and_the_plan_replays_with_no_trials(monkeypatch, tmp_path):
-    read, logits = [], NetworkTeacher.logits
-    monkeypatch.setattr(
-        NetworkTeacher, "logits", lambda self, texts: read.extend(texts) or logits(self, texts)
-    )
+    read = []
+    toy.spy_on_teacher(monkeypatch, lambda texts, logits: read.extend(texts) or logits)
     first, notices = train(max_size="30kB", soft_weight="tune"), toy.Notices()
     assert QUICK["n_scored"] <= len(read) < 2 * QUICK["n_scored"]
     plan = first.info()["training"]["plan"]
     assert 0 < plan["chosen"]["soft_weight"] <= 1
-    again = pipeline.train(ROWS, TrainConfig.from_dict(plan), reporter=notices)
+    again = recipe.train(ROWS, Settings.of(**plan), reporter=notices)
     assert "Trial" not in notices.text
     assert toy.weights(again, tmp_path) == toy.weights(first, tmp_path)
 
 
 def test_the_first_step_along_widths_is_to_fewer_taps(monkeypatch):
-    monkeypatch.setattr(shapes, "_AXES", {"widths": shapes._AXES["widths"]} | shapes._AXES)
+    monkeypatch.setattr(
+        search_space, "_AXES", {"widths": search_space._AXES["widths"]} | search_space._AXES
+    )
     train(notices := toy.Notices(), max_size="1MB", embedding_size=8, n_filters=4, model="cnn")
     assert re.findall(r"Trial [12]: .*widths (\[.*?\])", notices.text) == ["[1, 3]", "[1, 2]"]
 
@@ -64,8 +61,7 @@ def test_what_the_user_sets_is_not_varied():
 
 def test_tuning_ignores_a_teacher_that_misleads(monkeypatch):
     monkeypatch.setattr(search, "_EFFORT", 0.05)  # or no trial learns anything
-    logits = NetworkTeacher.logits
-    monkeypatch.setattr(NetworkTeacher, "logits", lambda self, texts: -logits(self, texts))
+    toy.spy_on_teacher(monkeypatch, lambda texts, logits: -logits)
     model = train(soft_weight="tune", augment=False, n_ngram_texts=0, temperature=1)
     assert model.info()["training"]["plan"]["chosen"] == {"soft_weight": 0.2}
 
@@ -102,18 +98,18 @@ def test_a_replay_that_is_too_large_searches_again():
 
 def test_asking_a_replay_to_tune_makes_a_new_plan(tmp_path):
     train(max_size="1MB", chosen={"n_filters": 4}).save(tmp_path / "m.tblend")
-    assert merge_settings(tmp_path / "m.tblend", [], {}).chosen
-    assert merge_settings(tmp_path / "m.tblend", ["soft_weight=tune"], {}).chosen is None
+    assert toy.resolve(tmp_path / "m.tblend").chosen
+    assert toy.resolve(tmp_path / "m.tblend", ["soft_weight=tune"]).chosen is None
 
 
 def test_the_size_that_a_refusal_names_is_enough_for_many_labels():
     rows = [(f"w{i % 300} x{i % 7}", (f"label {i % 300}", f"kind {i % 7}")) for i in range(1500)]
     rows = toy.table(rows, task="multi")
-    config = TrainConfig(teacher="none", alone_steps=20, max_size=1)
+    config = Settings.of(teacher="none", alone_steps=20, max_size=1)
     with pytest.raises(ConfigError) as refusal:
-        pipeline.train(rows, config)
-    config = config.changed({"max_size": str(refusal.value).split("needs ")[1].rstrip(".")})
-    model = pipeline.train(rows, config)
+        recipe.train(rows, config)
+    config = config.changed(**{"max_size": str(refusal.value).split("needs ")[1].rstrip(".")})
+    model = recipe.train(rows, config)
     assert model.info()["training"]["kept"] == "student alone"
     assert model.n_bytes <= config.max_size
 
@@ -126,19 +122,19 @@ def test_the_size_that_a_refusal_names_is_enough_for_many_labels():
     ],
 )
 def test_an_impossible_limit_is_refused_before_any_training(limit, message, monkeypatch):
-    monkeypatch.setattr(student.Students, "train", None)
+    monkeypatch.setattr(student.StudentTrainer, "train", None)
     monkeypatch.setattr(NetworkTeacher, "fit", None)
     with pytest.raises(ConfigError, match=f"No student fits {message}"):
         train(**limit)
 
 
 def test_a_size_limit_narrows_the_vectors_before_it_drops_words(monkeypatch):
-    monkeypatch.setattr(search, "_SHARE", 1e-9)  # so the first trial is the only one
-    monkeypatch.setattr(shapes, "_SHRINKING", ({},))
+    monkeypatch.setattr(recipe, "_SEARCH", 1e-9)  # so the first trial is the only one
+    monkeypatch.setattr(search_space, "_SHRINKING", ({},))
     words = list(map("".join, product(ascii_lowercase, repeat=3)))[::5][:3000]
     documents = [" ".join(random.Random(seed).sample(words, len(words))) for seed in range(3)]
     rows = toy.table([(" ".join(words[i::100]), "ab"[i % 2]) for i in range(100)])
-    config = TrainConfig.from_dict({"teacher": "none", "max_size": "300kB", "alone_steps": 2})
-    model = pipeline.train(rows, config, unlabelled=documents)
+    config = Settings.of(**{"teacher": "none", "max_size": "300kB", "alone_steps": 2})
+    model = recipe.train(rows, config, unlabelled=documents)
     assert model.info()["training"]["plan"]["chosen"]["embedding_size"] == 64
     assert model.info()["vocabulary_size"] > len(words)

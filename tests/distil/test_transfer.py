@@ -10,24 +10,22 @@ from textblend.architectures import ARCHITECTURES
 from textblend.distil.augment import Augmenter
 from textblend.distil.transfer import build_transfer_set
 from textblend.progress import Reporter
+from textblend.settings import Settings
 from textblend.supervised.fitting import inputs_for
 from textblend.supervised.training_set import TrainingSet
 from textblend.supervised.vectors import StartingVectors, nearest
+from textblend.teachers.protocol import Labeller
 from textblend.text.tokeniser import Tokeniser
 from textblend.text.vocabulary import build_vocabulary
 from textblend.training.clock import Clock
 
 
-class Fingerprinter:
+def fingerprinter(tokeniser):
     """A teacher whose logits identify the text that it read."""
-
-    max_tokens = 20
-
-    def __init__(self, tokeniser):
-        self.encode = tokeniser.encode
-
-    def logits(self, texts):
-        return torch.tensor([fingerprint(self.encode(text)) for text in texts])
+    return Labeller(
+        logits=lambda texts: torch.tensor([fingerprint(tokeniser.encode(text)) for text in texts]),
+        max_tokens=20,
+    )
 
 
 def fingerprint(ids):
@@ -36,11 +34,11 @@ def fingerprint(ids):
 
 def training_set(dataset, seconds=1e6, **options):
     torch.manual_seed(0)
-    embeddings = torch.randn(len(dataset.tokeniser.vocabulary), 8)
-    options = {"n_scored": None, "augment": True, "seed": 0, **options}
+    vocabulary = dataset.tokeniser.vocabulary
+    vectors = StartingVectors(vocabulary, torch.randn(len(vocabulary), 8), are_given=True)
     with toy.stage(seconds) as stage:
-        teacher = Fingerprinter(dataset.tokeniser)
-        transfer = build_transfer_set(teacher, dataset, embeddings, stage, **options)
+        teacher = fingerprinter(dataset.tokeniser)
+        transfer = build_transfer_set(teacher, dataset, vectors, Settings.of(**options), stage)
     inputs = inputs_for(ARCHITECTURES["cnn"], dataset, None, {})
     tokens = [inputs.encode(transfer.texts)]
     return TrainingSet.build(dataset, inputs, tokens, transfer.rows, transfer.logits)

@@ -48,9 +48,9 @@ def cue_rows(n_rows, seed=0):
 
 def shorten_training(monkeypatch):
     """Whatever an example asks for, train it small and for one step."""
-    from textblend.distil import recipe as pipeline
+    from textblend.distil import recipe
 
-    train = pipeline.train
+    train = recipe.train
     monkeypatch.setattr(
-        pipeline, "train", lambda rows, config, **rest: train(rows, config.changed(QUICK), **rest)
+        recipe, "train", lambda rows, config, **rest: train(rows, config.changed(**QUICK), **rest)
     )

@@ -4,18 +4,16 @@ import random
 
 import numpy as np
 import pytest
-import torch
+from teacher_folders import open_named
 from tiny_models import KINDS, LABELS, TASKS, TEXTS, WORDS, by_label, model_of, table
 
 import textblend
 from textblend.data.examples import Examples
-from textblend.distil import recipe as pipeline
+from textblend.distil import recipe
 from textblend.errors import TeacherError, TextBlendError
 from textblend.inference.ensemble import ensemble_model
-from textblend.progress import Reporter
-from textblend.settings import TrainConfig
+from textblend.settings import Settings
 from textblend.supervised.dataset import build_dataset
-from textblend.teachers.saved import SavedTeacher
 
 SHORT = {"embedding_size": 8, "n_filters": 8, "alone_steps": 1, "n_scored": 300, "n_ngram_texts": 0}
 
@@ -31,10 +29,9 @@ def examples(task="single", labels=LABELS[::-1]):
 def prepared(tmp_path):
     def prepare(model, rows, precision="float32"):
         model.save(tmp_path / "teacher")
-        teacher = SavedTeacher(tmp_path / "teacher", torch.device("cpu"), Reporter())
-        dataset = build_dataset(rows, rows, (), TrainConfig(vocabulary_size=500))
-        teacher.prepare(dataset, precision=precision, seed=0)
-        return teacher, dataset
+        teacher = open_named(tmp_path / "teacher")[0]
+        dataset = build_dataset(rows, rows, (), Settings.of(vocabulary_size=500))
+        return teacher.prepare(dataset, precision), dataset
 
     return prepare
 
@@ -51,12 +48,14 @@ def test_a_teachers_logits_stand_for_the_models_outputs(prepared, kind, task):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_teacher_that_reads_words_lends_them(prepared, kind):
+def test_a_teacher_that_reads_words_lends_them(prepared, kind, tmp_path):
     teacher, _ = prepared(model_of(kind), examples())
-    vectors = teacher.word_vectors(["parcel", "refund", "unheard", "##ing", "退"])
-    assert len(vectors) == 5
-    assert vectors.isfinite().all()
-    assert ("parcel" in teacher.pieces()) == bool(vectors.shape[1]) == (kind != "vdcnn")
+    has_word = "parcel" in open_named(tmp_path / "teacher")[0].vocabulary()
+    assert has_word == bool(teacher.word_vectors) == (kind != "vdcnn")
+    if teacher.word_vectors:
+        vectors = teacher.word_vectors(["parcel", "refund", "unheard", "##ing", "退"])
+        assert len(vectors) == 5
+        assert vectors.isfinite().all()
 
 
 def test_labels_that_the_data_lacks_are_left_out(prepared):
@@ -78,15 +77,15 @@ def test_labelling_in_bfloat16_leaves_the_model_as_it_was(prepared):
     teacher, dataset = prepared(model, examples(), "bfloat16")
     expected = by_label(model, TEXTS, dataset.labels)
     np.testing.assert_allclose(teacher.logits(TEXTS).softmax(dim=1), expected, atol=0.05)
-    np.testing.assert_allclose(teacher.to_model(dataset).outputs(TEXTS), model.outputs(TEXTS))
+    np.testing.assert_allclose(teacher.export().outputs(TEXTS), model.outputs(TEXTS))
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_run_blends_from_any_saved_model(kind, tmp_path):
     path, again = tmp_path / "teacher.tblend", tmp_path / "again.tblend"
     model_of(kind).save(path)
-    config = TrainConfig(teacher=str(path), precision="float32", student_steps=3, **SHORT)
-    student = pipeline.train(examples(), config, teacher_output=again)
+    config = Settings.of(teacher=str(path), precision="float32", student_steps=3, **SHORT)
+    student = recipe.train(examples(), config, teacher_output=again)
     assert "blended student" in [result["name"] for result in student.info()["training"]["results"]]
     assert textblend.load(again).predict(TEXTS) == model_of(kind).predict(TEXTS)
 
@@ -99,9 +98,9 @@ def test_a_student_learns_what_an_ensemble_knows(tmp_path):
     rows = examples()
     valid = Examples(texts=rows.texts, targets=teacher.predict(rows.texts))
     assert len(set(valid.targets)) > 1
-    student = pipeline.train(
+    student = recipe.train(
         Examples(texts=[f"{text} please" for text in rows.texts], targets=rows.targets),
-        TrainConfig(teacher=str(tmp_path / "teacher"), **plan),
+        Settings.of(teacher=str(tmp_path / "teacher"), **plan),
         valid=valid,
     )
     assert np.mean(np.array(student.predict(valid.texts)) == valid.targets) >= 0.85
@@ -110,4 +109,4 @@ def test_a_student_learns_what_an_ensemble_knows(tmp_path):
 @pytest.mark.parametrize("kind", ["bilstm", "ensemble"])
 def test_only_a_table_student_can_be_trained_further(kind):
     with pytest.raises(TextBlendError, match="--teacher"):
-        pipeline.train(examples(), TrainConfig(teacher="none"), start=model_of(kind))
+        recipe.train(examples(), Settings.of(teacher="none"), start=model_of(kind))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from distil import toy
+import toy
 from doc_pages import arguments_of
 from torchrun_worker import step_with_uneven_batches
 

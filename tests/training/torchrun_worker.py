@@ -12,7 +12,9 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 import torch
+import toy
 from doc_pages import arguments_of
 from lm import tiny_lm
 
@@ -22,7 +24,7 @@ from textblend.lm.objective import NextToken
 from textblend.lm.pretraining import pretrain
 from textblend.networks.batches import pad
 from textblend.networks.cnn import Cnn
-from textblend.teachers.network import NetworkTeacher
+from textblend.progress import Reporter
 from textblend.training import clock, distributed, loop
 from textblend.training.loop import Classifying, TrainingState
 from textblend.training.schedule import Schedule
@@ -58,7 +60,7 @@ def step_with_uneven_batches():
     def loss(logits, rows):
         return 0.1 * torch.nn.functional.cross_entropy(logits, torch.from_numpy(rows % 2))
 
-    with clock.Clock(math.inf, clock.Reporter()).stage("test") as stage:
+    with clock.Clock(math.inf, Reporter()).stage("test") as stage:
         optimiser = torch.optim.SGD(network.parameters(), lr=1.0)
         loop.fit(network, iter(batches), loss, [optimiser], Schedule(stage, max_steps=3, steps=3))
     return network.state_dict()
@@ -82,12 +84,15 @@ def run_command(*arguments):
     with (
         spy(Classifying, "loss", lambda _, batch: seen["rows"].append(batch.rows.tolist())),
         spy(NextToken, "loss", lambda _, batch: seen["rows"].append(len(batch))),
-        spy(NetworkTeacher, "logits", lambda _, texts: seen["labelled"].append(list(texts))),
+        pytest.MonkeyPatch.context() as monkeypatch,
         spy(TrainingState, "finish", lambda state: networks.append(state._network)),
         patch.object(sys, "argv", ["textblend", *arguments]),
         contextlib.redirect_stdout(output),
         contextlib.redirect_stderr(output),
     ):
+        toy.spy_on_teacher(
+            monkeypatch, lambda texts, logits: seen["labelled"].append(list(texts)) or logits
+        )
         try:
             runpy.run_module("textblend", run_name="__main__")
         except SystemExit as stop:
@@ -96,7 +101,7 @@ def run_command(*arguments):
     return seen | {"weights": weights, "output": output.getvalue(), "written": list(WRITTEN)}
 
 
-class Stop(clock.Reporter):
+class Stop(Reporter):
     def __init__(self, step):
         self.step, self.steps = step, []
 

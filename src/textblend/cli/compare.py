@@ -9,12 +9,11 @@ from rich import box
 from rich.table import Table
 
 from textblend.cli import options
-from textblend.cli.devices import Device
-from textblend.cli.inputs import require_train_extra
-from textblend.cli.options import option
-from textblend.cli.output import counted, notice, notices, print_json, stdout
-from textblend.cli.settings import merge_settings
+from textblend.cli.jobs import require_train_extra
+from textblend.cli.options import Device, option
+from textblend.cli.output import counted, notice, notices, print_json, stage_bars, stdout
 from textblend.compare.lineup import line_up
+from textblend.config import resolve_settings
 from textblend.data.options import ReadOptions
 from textblend.data.outputs import check_output, refuse_standard_output
 from textblend.data.reader import read_labelled, unlabelled_texts, validation_rows
@@ -68,17 +67,10 @@ def compare(
     format: options.Format = None,
 ) -> None:
     """Train several models on the same data, and compare their accuracy, speed and size."""
-    settings = merge_settings(
-        config,
-        assignments,
-        {"time_budget": "2m"},
-        recipe=recipe,
-        preset=preset,
-        vectors=vectors,
-        time_budget=time_budget,
-        seed=seed,
-        device=device,
-    )
+    flags = {"recipe": recipe, "preset": preset, "vectors": vectors}
+    flags |= {"time_budget": time_budget, "device": device}
+    given = options.given_settings(assignments, {**flags, "seed": seed})
+    settings = resolve_settings(config, given, notices, {"time_budget": "2m"})
     lineup = line_up(settings, _names(models), _names(teachers))
     sources = {"data": data, "test": test, "validation": valid, "unlabelled": unlabelled}
     inputs = {role: expand(paths) for role, paths in sources.items() if paths}
@@ -101,21 +93,20 @@ def compare(
     held_out = validation_rows(valid, how, examples, notices) if valid else None
     extra = unlabelled_texts(unlabelled, how, notices) if unlabelled else []
 
-    from textblend.cli.progress import stage_bars
-    from textblend.compare.contest import Contest
+    from textblend.compare.comparison import Comparison
     from textblend.compare.results import PLOT_FILE, RESULTS_FILE, write_results
 
-    contest = Contest(lineup, examples, test_rows, output, valid=held_out, unlabelled=extra)
+    comparison = Comparison(lineup, examples, test_rows, output, valid=held_out, unlabelled=extra)
     _make_folder(output, inputs)
     for name in (RESULTS_FILE, PLOT_FILE):
         check_output(output / name, {**inputs, "config": config})
-    for caveat in contest.caveats():
+    for caveat in comparison.caveats():
         notice(caveat)
     try:
         for number, entry in enumerate(lineup.entries, start=1):
             notice(f"Model {number} of {len(lineup.entries)}: {entry.title}")
             with stage_bars() as reporter:
-                contest.fill(entry, reporter)
+                comparison.run(entry, reporter)
         with stage_bars() as reporter:
             report = write_results(lineup, test_rows, output, reporter)
     except KeyboardInterrupt:

@@ -11,8 +11,7 @@ from rich.text import Text
 
 import textblend
 from textblend.cli import options
-from textblend.cli.inputs import check_given
-from textblend.cli.options import option
+from textblend.cli.options import check_given, option
 from textblend.cli.output import notice, notices, print_facts, print_json, stdout
 from textblend.data.options import ReadOptions
 from textblend.data.reader import check_text_column, stream_texts

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import textblend
-from textblend.cli.inputs import require_train_extra
+from textblend.cli.jobs import require_train_extra
 from textblend.cli.options import AsJson, ModelPath
 from textblend.cli.output import print_facts, print_json, stdout
-from textblend.cli.results import results_table
+from textblend.cli.train import results_table
 from textblend.inference.loading import is_language_model
 from textblend.runtime.overlap import RECORD_KEY
 

@@ -14,12 +14,19 @@ import typer
 from rich import box
 from rich.table import Table
 
-from textblend.cli import options, torchrun
-from textblend.cli.devices import Device
-from textblend.cli.inputs import require_train_extra
-from textblend.cli.options import option
-from textblend.cli.output import counted, notice, notices, print_facts, print_json, stdout
-from textblend.cli.settings import merge_settings
+from textblend.cli import jobs, options
+from textblend.cli.jobs import require_train_extra, resumable
+from textblend.cli.options import Device, option
+from textblend.cli.output import (
+    counted,
+    notice,
+    notices,
+    print_facts,
+    print_json,
+    stage_bars,
+    stdout,
+)
+from textblend.config import resolve_settings
 from textblend.data.names import listed
 from textblend.data.options import ReadOptions
 from textblend.data.outputs import check_output
@@ -57,7 +64,7 @@ LmTokens = Annotated[
 ]
 
 
-@torchrun.process_group()
+@jobs.process_group()
 def train(
     corpus: Corpus,
     output: Annotated[
@@ -103,8 +110,8 @@ def train(
     )
     is_settings_file = config and config.suffix.lower() in CONFIG_PARSERS
     inputs = {"corpus": expand(corpus), "validation": expand(valid) if valid else []}
-    torchrun.refuse_pipes(name for names in inputs.values() for name in names)
-    if torchrun.is_main_process():
+    jobs.refuse_pipes(name for names in inputs.values() for name in names)
+    if jobs.is_main_process():
         check_output(output, {**inputs, "config": config if is_settings_file else None})
     require_train_extra(is_shared=True)
     read_options = ReadOptions(
@@ -113,7 +120,6 @@ def train(
     texts = corpus_texts(corpus, read_options, notices)
     held_out = corpus_texts(valid, read_options, notices, is_main=False) if valid else []
 
-    from textblend.cli.progress import resumable, stage_bars
     from textblend.lm.pretraining import pretrain
 
     with resumable(output) as checkpoints:
@@ -126,7 +132,7 @@ def train(
                 reporter=reporter,
                 spent=time.perf_counter() - start,
             )
-        if torchrun.is_main_process():
+        if jobs.is_main_process():
             trained.save(output)
     record = trained.training
     _print_metrics(record["validation"], "Validation tokens")
@@ -326,13 +332,13 @@ def find_rate(
         merge_labels=not keep_spellings,
     )
 
-    from textblend.cli.progress import stage_bars
     from textblend.lm.range_test import save_plot
     from textblend.lm.rates import pretraining_curves, ulmfit_curves
 
     flags = {"preset": preset, "seed": seed, "device": device}
     if teacher:
-        ulmfit_settings = merge_settings(config, assignments, {}, teacher=teacher, **flags)
+        given = options.given_settings(assignments, flags | {"teacher": teacher})
+        ulmfit_settings = resolve_settings(config, given, notices)
         reading, examples = read_labelled(data, read_options)
         reading.report(notices)
         with stage_bars() as reporter:

@@ -1,5 +1,6 @@
 """Arguments and options that mean the same in every command."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,9 +8,12 @@ import typer
 
 from textblend.cli.output import notice
 from textblend.data.formats import FORMATS
-from textblend.errors import ConfigError, TextBlendError
+from textblend.data.options import ReadOptions
+from textblend.data.sources import expand
+from textblend.errors import ConfigError, DataError, TextBlendError
 from textblend.inference.loading import local_path
 from textblend.runtime.model import Model
+from textblend.settings import KEYS, check_keys, parse_assignments
 from textblend.units import parse_share
 
 
@@ -19,6 +23,13 @@ def option(name: str, metavar: str, help: str) -> Any:
 
 def switch(name: str, help: str) -> Any:
     return typer.Option(name, help=help, show_default=False)
+
+
+def given_settings(assignments: list[str] | None, flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The training settings from `--set`, overridden by the flags that are not None."""
+    assigned = parse_assignments(assignments)
+    check_keys(assigned, KEYS)
+    return assigned | {key: value for key, value in flags.items() if value is not None}
 
 
 def model_file(given: str) -> Path:
@@ -66,7 +77,7 @@ TaskName = Annotated[
         "--task",
         metavar="NAME",
         help="single (one label a text), multi (any number) or score (a number). "
-        "Default: told from the data.",
+        "Default: inferred from the data.",
     ),
 ]
 Soft = Annotated[bool, switch("--soft", "The label columns hold probabilities.")]
@@ -112,6 +123,9 @@ Vectors = Annotated[
 Assignments = Annotated[
     list[str] | None,
     option("--set", "KEY=VALUE", "Any setting, such as n_filters=100 or widths=3,4,5."),
+]
+Device = Annotated[
+    str | None, option("--device", "NAME", "cpu, cuda or mps. Default: a GPU, if one works.")
 ]
 Seed = Annotated[int | None, option("--seed", "N", "Seeds every choice. Default: 0.")]
 AsJson = Annotated[bool, switch("--json", "Print one JSON object.")]
@@ -171,3 +185,19 @@ def describe_abstention(model: Model) -> str | None:
         f"For a precision of {rule.min_precision:g}, labels need a probability of "
         f"{rule.threshold:.6g}. That covers {rule.coverage:.0%} of {whole}."
     )
+
+
+def check_given(texts: list[str] | None, files: list[str] | None, how: ReadOptions) -> None:
+    """For a command that takes its texts from --text or from files."""
+    if texts and files:
+        raise ConfigError("Give either a file or --text, not both.")
+    if texts and (how.text_columns or how.no_header or how.format):
+        raise ConfigError(
+            "--format, --text-column and --no-header say how to read a file, so they do not go "
+            "with --text. For predict's results, there is --output-format."
+        )
+    for phrase in (file for file in files or () if " " in file):
+        try:
+            expand([phrase])
+        except DataError as error:
+            raise DataError(f"{error} If that is the text itself, put --text before it.") from None

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, closing
 
 from rich.console import Console
 from rich.table import Table
 
-from textblend.progress import Reporter
+from textblend.progress import ConsoleReporter, Reporter
 from textblend.text.escaping import printable
 
 stdout = Console(markup=False, emoji=False, highlight=False)
@@ -26,6 +27,11 @@ class _Notices(Reporter):
 
 
 notices: Reporter = _Notices()  # prints messages, and shows no progress
+
+
+def stage_bars() -> AbstractContextManager[Reporter]:
+    """A reporter that also shows progress: bars on a terminal, and plain lines in a log."""
+    return closing(ConsoleReporter(stderr))
 
 
 def counted(n: int, noun: str) -> str:

@@ -12,7 +12,6 @@ from typing import Annotated
 import typer
 
 import textblend
-from textblend.cli.inputs import check_given
 from textblend.cli.options import (
     Encoding,
     Format,
@@ -23,6 +22,7 @@ from textblend.cli.options import (
     NoHeader,
     TextColumn,
     TopK,
+    check_given,
     option,
     switch,
     with_answers,

@@ -1,27 +1,30 @@
 """textblend train"""
 
-import dataclasses
-import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from rich import box
+from rich.table import Table
+from rich.text import Text
 
-import textblend
+from textblend import api
 from textblend.architectures import ARCHITECTURES
-from textblend.cli import options, torchrun
-from textblend.cli.devices import Device
-from textblend.cli.inputs import require_train_extra
-from textblend.cli.options import MinPrecision, Threshold, describe_abstention, option
-from textblend.cli.output import notice, notices, stdout
-from textblend.cli.results import results_table, verdict
-from textblend.cli.settings import merge_settings, named_keys
+from textblend.cli import jobs, options
+from textblend.cli.jobs import require_train_extra, resumable
+from textblend.cli.options import Device, MinPrecision, Threshold, describe_abstention, option
+from textblend.cli.output import notice, stage_bars, stdout
+from textblend.config import is_config_file, resolve_settings
 from textblend.data.options import ReadOptions
 from textblend.data.outputs import check_output
-from textblend.data.reader import read_labelled, unlabelled_texts, validation_rows
-from textblend.data.sources import expand
+from textblend.data.sources import Files, expand
 from textblend.errors import ConfigError, TrainingError
-from textblend.settings import CONFIG_PARSERS, parse_class_weights
+from textblend.evaluation.metrics import HEADLINES
+from textblend.progress import Reporter
+from textblend.settings import parse_class_weights
+from textblend.text.escaping import printable
+from textblend.units import show_size
 
 _MODELS = f"What to train: {', '.join(ARCHITECTURES)}. Default: cnn."
 _TEACHERS = (
@@ -30,7 +33,7 @@ _TEACHERS = (
 )
 
 
-@torchrun.process_group()
+@jobs.process_group()
 def train(
     data: Annotated[list[str], typer.Argument(metavar="DATA", help="Texts and their labels.")],
     output: Annotated[
@@ -92,102 +95,79 @@ def train(
     format: options.Format = None,
 ) -> None:
     """Train a teacher and blend it into a small, fast model."""
-    began = time.perf_counter()
-    settings = merge_settings(
-        config,
-        assignments,
-        {},
-        recipe=recipe,
-        preset=preset,
-        vectors=vectors,
-        max_size=max_size,
-        max_latency=max_latency,
-        min_precision=min_precision,
-        threshold=threshold,
-        ensemble=ensemble or None,
-        model=model,
-        teacher=teacher,
-        backward_teacher=backward_teacher,
-        seed=seed,
-        device=device,
-        time_budget=time_budget,
-        class_weight=parse_class_weights(class_weight) if class_weight else None,
-        balanced_sampling=balanced_sampling or None,
-    )
+    flags = {
+        "recipe": recipe,
+        "preset": preset,
+        "vectors": vectors,
+        "max_size": max_size,
+        "max_latency": max_latency,
+        "min_precision": min_precision,
+        "threshold": threshold,
+        "ensemble": ensemble or None,
+        "model": model,
+        "teacher": teacher,
+        "backward_teacher": backward_teacher,
+        "seed": seed,
+        "device": device,
+        "time_budget": time_budget,
+        "class_weight": parse_class_weights(class_weight) if class_weight else None,
+        "balanced_sampling": balanced_sampling or None,
+    }
+    settings = options.given_settings(assignments, flags)
     sources = {"data": data, "validation": valid, "unlabelled": unlabelled}
     inputs: dict[str, Any] = {role: expand(paths) for role, paths in sources.items() if paths}
-    torchrun.refuse_pipes(name for names in inputs.values() for name in names)
-    inputs |= {"teacher": settings.teacher, "vectors": settings.vectors}
-    inputs["backward teacher"] = settings.backward_teacher
-    if torchrun.is_main_process():
-        _check_outputs(output, save_teacher, inputs, config, start_path)
+    jobs.refuse_pipes(name for names in inputs.values() for name in names)
+    inputs |= resolve_settings(config, settings, Reporter()).input_files()
+    if jobs.is_main_process():
+        _check_outputs(output, save_teacher, inputs, config)
     require_train_extra(is_shared=True)
 
-    start = textblend.load(start_path) if start_path else None
-    how = ReadOptions(
-        format=format,
-        encoding=encoding,
-        text_columns=tuple(text_column or ()),
-        label_columns=tuple(label_column or ()),
-        weight_column=weight_column,
-        task=task or (start.task if start else None),
-        soft=soft,
-        no_header=no_header,
-        merge_labels=not keep_spellings,
-        known_labels=tuple(map(str, start.labels)) if start else (),
-    )
-    reading, examples = read_labelled(data, how)
-    reading.report(notices)
-    held_out = validation_rows(valid, how, examples, notices) if valid else None
-    extra = unlabelled_texts(unlabelled, how, notices) if unlabelled else []
-    named = named_keys(config, assignments)
-    is_open = teacher is None and "teacher" not in named
-    if is_open and (start or (reading.soft and settings.teacher == "auto")):
-        settings = dataclasses.replace(settings, teacher="none", teacher_sizes={})
-        if not start:
-            notice(
-                "The labels are probabilities, so no teacher is trained. For one: --teacher auto"
-            )
-
-    from textblend.cli.progress import resumable, stage_bars
-    from textblend.distil import recipe as pipeline
-    from textblend.distil.unused import unused_settings
-
-    for message in unused_settings(named, settings):
-        notice(message)
+    failure = None
     with resumable(output) as checkpoints:
-        with stage_bars() as reporter:
-            trained = pipeline.train(
-                examples,
-                settings,
-                valid=held_out,
-                unlabelled=extra,
-                start=start,
-                teacher_output=save_teacher,
-                checkpoints=checkpoints,
-                reporter=reporter,
-                spent=time.perf_counter() - began,
-            )
-        record = trained.info()["training"]
-        failure = record.get("failure")
-        path = _rejected_path(output, is_usable=failure["is_usable"]) if failure else output
-        if path and torchrun.is_main_process():
+        try:
+            with stage_bars() as reporter:
+                trained = api.train(
+                    Files(data),
+                    valid=Files(valid) if valid else None,
+                    unlabelled=Files(unlabelled) if unlabelled else None,
+                    config=config,
+                    start_from=start_path,
+                    save_teacher=save_teacher,
+                    checkpoints=checkpoints,
+                    progress=reporter,
+                    task=task,
+                    soft=soft,
+                    text_column=text_column,
+                    label_column=label_column,
+                    weight_column=weight_column,
+                    no_header=no_header,
+                    keep_label_spellings=keep_spellings,
+                    encoding=encoding,
+                    format=format,
+                    **settings,
+                )
+        except TrainingError as error:
+            trained, failure = error.model, error
+        path = _rejected_path(output, is_usable=failure.is_usable) if failure else output
+        if path and jobs.is_main_process():
             trained.save(path)
+
+    record = trained.info()["training"]
     stdout.print(results_table(record))
-    if not failure or failure["is_usable"]:
-        stdout.print(verdict(record))
+    if not failure or failure.is_usable:
+        stdout.print(conclusion(record))
     if failure:
         where = f"The model is in {path}" if path else "Nothing was written"
-        where += ", and labels every text" if path and failure["is_usable"] else ""
+        where += ", and labels every text" if path and failure.is_usable else ""
         where += f"; {output} is unchanged" if path and path != output and output.exists() else ""
-        raise TrainingError(f"{failure['message']} {where}.")
+        raise TrainingError(f"{failure} {where}.")
     if about := describe_abstention(trained):
         stdout.print(about)
     notice(f"Wrote {output} after {record['seconds']:.0f} s.")
 
 
 def _rejected_path(output: Path, *, is_usable: bool) -> Path | None:
-    """Where a failed run's model goes. It never replaces an earlier model, or fills a pipe."""
+    """Where a failed run's model goes. It never replaces an earlier model, or goes into a pipe."""
     if output.exists() and not output.is_file():
         return None
     if is_usable and not output.exists():
@@ -196,18 +176,69 @@ def _rejected_path(output: Path, *, is_usable: bool) -> Path | None:
 
 
 def _check_outputs(
-    output: Path,
-    teacher_output: Path | None,
-    inputs: dict[str, Any],
-    config: Path | None,
-    start: Path | None,
+    output: Path, teacher_output: Path | None, inputs: dict[str, Any], config: Path | None
 ) -> None:
-    """The model that is replayed or trained further may be replaced, but only by a model."""
-    is_settings = config and config.suffix.lower() in CONFIG_PARSERS
-    check_output(output, inputs | {"config": config if is_settings else None})
+    """The output may replace the model that is replayed or trained further, but no other input."""
+    check_output(output, inputs | {"config": config if config and is_config_file(config) else None})
     if teacher_output:
-        check_output(
-            teacher_output, inputs | {"config": config, "model": [output, start or output]}
-        )
+        check_output(teacher_output, {"model": output})
         if teacher_output.resolve() == output.resolve():
             raise ConfigError("Give -o and --save-teacher different names.")
+
+
+_FEW_VALIDATION_ROWS = 200
+
+
+def results_table(record: Mapping[str, Any]) -> Table:
+    """Teacher, lone student and blended student, from a model's training record."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    table.add_column("")
+    metric, weighted = record["metric"], "weighted " if record["weighted"] else ""
+    title, spec = HEADLINES[metric]
+    for heading in (f"Validation {weighted}{title}", "Size", "µs per text"):
+        table.add_column(heading, justify="right")
+    for result in record["results"]:
+        kept, microseconds = result["name"] == record["kept"], result["microseconds"]
+        table.add_row(
+            Text(printable(result["name"]) + (" (kept)" if kept else "")),
+            format(result[metric], spec),
+            show_size(result["bytes"]) if result["bytes"] else "",
+            f"{microseconds:,.{0 if microseconds >= 100 else 1}f}",
+            style="bold" if kept else None,
+        )
+    return table
+
+
+def conclusion(record: Mapping[str, Any]) -> str:
+    """The table's conclusion in words."""
+    metric, n_valid = record["metric"], record["plan"]["n_valid"]
+    scores = {result["name"]: result[metric] for result in record["results"]}
+    name = HEADLINES[metric].title
+
+    def amount(gain: float) -> str:
+        return f"{100 * gain:.2f} points" if metric == "accuracy" else f"{gain:.4f} in {name}"
+
+    if "before" in scores:
+        gain = scores["trained further"] - scores["before"]
+        words = f"On these rows, training further {'cost' if gain < 0 else 'bought'} "
+        words += f"{amount(abs(gain))}."
+    elif "blended student" not in scores:
+        words = "There was no teacher, so the student was trained alone."
+    elif "student alone" not in scores:
+        words = "No student was trained alone, so what blending bought is unknown."
+    elif (gain := scores["blended student"] - scores["student alone"]) > 0:
+        words = f"Blending bought {amount(gain)} over the student alone."
+    elif gain == 0:
+        words = f"Blending bought no {name}. The student with the lower loss was taken."
+    else:
+        words = "Blending bought nothing, so the student trained alone was kept."
+    if record.get("cut_short") and "Blending bought no" in words:
+        words = "The blended student had too few steps to show what blending buys."
+    if record["kept"].startswith("trial"):
+        words = f"No finished student proved to fit the limits, so {record['kept']} was kept."
+    if "ensemble" in scores:
+        weight = record["results"][-1]["teacher_weight"]
+        words += f" The ensemble gives the teacher a weight of {weight:.2f}."
+    if n_valid < _FEW_VALIDATION_ROWS:
+        words += f" Validation is small: one row is {1 / n_valid:.1%} of its {n_valid}."
+    return words

@@ -14,7 +14,7 @@ from typing import Any
 import textblend
 from textblend.data.examples import Examples
 from textblend.files import replacing
-from textblend.settings import TrainConfig
+from textblend.settings import Settings
 
 Result = dict[str, Any]
 
@@ -93,13 +93,13 @@ def examples_key(examples: Examples) -> str:
     return key_of(kind, examples.texts, examples.targets, examples.weights or ())
 
 
-def settings_key(config: TrainConfig) -> str:
+def settings_key(config: Settings) -> str:
     """A hash of the settings that differ from the defaults, and of the files that they name.
 
     The package's version stands in for the defaults. A file of word vectors can take gigabytes, so
     files count by their size and modification time instead of their contents.
     """
-    defaults = TrainConfig().to_dict()
+    defaults = Settings().to_dict()
     chosen = sorted(item for item in config.to_dict().items() if item[1] != defaults[item[0]])
     paths = [Path(config.vectors)] if config.vectors else []
     if paths and paths[0].is_dir():

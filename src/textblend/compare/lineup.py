@@ -1,6 +1,5 @@
 """Which models a comparison has, and the settings that each is trained with."""
 
-import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any, Literal
 from textblend.architectures import ARCHITECTURES, SIZE_KEYS
 from textblend.errors import ConfigError
 from textblend.inference.loading import is_language_model
-from textblend.settings import TrainConfig
+from textblend.settings import Settings
 
 PAPER_MODELS = (
     *("fasttext", "lstm", "bilstm", "awd-lstm"),
@@ -60,34 +59,35 @@ class Entry:
 class Lineup:
     entries: tuple[Entry, ...]  # each comes after those that it is made from
     reference: str  # the CNN that is taught, and that times are relative to
-    config: TrainConfig
+    base: Settings  # what the user asked for
     language_model: str = ""  # the file that ULMFiT starts from
 
-    def settings(self, entry: Entry) -> TrainConfig:
-        """The entry's settings, but for its teacher. Sizes are for the config's model only.
+    def settings(self, entry: Entry) -> Settings:
+        """The entry's settings, apart from its teacher. Sizes apply only to the model they are for.
 
-        What the entry has no use for is left at its default, so a change there does not retrain it.
+        Settings that the entry does not use stay at their defaults, so that changing one does not
+        retrain it.
         """
-        defaults = TrainConfig()
+        defaults = Settings()
         changes: dict[str, Any] = {key: getattr(defaults, key) for key in _UNUSED[entry.kind]}
         changes |= {"model": entry.model, "teacher": "none", "teacher_sizes": {}, "ensemble": False}
         if entry.model == ULMFIT:
             changes |= {"model": None, "teacher": self.language_model}
         else:
             changes |= {key: getattr(defaults, key) for key in _ULMFIT_KEYS}
-        if entry.model != (self.config.model or self.reference):
+        if entry.model != (self.base.model or self.reference):
             changes |= dict.fromkeys(SIZE_KEYS)
         if not entry.takes_vectors:
             changes["vectors"] = None
-        return dataclasses.replace(self.config, **changes)
+        return self.base.changed(**changes)
 
 
 def line_up(
-    config: TrainConfig,
+    config: Settings,
     models: Sequence[str] | None = None,
     teachers: Sequence[str] | None = None,
 ) -> Lineup:
-    """With no `models`, those of Pahwa (2018) and our CNN, and by default the paper's teachers.
+    """By default, the models of Pahwa (2018) and our CNN, with the paper's teachers.
 
     One of the `teachers` may be a language model's file.
     """
@@ -108,7 +108,7 @@ def line_up(
         raise ConfigError(f"{reference} is the student here. Choose another teacher.")
 
     alone = dict.fromkeys([*models, *teachers, reference])
-    is_sized = any(getattr(config, key) is not None for key in SIZE_KEYS)
+    is_sized = bool(config.sizes)
     if is_sized and config.model and config.model not in alone:
         raise ConfigError(f"The sizes in the config are for {config.model}. Add it to --models.")
     entries = [Entry(name) for name in alone]

@@ -23,7 +23,7 @@ def write_results(lineup: Lineup, test: Examples, folder: Path, reporter: Report
     times, n_timed = time_functions(
         prediction_functions(entries, folder),
         test.texts,
-        seed=lineup.config.seed,
+        seed=lineup.base.seed,
         reporter=reporter,
     )
     summary = {

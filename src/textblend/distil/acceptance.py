@@ -1,31 +1,66 @@
 """Check that a trained model is worth having, and name the cause if it is not."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from textblend.distil.retention import given_labels
-from textblend.errors import TrainingError
+from textblend.distil.retention import given_labels, why_forgetful
+from textblend.runtime.abstention import abstention_for_precision, explain_unmet_precision
+from textblend.runtime.building import with_abstention
 from textblend.runtime.model import Model
-from textblend.settings import TrainConfig
+from textblend.settings import Plan, Settings
 from textblend.supervised.dataset import Dataset, Split
+from textblend.supervised.finishing import Candidate
 from textblend.tasks import TASKS, Floats
+from textblend.training.clock import Clock
 
-FEW_STEPS = 100
-
-_STANDARD_ERRORS = 2  # that a gain must exceed, not to be put down to luck
-_MIN_VALID_ROWS = 20  # fewer cannot condemn a model that has learnt its training rows
+_FEW_STEPS = 100
+_BUDGET_TOLERANCE = 1.15
+_STANDARD_ERRORS = 2  # a gain must exceed this many to count as more than luck
+_MIN_VALID_ROWS = 20  # fewer are not enough to reject a model that fits its training rows
 _TRAINING_ROWS = 500
 
 
-def require_success(model: Model) -> Model:
-    """Raises if the run that made `model` recorded a failure."""
-    if failure := model.info()["training"].get("failure"):
-        raise TrainingError(failure["message"], model, is_usable=failure["is_usable"])
-    return model
+def judge(
+    kept: Candidate, dataset: Dataset, settings: Settings, start: Model | None, shortfall: str
+) -> tuple[Model, dict[str, Any] | None]:
+    """The model with its abstention rule, and a record of the failure if the run has failed.
+
+    `start` is the model that was trained further, if any. `shortfall` says what cut training short.
+    """
+    model = kept.model
+
+    def failure(message: str, *, is_usable: bool) -> dict[str, Any]:
+        is_starved = bool(shortfall) and not settings.fixed.has_steps
+        return {"message": message, "is_usable": is_usable, "is_starved": is_starved}
+
+    if start:
+        problem = why_forgetful(start, model, dataset)
+        problem = problem or _why_no_progress(start, model, dataset, shortfall)
+    else:
+        problem = _why_useless(model, kept.outputs, dataset, shortfall)
+    if problem:
+        return model, failure(problem, is_usable=False)
+    if not settings.min_precision:
+        return model.abstaining(threshold=settings.threshold), None
+    cuts = (model.info()["calibration"] or {}).get("cuts", [])
+    if not (rule := abstention_for_precision(cuts, settings.min_precision)).coverage:
+        return model, failure(explain_unmet_precision(cuts, settings.min_precision), is_usable=True)
+    return with_abstention(model, rule), None
 
 
-def why_useless(model: Model, outputs: Floats, dataset: Dataset, shortfall: str) -> str | None:
+def warn_if_short_of_time(clock: Clock, shortfall: str) -> None:
+    if shortfall:
+        clock.reporter.notice(shortfall)
+    elif clock.elapsed() > _BUDGET_TOLERANCE * clock.budget:
+        clock.reporter.notice(
+            f"The time budget of {clock.budget:.0f} s is too short for this data: it was overrun. "
+            "Give a longer --time-budget."
+        )
+
+
+def _why_useless(model: Model, outputs: Floats, dataset: Dataset, shortfall: str) -> str | None:
     """None, unless the model does no better than a constant answer.
 
     `outputs` are its own for the validation rows. Those may be too few to show a gain, so the
@@ -35,8 +70,8 @@ def why_useless(model: Model, outputs: Floats, dataset: Dataset, shortfall: str)
     gain, error = _gain(outputs, dataset.valid, dataset)
     if gain > _STANDARD_ERRORS * error:
         return None
-    rival = "a constant score" if model.task == "score" else "always giving the commonest label"
-    problem = f"The model is no better than {rival}."
+    baseline = "a constant score" if model.task == "score" else "always giving the commonest label"
+    problem = f"The model is no better than {baseline}."
 
     sample = dataset.train.first(_TRAINING_ROWS)
     fit, fit_error = _gain(model.outputs(sample.texts), sample, dataset)
@@ -52,7 +87,7 @@ def why_useless(model: Model, outputs: Floats, dataset: Dataset, shortfall: str)
     return None
 
 
-def why_no_further(start: Model, model: Model, dataset: Dataset, shortfall: str) -> str | None:
+def _why_no_progress(start: Model, model: Model, dataset: Dataset, shortfall: str) -> str | None:
     """None, unless training `start` further has left `model` no better on the new rows."""
     rows = dataset.train.first(_TRAINING_ROWS)
     before, after = (_n_wrong(each, rows, dataset) for each in (start, model))
@@ -71,31 +106,31 @@ def why_no_further(start: Model, model: Model, dataset: Dataset, shortfall: str)
 def _n_wrong(model: Model, rows: Split, dataset: Dataset) -> float:
     """Labels missed or wrongly given; for a score, the sum of squared standardised errors."""
     if model.task == "score":
-        found = (model.outputs(rows.texts) - dataset.columns.mean) / dataset.columns.scale
+        found = dataset.columns.standardise(model.outputs(rows.texts))
         return float(np.square(found - rows.dense_targets).sum())
     given = given_labels(model, rows.texts)
     given = np.pad(given, ((0, 0), (0, dataset.n_classes - given.shape[1])))
     return float((given != (rows.dense_targets >= 0.5)).sum())
 
 
-def describe_shortfall(plan: TrainConfig, asked: TrainConfig) -> str:
-    """Why the last student of `plan` had too few steps to learn much; empty if it had enough."""
+def describe_shortfall(settings: Settings, plan: Plan) -> str:
+    """Say why the last student had too few steps to learn much. Empty if it had enough."""
     steps = plan.student_steps or plan.alone_steps or 0
-    if steps >= FEW_STEPS:
+    if steps >= _FEW_STEPS:
         return ""
     had = f"{steps} step{'s' * (steps != 1)}"
-    if asked.student_steps if plan.student_steps else asked.alone_steps:
+    if settings.fixed.student_steps if plan.student_steps else settings.fixed.alone_steps:
         return f"The settings fix its training at {had}. Give it more."
     return (
-        f"The time budget of {plan.time_budget:.0f} s is too short for this data: the last "
+        f"The time budget of {settings.time_budget:.0f} s is too short for this data: the last "
         f"student had {had}. Give a longer --time-budget."
     )
 
 
 def _gain(outputs: Floats, rows: Split, dataset: Dataset) -> tuple[float, float]:
-    """The metric less that of a constant answer, and the standard error of that under chance.
+    """The gain in the metric over a constant answer, and its standard error under chance.
 
-    The gain is NaN where a constant answer is right on every row, so that none could show.
+    The gain is NaN where a constant answer is right on every row, so that no gain is possible.
     """
     targets, weights, task = rows.dense_targets, rows.weights, dataset.task
     score = task.score(outputs, targets, weights)
@@ -110,7 +145,7 @@ def _gain(outputs: Floats, rows: Split, dataset: Dataset) -> tuple[float, float]
 
 
 def _ranking_gain(outputs: Floats, rows: Split) -> tuple[float, float]:
-    """The mean ROC-AUC less 0.5, with the error that Mann and Whitney's statistic has by chance."""
+    """The mean ROC-AUC minus 0.5, and the standard error of the Mann-Whitney statistic."""
     n_true = (rows.dense_targets >= 0.5).sum(axis=0)
     pairs = n_true * (len(rows) - n_true)
     if not pairs.any():

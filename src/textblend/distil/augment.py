@@ -1,4 +1,4 @@
-"""New texts made from old ones, for the teacher to label."""
+"""Data augmentation: make new texts from existing ones, for the teacher to label."""
 
 import random
 import re
@@ -12,8 +12,8 @@ from textblend.supervised.vectors import nearest
 from textblend.text.folding import character_class, fold
 from textblend.text.tokeniser import UNK_ID, Tokeniser
 
-_SPLICE, _CROP = 0.30, 0.15  # per text
-_NEIGHBOUR, _RANDOM_WORD, _DROP = 0.15, 0.07, 0.07  # per word
+_SPLICE, _CROP = 0.30, 0.15  # probabilities for each text
+_NEIGHBOUR, _RANDOM_WORD, _DROP = 0.15, 0.07, 0.07  # and for each word
 _N_NEIGHBOURS = 20
 _MAX_NEIGHBOUR_WORDS = 30_000  # the search is quadratic
 _MAX_WORD_LENGTH = 16  # scripts without spaces are edited in stretches of this length

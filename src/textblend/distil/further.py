@@ -1,4 +1,4 @@
-"""Training a saved model further on new rows, without the rows that it first learnt from."""
+"""Train a saved student further on new rows (`--from`), without the rows that it first learnt."""
 
 import dataclasses
 from typing import Any
@@ -16,7 +16,7 @@ from textblend.networks.inputs import Inputs, Tokens, tokenise
 from textblend.runtime.building import StudentWeights, dequantise, with_calibration
 from textblend.runtime.model import Label, Model
 from textblend.runtime.table_model import TableModel
-from textblend.settings import TrainConfig
+from textblend.settings import Settings
 from textblend.supervised.calibration import ValidationTargets, add_to_cuts
 from textblend.supervised.dataset import Dataset, Split
 from textblend.supervised.finishing import Candidate, finish_student, microseconds
@@ -40,11 +40,11 @@ _TEMPERATURE = 1.4  # at 2, rehearsal outweighs the rows of a new label, which i
 _REHEARSAL_TEXTS, _REHEARSAL_TOKENS = 20_000, 24
 _MAX_REHEARSAL_LOGITS, _MAX_REHEARSAL_TOKENS = 100_000_000, 500_000  # to bound memory and time
 _MIN_NEW_ODDS = 0.1  # of a new row in a batch, against a rehearsed one
-_NEVER = 15.0  # how far below the rest a new label's logit is where the old model teaches
+_NEW_LABEL_MARGIN = 15.0  # how far below the others a new label's logit is in rehearsal
 
 
 def shape_of(model: Model) -> dict[str, object]:
-    """The settings that a saved model has already fixed."""
+    """The architecture and sizes of a saved model, as settings."""
     if not isinstance(model, TableModel):
         raise ConfigError(
             f"Only cnn and kim-cnn can be trained further, not {model.architecture}. "
@@ -61,13 +61,24 @@ def shape_of(model: Model) -> dict[str, object]:
     }
 
 
+def inherit_settings(start: Model, settings: Settings) -> Settings:
+    """Take the model's shape and, unless another is given, its abstention rule."""
+    inherited = shape_of(start)
+    if (rule := start.abstention) and not settings.min_precision and settings.threshold is None:
+        key = "min_precision" if rule.min_precision else "threshold"
+        inherited[key] = getattr(rule, key)
+    return settings.changed(**inherited)
+
+
 def unmarked_labels(start: Model, examples: Examples) -> list[Label]:
-    """The model's labels that rows with a column for each label have no column for."""
-    columns = set(map(str, examples.label_names)) if examples.task == "multi" else set()
+    """In multi-label data with a column for each label, the model's labels that have no column."""
+    columns = (
+        set(map(str, examples.label_names)) if start.task == examples.task == "multi" else set()
+    )
     return [label for label in start.labels if columns and str(label) not in columns]
 
 
-def completed(start: Model, examples: Examples) -> Examples:
+def fill_unmarked(start: Model, examples: Examples) -> Examples:
     """Unmarked labels are unknown, not absent, so the model's own answers stand in for them."""
     labels = unmarked_labels(start, examples)
     if not labels:
@@ -88,21 +99,23 @@ def train_further(
     start: Model,
     weights: StudentWeights,
     dataset: Dataset,
-    config: TrainConfig,
+    settings: Settings,
     stage: Stage,
     device: torch.device,
     coverage: Coverage,
-) -> tuple[dict[str, object], Candidate, int]:
-    """The result before, the model after, and the steps taken.
+) -> tuple[dict[str, object], Candidate]:
+    """Return the old model's row for the closing table, and the new model.
 
     So that it keeps what it knows, the model is its own teacher on the unlabelled texts and on
     strings of its own words. Its n-gram table stays as it is, and so do the thresholds of the
     labels that the new rows have no column for.
     """
     n_old, valid = len(start.labels), dataset.valid
-    network, mix = _widened(weights, dataset, KimCnn if start.architecture == "kim-cnn" else Cnn)
-    sizes = config.architecture.sizes(changes=config.given_sizes)
-    inputs = Inputs(config.architecture, sizes, dataset.tokeniser)
+    network, mix = _grow_network(
+        weights, dataset, KimCnn if start.architecture == "kim-cnn" else Cnn
+    )
+    sizes = settings.architecture.sizes(changes=settings.sizes)
+    inputs = Inputs(settings.architecture, sizes, dataset.tokeniser)
     network.to(device).eval()
 
     def logits(tokens: Tokens) -> Tensor:
@@ -112,7 +125,7 @@ def train_further(
     def old_logits(tokens: Tokens) -> Tensor:
         found = logits(tokens)
         top = found[:, :n_old].amax(dim=1, keepdim=True) if dataset.task.name == "single" else 0.0
-        found[:, n_old:] = top - _NEVER
+        found[:, n_old:] = top - _NEW_LABEL_MARGIN
         return found
 
     before = {
@@ -123,12 +136,14 @@ def train_further(
     }
     checked = tokenise(dataset.tokeniser, checked_texts(dataset))
     old_answers = dataset.task.activate(old_logits(checked)).numpy() if len(checked) else None
-    rehearsal = _rehearsal(dataset, len(checked), len(weights.embeddings), config.seed)
+    rehearsal = _rehearsal_tokens(dataset, len(checked), len(weights.embeddings), settings.seed)
     n_new, n_rehearsed = len(dataset.train), len(rehearsal)
     # However few the new rows are, they fill half of each batch if they have every label. If they
     # have only some, that much would make those labels seem far commoner than they are.
     odds = max(1 - (1 - coverage.train) * n_old / dataset.n_classes, _MIN_NEW_ODDS)
-    draws = _evened(dataset.train, n_old, dataset) * (1 if dataset.draws is None else dataset.draws)
+    draws = _new_label_weights(dataset.train, n_old, dataset) * (
+        1 if dataset.draws is None else dataset.draws
+    )
     training_set = TrainingSet.build(
         dataclasses.replace(dataset, draws=draws * max(odds * n_rehearsed / n_new, 1)),
         inputs,
@@ -144,22 +159,22 @@ def train_further(
             )
         return training_set.loss(found, rows, temperature=_TEMPERATURE)
 
-    truth = ValidationTargets(
-        dataset.task, valid.dense_targets, valid.weights * _evened(valid, n_old, dataset)
+    targets = ValidationTargets(
+        dataset.task, valid.dense_targets, valid.weights * _new_label_weights(valid, n_old, dataset)
     )
 
     def validate() -> float:
-        return dataset.task.score(logits(valid.tokens).numpy(), truth.targets, truth.weights)
+        return dataset.task.score(logits(valid.tokens).numpy(), targets.targets, targets.weights)
 
-    batch_size = config.batch_size or _BATCH_SIZE
+    batch_size = settings.batch_size or _BATCH_SIZE
     max_steps = max(2 * _EPOCHS * n_new // batch_size, _MIN_STEPS)
-    schedule = Schedule(stage, max_steps=max_steps, steps=config.alone_steps)
+    schedule = Schedule(stage, max_steps=max_steps, steps=settings.fixed.alone_steps)
     fit(
         network,
-        training_set.batches(batch_size=batch_size, seed=config.seed),
+        training_set.batches(batch_size=batch_size, seed=settings.seed),
         loss,
         sparse_adam(
-            network, rate=_RATE, embedding_rate=_EMBEDDING_RATE, weight_decay=config.weight_decay
+            network, rate=_RATE, embedding_rate=_EMBEDDING_RATE, weight_decay=settings.weight_decay
         ),
         schedule,
         # On rows that lack some labels, the weights that forget most would score best.
@@ -173,29 +188,29 @@ def train_further(
         tokens = valid.tokens
         if old_answers is not None and not is_enough:  # they carry the old calibration over
             share = 1 if coverage.is_valid_whole else min(odds * len(checked) / len(valid), 1)
-            row_weights = np.append(share * truth.weights, np.ones(len(checked), np.float32))
-            truth = ValidationTargets(
-                dataset.task, np.vstack([truth.targets, old_answers]), row_weights
+            row_weights = np.append(share * targets.weights, np.ones(len(checked), np.float32))
+            targets = ValidationTargets(
+                dataset.task, np.vstack([targets.targets, old_answers]), row_weights
             )
             tokens = Tokens.join([tokens, checked])
-        mix = mix.rescaled(*truth.fit(logits(tokens).numpy())[1])
+        mix = mix.rescaled(*targets.fit(logits(tokens).numpy())[1])
     earlier = dict(enumerate(start.abstaining().thresholds or ()))
     fixed = {column: earlier[column] for column in map(start.labels.index, coverage.unmarked)}
     if not coverage.is_valid_whole:
         fixed = earlier
     after = finish_student("trained further", network, inputs, mix, dataset, earlier, fixed)
     if not is_enough:
-        record = _carried_over(start, after.model, dataset, coverage)
+        record = _merged_calibration(start, after.model, dataset, coverage)
         after = dataclasses.replace(after, model=with_calibration(after.model, record))
         if record.get("cuts") == []:
             stage.reporter.notice(
                 "The validation rows lack some old labels, so they can show no --min-precision. "
                 "For that, give a --valid file with every label."
             )
-    return before, after, schedule.n_steps
+    return before, dataclasses.replace(after, steps=schedule.n_steps)
 
 
-def _evened(rows: Split, n_old: int, dataset: Dataset) -> Floats:
+def _new_label_weights(rows: Split, n_old: int, dataset: Dataset) -> Floats:
     """(n_rows,), with mean 1: weights under which the added labels get at most an even share.
 
     Someone who adds a label brings many rows of it, which says nothing of how common it is.
@@ -208,7 +223,7 @@ def _evened(rows: Split, n_old: int, dataset: Dataset) -> Floats:
     return np.asarray(weights / weights.mean(), np.float32)
 
 
-def _carried_over(
+def _merged_calibration(
     start: Model, model: Model, dataset: Dataset, coverage: Coverage
 ) -> dict[str, Any]:
     """The calibration record where the new validation rows are too few or too narrow alone.
@@ -230,7 +245,7 @@ def _carried_over(
     return {"n": old.get("n", 0) + new["n"], "temperature": temperature, "cuts": cuts}
 
 
-def _widened(weights: StudentWeights, dataset: Dataset, kind: type[Cnn]) -> tuple[Cnn, Mix]:
+def _grow_network(weights: StudentWeights, dataset: Dataset, kind: type[Cnn]) -> tuple[Cnn, Mix]:
     """The saved network with rows for new tokens and labels, and its n-gram term."""
     head, bias = dataset.columns.import_head(weights.head, weights.head_bias)
     n_added = dataset.n_classes - len(head)
@@ -257,7 +272,7 @@ def _widened(weights: StudentWeights, dataset: Dataset, kind: type[Cnn]) -> tupl
     return network, Mix(ngram_weight=1.0, ngrams=ngrams)
 
 
-def _rehearsal(dataset: Dataset, n_skipped: int, n_old_tokens: int, seed: int) -> Tokens:
+def _rehearsal_tokens(dataset: Dataset, n_skipped: int, n_old_tokens: int, seed: int) -> Tokens:
     """Unlabelled texts, then random tokens drawn by Zipf's law: a vocabulary is in that order."""
     most = min(_REHEARSAL_TEXTS, _MAX_REHEARSAL_LOGITS // dataset.n_classes)
     real = tokenise(dataset.tokeniser, dataset.unlabelled[n_skipped:][:most])

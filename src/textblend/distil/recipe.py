@@ -1,61 +1,61 @@
-"""From labelled texts to a finished student, within a time budget."""
+"""The training recipe, from labelled rows to a finished model. Read it from top to bottom.
 
+    rows → dataset → teacher → transfer set → student → model
+
+Each stage takes values and returns values. Amounts of work, such as steps, come from
+`settings.fixed` if they are set there, and otherwise from the time budget. What each stage did is
+collected in a `Plan`, which the model stores so that the run can be replayed.
+"""
+
+import dataclasses
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
+from msgspec.structs import replace
 
-import textblend
-from textblend.architectures import ARCHITECTURES
 from textblend.data.examples import Examples
-from textblend.distil.acceptance import describe_shortfall, why_no_further, why_useless
-from textblend.distil.further import completed, shape_of, train_further, unmarked_labels
-from textblend.distil.pairing import check_pair, pair_up
-from textblend.distil.record import fingerprint, has_public_words, split_seed
-from textblend.distil.retention import Coverage, check_coverage, why_forgetful
-from textblend.distil.run import MAX_VALID, Run
+from textblend.distil import acceptance, further, record, retention, teaching
+from textblend.distil.checks import check_request
 from textblend.distil.search import Search
-from textblend.distil.student import Students, affordable_validation
-from textblend.distil.teaching import (
-    TrainedTeacher,
-    label_transfer_set,
-    teacher_vectors,
-    train_teacher,
-)
+from textblend.distil.student import StudentTrainer, Teaching, time_student
+from textblend.distil.transfer import build_transfer_set
 from textblend.distil.word_vectors import WordVectors, open_vectors
-from textblend.errors import ConfigError
 from textblend.progress import Reporter
-from textblend.runtime import overlap
-from textblend.runtime.abstention import abstention_for_precision, explain_unmet_precision
-from textblend.runtime.building import dequantise, with_abstention, with_training
+from textblend.runtime.building import dequantise, with_training
 from textblend.runtime.model import Model
-from textblend.settings import TUNE, TrainConfig
+from textblend.settings import TUNE, Plan, Settings
 from textblend.supervised.dataset import Dataset, build_dataset
 from textblend.supervised.finishing import Candidate
-from textblend.supervised.holdout import hold_out
-from textblend.teachers.catalogue import open_teacher, size_up
-from textblend.teachers.network import NetworkTeacher
-from textblend.teachers.protocol import Teacher
-from textblend.text.privacy import MIN_ROWS
+from textblend.supervised.holdout import hold_out, limit_validation
+from textblend.teachers.catalogue import open_teacher
+from textblend.teachers.protocol import Labeller, Teacher
 from textblend.training import distributed
 from textblend.training.clock import Clock
 from textblend.training.device import best_device, default_preset, forked_rng, gpu_memory
 
-# Each stage's share of the time left when it starts. What one does not need goes to the rest.
-_VECTOR_SHARE = 0.25
-_EARLY_ALONE_SHARE, _LATE_ALONE_SHARE, _LAST_SHARE = 0.08, 0.15, 0.9
-_BUDGET_TOLERANCE = 1.15
+# The time budget. Each stage gets this share of the time that is left when it starts, so whatever
+# one stage does not need goes to the later ones. The blended student gets all that remains.
+_WORD_VECTORS = 0.25
+_TEACHER_VALIDATION, _STUDENT_VALIDATION = 0.06, 0.03  # for one pass over the validation rows
+_NGRAMS, _NGRAMS_WITHOUT_TEACHER, _NGRAMS_IN_SEARCH = 0.08, 0.3, 0.03
+_BASELINE, _BASELINE_AFTER_SEARCH = 0.08, 0.15
+_TEACHER = 0.5
+_LABELLING, _SHORTER_LABELLING = 0.7, 0.4  # shorter if the teacher is quick or a search follows
+_SEARCH = 0.5
+_ONLY_MODEL = 0.9  # for a run that trains just one network
 
 
 @gpu_memory("Pass a smaller --teacher or --preset small")
 def train(
     examples: Examples,
-    config: TrainConfig,
+    settings: Settings,
     *,
     valid: Examples | None = None,
     unlabelled: Sequence[str] = (),
+    teacher: object = None,
     vectors: WordVectors | None = None,
     start: Model | None = None,
     teacher_output: Path | None = None,
@@ -64,264 +64,251 @@ def train(
     reporter: Reporter | None = None,
     spent: float = 0.0,
 ) -> Model:
-    """The better of the lone and the blended student, with the plan and results recorded in it.
+    """Train a model, and store the plan and the results in it.
 
-    With `start`, that model is trained further instead. `vectors` are those that the config names,
-    if the caller has opened them. `checkpoints` is a folder to keep the run's state in, and to
-    resume from; the caller removes it once the model is safe. `spent` is the part of the time
-    budget, in seconds, that the caller has already used. With `teacher_only`, the teacher has all
-    the time and is the result. A model that is not what was asked for has a "failure" in its
-    record, which `require_success` turns into an error.
+    A model that is not what was asked for is returned too, with a "failure" in its record.
+
+    teacher: a model or a user's own object, if the teacher has no name for `settings.teacher`.
+    vectors: those that `settings.vectors` names, if the caller has opened them already.
+    start: a model to train further, instead of training a new one.
+    teacher_only: give the teacher all the time, and return it instead of a student.
+    checkpoints: a folder to save progress in and to resume from. The caller removes it.
+    spent: the seconds of the time budget that the caller has already used.
     """
-    _check(config, start, teacher_output)
-    clock = Clock(config.time_budget, reporter or Reporter(), spent=spent)
-    device = best_device(config.device, clock.reporter.notice)
-    is_ruled = bool(config.min_precision) or config.threshold is not None
-    if is_ruled and examples.task == "score":
-        flag = "--min-precision" if config.min_precision else "--threshold"
-        raise ConfigError(f"A score has no label to withhold, so leave out {flag}.")
-    if start and (rule := start.abstention) and not is_ruled:
-        key = "min_precision" if rule.min_precision else "threshold"
-        config = config.changed({key: getattr(rule, key)})
-    if unlabelled and config.teacher == "none" and not start:
-        clock.reporter.notice(
-            "With no teacher to label them, the unlabelled texts only shape the vocabulary."
+    source = settings.teacher if teacher is None else teacher
+    clock = Clock(settings.time_budget, reporter or Reporter(), spent=spent)
+    check_request(settings, examples.task, source, start, teacher_output, checkpoints)
+    device = best_device(settings.device, clock.reporter.notice)
+
+    unmarked = further.unmarked_labels(start, examples) if start else []
+    if start:
+        examples, valid = (
+            further.fill_unmarked(start, examples),
+            valid and further.fill_unmarked(start, valid),
         )
-    unmarked = unmarked_labels(start, examples) if start and start.task == "multi" else []
-    if start and start.task == "multi":
-        examples, valid = completed(start, examples), valid and completed(start, valid)
-    seed = split_seed(config.teacher, config.seed)
+    seed = record.split_seed(source, settings.seed)
     splits = hold_out(examples, valid, seed=seed, reporter=clock.reporter, start=start)
-    coverage = start and check_coverage(start, examples, valid, unmarked, len(unlabelled))
-    run = Run(config, clock, device, sources=_sources(examples, seed, start))
+    origins = record.origins(examples, seed, start)
+    coverage = start and retention.check_coverage(start, examples, valid, unmarked, len(unlabelled))
     if checkpoints:
-        key = fingerprint(config, splits, unlabelled, start, run.device)
+        key = record.fingerprint(settings, splits, unlabelled, source, start, device)
         clock.keep_checkpoints(checkpoints, key)
+
     with forked_rng(device):
         if start and coverage:
-            dataset, kept, results = _train_further(run, start, *splits, unlabelled, coverage)
+            run = _train_further(start, coverage, *splits, unlabelled, settings, clock, device)
         else:
-            students, teacher = set_up(run, *splits, unlabelled, vectors)
-            dataset = students.dataset
-            if teacher and teacher_only:
-                kept, results = _train_teacher_only(run, teacher, dataset)
+            setup = set_up(*splits, unlabelled, settings, clock, device, source, vectors)
+            if teacher_only:
+                run = _train_teacher_only(setup)
             else:
-                kept, results = _train(run, students, teacher, teacher_output)
-    shortfall = "" if teacher_only else describe_shortfall(run.plan, config)
-    model, failure = _judged(kept, dataset, run.plan, start, shortfall)
-    if not (failure or config.fixes_steps()):
-        _notice_budget(clock, shortfall)
-    if failure:
-        failure["failure"]["is_starved"] = bool(shortfall) and not config.fixes_steps()
-    outcome = {"results": results, "kept": kept.result["name"], "cut_short": bool(shortfall)}
-    return with_training(model, _record(run, dataset) | outcome | failure)
+                run = _distil(setup, teacher_output, origins)
+
+    shortfall = "" if teacher_only else acceptance.describe_shortfall(settings, run.plan)
+    model, failure = acceptance.judge(run.kept, run.dataset, run.settings, start, shortfall)
+    if not (failure or settings.fixed.has_steps):
+        acceptance.warn_if_short_of_time(clock, shortfall)
+    training = record.describe_run(run.settings, run.plan, run.dataset, clock, device) | origins
+    training |= {"results": run.results, "kept": run.kept.result["name"]}
+    training |= {"cut_short": bool(shortfall)} | ({"failure": failure} if failure else {})
+    return with_training(model, training)
 
 
-def _sources(examples: Examples, seed: int, start: Model | None) -> dict[str, Any]:
-    earlier = overlap.stored_sketches(start) if start else []
-    sketches = [overlap.TextSketch(examples.texts).stored(), *earlier]
-    record = {"split_seed": seed, overlap.RECORD_KEY: sketches[: overlap.MAX_SKETCHES]}
-    has_floor = not start or "min_rows" in start.info()["training"]
-    return record | ({"min_rows": MIN_ROWS} if has_floor else {})
+@dataclass(frozen=True)
+class Setup:
+    """What is ready before any training starts."""
+
+    settings: Settings  # with the default preset and teacher filled in
+    plan: Plan  # the decisions so far
+    clock: Clock
+    dataset: Dataset
+    students: StudentTrainer
+    teacher: Teacher | None
+    teacher_limits: teaching.TeacherLimits | None
 
 
-def _check(config: TrainConfig, start: Model | None, teacher_output: Path | None) -> None:
-    if keys := config.missing_paths():
-        raise ConfigError(
-            "A model does not record where the files that it was trained with are. "
-            f"Pass the same --{keys[0].replace('_', '-')} again."
-        )
-    if config.max_latency and distributed.world_size() > 1:
-        raise ConfigError(
-            "--max-latency times students, which the other processes would disturb. "
-            "Run it without torchrun, perhaps on a teacher from --save-teacher."
-        )
-    if start and config.teacher != "none":
-        raise ConfigError("A model is trained further on the labels alone, with no teacher.")
-    if start and (config.has_limits or config.vectors):
-        raise ConfigError("A model that is trained further keeps its shape and its word vectors.")
-    if start and (kept := _other_shape(config, start)):
-        raise ConfigError(f"A model that is trained further keeps its {kept}.")
-    networks = [ARCHITECTURES.get(name) for name in (config.architecture.name, config.teacher)]
-    if config.vectors and not any(network and network.reads == "tokens" for network in networks):
-        raise ConfigError(f"{config.model} reads characters, so it has no use for --vectors.")
-    if config.teacher == "none" and (teacher_output or config.ensemble):
-        wish = "save" if teacher_output else "make an ensemble with"
-        raise ConfigError(f"This run has no teacher to {wish}. Name one with --teacher.")
-
-
-def _other_shape(config: TrainConfig, start: Model) -> str | None:
-    """A setting that the saved model has another value of."""
-    shape = shape_of(start)
-    return next((key for key in shape if getattr(config, key) not in (None, shape[key])), None)
+@dataclass(frozen=True)
+class _Outcome:
+    settings: Settings
+    plan: Plan
+    dataset: Dataset
+    kept: Candidate
+    results: list[dict[str, Any]]  # the rows of the closing table
 
 
 def set_up(
-    run: Run,
-    examples: Examples,
-    valid: Examples,
+    train_rows: Examples,
+    valid_rows: Examples,
     unlabelled: Sequence[str],
-    source: WordVectors | None,
-) -> tuple[Students, Teacher | None]:
-    clock = run.clock
-    run.decide(preset=run.plan.preset or default_preset(run.device))
-    if run.plan.vectors and not source:
-        source = open_vectors(run.plan.vectors, clock.reporter, clock, device=run.device.type)
-    teacher = open_teacher(run, examples.texts)
-    if not teacher and run.plan.soft_weight == TUNE:
-        clock.reporter.notice("With no teacher, there is no soft_weight to tune.")
+    settings: Settings,
+    clock: Clock,
+    device: torch.device,
+    source: object = None,
+    vectors: WordVectors | None = None,
+) -> Setup:
+    """Open the teacher, build the dataset, and find how much validation there is time for."""
+    settings = replace(settings, preset=settings.preset or default_preset(device))
+    source = settings.teacher if source is None else source
+    plan, teacher, limits = settings.fixed, None, None
+    if settings.vectors and not vectors:
+        vectors = open_vectors(settings.vectors, clock.reporter, clock, device=device.type)
+    if settings.teacher != "none":
+        with clock.stage("Loading the teacher"):
+            if settings.teacher == "auto":
+                source = teaching.default_teacher(train_rows.texts, clock)
+                settings = replace(settings, teacher=source)
+            teacher = open_teacher(source, settings, clock, device)
+    elif unlabelled:
+        clock.reporter.notice(
+            "With no teacher to label them, the unlabelled texts only shape the vocabulary."
+        )
+
     with clock.stage("Building the vocabulary"):
-        pieces = source.pieces(run.plan.vocabulary_size) if source else []
-        if teacher and not pieces and has_public_words(run.plan.teacher):
-            pieces = teacher.pieces()
-        dataset = build_dataset(examples, valid, unlabelled, run.plan, pieces=pieces)
-    vectors = None
-    if source:
-        with clock.stage("Reading the word vectors", _VECTOR_SHARE) as stage:
-            vectors, n_words = source.for_dataset(dataset, stage, run.plan.n_word_vectors)
-        run.decide(n_word_vectors=n_words)
-    if isinstance(teacher, NetworkTeacher):
-        teacher.vectors = vectors
-    if teacher and run.plan.ensemble:
-        check_pair(teacher, dataset)
-    n_valid = size_up(teacher, dataset, run) if teacher else MAX_VALID
-    dataset = run.limit_validation(dataset, min(n_valid, affordable_validation(dataset, run)))
-    return Students(dataset, run, pieces, vectors), teacher
+        pieces = vectors.pieces(settings.vocabulary_size) if vectors else []
+        if teacher and not pieces and record.has_public_words(source):
+            pieces = teacher.vocabulary()
+        dataset = build_dataset(train_rows, valid_rows, unlabelled, settings, pieces=pieces)
+    if vectors:
+        with clock.stage("Reading the word vectors", _WORD_VECTORS) as stage:
+            found, n_words = vectors.for_dataset(dataset, stage, plan.n_word_vectors)
+        dataset = dataclasses.replace(dataset, vectors=found)
+        plan = replace(plan, n_word_vectors=n_words)
 
-
-def _train(
-    run: Run, students: Students, teacher: Teacher | None, teacher_output: Path | None
-) -> tuple[Candidate, list[dict[str, Any]]]:
-    dataset, search = students.dataset, Search(students, run)
-    finished: list[Candidate] = []
-
-    def train_alone(share: float) -> None:
-        if run.plan.baseline or not teacher:
-            plan, title = run.plan.settled(), "Training the student alone"
-            student, steps = students.train(
-                plan, title, share if teacher else _LAST_SHARE, blend=False
-            )
-            run.decide(alone_steps=steps)
-            finished.append(student)
-
-    if not run.plan.has_limits:  # the shape is known, and finishing it shows what time to reserve
-        train_alone(_EARLY_ALONE_SHARE)
-    taught = teacher and teach(run, teacher, students, teacher_output)
-    trials = search.run()
-    if run.plan.has_limits:
-        train_alone(_LATE_ALONE_SHARE)
+    n_valid = len(dataset.valid)
     if teacher:
-        student, steps = students.train(run.plan.settled(), "Blending the student", 1, blend=True)
-        run.decide(student_steps=steps)
-        finished.append(student)
+        with clock.stage("Timing the teacher") as stage:
+            limits = teaching.time_teacher(
+                teacher, dataset, settings, stage, device, _TEACHER, _TEACHER_VALIDATION
+            )
+        plan = replace(plan, precision=limits.precision, teacher_max_tokens=limits.max_tokens)
+        n_valid = limits.n_valid
+    student_n_valid, finishing = time_student(dataset, settings, clock, device, _STUDENT_VALIDATION)
+    dataset = limit_validation(dataset, plan.n_valid, min(n_valid, student_n_valid), clock.reporter)
+    plan = replace(plan, n_valid=len(dataset.valid))
 
+    ngram_share = _NGRAMS if teacher else _NGRAMS_WITHOUT_TEACHER
+    ngram_share = _NGRAMS_IN_SEARCH if settings.has_limits else ngram_share
+    students = StudentTrainer(dataset, pieces, clock, device, ngram_share, finishing)
+    return Setup(settings, plan, clock, dataset, students, teacher, limits)
+
+
+def _distil(setup: Setup, teacher_output: Path | None, origins: dict[str, Any]) -> _Outcome:
+    """Train a student alone and a student blended from the teacher, and keep the better one."""
+    settings, plan, clock, dataset = setup.settings, setup.plan, setup.clock, setup.dataset
+    students, has_teacher = setup.students, setup.teacher is not None
+    search = Search(students, settings, clock)
+    alone = blended = scored = taught = None
+
+    def train_baseline(student: Settings, share: float) -> Candidate | None:
+        if has_teacher and not settings.baseline:
+            return None
+        share = share if has_teacher else _ONLY_MODEL
+        return students.train(student, "Training the student alone", share)
+
+    # 1. The student alone. Finishing it also shows how much time to keep back for the last one.
+    if not settings.has_limits:
+        alone = train_baseline(settings.with_chosen(plan.chosen), _BASELINE)
+
+    # 2. The teacher, then its word vectors and its logits on the transfer set.
+    if has_teacher:
+        has_own_tokens = settings.has_limits or settings.student_vocabulary_size
+        ngrams = None if has_own_tokens else students.ngrams(settings.with_chosen(plan.chosen))
+        labeller = fit_teacher(setup, _TEACHER)
+        is_exported = bool(teacher_output or settings.ensemble)
+        scored = teaching.score_teacher(labeller, dataset, ngrams, clock, export=is_exported)
+        if teacher_output and scored.model and distributed.is_main_process():
+            record.save_teacher(scored.model, labeller.is_ready, dataset, origins, teacher_output)
+            clock.reporter.info(f"Wrote the teacher to {teacher_output}.")
+        taught, n_word_vectors = teach(setup, labeller)
+        plan = replace(plan, **labeller.decisions, n_word_vectors=n_word_vectors)
+        plan = replace(plan, n_scored=taught.n_scored)
+
+    # 3. With a size or latency limit, or soft_weight "tune", short trials choose the student.
+    chosen, trials = search.run(taught, _SEARCH)
+    student = settings.with_chosen(chosen)
+    if settings.has_limits:
+        alone = train_baseline(student, _BASELINE_AFTER_SEARCH)
+
+    # 4. The blended student.
+    if taught:
+        blended = students.train(student, "Blending the student", 1.0, taught)
+
+    # 5. Keep the best.
+    finished = [candidate for candidate in (alone, blended) if candidate]
     kept = search.best_within_limits(finished, trials)
-    results = [taught.result] if taught else []
-    results += [student.result for student in finished]
+    results = [each.result for each in (scored, *finished) if each]
     if kept.result not in results:
         results.append(kept.result)
-    if taught and run.plan.ensemble:
-        kept = pair_up(taught, kept, dataset, run.plan.teacher_weight)
+    if scored and settings.ensemble:
+        kept = teaching.ensemble_with_teacher(kept, scored, dataset, settings.teacher_weight)
         results.append(kept.result)
-    return kept, results
+    plan = replace(
+        plan,
+        chosen=chosen,
+        n_ngram_texts=students.n_ngram_texts(plan.n_ngram_texts),
+        alone_steps=alone.steps if alone else plan.alone_steps,
+        student_steps=blended.steps if blended else plan.student_steps,
+    )
+    return _Outcome(settings, plan, dataset, kept, results)
 
 
-def teach(
-    run: Run, teacher: Teacher, students: Students, teacher_output: Path | None
-) -> TrainedTeacher:
-    """Trains the teacher, and hands its word vectors and its transfer set to the students."""
-    dataset, plan = students.dataset, run.plan
-    has_own_tokens = plan.has_limits or plan.student_vocabulary_size
-    ngrams = None if has_own_tokens else students.ngrams(plan.settled())
-    export = bool(teacher_output or plan.ensemble)
-    taught = train_teacher(teacher, dataset, ngrams, run, export=export)
-    if teacher_output and taught.model and distributed.is_main_process():
-        model = taught.model
-        if not teacher.is_trained:  # its sketch leaves out the rows that a student may validate on
-            sketch = overlap.TextSketch(dataset.train.texts).stored()
-            model = with_training(model, run.sources | {overlap.RECORD_KEY: [sketch]})
-        model.save(teacher_output)
-        run.clock.reporter.notice(f"Wrote the teacher to {teacher_output}.")
-    students.blending_vectors = students.blending_vectors or teacher_vectors(teacher, dataset, run)
-    students.transfer = label_transfer_set(teacher, dataset, students.blending_vectors, run)
-    return taught
+def fit_teacher(setup: Setup, share: float) -> Labeller:
+    assert setup.teacher and setup.teacher_limits
+    limits = setup.teacher_limits
+    title = "Preparing the teacher" if limits.is_ready else "Training the teacher"
+    with setup.clock.stage(title, share, reserve=setup.students.reserve) as stage:
+        torch.manual_seed(setup.settings.seed)
+        return setup.teacher.fit(setup.dataset, stage, limits.max_tokens)
 
 
-def _train_teacher_only(
-    run: Run, teacher: Teacher, dataset: Dataset
-) -> tuple[Candidate, list[dict[str, Any]]]:
-    taught = train_teacher(teacher, dataset, None, run, export=True, share=_LAST_SHARE)
-    assert taught.model
-    merit = taught.result[dataset.task.metric], 0.0
-    return Candidate(taught.model, taught.result, merit, taught.outputs), [taught.result]
+def teach(setup: Setup, labeller: Labeller) -> tuple[Teaching, int | None]:
+    """What the students get from the teacher, and how many word vectors that includes."""
+    settings, clock, dataset = setup.settings, setup.clock, setup.dataset
+    vectors, n_words, reserve = dataset.vectors, setup.plan.n_word_vectors, setup.students.reserve
+    if not vectors and settings.teacher_vectors and labeller.word_vectors:
+        with clock.stage("Taking its word vectors", _WORD_VECTORS, reserve=reserve) as stage:
+            vectors, n_words = teaching.take_vectors(
+                labeller.word_vectors, dataset, settings, stage
+            )
+    has_search = settings.has_limits or settings.soft_weight == TUNE
+    share = _SHORTER_LABELLING if labeller.is_quick or has_search else _LABELLING
+    with clock.stage("Labelling the transfer set", share, reserve=reserve) as stage:
+        transfer = build_transfer_set(labeller, dataset, vectors, settings, stage)
+    return Teaching(transfer, vectors, setup.plan.precision or "float32"), n_words
+
+
+def _train_teacher_only(setup: Setup) -> _Outcome:
+    labeller = fit_teacher(setup, _ONLY_MODEL)
+    scored = teaching.score_teacher(labeller, setup.dataset, None, setup.clock, export=True)
+    assert scored.model
+    score = scored.result[setup.dataset.task.metric]
+    kept = Candidate(scored.model, scored.result, score, 0.0, scored.outputs)
+    plan = replace(setup.plan, **labeller.decisions)
+    return _Outcome(setup.settings, plan, setup.dataset, kept, [scored.result])
 
 
 def _train_further(
-    run: Run,
     start: Model,
-    examples: Examples,
-    valid: Examples,
+    coverage: retention.Coverage,
+    train_rows: Examples,
+    valid_rows: Examples,
     unlabelled: Sequence[str],
-    coverage: Coverage,
-) -> tuple[Dataset, Candidate, list[dict[str, Any]]]:
-    run.decide(**shape_of(start))
+    settings: Settings,
+    clock: Clock,
+    device: torch.device,
+) -> _Outcome:
+    """Adjust a saved student to new rows. There is no teacher."""
+    settings = further.inherit_settings(start, settings)
     weights, vocabulary = dequantise(start)
-    with run.clock.stage("Building the vocabulary"):
+    with clock.stage("Building the vocabulary"):
         dataset = build_dataset(
-            examples, valid, unlabelled, run.plan, known_vocabulary=vocabulary, start=start
+            train_rows, valid_rows, unlabelled, settings, known_vocabulary=vocabulary, start=start
         )
-    dataset = run.limit_validation(dataset)
-    with run.clock.stage("Training further", _LAST_SHARE) as stage:
-        torch.manual_seed(run.plan.seed)
-        before, kept, steps = train_further(
-            start, weights, dataset, run.plan, stage, run.device, coverage
+    dataset = limit_validation(dataset, settings.fixed.n_valid, len(dataset.valid), clock.reporter)
+    with clock.stage("Training further", _ONLY_MODEL) as stage:
+        torch.manual_seed(settings.seed)
+        before, kept = further.train_further(
+            start, weights, dataset, settings, stage, device, coverage
         )
-    run.decide(alone_steps=steps)
-    return dataset, kept, [before, kept.result]
-
-
-def _judged(
-    kept: Candidate, dataset: Dataset, plan: TrainConfig, start: Model | None, shortfall: str
-) -> tuple[Model, dict[str, Any]]:
-    """The model with its rule for abstaining, and a record of the run's failure, if it failed."""
-    model, problem = kept.model, None
-    if start:
-        problem = why_forgetful(start, model, dataset)
-        problem = problem or why_no_further(start, model, dataset, shortfall)
-    else:
-        problem = why_useless(model, kept.outputs, dataset, shortfall)
-    if problem:
-        return model, {"failure": {"message": problem, "is_usable": False}}
-    if plan.min_precision:
-        cuts = (model.info()["calibration"] or {}).get("cuts", [])
-        if not (rule := abstention_for_precision(cuts, plan.min_precision)).coverage:
-            problem = explain_unmet_precision(cuts, plan.min_precision)
-            return model, {"failure": {"message": problem, "is_usable": True}}
-        return with_abstention(model, rule), {}
-    return model.abstaining(threshold=plan.threshold), {}
-
-
-def _notice_budget(clock: Clock, shortfall: str) -> None:
-    if clock.elapsed() > _BUDGET_TOLERANCE * clock.budget and not shortfall:
-        shortfall = (
-            f"The time budget of {clock.budget:.0f} s is too short for this data: it was overrun. "
-            "Give a longer --time-budget."
-        )
-    if shortfall:
-        clock.reporter.notice(shortfall)
-
-
-def _record(run: Run, dataset: Dataset) -> dict[str, Any]:
-    return {
-        "version": textblend.__version__,
-        "plan": run.plan.without_paths().to_dict(),
-        "n_train": len(dataset.train),
-        "n_unlabelled": len(dataset.unlabelled),
-        "device": run.device.type,
-        "n_threads": torch.get_num_threads(),
-        **distributed.provenance(),
-        "seconds": run.clock.elapsed(),
-        "metric": dataset.task.metric,
-        "weighted": bool(np.ptp(dataset.valid.weights) > 0),
-        **run.sources,
-    }
+    plan = replace(settings.fixed, n_valid=len(dataset.valid), alone_steps=kept.steps)
+    return _Outcome(settings, plan, dataset, kept, [before, kept.result])

@@ -29,11 +29,11 @@ _MAX_SCORE_DRIFT = 0.6  # in standard deviations of the old scores
 
 @dataclass(frozen=True)
 class Coverage:
-    """How much of a model's labels, or of its range of scores, the new rows stand for."""
+    """How much of a model's labels, or of its range of scores, the new rows cover."""
 
     train: float  # from 0 to 1
-    is_valid_whole: bool
-    unmarked: Sequence[Label]  # those that a file with a column for each label has none for
+    is_valid_whole: bool  # the validation rows cover all of it
+    unmarked: Sequence[Label]  # labels that have no column in the new rows
 
 
 def check_coverage(
@@ -57,7 +57,7 @@ def check_coverage(
 
 
 def _lacking(start: Model, examples: Examples, unmarked: Sequence[Label]) -> tuple[list[str], int]:
-    """What the new rows have too little of, in words, and how many such things there could be."""
+    """Name the labels or score ranges that the new rows lack, and count all the model's."""
     if start.task == "score":
         return _lacking_scores(start, np.array(examples.targets)), 2
     counts: defaultdict[str, float] = defaultdict(float)
@@ -110,9 +110,9 @@ def why_forgetful(start: Model, model: Model, dataset: Dataset) -> str | None:
     losses = {"the validation rows of its old labels": (was.sum() - now.sum(), wanted.sum())}
     if older:
         # Where the old model was unsure, another answer is no great loss.
-        sureness = start.outputs(older) * given_labels(start, older)
-        lost = sureness * ~given_labels(model, older)[:, :n_old]
-        losses["its answers to older texts"] = lost.sum(), sureness.sum()
+        confidence = start.outputs(older) * given_labels(start, older)
+        lost = confidence * ~given_labels(model, older)[:, :n_old]
+        losses["its answers to older texts"] = lost.sum(), confidence.sum()
     for what, (n_lost, n) in losses.items():
         if n and n_lost / n > _MAX_LOSS + 2 * math.sqrt(_MAX_LOSS * (1 - _MAX_LOSS) / n):
             return f"Training further cost the model {n_lost / n:.0%} of {what}. {remedy}"

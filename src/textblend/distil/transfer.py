@@ -2,16 +2,17 @@
 
 import random
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from itertools import count, islice
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from textblend.distil.augment import Augmenter
+from textblend.settings import Settings
 from textblend.supervised.dataset import Dataset
-from textblend.teachers.protocol import Teacher
+from textblend.supervised.training_set import TransferSet
+from textblend.supervised.vectors import StartingVectors
+from textblend.teachers.protocol import Labeller
 from textblend.training import distributed
 from textblend.training.batches import draw_rows
 from textblend.training.checkpoints import State
@@ -25,37 +26,31 @@ _MAX_LOGITS = 200_000_000  # likewise
 _MIN_CHUNK_CHARACTERS, _MAX_CHUNK_CHARACTERS, _CHUNK_SHARE = 8_000, 64_000, 0.2
 _CHARACTERS_PER_TEXT = 10  # what a text costs the teacher besides its own
 _WORDS_PER_TOKEN = 0.8
+_NEIGHBOUR_SIZE = 128  # of the vectors in which similar words are looked for
 
-_Lesson = tuple[int | None, str]  # a text, after its row if it is a training text
-
-
-@dataclass(frozen=True)
-class TransferSet:
-    """What the teacher has read. It is text, so students of any vocabulary can share it."""
-
-    texts: list[str] = field(default_factory=list)  # those that are not training texts
-    rows: list[int] = field(default_factory=list)  # counting the training texts, then `texts`
-    logits: list[Tensor] = field(default_factory=list)  # of `rows`, in parts
+_Row = tuple[int | None, str]  # its index if it is a training text, and the text
 
 
 def build_transfer_set(
-    teacher: Teacher,
+    teacher: Labeller,
     dataset: Dataset,
-    embeddings: Tensor,
+    vectors: StartingVectors | None,
+    settings: Settings,
     stage: Stage,
-    *,
-    n_scored: int | None,
-    augment: bool,
-    seed: int,
 ) -> TransferSet:
-    """Has the teacher score `n_scored` texts, or as many as help and fit the stage.
+    """Have the teacher label `n_scored` texts, or as many as are useful and fit the stage.
 
     It reads the unlabelled texts first, then the labelled ones, then augmented ones. Teacher and
     student must see the same input (Beyer et al. 2022), so a labelled text too long for the
     teacher keeps its hard label alone, and other long texts are cropped for both.
     Without `augment`, the teacher scores every labelled text, as in Pahwa (2018).
     """
-    train, rng = dataset.train, random.Random(seed)
+    n_scored, augment, seed = settings.fixed.n_scored, settings.augment, settings.seed
+    train, vocabulary, rng = dataset.train, dataset.tokeniser.vocabulary, random.Random(seed)
+    if vectors and augment:
+        embeddings = vectors.reduced(vocabulary, min(vectors.size, _NEIGHBOUR_SIZE))
+    else:
+        embeddings = torch.zeros(len(vocabulary), 1)
     max_words = int(_WORDS_PER_TOKEN * teacher.max_tokens)
     sources = train.texts + dataset.unlabelled
     drawn = sources
@@ -66,7 +61,7 @@ def build_transfer_set(
     readable = np.flatnonzero(train.tokens.lengths <= (teacher.max_tokens if augment else np.inf))
     n_augmented = min(_AUGMENTED_PER_TEXT * len(sources), _MAX_AUGMENTED) if augment else 0
 
-    def stream() -> Iterator[_Lesson]:
+    def stream() -> Iterator[_Row]:
         yield from ((None, augmenter.window(text, rng)) for text in dataset.unlabelled)
         yield from ((row, train.texts[row]) for row in readable.tolist())
         while augment:
@@ -107,11 +102,11 @@ def build_transfer_set(
     return TransferSet(texts, rows, logits)
 
 
-def _chunks(training_set: Iterable[_Lesson]) -> Iterator[list[_Lesson]]:
+def _chunks(rows: Iterable[_Row]) -> Iterator[list[_Row]]:
     chunk, size, before = [], 0, 0
-    for lesson in training_set:
-        chunk.append(lesson)
-        size += len(lesson[1]) + _CHARACTERS_PER_TEXT
+    for row in rows:
+        chunk.append(row)
+        size += len(row[1]) + _CHARACTERS_PER_TEXT
         if size >= min(max(_CHUNK_SHARE * before, _MIN_CHUNK_CHARACTERS), _MAX_CHUNK_CHARACTERS):
             yield chunk
             chunk, size, before = [], 0, before + size

@@ -1,4 +1,4 @@
-"""What `--vectors` names: a file of word vectors, or an encoder to derive them from."""
+"""Open what `--vectors` names: a file of word vectors, or an encoder to derive them from."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -18,12 +18,12 @@ from textblend.training.clock import Clock, Stage
 from textblend.training.device import best_device
 
 _FILE_SUFFIXES = (".txt", ".vec", ".bin", ".gz", ".zip", ".zst", ".bz2", ".xz")
-_MIN_WORDS = 2  # with fewer there are no directions to find
+_MIN_WORDS = 2  # PCA needs at least this many
 _NO_DEADLINE = 1e9
 
 
 class WordVectors(ABC):
-    """Remembers what it has read, so that many runs can share it."""
+    """A source of word vectors. It caches what it has read, so that many runs can share it."""
 
     is_file: bool
 
@@ -50,15 +50,15 @@ class WordVectors(ABC):
     def for_dataset(
         self, dataset: Dataset, stage: Stage, n_words: int | None
     ) -> tuple[StartingVectors, int]:
-        """The vectors, and how many entries they were sought for. Reports their coverage."""
+        """The vectors of the vocabulary, and how many of its entries were looked up."""
         vocabulary = dataset.tokeniser.vocabulary
         vectors = stage.cached(lambda: {"all": self._read(vocabulary, stage, n_words)})["all"]
         found = np.flatnonzero(vectors.any(dim=1).numpy())
         found = found[found > UNK_ID]
         uses = np.bincount(dataset.train.tokens.ids, minlength=len(vocabulary))
         if len(found) < _MIN_WORDS or not uses[found].any():
-            raise DataError(f"{self.name} has vectors for next to no word of the training texts.")
-        stage.reporter.notice(
+            raise DataError(f"{self.name} has vectors for hardly any word of the training texts.")
+        stage.reporter.info(
             f"Word vectors cover {np.count_nonzero(uses[found]):,} of the training texts' "
             f"{np.count_nonzero(uses):,} distinct tokens, and "
             f"{uses[found].sum() / uses.sum():.1%} of their running text."
@@ -96,23 +96,25 @@ class _FromEncoder(WordVectors):
     def __init__(self, name: str, clock: Clock, device: torch.device) -> None:
         # transformers takes seconds to import, which a file need not wait for.
         from textblend.teachers.huggingface import load_encoder
-        from textblend.teachers.transformer import TransformerTeacher
+        from textblend.teachers.transformer import EncoderReader
 
         super().__init__(name, clock.reporter)
         try:
-            self._encoder = TransformerTeacher(name, load_encoder(name, clock), device)
+            encoder = load_encoder(name, clock)
         except TeacherError as error:
             raise DataError(
                 f"--vectors {name} is neither a file nor a Hugging Face encoder that loads. "
                 f"{str(error.__cause__ or error).splitlines()[0]}"
             ) from error
-        self._pieces = self._encoder.pieces()
+        network = encoder.network(n_classes=1).to(device).eval()  # word vectors use no head
+        self._reader = EncoderReader(encoder, network, encoder.max_tokens, device)
+        self._pieces = encoder.pieces()
 
     def pieces(self, most: int) -> list[str]:
         return self._pieces
 
     def _fetch(self, words: Sequence[str]) -> Tensor:
-        return self._encoder.word_vectors(words)
+        return self._reader.word_vectors(words)
 
 
 def open_vectors(

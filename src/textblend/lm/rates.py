@@ -13,7 +13,7 @@ from textblend.lm.range_test import HIGHEST_RATE, RateCurve, range_test
 from textblend.lm.settings import NT_ASGD, LmSettings
 from textblend.lm.ulmfit import Ulmfit
 from textblend.progress import Reporter
-from textblend.settings import TrainConfig
+from textblend.settings import Settings
 from textblend.supervised.dataset import build_dataset
 from textblend.supervised.holdout import hold_out
 from textblend.training.clock import Clock
@@ -40,15 +40,13 @@ def pretraining_curves(
 
 
 @gpu_memory("Lower batch_size with --set")
-def ulmfit_curves(
-    examples: Examples, config: TrainConfig, reporter: Reporter
-) -> dict[str, RateCurve]:
+def ulmfit_curves(examples: Examples, config: Settings, reporter: Reporter) -> dict[str, RateCurve]:
     """Both start from the pretrained weights, and the classifier with every group unfrozen."""
     model, curves = load_language_model(config.teacher), {}
     device = best_device(config.device, reporter.notice)
     splits = hold_out(examples, None, seed=config.seed, reporter=reporter)
     dataset = build_dataset(*splits, (), config, pieces=model.pieces)
-    exercises = {"lm_rate": Ulmfit.language_exercise, "teacher_rate": Ulmfit.classifier_exercise}
+    exercises = {"lm_rate": Ulmfit.language_model_setup, "teacher_rate": Ulmfit.classifier_setup}
     for key, exercise in exercises.items():
         with Clock(math.inf, reporter).stage(f"Testing {key}") as stage:
             torch.manual_seed(config.seed)

@@ -22,7 +22,7 @@ from textblend.lm.perplexity import measure
 from textblend.networks.awd_lstm import AwdLstm
 from textblend.networks.batches import Batch, Rows
 from textblend.networks.inputs import Inputs
-from textblend.settings import TrainConfig
+from textblend.settings import Settings
 from textblend.supervised.dataset import Dataset
 from textblend.supervised.fitting import network_logits, new_network
 from textblend.supervised.training_set import TrainingSet
@@ -33,7 +33,7 @@ from textblend.training.schedule import SlantedTriangle
 
 _LM_EPOCHS, _EPOCHS, _MIN_STEPS = 8, 15, 300
 _BATCH_SIZE = 32
-_LM_RATE, _RATE, _LONG_RUN, _MAX_HASTE = 4e-3, 1e-2, 4000, 3.0
+_LM_RATE, _RATE, _LONG_RUN, _MAX_FACTOR = 4e-3, 1e-2, 4000, 3.0
 _DROPOUT_STRENGTH = 0.5  # of the classifier, as fastai has it
 _FROZEN_SHARE = 0.25  # of the steps, at most
 _N_LM_VALIDATIONS, _N_VALIDATIONS = 4, 5
@@ -42,13 +42,13 @@ _MAX_VALID_TOKENS = 5000
 _VALID_TOKENS_A_STEP, _STEPS_A_VALID_BATCH = 12, 3
 
 
-def _haste(steps: int) -> float:
-    """What the paper's rates are multiplied by. They leave a short run far from converged."""
-    return min(max(math.sqrt(_LONG_RUN / max(steps, 1)), 1.0), _MAX_HASTE)
+def _short_run_factor(steps: int) -> float:
+    """A factor for the paper's learning rates, which leave a short run far from converged."""
+    return min(max(math.sqrt(_LONG_RUN / max(steps, 1)), 1.0), _MAX_FACTOR)
 
 
 class Unfreezing(Classifying):
-    """The first group learns alone, and one more joins it every `period` steps."""
+    """Gradual unfreezing: the first group trains alone, and another joins every `period` steps."""
 
     def __init__(
         self,
@@ -68,16 +68,16 @@ class Unfreezing(Classifying):
 
 
 class Ulmfit:
-    """`model` is left as it is. The classifier reads the dataset's tokens in its direction."""
+    """A copy of a language model, and a classifier that shares its encoder."""
 
     def __init__(
-        self, model: LanguageModel, dataset: Dataset, config: TrainConfig, device: torch.device
+        self, model: LanguageModel, dataset: Dataset, settings: Settings, device: torch.device
     ) -> None:
-        self._corpus, self._config = dataset, config
+        self._corpus, self._settings = dataset, settings
         self._language = with_vocabulary(model, dataset.tokeniser)
         self._language.network.to(device)
         architecture = ARCHITECTURES[model.cell]
-        length = architecture.sizes(config.preset or default_preset(device)).max_length
+        length = architecture.sizes(settings.preset or default_preset(device)).max_length
         sizes = dataclasses.replace(model.sizes, max_length=length)
         direction = "backward" if model.backward else "forward"
         self.inputs = Inputs(architecture, sizes, dataset.tokeniser, direction)
@@ -87,28 +87,28 @@ class Ulmfit:
         network.encoder = self._language.network.encoder  # so fine-tuning trains them both
         self.network = network
         self._stream = self._language.stream(dataset.train.texts + dataset.unlabelled)
-        self._batch_size = config.batch_size or _BATCH_SIZE
+        self._batch_size = settings.batch_size or _BATCH_SIZE
         self._per_epoch = math.ceil(len(dataset.train) / self._batch_size)
 
     @property
     def max_steps(self) -> tuple[int, int]:
-        """As many as help, of the language model and of the classifier."""
+        """The most steps that are useful, for the language model and for the classifier."""
         n_windows = fine_tuning_windows(self._stream).per_epoch
         return _LM_EPOCHS * n_windows, max(_EPOCHS * self._per_epoch, _MIN_STEPS)
 
-    def language_exercise(self, steps: int = 0) -> TrainingSetup:
-        config = self._config
+    def language_model_setup(self, steps: int = 0) -> TrainingSetup:
+        settings = self._settings
         return fine_tuning(
             self._language.network,
             self._stream,
-            rate=config.lm_rate or _LM_RATE * _haste(steps),
-            weight_decay=config.weight_decay,
-            seed=config.seed,
+            rate=settings.lm_rate or _LM_RATE * _short_run_factor(steps),
+            weight_decay=settings.weight_decay,
+            seed=settings.seed,
         )
 
-    def classifier_exercise(self, steps: int = 0) -> TrainingSetup:
+    def classifier_setup(self, steps: int = 0) -> TrainingSetup:
         """Groups are unfrozen an epoch apart, or sooner if the run has few `steps`."""
-        network, config = self.network, self._config
+        network, settings = self.network, self._settings
         network.encoder.set_dropouts([_DROPOUT_STRENGTH * share for share in DROPOUTS])
         groups = [
             [*network.head.parameters(), *network.dense.parameters()],
@@ -116,31 +116,31 @@ class Ulmfit:
             list(network.embedding.parameters()),
         ]
         period = min(self._per_epoch, int(_FROZEN_SHARE * steps / (len(groups) - 1)))
-        rate = config.teacher_rate or _RATE * _haste(steps)
+        rate = settings.teacher_rate or _RATE * _short_run_factor(steps)
         training_set = TrainingSet.build(self._corpus, self.inputs, [])
         return TrainingSetup(
             Unfreezing(network, training_set.loss, groups, period),
-            training_set.batches(batch_size=self._batch_size, seed=config.seed),
-            discriminative_adam(groups, rate, config.weight_decay, is_last_sparse=True),
+            training_set.batches(batch_size=self._batch_size, seed=settings.seed),
+            discriminative_adam(groups, rate, settings.weight_decay, is_last_sparse=True),
         )
 
-    def fine_tune(self, stage: Stage, steps: int) -> None:
+    def fine_tune_language_model(self, stage: Stage, steps: int) -> None:
         """A run of under an epoch cannot overfit, so it is not validated."""
         n_valid = min(_VALID_TOKENS_A_STEP * steps + 2, _MAX_VALID_TOKENS)
         valid = self._language.stream(self._corpus.valid.texts)[:n_valid]
         per_epoch = fine_tuning_windows(self._stream).per_epoch
         minimise(
-            *self.language_exercise(steps),
+            *self.language_model_setup(steps),
             SlantedTriangle(stage, steps),
             validate=lambda: -measure(self._language.network, valid).perplexity,
             validate_every=max(math.ceil(steps / _N_LM_VALIDATIONS), per_epoch),
         )
 
-    def classify(self, stage: Stage, steps: int) -> None:
+    def train_classifier(self, stage: Stage, steps: int) -> None:
         dataset = self._corpus
         affordable = math.ceil(_STEPS_A_VALID_BATCH * len(dataset.valid) / self._batch_size)
         minimise(
-            *self.classifier_exercise(steps),
+            *self.classifier_setup(steps),
             SlantedTriangle(stage, steps),
             validate=lambda: dataset.score(
                 network_logits(self.network, self.inputs, dataset.valid.tokens)

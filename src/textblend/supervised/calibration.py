@@ -1,4 +1,8 @@
-"""Fitting a model's probabilities to validation rows, and recording how far they can be trusted."""
+"""Calibrate a model on validation rows: its temperature, its thresholds and its precision curve.
+
+The curve is stored as "cuts": for each of some confidence thresholds, how many validation answers
+reached it and how many of those were wrong. `--min-precision` picks its threshold from them.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,26 +19,31 @@ from textblend.runtime.building import rescaled, with_calibration, with_threshol
 from textblend.runtime.model import Model, logits_of
 from textblend.tasks import Floats, Task
 
-_PRIOR = 2.0  # holds the weights near "the network as it is" when validation is small
+_PRIOR = 2.0  # pulls the fitted values towards no change, which matters if validation is small
 _N_CUTS, _N_QUANTILES = 50, 101
+_MIN_ROWS = 5  # with and without a label. With fewer, its best threshold is only noise
+_THRESHOLD_RANGE = (0.02, 0.98)
 
 
 @dataclass(frozen=True)
 class ValidationTargets:
-    """What the validation rows should get."""
+    """The targets and weights of the validation rows."""
 
     task: Task
     targets: Floats  # (n_rows, n_labels)
     weights: Floats  # (n_rows,)
 
     def loss(self, logits: npt.ArrayLike) -> float:
-        """Summed over the rows."""
+        """The weighted loss, summed over the rows."""
         found = torch.as_tensor(logits, dtype=torch.float64)
         losses = self.task.loss(found, torch.from_numpy(self.targets).double())
         return float((losses.numpy() * self.weights).sum())
 
     def fit(self, logits: Floats, *others: Floats) -> tuple[float, list[float]]:
-        """The least loss of scale * logits + shift + a weight times each other, and those."""
+        """Fit a scale, a shift and one weight for each of the `others`, which are added in.
+
+        Return the loss, and the fitted values in that order.
+        """
         parts = [np.asarray(part, np.float64) for part in (logits, 1.0, *others)]
         start = np.eye(len(parts))[0]
 
@@ -48,34 +57,34 @@ class ValidationTargets:
         return float(found.fun), found.x.tolist()
 
 
-def calibrate(model: Model, outputs: Floats, truth: ValidationTargets) -> tuple[Model, Floats]:
-    """A network or an ensemble with a fitted temperature, `settled`, and its new `outputs`.
+def calibrate(model: Model, outputs: Floats, valid: ValidationTargets) -> tuple[Model, Floats]:
+    """Fit the temperature of a network or an ensemble, given its `outputs` for the validation rows.
 
-    Scores, which are in the user's units, stay as they are.
+    Return the calibrated model and its new outputs. Scores are not rescaled.
     """
     scale = 1.0
     if model.task != "score":
         logits = logits_of(outputs, model.task).astype(np.float32)
-        scale, shift = truth.fit(logits)[1]
+        scale, shift = valid.fit(logits)[1]
         model = rescaled(model, scale, shift)
-        outputs = truth.task.activate(torch.from_numpy(scale * logits + shift)).numpy()
+        outputs = valid.task.activate(torch.from_numpy(scale * logits + shift)).numpy()
     return record_calibration(
-        model, outputs, truth, scale, dict(enumerate(model.thresholds or ()))
+        model, outputs, valid, scale, dict(enumerate(model.thresholds or ()))
     ), outputs
 
 
 def record_calibration(
     model: Model,
     outputs: Floats,
-    truth: ValidationTargets,
+    valid: ValidationTargets,
     scale: float,
     earlier: Mapping[int, float] | None = None,
     fixed: Mapping[int, float] | None = None,
 ) -> Model:
-    """With its thresholds, if it has any, and the record that abstention and cuts rest on.
+    """Choose the model's thresholds, if it has any, and store its cuts or its score quantiles.
 
-    `scale` is what its logits were multiplied by. By column, `earlier` thresholds stand in where
-    validation is too small, and `fixed` ones stay.
+    `scale` is what its logits were multiplied by. `earlier` and `fixed` map columns to thresholds.
+    An earlier one is used if validation has too few rows of its label, and a fixed one always.
     """
     record: dict[str, Any] = {"n": len(outputs)}
     if model.task == "score":
@@ -84,18 +93,18 @@ def record_calibration(
             model, record | {"quantiles": [float(f"{q:.7g}") for q in quantiles]}
         )
     if model.task == "multi":
-        chosen = choose_thresholds(outputs, truth.targets, truth.weights, earlier)
+        chosen = choose_thresholds(outputs, valid.targets, valid.weights, earlier)
         thresholds = [(fixed or {}).get(column, value) for column, value in enumerate(chosen)]
         model = with_thresholds(model, thresholds)
-    record |= {"temperature": round(1 / scale, 4), "cuts": _cuts(*_answers(model, outputs, truth))}
+    record |= {"temperature": round(1 / scale, 4), "cuts": _cuts(*_answers(model, outputs, valid))}
     return with_calibration(model, record)
 
 
 def add_to_cuts(
-    cuts: Sequence[Cut], model: Model, outputs: Floats, truth: ValidationTargets
+    cuts: Sequence[Cut], model: Model, outputs: Floats, valid: ValidationTargets
 ) -> list[Cut]:
-    """The same thresholds, counting the answers to further validation rows too."""
-    values, is_right = _answers(model, outputs, truth)
+    """Add the answers on more validation rows to the counts of existing cuts."""
+    values, is_right = _answers(model, outputs, valid)
     return [
         [t, n + int((values >= t).sum()), n_wrong + int((values[~is_right] >= t).sum())]
         for t, n, n_wrong in cuts
@@ -103,18 +112,18 @@ def add_to_cuts(
 
 
 def _answers(
-    model: Model, outputs: Floats, truth: ValidationTargets
+    model: Model, outputs: Floats, valid: ValidationTargets
 ) -> tuple[Floats, npt.NDArray[np.bool_]]:
     """The confidence of each label that the model gives, and whether that label is right."""
     if model.task == "multi":
         is_given = outputs >= np.array(model.abstaining().thresholds)
-        return outputs[is_given], truth.targets[is_given] >= 0.5
-    is_right = (outputs.argmax(1) == truth.targets.argmax(1)) & truth.targets.any(axis=1)
+        return outputs[is_given], valid.targets[is_given] >= 0.5
+    is_right = (outputs.argmax(1) == valid.targets.argmax(1)) & valid.targets.any(axis=1)
     return outputs.max(axis=1), is_right
 
 
 def _cuts(confidences: Floats, is_right: npt.NDArray[np.bool_]) -> list[list[float]]:
-    """Falling thresholds that each let in a further fiftieth of the answers, with their counts."""
+    """[threshold, n_answers, n_wrong] for falling thresholds, a fiftieth of the answers apart."""
     if not len(confidences):
         return []
     values = confidences.astype(np.float64)
@@ -122,10 +131,6 @@ def _cuts(confidences: Floats, is_right: npt.NDArray[np.bool_]) -> list[list[flo
     # Rounded down, so that the file is short and a kernel's rounding moves no tie.
     thresholds = np.unique(np.floor(levels * 1e6) / 1e6)[::-1].tolist()
     return [[t, int((values >= t).sum()), int((values[~is_right] >= t).sum())] for t in thresholds]
-
-
-_MIN_ROWS = 5  # on each side of a label; with fewer, its own best threshold is noise
-_RANGE = (0.02, 0.98)
 
 
 def choose_thresholds(
@@ -139,17 +144,24 @@ def choose_thresholds(
     A label with too few rows keeps its `earlier` one, or gets the best for all labels together.
     """
     truths = targets >= 0.5
-    together = _best(probabilities.ravel(), truths.ravel(), weights.repeat(truths.shape[1]))
+    together = _best_threshold(
+        probabilities.ravel(), truths.ravel(), weights.repeat(truths.shape[1])
+    )
     return [
-        _best(found, truths[:, column], weights) or (earlier or {}).get(column) or together or 0.5
+        _best_threshold(found, truths[:, column], weights)
+        or (earlier or {}).get(column)
+        or together
+        or 0.5
         for column, found in enumerate(probabilities.T)
     ]
 
 
-def _best(probabilities: Floats, truths: npt.NDArray[np.bool_], weights: Floats) -> float | None:
+def _best_threshold(
+    probabilities: Floats, truths: npt.NDArray[np.bool_], weights: Floats
+) -> float | None:
     if not _MIN_ROWS <= truths.sum() <= len(truths) - _MIN_ROWS:
         return None
     precision, recall, cuts = precision_recall_curve(truths, probabilities, sample_weight=weights)
     best = int((precision * recall / (precision + recall).clip(min=1e-12))[:-1].argmax())
     # Any threshold between this row and the one below does as well here. The middle is safest.
-    return float(np.clip((cuts[best] + cuts[max(best - 1, 0)]) / 2, *_RANGE))
+    return float(np.clip((cuts[best] + cuts[max(best - 1, 0)]) / 2, *_THRESHOLD_RANGE))

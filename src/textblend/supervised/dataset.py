@@ -1,4 +1,4 @@
-"""The texts of one run, with their targets, their weights and the student's tokens."""
+"""The dataset of one run: training, validation and unlabelled texts, tokenised for the student."""
 
 import dataclasses
 import random
@@ -20,9 +20,10 @@ from textblend.data.split import strata
 from textblend.networks.batches import Rows
 from textblend.networks.inputs import Inputs, Tokens, tokenise
 from textblend.runtime.model import Label, Model
-from textblend.settings import TrainConfig
+from textblend.settings import Settings
 from textblend.supervised.calibration import ValidationTargets
 from textblend.supervised.imbalance import weigh_rows
+from textblend.supervised.vectors import StartingVectors
 from textblend.tasks import TASKS, Floats, Task
 from textblend.text.near_copies import Groups, group_near_copies
 from textblend.text.privacy import has_long_number
@@ -35,7 +36,10 @@ _SAMPLE_CHARACTERS = 10_000_000
 
 @dataclass(frozen=True)
 class OutputColumns:
-    """What a network's outputs stand for. A score is `mean + scale * output`."""
+    """The label of each output of a network.
+
+    A network learns a score in standard units. In the user's units it is `mean + scale * output`.
+    """
 
     labels: list[Label]
     mean: float = 0.0
@@ -43,12 +47,12 @@ class OutputColumns:
 
     @classmethod
     def of(cls, examples: Examples, start: Model | None = None) -> Self:
-        """The labels of `start`, a model to train further, keep their columns."""
+        """If `start` is a model to train further, its labels keep their columns."""
         known = start.labels if start else []
         if examples.task == "score":
             scores = np.array(examples.targets, np.float64)
             name = (*known, *examples.labels())[0]
-            # A few corrections can be all alike, and then say nothing of the scale.
+            # A few corrections may all have one score, so the old model's scores set the scale too.
             seen = np.append(scores, start.predict(examples.texts[:1000])) if start else scores
             return cls([name], float(scores.mean()), float(seen.std()) if np.ptp(seen) else 1.0)
         by_name: dict[str, Label] = {}
@@ -58,9 +62,10 @@ class OutputColumns:
         return cls(list(by_name if is_mixed else by_name.values()))
 
     def encode(self, examples: Examples) -> sparse.csr_matrix:
-        """(n_rows, n_labels) float32. A label that has no column is left out.
+        """The targets as a matrix, (n_rows, n_labels) float32.
 
-        Where there is one right answer and it has no column, the row is all zeros.
+        A label that has no column is left out. If it was the row's one right answer, the row is
+        all zeros.
         """
         if examples.task == "score":
             scores = (np.array(examples.targets, np.float64) - self.mean) / self.scale
@@ -82,6 +87,10 @@ class OutputColumns:
     def export(self, outputs: Floats) -> Floats:
         """A network's outputs, in the user's own units."""
         return outputs * self.scale + self.mean
+
+    def standardise(self, outputs: Floats) -> Floats:
+        """A model's outputs, in the units that a network learns."""
+        return (outputs - self.mean) / self.scale
 
     def export_head(self, weight: Floats, bias: Floats) -> tuple[Floats, Floats]:
         """A network's last layer, in the user's own units."""
@@ -120,15 +129,18 @@ class Split:
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
+    """Everything that a teacher or a student may learn from, and be validated on."""
+
     task: Task
     columns: OutputColumns
     tokeniser: Tokeniser
     train: Split
     valid: Split
-    wider_valid: Split | None = None  # starts with `valid`, and is for calibrating table students
-    draws: Floats | None  # how often each training row comes in an epoch, if not once
+    wider_valid: Split | None = None  # `valid` and more rows, to calibrate a table student on
+    draws: Floats | None  # how often each training row is drawn in an epoch, if not once
     unlabelled: list[str]
-    groups: Groups  # of the training texts, then of the unlabelled ones whose words were counted
+    groups: Groups  # near copies among the training texts and the first unlabelled ones
+    vectors: StartingVectors | None = None  # the user's word vectors, from --vectors
 
     @property
     def labels(self) -> list[Label]:
@@ -143,6 +155,7 @@ class Dataset:
         return ValidationTargets(self.task, self.valid.dense_targets, self.valid.weights)
 
     def tokens(self, split: Split, inputs: Inputs) -> Tokens:
+        """The split as a network with these `inputs` reads it."""
         return split.tokens if inputs.tokeniser is self.tokeniser else inputs.encode(split.texts)
 
     def sample(self) -> list[str]:
@@ -159,17 +172,22 @@ class Dataset:
             return self
         train, wider = (
             dataclasses.replace(split, tokens=tokenise(tokeniser, split.texts))
-            for split in (self.train, self.widened().valid)
+            for split in (self.train, self.with_wider_valid().valid)
         )
         valid = wider.first(len(self.valid))
         return dataclasses.replace(
             self, tokeniser=tokeniser, train=train, valid=valid, wider_valid=wider
         )
 
-    def widened(self) -> "Dataset":
+    def with_n_valid(self, n_valid: int, n_wider: int) -> "Dataset":
+        wider = self.valid.first(min(max(n_wider, n_valid), len(self.valid)))
+        return dataclasses.replace(self, valid=wider.first(n_valid), wider_valid=wider)
+
+    def with_wider_valid(self) -> "Dataset":
         return dataclasses.replace(self, valid=self.wider_valid or self.valid)
 
     def neutral_logits(self) -> Tensor:
+        """(n_classes,): the logits for a text that says nothing."""
         means = np.asarray(self.train.targets.mean(axis=0), np.float32).ravel()
         return torch.from_numpy(self.task.neutral_logits(means))
 
@@ -180,13 +198,13 @@ class Dataset:
 
 
 def _counting_cost(text: str) -> int:
-    """In ASCII characters. Other scripts take several times as long to fold and count."""
+    """The cost of counting its words, in ASCII characters. Other scripts are much slower."""
     return len(text) + 4 * (len(text.encode(errors="replace")) - len(text))
 
 
-def _first_texts(texts: list[str], most: int) -> list[str]:
+def _first_texts(texts: list[str], max_cost: int) -> list[str]:
     costs = accumulate(map(_counting_cost, texts))
-    return texts[: sum(1 for _ in takewhile(lambda cost: cost <= most, costs)) + 1]
+    return texts[: sum(1 for _ in takewhile(lambda cost: cost <= max_cost, costs)) + 1]
 
 
 def learn_vocabulary(
@@ -197,8 +215,8 @@ def learn_vocabulary(
     return build_vocabulary(counted, pieces=pieces, max_size=max_size, groups=groups)
 
 
-def _groups(train: Examples, unlabelled: list[str]) -> Groups:
-    """Unlabelled files often repeat the training rows, so the two are grouped together."""
+def _near_copy_groups(train: Examples, unlabelled: list[str]) -> Groups:
+    """Group near copies. Unlabelled files often repeat the training rows, so both take part."""
     counted = _first_texts(train.texts + unlabelled, _VOCABULARY_CHARACTERS)
     if len(counted) <= len(train) and train.groups:
         return np.array(train.groups)
@@ -209,30 +227,36 @@ def build_dataset(
     train: Examples,
     valid: Examples,
     unlabelled: Sequence[str],
-    config: TrainConfig,
+    settings: Settings,
     *,
     pieces: Sequence[str] = (),
     known_vocabulary: Sequence[str] = (),
     start: Model | None = None,
 ) -> Dataset:
-    """Shuffles and tokenises. A model to `start` from keeps its token ids and its columns."""
-    rng = random.Random(config.seed)
+    """Shuffle the rows, learn a vocabulary and tokenise.
+
+    `pieces` fill up the vocabulary. To train a model further, pass it as `start`, with its
+    `known_vocabulary`: it then keeps its token ids and its output columns.
+    """
+    rng = random.Random(settings.seed)
     train, valid = (rows.take(rng.sample(range(len(rows)), len(rows))) for rows in (train, valid))
     unlabelled = rng.sample(unlabelled, len(unlabelled))
-    train_weights, valid_weights, draws = weigh_rows(train, valid, config)
+    train_weights, valid_weights, draws = weigh_rows(train, valid, settings)
 
-    groups = _groups(train, unlabelled)
-    vocabulary = learn_vocabulary(train.texts + unlabelled, pieces, config.vocabulary_size, groups)
-    tokeniser = Tokeniser(_extended(known_vocabulary, vocabulary))
-    outputs = OutputColumns.of(train, start)
+    groups = _near_copy_groups(train, unlabelled)
+    vocabulary = learn_vocabulary(
+        train.texts + unlabelled, pieces, settings.vocabulary_size, groups
+    )
+    tokeniser = Tokeniser(_extend_vocabulary(known_vocabulary, vocabulary))
+    columns = OutputColumns.of(train, start)
 
     def split(rows: Examples, weights: Floats, groups: Groups) -> Split:
         tokens = tokenise(tokeniser, rows.texts)
-        return Split(rows.texts, outputs.encode(rows), weights, tokens, groups)
+        return Split(rows.texts, columns.encode(rows), weights, tokens, groups)
 
     return Dataset(
         task=TASKS[train.task],
-        columns=outputs,
+        columns=columns,
         tokeniser=tokeniser,
         train=split(train, train_weights, groups[: len(train)]),
         valid=split(valid, valid_weights, np.arange(len(valid))),
@@ -242,11 +266,11 @@ def build_dataset(
     )
 
 
-def _extended(known: Sequence[str], wanted: list[str]) -> list[str]:
-    """`known`, then the wanted entries that it cannot spell, or only letter by letter.
+def _extend_vocabulary(known: Sequence[str], wanted: list[str]) -> list[str]:
+    """Add to `known` the wanted entries that it cannot spell, or can only spell letter by letter.
 
-    Other words keep their pieces, and so their meaning to the model. A model from before the
-    privacy floor may hold long numbers. Their places are left unused.
+    Other words keep their pieces, and so keep their meaning to the model. A model from before the
+    privacy floor may hold long numbers, whose entries are blanked.
     """
     if not known:
         return wanted

@@ -1,4 +1,4 @@
-"""Tuning an ensemble on validation rows."""
+"""Choose an ensemble's weights on validation rows."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -19,11 +19,11 @@ Doubles = npt.NDArray[np.float64]
 
 _MAX_MOVES = 200
 _TOLERANCE = 1e-6  # of a weight
-_LEAST = 1e-7  # added to a probability, so that one sure mistake has a finite loss
+_EPSILON = 1e-7  # added to a probability, so that a confident mistake has a finite loss
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tuned:
+class TunedEnsemble:
     model: Model
     weights: list[float]
     metric: str
@@ -31,7 +31,7 @@ class Tuned:
     score: float
 
 
-def tune_ensemble(models: Sequence[Model], valid: Examples) -> Tuned:
+def tune_ensemble(models: Sequence[Model], valid: Examples) -> TunedEnsemble:
     """The ensemble of `models` with the weights, temperature and thresholds that suit `valid`."""
     task, labels = TASKS[models[0].task], models[0].labels
     targets = np.asarray(OutputColumns(labels).encode(valid).toarray())
@@ -45,7 +45,7 @@ def tune_ensemble(models: Sequence[Model], valid: Examples) -> Tuned:
         ensemble_model(models, weights), mean, ValidationTargets(task, targets, row_weights)
     )[0]
     *scores, score = (task.score(found, targets, row_weights) for found in (*outputs, mean))
-    return Tuned(
+    return TunedEnsemble(
         model=model, weights=weights, metric=task.metric, member_scores=scores, score=score
     )
 
@@ -53,11 +53,11 @@ def tune_ensemble(models: Sequence[Model], valid: Examples) -> Tuned:
 def tune_weights(
     outputs: Sequence[Floats], targets: Floats, row_weights: Floats, task: str
 ) -> list[float]:
-    """The weights, from 0 and summing to 1, whose mean of `outputs` has the least loss.
+    """Non-negative weights, summing to 1, that minimise the loss of the mean of `outputs`.
 
-    Each of `outputs`, probabilities or scores, and `targets` are (n_rows, n_labels). The loss is
-    convex, so weight moves from the member that helps least to the one that helps most, as far as
-    pays, until no move does. The weights start equal.
+    `targets` and each member's `outputs` are (n_rows, n_labels). The loss is convex, so this uses
+    pairwise Frank-Wolfe steps from equal weights: each moves weight from the member that helps
+    least to the one that helps most.
     """
     counted = targets > 0 if task == "single" else np.ones(targets.shape, np.bool_)
     members = np.array([found[counted] for found in outputs], np.float64)
@@ -67,8 +67,8 @@ def tune_weights(
     def gradient(mean: Doubles) -> Doubles:
         if task == "score":
             return cell_weights * (mean - wanted)
-        against = (1 - wanted) / (1 - mean + _LEAST) if task == "multi" else 0.0
-        return cell_weights * (against - wanted / (mean + _LEAST))
+        against = (1 - wanted) / (1 - mean + _EPSILON) if task == "multi" else 0.0
+        return cell_weights * (against - wanted / (mean + _EPSILON))
 
     weights = np.full(len(members), 1 / len(members))
     for _ in range(_MAX_MOVES):

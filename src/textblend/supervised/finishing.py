@@ -1,4 +1,4 @@
-"""Turning a trained network into a model, and measuring what the closing table shows."""
+"""Turn a trained network into a calibrated model, and measure its score, size and speed."""
 
 import dataclasses
 import time
@@ -28,19 +28,21 @@ _PROBE_TEXTS, _PROBE_SECONDS = 16, 0.2
 
 @dataclass(frozen=True)
 class Candidate:
-    """A finished model, scored as users will run it."""
+    """A finished model that the run may keep. It is scored in the form that users will run."""
 
     model: Model
-    result: dict[str, Any]
-    merit: tuple[float, float]  # the metric, then the loss negated
+    result: dict[str, Any]  # its row of the closing table
+    score: float  # the task's metric, on validation
+    loss: float
     outputs: Floats  # for the validation rows: probabilities, or standardised scores
+    steps: int | None = None
 
 
 def export_network(
     network: Network, inputs: Inputs, dataset: Dataset, mix: Mix | None = None
 ) -> Model:
     """A model in the user's own units. A multi-label one has thresholds of 0.5."""
-    outputs, task, mix = dataset.columns, dataset.task.name, mix or Mix()
+    columns, task, mix = dataset.columns, dataset.task.name, mix or Mix()
     if not isinstance(network, Cnn):
         return network_model(
             network,
@@ -48,11 +50,11 @@ def export_network(
             labels=dataset.labels,
             task=task,
             thresholds=[0.5] * dataset.n_classes if task == "multi" else None,
-            scale=outputs.scale * mix.network_weight,
-            shift=outputs.scale * mix.shift + outputs.mean,
+            scale=columns.scale * mix.network_weight,
+            shift=columns.scale * mix.shift + columns.mean,
         )
     weights = mix.apply_to(network.weights())
-    head, bias = outputs.export_head(weights.head, weights.head_bias)
+    head, bias = columns.export_head(weights.head, weights.head_bias)
     return build_model(
         dataclasses.replace(weights, head=head, head_bias=bias),
         vocabulary=inputs.vocabulary,
@@ -72,12 +74,13 @@ def finish_student(
     earlier: Mapping[int, float] | None = None,
     fixed: Mapping[int, float] | None = None,
 ) -> Candidate:
-    """`ngrams` is mixed in as far as it helps, unless it is a calibrated mix already.
+    """Mix in the n-gram model as far as it helps, then export, calibrate and score.
 
-    A table student is quick enough to be calibrated on more rows than it is compared on.
+    If `ngrams` is a `Mix`, it is used as it is. A table student is quick, so it is calibrated on
+    the wider validation rows, but scored on the same ones as every other model.
     """
     compared, n_compared = dataset, len(dataset.valid)
-    dataset = dataset.widened() if inputs.architecture.has_tables else dataset
+    dataset = dataset.with_wider_valid() if inputs.architecture.has_tables else dataset
     valid, task = dataset.valid, dataset.task
     logits = network_logits(network, inputs, dataset.tokens(valid, inputs)).numpy()
     mix = ngrams if isinstance(ngrams, Mix) else fit_mix(logits, ngrams, dataset)
@@ -86,7 +89,7 @@ def finish_student(
     result: dict[str, Any] = {"name": name, "with_ngrams": mix.ngrams is not None}
     if inputs.architecture.has_tables:
         result[f"float_{task.metric}"] = compared.score(logits[:n_compared])
-        outputs = (model.outputs(valid.texts) - dataset.columns.mean) / dataset.columns.scale
+        outputs = dataset.columns.standardise(model.outputs(valid.texts))
         if task.name == "single":
             result["int8_agreement"] = float(np.mean(logits.argmax(1) == outputs.argmax(1)))
     given = dataset.columns.export(outputs)
@@ -96,7 +99,7 @@ def finish_student(
     logits, outputs = logits[:n_compared], outputs[:n_compared]
     result[task.metric] = score = compared.score(outputs)
     result |= {"bytes": model.n_bytes, "microseconds": microseconds(model, valid.texts)}
-    return Candidate(model, result, (score, -compared.valid_targets.loss(logits)), outputs)
+    return Candidate(model, result, score, compared.valid_targets.loss(logits), outputs)
 
 
 def activated(logits: Floats, dataset: Dataset) -> Floats:
@@ -104,7 +107,7 @@ def activated(logits: Floats, dataset: Dataset) -> Floats:
 
 
 def microseconds(model: Model, texts: list[str]) -> float:
-    """Per text, batched, on one thread. A slow model is timed on the first texts only."""
+    """The time for each text, batched, on one thread. A slow model is timed on fewer texts."""
 
     def seconds(batch: list[str]) -> float:
         start = time.perf_counter()

@@ -1,4 +1,4 @@
-"""Setting up and training one of our own networks, be it a student or a teacher."""
+"""Build and train one of our own networks, as a student or as a teacher."""
 
 import dataclasses
 import random
@@ -12,15 +12,14 @@ import torch
 from torch import Tensor, nn
 
 from textblend.architectures import Architecture
-from textblend.distil.transfer import TransferSet
 from textblend.networks import Network, build_network
 from textblend.networks.batches import run_in_batches
 from textblend.networks.fasttext import FastText
 from textblend.networks.inputs import Inputs, Tokens
-from textblend.settings import TrainConfig
+from textblend.settings import Settings
 from textblend.supervised.dataset import Dataset
 from textblend.supervised.noise import noise_texts
-from textblend.supervised.training_set import TrainingSet
+from textblend.supervised.training_set import TrainingSet, TransferSet
 from textblend.supervised.vectors import StartingVectors
 from textblend.text.privacy import common_ngrams
 from textblend.text.vocabulary import build_alphabet
@@ -30,7 +29,7 @@ from textblend.training.schedule import Schedule
 
 _MIN_STEPS = 600
 _N_VALIDATIONS = 10
-_COVERED_SHARE = 0.98  # of the training texts, by the input length of a small preset
+_COVERED_SHARE = 0.98  # of the training texts fit whole in a small preset's fixed-length input
 _BATCH_SIZE, _TRANSFER_BATCH_TOKENS = 32, 4096
 _TRANSFER_EPOCHS = 6
 _TRANSFER_RATE = 1.5  # times the usual one
@@ -38,28 +37,28 @@ _TRANSFER_DROPOUT = 0.1  # times the usual one: a transfer set leaves little to 
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Pace:
-    """How an architecture learns the labelled rows."""
+class _Hyperparameters:
+    """Epochs and learning rates for training on the labelled rows."""
 
     epochs: int = 5
     rate: float = 2e-3
-    embedding_rate: float = 5e-3  # from random vectors
-    vector_rate: float = 1e-3  # from pretrained ones
-    # A low rate on a transfer set keeps the words in the training_set comparable with the others.
+    embedding_rate: float = 5e-3  # if the embeddings start at random
+    vector_rate: float = 1e-3  # if they start from word vectors
+    # On a transfer set, a low rate keeps the words that are trained close to those that are not.
     transfer_vector_rate: float = 4e-4
 
 
-_PACES = {
-    "kim-cnn": _Pace(epochs=12, vector_rate=4e-3, transfer_vector_rate=4e-3),
-    "deep-cnn": _Pace(epochs=10),
-    "lstm": _Pace(epochs=15, rate=3e-3),
-    "bilstm": _Pace(epochs=15, rate=3e-3),
-    "awd-lstm": _Pace(epochs=20, rate=4e-3),
-    "on-lstm": _Pace(epochs=20, rate=4e-3),
-    "dense-cnn": _Pace(epochs=15),
-    "char-cnn": _Pace(epochs=30, rate=1e-3),
-    "vdcnn": _Pace(epochs=20),
-    "fasttext": _Pace(
+_HYPERPARAMETERS = {
+    "kim-cnn": _Hyperparameters(epochs=12, vector_rate=4e-3, transfer_vector_rate=4e-3),
+    "deep-cnn": _Hyperparameters(epochs=10),
+    "lstm": _Hyperparameters(epochs=15, rate=3e-3),
+    "bilstm": _Hyperparameters(epochs=15, rate=3e-3),
+    "awd-lstm": _Hyperparameters(epochs=20, rate=4e-3),
+    "on-lstm": _Hyperparameters(epochs=20, rate=4e-3),
+    "dense-cnn": _Hyperparameters(epochs=15),
+    "char-cnn": _Hyperparameters(epochs=30, rate=1e-3),
+    "vdcnn": _Hyperparameters(epochs=20),
+    "fasttext": _Hyperparameters(
         epochs=15, rate=2e-2, embedding_rate=2e-2, vector_rate=2e-2, transfer_vector_rate=8e-3
     ),
 }
@@ -72,7 +71,11 @@ def inputs_for(
     changes: Mapping[str, Any],
     vectors: StartingVectors | None = None,
 ) -> Inputs:
-    """A preset gives way to narrower vectors and, if it is the small one, to shorter texts."""
+    """The preset with `changes`, fitted to the data.
+
+    The embedding is no wider than a user's word vectors. A small preset with a fixed input length
+    is shortened if the texts are short.
+    """
     sizes = architecture.sizes(preset or "small", changes)
     if vectors and vectors.are_given and "embedding_size" not in changes:
         size = sizes.embedding_size if architecture.reads == "characters" else vectors.size
@@ -122,41 +125,49 @@ def fit_network(
     network: Network,
     inputs: Inputs,
     dataset: Dataset,
-    config: TrainConfig,
+    settings: Settings,
     stage: Stage,
     *,
     steps: int | None,
     has_vectors: bool,
     transfer: TransferSet | None = None,
+    transfer_precision: str = "float32",
     effort: float = 1.0,
 ) -> int:
-    """Trains on the labels and on what a teacher has read, if anything. Returns the steps taken.
+    """Train on the labelled rows and on any `transfer` set. Return the number of steps taken.
 
-    With few texts but the labelled ones, it keeps the weights that do best on validation.
+    Without `steps`, it trains for `effort` times the usual epochs, or as long as the stage allows.
+    Unless there is a large transfer set, the network can overfit, so it ends with the weights that
+    did best on validation.
     """
-    taught, n_train = transfer or TransferSet(), len(dataset.train)
+    labelled, n_train = transfer or TransferSet(), len(dataset.train)
     if isinstance(network, FastText):
         network.restrict_bigrams(*_common_bigrams(dataset, inputs))
-    texts = taught.texts
-    if config.augment:
+    texts = labelled.texts
+    if settings.augment:
         texts = texts + noise_texts(
-            n_train + len(taught.rows), dataset.train.texts, random.Random(config.seed)
+            n_train + len(labelled.rows), dataset.train.texts, random.Random(settings.seed)
         )
     training_set = TrainingSet.build(
-        dataset, inputs, [inputs.encode(texts)], taught.rows, taught.logits
+        dataset, inputs, [inputs.encode(texts)], labelled.rows, labelled.logits
     )
     loss = training_set.loss
     if transfer:
-        loss = partial(loss, soft_weight=float(config.soft_weight), temperature=config.temperature)
+        loss = partial(
+            loss, soft_weight=float(settings.soft_weight), temperature=settings.temperature
+        )
 
-    pace, n_rows = _PACES.get(inputs.architecture.name, _Pace()), len(training_set.tokens)
+    tuning, n_rows = (
+        _HYPERPARAMETERS.get(inputs.architecture.name, _Hyperparameters()),
+        len(training_set.tokens),
+    )
     batch_size, validate, precision = _BATCH_SIZE, None, "float32"
-    if transfer and (config.augment or len(taught.texts) >= n_train):
-        pace = dataclasses.replace(
-            pace,
+    if transfer and (settings.augment or len(labelled.texts) >= n_train):
+        tuning = dataclasses.replace(
+            tuning,
             epochs=_TRANSFER_EPOCHS,
-            rate=_TRANSFER_RATE * pace.rate,
-            vector_rate=pace.transfer_vector_rate,
+            rate=_TRANSFER_RATE * tuning.rate,
+            vector_rate=tuning.transfer_vector_rate,
         )
         length = (
             training_set.tokens.lengths.clip(inputs.padded_length, inputs.max_length).mean() + 1
@@ -166,25 +177,25 @@ def fit_network(
             if isinstance(module, nn.Dropout):
                 module.p *= _TRANSFER_DROPOUT
         if inputs.architecture.has_tables:
-            precision = config.precision or precision
+            precision = transfer_precision
     else:
         valid_tokens = dataset.tokens(dataset.valid, inputs)
 
         def validate() -> float:
             return dataset.score(network_logits(network, inputs, valid_tokens))
 
-    batch_size = config.batch_size or batch_size
-    max_steps = max(pace.epochs * n_rows // batch_size, _MIN_STEPS)
+    batch_size = settings.batch_size or batch_size
+    max_steps = max(tuning.epochs * n_rows // batch_size, _MIN_STEPS)
     schedule = Schedule(stage, max_steps=max_steps, steps=steps, effort=effort)
     fit(
         network,
-        training_set.batches(batch_size=batch_size, seed=config.seed),
+        training_set.batches(batch_size=batch_size, seed=settings.seed),
         loss,
         sparse_adam(
             network,
-            rate=pace.rate,
-            embedding_rate=pace.vector_rate if has_vectors else pace.embedding_rate,
-            weight_decay=config.weight_decay,
+            rate=tuning.rate,
+            embedding_rate=tuning.vector_rate if has_vectors else tuning.embedding_rate,
+            weight_decay=settings.weight_decay,
         ),
         schedule,
         precision=precision,

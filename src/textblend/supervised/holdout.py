@@ -1,4 +1,4 @@
-"""Checking that examples can be learnt, and settling which of them are for validation."""
+"""Check that a model can be trained on the examples, and hold out the validation rows."""
 
 import dataclasses
 
@@ -8,9 +8,12 @@ from textblend.errors import DataError
 from textblend.limits import MAX_LABELS
 from textblend.progress import Reporter
 from textblend.runtime.model import Model
+from textblend.supervised.dataset import Dataset
 from textblend.text.near_copies import group_near_copies
 
 _MAX_SCORE = 1e8  # a model file's weights stay under ten times this
+_MIN_VALID, _MAX_VALID = 100, 20_000
+_MAX_VALID_LOGITS = 10_000_000
 
 
 def hold_out(
@@ -21,15 +24,15 @@ def hold_out(
     reporter: Reporter,
     start: Model | None = None,
 ) -> tuple[Examples, Examples]:
-    """Training and validation rows. `start` is the model to be trained further, if any.
+    """Return the training and the validation rows. `start` is a model to train further.
 
     No validation row is a near copy of a training row, or of another with the same label.
     """
-    examples = _with_weight(examples, reporter)
+    examples = _without_zero_weights(examples, reporter)
     known = _check_learnable(examples, start)
     if valid is not None:
-        valid = _with_weight(valid, reporter)
-        _check_labels(valid, known, reporter)
+        valid = _without_zero_weights(valid, reporter)
+        _check_validation_labels(valid, known, reporter)
         examples, valid = _without_training_rows(examples, valid, reporter)
     if not valid:
         examples, valid = split_examples(examples, seed=seed)
@@ -41,10 +44,21 @@ def hold_out(
     return examples, without_repeats(valid, reporter.notice)
 
 
+def limit_validation(
+    dataset: Dataset, fixed: int | None, affordable: int, reporter: Reporter
+) -> Dataset:
+    """Keep the `fixed` number of validation rows, or as many as time and memory allow."""
+    most = min(_MAX_VALID, _MAX_VALID_LOGITS // dataset.n_classes)
+    n_valid = min(fixed or min(max(affordable, _MIN_VALID), most), len(dataset.valid))
+    if n_valid < len(dataset.valid):
+        reporter.info(f"Scoring on {n_valid:,} of the validation rows.")
+    return dataset.with_n_valid(n_valid, most)
+
+
 def _without_training_rows(
     examples: Examples, valid: Examples, reporter: Reporter
 ) -> tuple[Examples, Examples]:
-    """Both with their groups, and `valid` without the groups that have a training row."""
+    """Group near copies across both, and drop the validation rows that copy a training row."""
     labels = strata(examples) + strata(valid)
     groups = group_near_copies(examples.texts + valid.texts, labels).tolist()
     trained, others = groups[: len(examples)], groups[len(examples) :]
@@ -60,7 +74,7 @@ def _without_training_rows(
     return dataclasses.replace(examples, groups=trained), kept
 
 
-def _with_weight(examples: Examples, reporter: Reporter) -> Examples:
+def _without_zero_weights(examples: Examples, reporter: Reporter) -> Examples:
     if examples.weights is None or all(examples.weights):
         return examples
     kept = examples.take(row for row, weight in enumerate(examples.weights) if weight)
@@ -75,7 +89,7 @@ def _labels(examples: Examples) -> set[str]:
 
 
 def _check_learnable(examples: Examples, start: Model | None) -> set[str]:
-    """Returns the labels that the model will have."""
+    """Refuse rows that nothing can be learnt from. Return the labels that the model will have."""
     if not examples:
         raise DataError("There are no labelled rows to train on.")
     if start is not None and start.task != examples.task:
@@ -99,7 +113,7 @@ def _check_learnable(examples: Examples, start: Model | None) -> set[str]:
     return labels
 
 
-def _check_labels(valid: Examples, known: set[str], reporter: Reporter) -> None:
+def _check_validation_labels(valid: Examples, known: set[str], reporter: Reporter) -> None:
     if valid.task == "score":
         return
     found = _labels(valid)

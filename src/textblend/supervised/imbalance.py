@@ -1,4 +1,4 @@
-"""How much each row counts in the loss, and how often it is drawn."""
+"""Class imbalance: how much each row counts in the loss, and how often it is drawn."""
 
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
@@ -9,7 +9,7 @@ import numpy as np
 from textblend.data.examples import Examples, Target, held_labels, shares
 from textblend.data.split import strata
 from textblend.errors import ConfigError
-from textblend.settings import TrainConfig
+from textblend.settings import Settings
 from textblend.tasks import Floats
 
 _MAX_BOOST = 100  # over the commonest label; beyond it a handful of rows drown out the rest
@@ -17,13 +17,14 @@ _MIN_DRAWS = 8  # of a label in an epoch, or a label with one example would neve
 
 
 def weigh_rows(
-    train: Examples, valid: Examples, config: TrainConfig
+    train: Examples, valid: Examples, settings: Settings
 ) -> tuple[Floats, Floats, Floats | None]:
-    """The training and validation rows' weights, each with mean 1, and the training rows' draws.
+    """Return the training weights, the validation weights and the training rows' draws an epoch.
 
-    Validation is weighted towards the same end as training, or choices made on it would undo that.
+    Weights have a mean of 1. Validation is weighted like training. Otherwise the choices that are
+    made on it, such as when to stop, would undo the balancing.
     """
-    rule, is_sampled = config.class_weight, config.balanced_sampling
+    rule, is_sampled = settings.class_weight, settings.balanced_sampling
     if train.task == "score":
         if rule or is_sampled:
             raise ConfigError("A score has no classes to weight or balance. Use --weight-column.")
@@ -38,14 +39,17 @@ def weigh_rows(
     if isinstance(rule, str):
         factors = boosts / draws, valid_boosts
     else:
-        _check_names(rule, train)
-        factors = _named(rule, train), _named(rule, valid)
+        _check_class_names(rule, train)
+        factors = _class_weights(rule, train), _class_weights(rule, valid)
     weights, valid_weights = map(_normalised, (train, valid), factors)
     return weights, valid_weights, draws if draws.max() > 1 else None
 
 
 def _label_sizes(train: Examples, valid: Examples) -> tuple[Floats, Floats]:
-    """For each row of either, how many training rows have its rarest label. No label is one too."""
+    """For each training and validation row, how many training rows have its rarest label.
+
+    The rows with no label count as one more class.
+    """
 
     def labels(examples: Examples) -> list[Sequence[Hashable]]:
         if examples.task == "single":
@@ -61,7 +65,7 @@ def _label_sizes(train: Examples, valid: Examples) -> tuple[Floats, Floats]:
     return sizes(train_labels), sizes(labels(valid))
 
 
-def _check_names(rule: Mapping[str, float], train: Examples) -> None:
+def _check_class_names(rule: Mapping[str, float], train: Examples) -> None:
     if rule:
         labels = set(map(str, train.labels()))
         if unknown := [name for name in rule if name not in labels]:
@@ -69,7 +73,7 @@ def _check_names(rule: Mapping[str, float], train: Examples) -> None:
             raise ConfigError(f"A class weight names {unknown[0]!r}, but the labels are {listed}.")
 
 
-def _named(rule: Mapping[str, float], examples: Examples) -> Floats:
+def _class_weights(rule: Mapping[str, float], examples: Examples) -> Floats:
     def factor(target: Target) -> float:
         pairs = [(rule.get(str(label), 1.0), share) for label, share in shares(target).items()]
         if examples.task == "single":

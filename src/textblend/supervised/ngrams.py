@@ -1,8 +1,8 @@
-"""A linear model on hashed n-grams, which joins the teacher and passes to the student unchanged.
+"""A linear model on hashed n-grams, whose logits are added to the teacher's and the student's.
 
-On long texts such a model rivals a small transformer and makes other mistakes (Wang and Manning
-2012). It reads the student's own tokens, so the student carries it as one more table instead of
-having to learn it.
+On long texts such a model is about as good as a small transformer, and makes different mistakes
+(Wang and Manning 2012). It reads the student's own tokens, so the student can carry it as one more
+table instead of having to learn it.
 """
 
 import dataclasses
@@ -39,7 +39,7 @@ _PROBE_TOKENS = 200_000
 _CHUNK_TEXTS = 10_000
 _COST, _SCORE_COST = 1.0, 0.3
 _FULL_COST_ROWS = 2500  # with more rows, the cost falls as one over the root of their number
-_NONSENSE_TIMES = 5  # what a network gets: an n-gram learns only from the texts that have it
+_NOISE_FACTOR = 5  # times a network's noise texts: an n-gram learns only from texts that have it
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,10 @@ def fit_ngrams(
     *,
     with_noise: bool = False,
 ) -> tuple[NgramModel | None, int]:
-    """The model of the first `n_rows` training rows, or of as many as fit the stage."""
+    """Fit to the first `n_rows` training rows, or to as many as the stage has time for.
+
+    Return the model and the number of rows. There is no model if there are too many labels.
+    """
     if n_rows == 0 or _n_columns(dataset) > _MAX_COLUMNS:
         return None, 0
     fit = partial(_fit, dataset, max_bits or _MAX_BUCKET_BITS, with_noise)
@@ -81,7 +84,7 @@ def fit_ngrams(
 
 
 def table_shape(dataset: Dataset, max_bits: int | None = None) -> tuple[int, int] | None:
-    """The bits of a bucket's number and the columns, or None if there are too many labels."""
+    """The table's (log2 of its buckets, columns), or None if there are too many labels."""
     if _n_columns(dataset) > _MAX_COLUMNS:
         return None
     return _shape(dataset, len(dataset.train.tokens.ids), max_bits or _MAX_BUCKET_BITS)
@@ -104,7 +107,7 @@ def _fit_in_time(
 
 
 def _n_columns(dataset: Dataset) -> int:
-    """Softmax ignores a shift of all logits, so there n_classes - 1 contrasts lose nothing."""
+    """Softmax ignores a shift of all logits, so a single-label model needs one column fewer."""
     return dataset.n_classes - (dataset.task.name == "single")
 
 
@@ -118,7 +121,7 @@ def _features(
     orders: tuple[int, ...] = _ORDERS,
     is_counted: npt.NDArray[np.bool_] | None = None,
 ) -> sparse.csr_matrix:
-    """(n_texts, 2**bits): counts of each bucket over the root of the text's length.
+    """(n_texts, 2**bits): bucket counts, divided by the square root of the text's length.
 
     `is_counted`, (n_tokens, n_orders), picks among the n-grams that end at each token.
     """
@@ -138,7 +141,8 @@ def _features(
 def _storable(split: Split, dataset: Dataset) -> npt.NDArray[np.bool_]:
     """(n_tokens, n_orders): the n-grams that pass the privacy floor.
 
-    A weight for any other would show that its row was here. Single tokens have passed already.
+    A weight for a rarer one would reveal that its text was in the training data. Single tokens
+    passed the floor when the vocabulary was built.
     """
     ids, offsets, vocabulary = split.tokens.ids, split.tokens.offsets, dataset.tokeniser.vocabulary
     longer = (common_ngrams(ids, offsets, split.groups, vocabulary, n) for n in _ORDERS[1:])
@@ -148,46 +152,47 @@ def _storable(split: Split, dataset: Dataset) -> npt.NDArray[np.bool_]:
 def _fit(dataset: Dataset, max_bits: int, with_noise: bool, n_rows: int) -> NgramModel:
     """One SVM per output, on features scaled by their naive Bayes log-count ratios.
 
-    Each nonsense text comes twice, inside and outside the label, weighted by the label's chance.
+    Each noise text comes twice, as a positive and as a negative, weighted by the label's neutral
+    probability.
     """
     split, task, n_classes = dataset.train.first(n_rows), dataset.task.name, dataset.n_classes
     bits, n_columns = _shape(dataset, len(split.tokens.ids), max_bits)
     features = _features(split.tokens, bits, is_counted=_storable(split, dataset))
-    everywhere = np.bincount(features.indices, minlength=2**bits)
+    totals = np.bincount(features.indices, minlength=2**bits)
     row_weights = split.weights * (1 if dataset.draws is None else dataset.draws[:n_rows])
     targets = split.dense_targets
     if task == "single":
-        is_inside = targets.argmax(axis=1)[:, None] == np.arange(n_classes)
+        is_positive = targets.argmax(axis=1)[:, None] == np.arange(n_classes)
     else:
-        is_inside = targets >= (0 if task == "score" else 0.5)
+        is_positive = targets >= (0 if task == "score" else 0.5)
 
-    texts = noise_texts(_NONSENSE_TIMES * len(split), split.texts, random.Random(0))
+    texts = noise_texts(_NOISE_FACTOR * len(split), split.texts, random.Random(0))
     texts = texts if with_noise and task != "score" else []
-    meaningless = _features(tokenise(dataset.tokeniser, texts), bits)
-    stacked = sparse.vstack([features, meaningless, meaningless], format="csr")
-    chances = dataset.task.activate(dataset.neutral_logits()[None])[0].tolist()
+    noise = _features(tokenise(dataset.tokeniser, texts), bits)
+    stacked = sparse.vstack([features, noise, noise], format="csr")
+    neutral = dataset.task.activate(dataset.neutral_logits()[None])[0].tolist()
     lightest = np.min(row_weights, where=row_weights > 0, initial=1)  # no real row is outweighed
 
     weights = np.zeros((2**bits, n_classes), dtype=np.float32)
     bias = np.full(n_classes, -1.0, dtype=np.float32)
-    for label, is_label in enumerate(is_inside.T):
+    for label, is_label in enumerate(is_positive.T):
         if task == "single" and n_classes == 2 and label == 1:
             weights[:, 1], bias[1] = -weights[:, 0], -bias[0]
         elif is_label.any() and not is_label.all():
-            inside = np.bincount(features[is_label].indices, minlength=2**bits) + 1.0
-            outside = everywhere - inside + 2.0
-            ratios = np.abs(np.log(inside / inside.sum() * outside.sum() / outside))
+            positives = np.bincount(features[is_label].indices, minlength=2**bits) + 1.0
+            negatives = totals - positives + 2.0
+            ratios = np.abs(np.log(positives / positives.sum() * negatives.sum() / negatives))
             scaled = stacked.copy()
             scaled.data *= ratios[scaled.indices]
-            rough = {"dual": True, "tol": 0.1, "max_iter": 30, "random_state": 0}
+            solver = {"dual": True, "tol": 0.1, "max_iter": 30, "random_state": 0}
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 if task == "score":  # ridge regression, by a solver that can be stopped early
-                    svm = LinearSVR(C=_SCORE_COST, loss="squared_epsilon_insensitive", **rough)
+                    svm = LinearSVR(C=_SCORE_COST, loss="squared_epsilon_insensitive", **solver)
                     svm.fit(scaled, targets[:, 0], row_weights)
                 else:
                     sides = np.repeat([True, False], len(texts))
-                    shares = lightest * np.where(sides, chances[label], 1 - chances[label])
-                    svm = LinearSVC(C=_COST * min(_FULL_COST_ROWS / len(split), 1) ** 0.5, **rough)
+                    shares = lightest * np.where(sides, neutral[label], 1 - neutral[label])
+                    svm = LinearSVC(C=_COST * min(_FULL_COST_ROWS / len(split), 1) ** 0.5, **solver)
                     svm.fit(scaled, np.append(is_label, sides), np.append(row_weights, shares))
             weights[:, label], bias[label] = svm.coef_.ravel() * ratios, svm.intercept_[0]
 
@@ -203,7 +208,10 @@ _MIN_GAIN = 0.02  # of validation loss; below it the table is not worth its byte
 
 @dataclass(frozen=True)
 class Mix:
-    """logits = network_weight * a network's logits + shift + ngram_weight * the n-gram model's."""
+    """A weighted sum of logits, with weights fitted on validation.
+
+    logits = network_weight * a network's logits + shift + ngram_weight * the n-gram model's
+    """
 
     network_weight: float = 1.0
     shift: float = 0.0
@@ -233,7 +241,7 @@ class Mix:
 
 
 def fit_mix(network_logits: Floats, ngrams: NgramModel | None, dataset: Dataset) -> Mix:
-    """The mix with the least validation loss. N-grams are left out unless they earn a place."""
+    """The mix with the lowest validation loss. N-grams are left out unless they clearly help."""
     loss_alone, (weight, shift) = dataset.valid_targets.fit(network_logits)
     if ngrams is not None:
         loss_mixed, weights = dataset.valid_targets.fit(

@@ -1,4 +1,4 @@
-"""Texts that mean nothing. Taught neutral logits for them, a network is unsure of their like."""
+"""Random strings with neutral targets, so that a model is not confident on gibberish."""
 
 import random
 import string
@@ -8,11 +8,11 @@ _SHARE = 0.02
 _FEW_ROWS, _SHARE_OF_FEW = 500, 0.2  # small data needs a larger share to see enough of it
 _SAMPLE_TEXTS, _SAMPLE_CHARACTERS = 500, 200
 _LONG_SHARE, _SHORT_WORDS, _LONG_WORDS = 0.1, 5, 40
-_UNKNOWN = "\ue000"  # of private use, so it stands for any script that a dataset lacks
+_UNKNOWN = "\ue000"  # a private-use character, which stands for any script that the data lacks
 
 
 def noise_texts(n_real_texts: int, examples: Sequence[str], rng: random.Random) -> list[str]:
-    """Strings of random characters, some of them from the `examples`' own script, or nothing."""
+    """Empty texts and strings of random characters, some in the script of the `examples`."""
     own = "".join(text[:_SAMPLE_CHARACTERS] for text in examples[:_SAMPLE_TEXTS])
     alphabets = {
         string.ascii_lowercase: 4.0,

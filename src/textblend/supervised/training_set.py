@@ -1,7 +1,7 @@
-"""What one of our own networks learns from: labelled rows, then any others."""
+"""The rows that one of our own networks trains on, and the blending loss over them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -18,12 +18,26 @@ _NOT_SCORED, _NEUTRAL = -1, 0
 
 
 @dataclass(frozen=True)
+class TransferSet:
+    """The texts that a teacher has labelled, and its logits.
+
+    It holds text rather than token ids, so students with different vocabularies can share it.
+    """
+
+    texts: list[str] = field(default_factory=list)  # only those that are not training texts
+    rows: list[int] = field(default_factory=list)  # indices into the training texts, then `texts`
+    logits: list[Tensor] = field(default_factory=list)  # of `rows`, in chunks
+
+
+@dataclass(frozen=True)
 class TrainingSet:
+    """The dataset's labelled rows, followed by any unlabelled, augmented and noise texts."""
+
     dataset: Dataset
     inputs: Inputs
-    tokens: Tokens  # the dataset's training rows come first
+    tokens: Tokens
     teacher_logits: Tensor  # (1 + n_scored, n_classes): neutral logits, then the teacher's
-    logit_rows: Rows  # (n_rows,): each row's place in those, or _NOT_SCORED
+    logit_rows: Rows  # (n_rows,): each row's index in `teacher_logits`, or _NOT_SCORED
 
     @classmethod
     def build(
@@ -34,7 +48,7 @@ class TrainingSet:
         scored_rows: Sequence[int] = (),
         logits: Sequence[Tensor] = (),
     ) -> Self:
-        """`logits` belong to `scored_rows`. Any other unlabelled row is taught to be neutral."""
+        """`logits` are the teacher's, for `scored_rows`. Other unlabelled rows get neutral ones."""
         tokens = Tokens.join([dataset.tokens(dataset.train, inputs), *others])
         logit_rows = np.full(len(tokens), _NEUTRAL)
         logit_rows[: len(dataset.train)] = _NOT_SCORED
@@ -89,7 +103,9 @@ def blending_loss(
     soft_weight: float,
     temperature: float,
 ) -> Tensor:
-    """(batch,): λ·T²·loss(student at T, teacher at T) + (1 − λ)·loss(student, target).
+    """The loss of Pahwa (2018), with the temperature of Hinton et al. (2015), for each row.
+
+        λ·T²·loss(student at T, teacher at T) + (1 − λ)·loss(student, target)
 
     logits, teacher_logits, targets: (batch, n_classes). labelled: (batch,), false on rows that
     have the soft term only. scored: (batch,), false on rows that the teacher has not read, which

@@ -1,4 +1,4 @@
-"""Word vectors for a network to start from, which also say which words are alike."""
+"""Word vectors that initialise a network's embeddings, and find similar words for augmentation."""
 
 from collections.abc import Callable, Sequence
 
@@ -16,9 +16,10 @@ _MISSING_RANGE = 0.25  # Kim (2014)
 
 
 class StartingVectors:
-    """`vectors` belong to the first entries of `vocabulary`. A row of zeros is a missing one.
+    """The vectors of the first entries of `vocabulary`. A row of zeros is a missing vector.
 
-    Vectors that `are_given`, in a user's file, are used as they are if their size suits.
+    They are reduced to an embedding's size by PCA. Those from a user's file (`are_given`) are used
+    unchanged if they already have that size.
     """
 
     def __init__(self, vocabulary: Sequence[str], vectors: Tensor, *, are_given: bool) -> None:
@@ -69,7 +70,7 @@ def _principal_components(vectors: Tensor, size: int) -> Tensor:
     centred = (vectors - vectors.mean(dim=0)).double()
     _, directions = torch.linalg.eigh(centred.T @ centred)  # by rising variance
     reduced: Tensor = (centred @ directions.flip(1)[:, :size]).float()
-    # Half-way whitening, or the few components that encode the label drown the rest.
+    # Whiten half-way. Otherwise the few components that encode the label drown out the rest.
     reduced /= reduced.square().mean(dim=0).clamp(min=1e-12) ** 0.25
     return reduced * (_SCALE / reduced.square().mean().sqrt().clamp(min=1e-9))
 

@@ -1,4 +1,4 @@
-"""Keeping the trained head of a pretrained classifier, where its labels fit the data's."""
+"""Keep the trained head of a pretrained classifier, if its labels can be matched to the data's."""
 
 import dataclasses
 
@@ -25,7 +25,7 @@ _N_SHOWN = 5
 def adapted_network(
     encoder: Encoder, dataset: Dataset, device: torch.device, reporter: Reporter
 ) -> TransformerClassifier | None:
-    """The classifier, giving the dataset's labels, or None if it cannot. The user is told which."""
+    """The classifier with its outputs mapped to the dataset's labels, or None if none match."""
     config, network = encoder.model.config, encoder.network(dataset.n_classes).to(device).eval()
     own = [str(config.id2label[column]) for column in range(config.num_labels)]  # type: ignore[index]
 
@@ -50,7 +50,7 @@ def adapted_network(
             refuse("it does not predict the data's score")
             return None
         weight[:], bias[:] = line
-        reporter.notice("The teacher starts from its trained head, which predicts the score.")
+        reporter.info("The teacher starts from its trained head, which predicts the score.")
     else:
         labels = [str(label) for label in dataset.labels]
         columns = _match_names(labels, own)
@@ -59,11 +59,11 @@ def adapted_network(
         if not is_named and has_trial and dataset.task.name == "single":
             columns = _match_answers(outputs(trial.texts), trial)
         if not columns:
-            refuse(f"its labels ({_some(own)}) do not match the data's ({_some(labels)})")
+            refuse(f"its labels ({_first_few(own)}) do not match the data's ({_first_few(labels)})")
             return None
         weight[range(len(labels)), columns] = 1
         pairs = [f"{own[column]} as {label}" for column, label in zip(columns, labels, strict=True)]
-        reporter.notice(f"The teacher starts from its trained head, with {_some(pairs)}.")
+        reporter.info(f"The teacher starts from its trained head, with {_first_few(pairs)}.")
     network.head.load_state_dict({"weight": weight, "bias": bias})
     return network
 
@@ -89,7 +89,7 @@ def _ignores_padding(
 
 
 def _match_names(labels: list[str], own: list[str]) -> list[int]:
-    """The head's column for each label, or none at all. An unnamed column goes by its number."""
+    """The head's column for each label; empty unless all match. `LABEL_3` matches the label 3."""
     unnamed = "label_" if len(labels) == len(own) else ""
     for spell in (str, lambda name: name.casefold().removeprefix(unnamed)):
         names, wanted = [spell(name) for name in own], [spell(label) for label in labels]
@@ -119,6 +119,6 @@ def _fit_line(outputs: Tensor, rows: Split) -> tuple[float, float] | None:
     return (line.slope, line.intercept) if abs(line.rvalue) >= _MIN_AGREEMENT else None
 
 
-def _some(names: list[str]) -> str:
+def _first_few(names: list[str]) -> str:
     shown = ", ".join(name[:60] for name in names[:_N_SHOWN])
     return shown + (f" and {len(names) - _N_SHOWN:,} more" if len(names) > _N_SHOWN else "")

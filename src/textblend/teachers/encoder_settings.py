@@ -1,4 +1,4 @@
-"""Reading how a pretrained model is meant to be used from the files in its folder."""
+"""Read a pretrained encoder's pooling and prefix from the files in its folder."""
 
 import json
 import re
@@ -25,8 +25,8 @@ _E5_NAME = re.compile(r"(multilingual-)?e5-(small|base|large)(-v2|-unsupervised)
 _E5_CARD = b'Each input text should start with "query: "'
 
 
-def read_settings(folder: Path, name: str) -> EncoderSettings:
-    """From its config and its sentence-transformers files. Raises if one of them is invalid."""
+def read_encoder_settings(folder: Path, name: str) -> EncoderSettings:
+    """Read config.json and any sentence-transformers files. Raises if one is invalid."""
     architectures = _read(folder / "config.json").get("architectures") or ()
     pooling = _pooling_config(folder)
     kinds = pooling.get("pooling_mode") or [
@@ -44,7 +44,7 @@ def read_settings(folder: Path, name: str) -> EncoderSettings:
 
 
 def describe_settings(settings: EncoderSettings) -> str:
-    """Where they differ from mean pooling of the plain text, in words."""
+    """Say how they differ from mean pooling of the plain text. Empty if they do not."""
     parts = []
     if settings.pooling != EncoderSettings().pooling:
         parts.append(f"with {' and '.join(settings.pooling)} pooling")

@@ -1,4 +1,4 @@
-"""Choosing and loading a pretrained encoder."""
+"""Choose, download and load a pretrained encoder from the Hugging Face Hub or from a folder."""
 
 import os
 import random
@@ -25,7 +25,7 @@ from transformers import AutoTokenizer
 from textblend.errors import TeacherError
 from textblend.inference.transformer import LOCAL_OPTIONS, MODEL_OPTIONS, first_line, quiet
 from textblend.networks.transformer import Encoder, has_vocabulary
-from textblend.teachers.encoder_settings import describe_settings, read_settings
+from textblend.teachers.encoder_settings import describe_settings, read_encoder_settings
 from textblend.text.folding import fold
 from textblend.training.clock import Clock
 
@@ -41,9 +41,16 @@ _SAMPLE_TEXTS, _SAMPLE_CHARACTERS = 2000, 500
 _MAX_OTHER_SCRIPTS = 0.05
 _MIN_KNOWN_LETTERS = 0.6  # English prose has 0.75 to 0.95, its European neighbours under 0.5
 
+# A repository often holds its weights in several other formats too, which are left there.
+_SETTINGS = re.compile(r"[^/]+\.(codes|json|model|spm|txt)|[^/]+/config\.json|README\.md")
+_SAFETENSORS = re.compile(r"model([-.]\d+-of-\d+)?\.safetensors|model\.safetensors-\d+.*")
+_PICKLES = re.compile(r"pytorch_model(-\d+-of-\d+)?\.bin")
+# All that the default teachers need. Their sentence-transformers settings are our defaults.
+_DEFAULT_FILES = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
+
 
 def choose_encoder(texts: Sequence[str], clock: Clock) -> str:
-    """The English encoder if the texts are in Latin script and mostly in words that it knows."""
+    """The English encoder if it knows most of the texts' words, or else the multilingual one."""
     drawn = random.Random(0).sample(texts, min(len(texts), _SAMPLE_TEXTS))
     sample = fold(" ".join(text[:_SAMPLE_CHARACTERS] for text in drawn))
     letters = [character for character in sample if character.isalpha()]
@@ -66,7 +73,7 @@ def load_encoder(name: str, clock: Clock) -> Encoder:
     """A model from a folder, the local cache or the Hugging Face Hub. Its own code is never run."""
     with _loading(name):
         folder = _folder(name, clock, with_weights=True)
-        settings = read_settings(folder, name)
+        settings = read_encoder_settings(folder, name)
         model, report = settings.model_class.from_pretrained(
             folder, output_loading_info=True, **MODEL_OPTIONS, **LOCAL_OPTIONS
         )
@@ -79,7 +86,7 @@ def load_encoder(name: str, clock: Clock) -> Encoder:
     except Exception as error:
         raise TeacherError(f"The teacher {name!r} is not a text encoder: {error}") from error
     if usage := describe_settings(settings):
-        clock.reporter.notice(f"{name} is used as it was trained: {usage}.")
+        clock.reporter.info(f"{name} is used as it was trained: {usage}.")
     return encoder
 
 
@@ -108,7 +115,7 @@ def _folder(name: str, clock: Clock, *, with_weights: bool) -> Path:
     """transformers is only ever given a folder: given a name, it may ask the Hub about it."""
     if Path(name).exists():
         return Path(name)
-    return download_encoder(name, _REVISIONS.get(name), clock, with_weights=with_weights)
+    return _download(name, _REVISIONS.get(name), clock, with_weights=with_weights)
 
 
 @contextmanager
@@ -128,15 +135,7 @@ def _loading(name: str) -> Iterator[None]:
         raise TeacherError(f"Cannot load the teacher {name!r}: {reason}{advice}") from error
 
 
-# A repository often holds its weights in several other formats too, which are left there.
-_SETTINGS = re.compile(r"[^/]+\.(codes|json|model|spm|txt)|[^/]+/config\.json|README\.md")
-_SAFETENSORS = re.compile(r"model([-.]\d+-of-\d+)?\.safetensors|model\.safetensors-\d+.*")
-_PICKLES = re.compile(r"pytorch_model(-\d+-of-\d+)?\.bin")
-# All that the default teachers need. Their sentence-transformers settings are our defaults.
-_DEFAULT_FILES = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
-
-
-def download_encoder(name: str, commit: str | None, clock: Clock, *, with_weights: bool) -> Path:
+def _download(name: str, commit: str | None, clock: Clock, *, with_weights: bool) -> Path:
     """The encoder's folder in the cache. Downloading does not count against the time budget.
 
     `commit` is given for a default teacher. Any other comes from its main branch.
@@ -164,7 +163,7 @@ def download_encoder(name: str, commit: str | None, clock: Clock, *, with_weight
                 )
             return cached
         part = "weights" if with_weights else "tokeniser"
-        clock.reporter.notice(f"Downloading the {part} of {name}.")
+        clock.reporter.info(f"Downloading the {part} of {name}.")
         files = _needed([file.rfilename for file in found.siblings or ()], with_weights)
         # Asking by branch records in the cache where main is, which the next run looks up.
         hf_hub_download(name, "config.json", revision=commit)
@@ -173,7 +172,7 @@ def download_encoder(name: str, commit: str | None, clock: Clock, *, with_weight
 
 
 def _cached_listing(name: str) -> list[str]:
-    """The repository's files. Only this tells a file that it lacks from one not yet fetched."""
+    """The repository's files. Without this list, a missing file may just not be fetched yet."""
     try:
         return [file.path for file in get_cached_repo_tree(name)]
     except CachedRepoTreeNotFoundError:

@@ -1,74 +1,64 @@
 """A teacher that needs no download: one of our own networks, trained on the labels."""
 
-from collections.abc import Sequence
+import dataclasses
+from functools import partial
 
 import torch
-from torch import Tensor
 
 from textblend.architectures import ARCHITECTURES
 from textblend.inference.network import word_vectors
+from textblend.networks import Network
 from textblend.networks.inputs import Inputs
-from textblend.runtime.model import Model
-from textblend.settings import TrainConfig
+from textblend.settings import Settings
 from textblend.supervised.dataset import Dataset
 from textblend.supervised.finishing import export_network
 from textblend.supervised.fitting import fit_network, inputs_for, network_logits, new_network
-from textblend.supervised.vectors import StartingVectors
-from textblend.training.clock import Stage
+from textblend.teachers.protocol import CHARACTERS_PER_TOKEN, Labeller, Teacher
+from textblend.training.clock import Clock, Stage
 
-_CHARACTERS_PER_TOKEN = 5
+
+def open_teacher(name: str, settings: Settings, clock: Clock, device: torch.device) -> Teacher:
+    return NetworkTeacher(name, settings, device)
 
 
 class NetworkTeacher:
-    is_trained, is_quick = False, True
-    max_tokens: int
+    def __init__(self, name: str, settings: Settings, device: torch.device) -> None:
+        self._architecture, self._settings, self._device = ARCHITECTURES[name], settings, device
 
-    def __init__(self, config: TrainConfig, device: torch.device) -> None:
-        self.name, self._config, self._device = config.teacher, config, device
-        self.vectors: StartingVectors | None = None  # to start from
-
-    def pieces(self) -> list[str]:
+    def vocabulary(self) -> list[str]:
         return []
 
-    def prepare(self, dataset: Dataset, *, precision: str, seed: int) -> None:
-        architecture, config = ARCHITECTURES[self.name], self._config
-        inputs = inputs_for(
-            architecture, dataset, config.preset, config.teacher_sizes, self.vectors
-        )
-        self._full_inputs = inputs
-        self._network = new_network(inputs, dataset, self.vectors).to(self._device)
-        per_token = _CHARACTERS_PER_TOKEN if architecture.reads == "characters" else 1
-        self.max_tokens = inputs.max_length // per_token
+    def prepare(self, dataset: Dataset, precision: str) -> Labeller:
+        preset, sizes = self._settings.preset, self._settings.teacher_sizes
+        self._inputs = inputs_for(self._architecture, dataset, preset, sizes, dataset.vectors)
+        self._network = new_network(self._inputs, dataset, dataset.vectors).to(self._device)
+        return network_labeller(self._network, self._inputs, dataset)
 
-    def fit(self, dataset: Dataset, stage: Stage, steps: int | None) -> int:
-        return fit_network(
-            self._network,
-            self._inputs,
-            dataset,
-            self._config,
-            stage,
-            steps=steps,
-            has_vectors=self.vectors is not None,
-        )
-
-    def to_model(self, dataset: Dataset) -> Model:
-        return export_network(self._network, self._inputs, dataset)
-
-    def freeze(self) -> None:
-        pass
-
-    def logits(self, texts: Sequence[str]) -> Tensor:
+    def fit(self, dataset: Dataset, stage: Stage, max_tokens: int) -> Labeller:
         inputs = self._inputs
-        return network_logits(self._network, inputs, inputs.encode(texts))
+        if not self._architecture.min_length:  # or its input has a fixed length
+            inputs = inputs.with_length(max_tokens)
+        steps = fit_network(
+            self._network,
+            inputs,
+            dataset,
+            self._settings,
+            stage,
+            steps=self._settings.fixed.teacher_steps,
+            has_vectors=dataset.vectors is not None,
+        )
+        labeller = network_labeller(self._network, inputs, dataset)
+        decisions = {"teacher_steps": steps}
+        return dataclasses.replace(labeller, max_tokens=max_tokens, decisions=decisions)
 
-    def word_vectors(self, pieces: Sequence[str]) -> Tensor:
-        return word_vectors(self._network, self._inputs, pieces)
 
-    def n_bytes(self) -> int:
-        return 4 * sum(parameter.numel() for parameter in self._network.parameters())
-
-    @property
-    def _inputs(self) -> Inputs:
-        """`max_tokens` may have been lowered, which a network of a fixed length cannot follow."""
-        inputs = self._full_inputs
-        return inputs if inputs.architecture.min_length else inputs.with_length(self.max_tokens)
+def network_labeller(network: Network, inputs: Inputs, dataset: Dataset) -> Labeller:
+    per_token = CHARACTERS_PER_TOKEN if inputs.architecture.reads == "characters" else 1
+    return Labeller(
+        logits=lambda texts: network_logits(network, inputs, inputs.encode(texts)),
+        word_vectors=partial(word_vectors, network, inputs),
+        export=partial(export_network, network, inputs, dataset),
+        max_tokens=inputs.max_length // per_token,
+        n_bytes=4 * sum(parameter.numel() for parameter in network.parameters()),
+        is_quick=True,
+    )

@@ -1,7 +1,8 @@
-"""What the pipeline needs of a teacher."""
+"""What a teacher is. To add a kind, write a class like this one and list it in `catalogue.py`."""
 
-from collections.abc import Sequence
-from typing import Protocol, runtime_checkable
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
 
 from torch import Tensor
 
@@ -9,46 +10,34 @@ from textblend.runtime.model import Model
 from textblend.supervised.dataset import Dataset
 from textblend.training.clock import Stage
 
+MAX_TOKENS = 2048  # the most that a student reads of a text in training
+CHARACTERS_PER_TOKEN = 5  # roughly, for a teacher that reads characters
+
+
+@dataclass(frozen=True, kw_only=True)
+class Labeller:
+    """What a teacher hands to the rest of the run. Only `logits` is required."""
+
+    # Texts to (n_texts, n_classes) float32 on the CPU, in the order of the dataset's labels.
+    logits: Callable[[Sequence[str]], Tensor]
+    # Vocabulary entries to (n_entries, size). The student's embeddings start from these.
+    word_vectors: Callable[[Sequence[str]], Tensor] | None = None
+    export: Callable[[], Model] | None = None  # for --save-teacher and --ensemble
+    max_tokens: int = MAX_TOKENS  # about how many of the student's tokens it reads of a text
+    n_bytes: int = 0  # the size of its weights
+    is_ready: bool = False  # it was trained before this run, and has nothing to learn
+    is_quick: bool = False  # it labels a text about as quickly as a student learns it
+    decisions: Mapping[str, int] = field(default_factory=dict)  # for the plan, such as its steps
+
 
 class Teacher(Protocol):
-    """Maps texts to logits. It has its own tokeniser, so it is given text, not token ids."""
+    """A source of soft labels. The recipe calls these methods once each, in this order."""
 
-    name: str
-    is_trained: bool  # it came from a file: `fit` is not called, and `max_tokens` stays
-    is_quick: bool  # it labels a text about as quickly as a student learns it
-    max_tokens: int  # about how many of the student's tokens it reads of a text
+    def vocabulary(self) -> list[str]:
+        """Word pieces to fill up the student's vocabulary, commonest first. It may be empty."""
 
-    def pieces(self) -> list[str]:
-        """Its vocabulary in WordPiece spelling, commonest first, if it brings one."""
+    def prepare(self, dataset: Dataset, precision: str) -> Labeller:
+        """Set up for the dataset's labels. The recipe times the result to plan the run."""
 
-    def prepare(self, dataset: Dataset, *, precision: str, seed: int) -> None:
-        """Get ready for the dataset's labels. After this, `logits` works."""
-
-    def fit(self, dataset: Dataset, stage: Stage, steps: int | None) -> int:
-        """Train for `steps`, or for as many as help and fit the stage. Returns the steps taken."""
-
-    def to_model(self, dataset: Dataset) -> Model:
-        """Itself as a model that predicts and can be saved. Called before `freeze`."""
-
-    def freeze(self) -> None:
-        """From here on it only labels."""
-
-    def logits(self, texts: Sequence[str]) -> Tensor:
-        """(n_texts, n_classes), float32, on the CPU."""
-
-    def word_vectors(self, pieces: Sequence[str]) -> Tensor:
-        """(n_pieces, size): what each entry of the student's vocabulary means to the teacher.
-
-        A teacher that has no word vectors gives a size of 0.
-        """
-
-    def n_bytes(self) -> int:
-        """The size of its weights."""
-
-
-@runtime_checkable
-class Layered(Protocol):
-    """A pretrained teacher whose lowest layers can be left out of training."""
-
-    n_layers: int
-    n_frozen_layers: int
+    def fit(self, dataset: Dataset, stage: Stage, max_tokens: int) -> Labeller:
+        """Learn the training rows in the stage's time, reading `max_tokens` of each text."""

@@ -1,10 +1,9 @@
-"""Any saved model as a teacher."""
+"""A model that is already trained, as a teacher: a saved teacher, a student or an ensemble."""
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -20,92 +19,96 @@ from textblend.runtime.building import dequantise
 from textblend.runtime.model import Model, logits_of
 from textblend.runtime.overlap import TextSketch
 from textblend.runtime.table_model import TableModel
+from textblend.settings import Settings
 from textblend.supervised.dataset import Dataset
+from textblend.teachers.protocol import CHARACTERS_PER_TOKEN, Labeller, Teacher
 from textblend.text.tokeniser import UNK_ID
-from textblend.training.clock import Stage
+from textblend.training.clock import Clock, Stage
 
-_TABLE_TOKENS = 2048  # a table model reads all of a text, and a student in training this much
-_CHARACTERS_PER_TOKEN = 5
+
+def open_teacher(
+    source: str | Model, settings: Settings, clock: Clock, device: torch.device
+) -> Teacher:
+    if isinstance(source, Model):
+        return SavedTeacher("the teacher", source, settings, device, clock.reporter)
+    return SavedTeacher(source, load(source), settings, device, clock.reporter)
 
 
 class SavedTeacher:
-    is_trained = True
-
-    def __init__(self, path: Path, device: torch.device, reporter: Reporter) -> None:
-        self.name, self.model = str(path), load(path)
+    def __init__(
+        self, name: str, model: Model, settings: Settings, device: torch.device, reporter: Reporter
+    ) -> None:
+        self._name, self._model, self._settings = name, model, settings
         self._device, self._reporter = device, reporter
-        self._members = sorted(members_of(self.model), key=lambda member: -member.weight)
-        self._precision = "float32"
-        self._voices = self._open()
-        self._noticed: set[str] = set()
-        self.is_quick = all(voice.is_quick for voice in self._voices)
-        self.max_tokens = max(voice.max_tokens for voice in self._voices)
+        self._members = sorted(members_of(model), key=lambda member: -member.weight)
 
-    def pieces(self) -> list[str]:
-        return self._lexical().pieces()
+    def vocabulary(self) -> list[str]:
+        """That of the heaviest member that reads words rather than characters."""
+        return next(filter(None, (_vocabulary_of(member.model) for member in self._members)), [])
 
-    def prepare(self, dataset: Dataset, *, precision: str, seed: int) -> None:
-        task, labels = self.model.task, list(map(str, self.model.labels))
+    def prepare(self, dataset: Dataset, precision: str) -> Labeller:
+        self._check_labels(dataset)
+        self._warn_of_bias(dataset)
+        members = [_labeller_of(member.model, self._device, precision) for member in self._members]
+        self._labeller = Labeller(
+            logits=partial(self._logits, members, dataset),
+            word_vectors=next(filter(None, (member.word_vectors for member in members)), None),
+            export=lambda: self._model,
+            max_tokens=max(member.max_tokens for member in members),
+            n_bytes=sum(tensor.nbytes for tensor in self._model.file.tensors.values()),
+            is_ready=True,
+            is_quick=all(member.is_quick for member in members),
+        )
+        return self._labeller
+
+    def fit(self, dataset: Dataset, stage: Stage, max_tokens: int) -> Labeller:
+        return dataclasses.replace(self._labeller, max_tokens=max_tokens)
+
+    def _logits(
+        self, labellers: Sequence[Labeller], dataset: Dataset, texts: Sequence[str]
+    ) -> Tensor:
+        if not texts:
+            return torch.zeros(0, dataset.n_classes)
+        pairs = zip(labellers, self._members, strict=True)
+        logits = torch.stack([each.logits(texts)[:, member.columns] for each, member in pairs])
+        weights = logits.new_tensor([member.weight for member in self._members])
+        mean = mean_logits(logits, weights[:, None, None], self._model.task)
+        mean = mean[:, label_columns(self._model, dataset.labels)]
+        return ((mean - dataset.columns.mean) / dataset.columns.scale).float()
+
+    def _check_labels(self, dataset: Dataset) -> None:
+        """The teacher may have more labels than the data, unless it is to join an ensemble."""
+        name, task = self._name, self._model.task
         if task != dataset.task.name:
             raise TeacherError(
-                f"The task of {self.name} is {task}, but the data's is {dataset.task.name}."
+                f"The task of {name} is {task}, but the data's is {dataset.task.name}."
             )
-        known = set(labels)
-        missing = [name for name in map(str, dataset.labels) if name not in known]
-        if missing and task != "score":
-            raise TeacherError(f"{self.name} was not trained on the label {missing[0]!r}.")
-        self._columns, self._outputs = label_columns(self.model, dataset.labels), dataset.columns
-        if precision != self._precision:
-            self._precision = precision
-            self._voices = self._open()
-        if missing:
-            self._notice(f"The teacher learnt {labels[0]!r}, not {missing[0]!r}.")
+        own, wanted = list(map(str, self._model.labels)), list(map(str, dataset.labels))
+        missing, extra = sorted(set(wanted) - set(own)), sorted(set(own) - set(wanted))
+        if task == "score":
+            if missing:
+                self._reporter.notice(f"The teacher learnt {own[0]!r}, not {missing[0]!r}.")
+        elif missing:
+            raise TeacherError(
+                f"Cannot teach with {name}: it was not trained on the label {missing[0]!r:.60}."
+            )
+        elif extra and self._settings.ensemble:
+            raise TeacherError(
+                f"An ensemble's models need the same labels, but no row has {extra[0]!r:.60}, "
+                f"which {name} has."
+            )
+
+    def _warn_of_bias(self, dataset: Dataset) -> None:
         if np.ptp(dataset.valid.weights) > 0:
-            self._notice(
-                "A saved teacher keeps the weights and balance that it was trained with, and "
-                "passes them on. For others to take full effect, train a new one."
+            self._reporter.notice(
+                "A saved teacher passes on the row and class weights that it was trained with. "
+                "For new weights to take full effect, train a new teacher."
             )
-        if share := TextSketch(dataset.valid.texts).share_seen_by(self.model):
-            self._notice(
+        if share := TextSketch(dataset.valid.texts).share_seen_by(self._model):
+            self._reporter.notice(
                 f"The teacher was trained on about {share:.0%} of the validation texts, which "
                 "flatters the scores. Give --valid rows that it has not seen."
             )
-
-    def fit(self, dataset: Dataset, stage: Stage, steps: int | None) -> int:
-        return 0
-
-    def to_model(self, dataset: Dataset) -> Model:
-        return self.model
-
-    def freeze(self) -> None:
-        pass
-
-    def logits(self, texts: Sequence[str]) -> Tensor:
-        if not texts:
-            return torch.zeros(0, len(self._columns))
-        pairs = zip(self._voices, self._members, strict=True)
-        found = torch.stack([voice.logits(texts)[:, member.columns] for voice, member in pairs])
-        weights = found.new_tensor([member.weight for member in self._members])
-        mean = mean_logits(found, weights[:, None, None], self.model.task)[:, self._columns]
-        return ((mean - self._outputs.mean) / self._outputs.scale).float()
-
-    def word_vectors(self, pieces: Sequence[str]) -> Tensor:
-        return self._lexical().word_vectors(pieces)
-
-    def n_bytes(self) -> int:
-        return sum(tensor.nbytes for tensor in self.model.file.tensors.values())
-
-    def _open(self) -> list["_Voice"]:
-        return [_voice(member.model, self._device, self._precision) for member in self._members]
-
-    def _lexical(self) -> "_Voice":
-        """The heaviest member that reads words."""
-        return next((voice for voice in self._voices if voice.reads_words), self._voices[0])
-
-    def _notice(self, message: str) -> None:
-        if message not in self._noticed:
-            self._noticed.add(message)
-            self._reporter.notice(message)
 
 
 def mean_logits(logits: Tensor, weights: Tensor, task: str) -> Tensor:
@@ -118,65 +121,45 @@ def mean_logits(logits: Tensor, weights: Tensor, task: str) -> Tensor:
     return yes.logsumexp(dim=0) - no.logsumexp(dim=0)
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Voice:
-    """What one member, of whichever kind, has to give."""
-
-    logits: Callable[[Sequence[str]], Tensor]  # (n_texts, n_labels), float64
-    pieces: Callable[[], list[str]]
-    word_vectors: Callable[[Sequence[str]], Tensor]
-    max_tokens: int
-    is_quick: bool
-    reads_words: bool = True
-
-
-def _voice(model: Model, device: torch.device, precision: str) -> _Voice:
+def _vocabulary_of(model: Model) -> list[str]:
     if isinstance(model, TableModel):
-        return _table_voice(model)
+        return model.student.tokeniser.vocabulary[UNK_ID + 1 :]
     if isinstance(model, NetworkModel):
-        return _network_voice(model, device)
-    return _transformer_voice(model, device, precision)
-
-
-def _table_voice(model: TableModel) -> _Voice:
-    vectors, tokeniser = torch.from_numpy(dequantise(model)[0].embeddings), model.student.tokeniser
-
-    return _Voice(
-        logits=lambda texts: torch.from_numpy(logits_of(model.outputs(texts), model.task)),
-        pieces=lambda: tokeniser.vocabulary[UNK_ID + 1 :],
-        word_vectors=lambda pieces: look_up_vectors(vectors, tokeniser, pieces),
-        max_tokens=_TABLE_TOKENS,
-        is_quick=True,
-    )
-
-
-def _network_voice(model: NetworkModel, device: torch.device) -> _Voice:
-    inputs = model.inputs
-    reads_words = inputs.architecture.reads == "tokens"
-    return _Voice(
-        logits=model.runner.on(device).logits,
-        pieces=lambda: list(inputs.vocabulary[UNK_ID + 1 :]) if reads_words else [],
-        word_vectors=lambda pieces: word_vectors(model.network, inputs, pieces),
-        max_tokens=math.ceil(inputs.max_length / (1 if reads_words else _CHARACTERS_PER_TOKEN)),
-        is_quick=reads_words,
-        reads_words=reads_words,
-    )
-
-
-def _transformer_voice(model: Model, device: torch.device, precision: str) -> _Voice:
-    # transformers takes seconds to import, which the other teachers need not wait for.
-    from textblend.inference.transformer import TransformerModel
-    from textblend.teachers.transformer import TransformerTeacher
+        reads_words = model.inputs.architecture.reads == "tokens"
+        return list(model.inputs.vocabulary[UNK_ID + 1 :]) if reads_words else []
+    from textblend.inference.transformer import TransformerModel  # slow to import
 
     assert isinstance(model, TransformerModel)
-    teacher = TransformerTeacher.frozen_copy(model, device, precision)
-    runner = dataclasses.replace(
-        model.runner, network=teacher.network, device=device, precision=precision
-    )
-    return _Voice(
-        logits=runner.logits,
-        pieces=teacher.pieces,
-        word_vectors=teacher.word_vectors,
-        max_tokens=model.max_tokens,
-        is_quick=False,
+    return model.encoder.pieces()
+
+
+def _labeller_of(model: Model, device: torch.device, precision: str) -> Labeller:
+    """One member of an ensemble. Its logits are float64, in its own columns and units."""
+    if isinstance(model, TableModel):
+        vectors = torch.from_numpy(dequantise(model)[0].embeddings)
+        return Labeller(
+            logits=lambda texts: torch.from_numpy(logits_of(model.outputs(texts), model.task)),
+            word_vectors=partial(look_up_vectors, vectors, model.student.tokeniser),
+            is_quick=True,
+        )
+    if isinstance(model, NetworkModel):
+        inputs, logits = model.inputs, model.runner.on(device).logits
+        if inputs.architecture.reads == "characters":
+            max_tokens = math.ceil(inputs.max_length / CHARACTERS_PER_TOKEN)
+            return Labeller(logits=logits, max_tokens=max_tokens)
+        return Labeller(
+            logits=logits,
+            word_vectors=partial(word_vectors, model.network, inputs),
+            max_tokens=inputs.max_length,
+            is_quick=True,
+        )
+    from textblend.inference.transformer import TransformerModel  # slow to import
+    from textblend.teachers.transformer import EncoderReader, for_labelling
+
+    assert isinstance(model, TransformerModel)
+    network = for_labelling(model.network, device, precision)
+    runner = dataclasses.replace(model.runner, network=network, device=device, precision=precision)
+    reader = EncoderReader(model.encoder, network, model.max_tokens, device, precision)
+    return Labeller(
+        logits=runner.logits, word_vectors=reader.word_vectors, max_tokens=model.max_tokens
     )

@@ -1,24 +1,26 @@
-"""A pretrained Hugging Face encoder, fine-tuned as a teacher."""
+"""A pretrained Hugging Face encoder, fine-tuned as a teacher. This is the default kind."""
 
 import copy
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Self
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from textblend.inference.transformer import TransformerModel, transformer_model
+from textblend.inference.transformer import transformer_model
 from textblend.networks.batches import Rows, autocast, run_in_batches
 from textblend.networks.transformer import Encoder, TransformerClassifier, pieces_as_texts
 from textblend.progress import Reporter
-from textblend.runtime.model import Model
+from textblend.settings import Settings
 from textblend.supervised.dataset import Dataset
 from textblend.teachers.classifier_head import adapted_network, without_head
+from textblend.teachers.huggingface import load_encoder
+from textblend.teachers.protocol import Labeller, Teacher
 from textblend.training.batches import training_batches
-from textblend.training.clock import Stage
+from textblend.training.clock import Clock, Stage
 from textblend.training.loop import fit
 from textblend.training.schedule import Schedule
 
@@ -29,47 +31,27 @@ _RATE = 1.5e-4  # for 6 layers of width 384; wider and deeper encoders need less
 _HEAD_RATE = 5e-3
 
 
-class TransformerTeacher:
-    is_trained = is_quick = False
+def open_teacher(name: str, settings: Settings, clock: Clock, device: torch.device) -> Teacher:
+    return TransformerTeacher(name, load_encoder(name, clock), settings, device, clock.reporter)
 
+
+class TransformerTeacher:
     def __init__(
         self,
         name: str,
         encoder: Encoder,
+        settings: Settings,
         device: torch.device,
-        *,
-        batch_size: int | None = None,
-        reporter: Reporter | None = None,
+        reporter: Reporter,
     ) -> None:
-        self.name, self._device, self._batch_size = name, device, batch_size
-        self._pretrained, self.max_tokens = encoder, encoder.max_tokens
-        self._reporter = reporter or Reporter()
-        self._precision = "float32"
-        self.n_layers, self.n_frozen_layers = len(_layers_of(encoder.body)), 0
-        # Word vectors need no head, so any will do until `prepare`.
-        self._network = encoder.network(n_classes=1).to(device).eval()
+        self._name, self._encoder, self._settings = name, encoder, settings
+        self._device, self._reporter = device, reporter
 
-    @classmethod
-    def frozen_copy(cls, model: TransformerModel, device: torch.device, precision: str) -> Self:
-        """A teacher that labels as `model` does, which stays on the CPU and in float32."""
-        network, encoder = model.network, model.encoder.model
-        if device.type != "cpu" or precision != "float32":
-            network, encoder = copy.deepcopy((network, encoder))
-        teacher = cls(model.name, dataclasses.replace(model.encoder, model=encoder), device)
-        teacher._network, teacher._precision = network.to(device), precision
-        teacher.max_tokens = model.max_tokens
-        teacher.freeze()
-        return teacher
+    def vocabulary(self) -> list[str]:
+        return self._encoder.pieces()
 
-    @property
-    def network(self) -> TransformerClassifier:
-        return self._network
-
-    def pieces(self) -> list[str]:
-        return self._pretrained.pieces()
-
-    def prepare(self, dataset: Dataset, *, precision: str, seed: int) -> None:
-        self._precision, self._seed = precision, seed
+    def prepare(self, dataset: Dataset, precision: str) -> Labeller:
+        self._precision = precision
         self._network = self._starting_network(dataset).to(self._device).eval()
         if self._device.type == "cpu":
             # Drawing dropout masks is a large part of a step here, and a few epochs do not
@@ -77,18 +59,19 @@ class TransformerTeacher:
             for module in self._network.modules():
                 if isinstance(module, nn.Dropout):
                     module.p = 0.0
+        return self._labeller(self._network, dataset, self._encoder.max_tokens)
 
-    def fit(self, dataset: Dataset, stage: Stage, steps: int | None) -> int:
-        train, network = dataset.train, self._network
-        mean_length = np.minimum(train.tokens.lengths, self.max_tokens).mean() + 2
+    def fit(self, dataset: Dataset, stage: Stage, max_tokens: int) -> Labeller:
+        train, network, settings = dataset.train, self._network, self._settings
+        mean_length = np.minimum(train.tokens.lengths, max_tokens).mean() + 2
         automatic = int(np.clip(min(_BATCH_TOKENS / mean_length, len(train) / 20), 8, 32))
-        batch_size = self._batch_size or automatic
+        batch_size = settings.batch_size or automatic
         epoch = -(-len(train) // batch_size)
         max_steps = max(_EPOCHS * epoch, min(_MAX_EPOCHS * epoch, _WANTED_STEPS))
-        schedule = Schedule(stage, max_steps=max_steps, steps=steps)
+        schedule = Schedule(stage, max_steps=max_steps, steps=settings.fixed.teacher_steps)
 
-        self._freeze_lower_layers()
-        shape = self._pretrained.body.config
+        n_frozen = _freeze_lower_layers(self._encoder.body, settings.fixed.n_frozen_layers or 0)
+        shape = self._encoder.body.config
         rate = _RATE * min(384 / shape.hidden_size * (6 / shape.num_hidden_layers) ** 0.5, 2.0)
         groups = [
             {"params": [p for p in network.encoder.parameters() if p.requires_grad], "lr": rate},
@@ -103,12 +86,10 @@ class TransformerTeacher:
             network,
             training_batches(
                 len(train),
-                lambda rows: self._pretrained.encode(
-                    [train.texts[r] for r in rows], self.max_tokens
-                ),
+                lambda rows: self._encoder.encode([train.texts[r] for r in rows], max_tokens),
                 batch_size=batch_size,
-                seed=self._seed,
-                max_tokens=max(2 * _BATCH_TOKENS, (self._batch_size or 0) * self.max_tokens),
+                seed=settings.seed,
+                max_tokens=max(2 * _BATCH_TOKENS, (settings.batch_size or 0) * max_tokens),
                 draws=dataset.draws,
             ),
             loss,
@@ -116,63 +97,99 @@ class TransformerTeacher:
             schedule,
             precision=self._precision,
         )
-        return schedule.n_steps
+        network = for_labelling(network, self._device, self._precision)
+        decisions = {"teacher_steps": schedule.n_steps, "n_frozen_layers": n_frozen}
+        labeller = self._labeller(network, dataset, max_tokens)
+        return dataclasses.replace(labeller, decisions=decisions)
 
-    def to_model(self, dataset: Dataset) -> Model:
-        return transformer_model(
-            self.name,
-            self._pretrained,
-            self._network.head,
-            max_tokens=int(self.max_tokens),
+    def _labeller(
+        self, network: TransformerClassifier, dataset: Dataset, max_tokens: int
+    ) -> Labeller:
+        reader = EncoderReader(self._encoder, network, max_tokens, self._device, self._precision)
+        export = partial(
+            transformer_model,
+            self._name,
+            self._encoder,
+            network.head,
+            max_tokens=max_tokens,
             labels=dataset.labels,
             task=dataset.task.name,
             scale=dataset.columns.scale,
             shift=dataset.columns.mean,
         )
-
-    def freeze(self) -> None:
-        # Labelling is quickest with no casts between layers. Buffers, such as rotary frequencies,
-        # keep their precision.
-        for parameter in self._network.encoder.parameters():
-            parameter.data = parameter.data.to(getattr(torch, self._precision))
-
-    def logits(self, texts: Sequence[str]) -> Tensor:
-        return self._apply(self._network, texts)
-
-    def word_vectors(self, pieces: Sequence[str]) -> Tensor:
-        return self._apply(self._network.pool, pieces_as_texts(pieces))
-
-    def n_bytes(self) -> int:
-        return 4 * sum(parameter.numel() for parameter in self._network.parameters())
+        return Labeller(
+            logits=reader.logits,
+            word_vectors=reader.word_vectors,
+            export=export,
+            max_tokens=max_tokens,
+            n_bytes=4 * sum(parameter.numel() for parameter in network.parameters()),
+        )
 
     def _starting_network(self, dataset: Dataset) -> TransformerClassifier:
         """A classifier keeps its trained head if that fits the dataset. Others get a new one."""
-        if self._pretrained.settings.is_classifier:
-            if network := adapted_network(self._pretrained, dataset, self._device, self._reporter):
+        if self._encoder.settings.is_classifier:
+            if network := adapted_network(self._encoder, dataset, self._device, self._reporter):
                 return network
-            self._pretrained = without_head(self._pretrained)
-        network = self._pretrained.network(dataset.n_classes)
+            self._encoder = without_head(self._encoder)
+        network = self._encoder.network(dataset.n_classes)
         network.head.bias.data += dataset.neutral_logits()
         return network
 
-    def _freeze_lower_layers(self) -> None:
-        """With the weights that come before them, or gradients would still have to pass through."""
-        body = self._pretrained.body
-        lower = {id(p) for p in _layers_of(body)[: self.n_frozen_layers].parameters()}
-        for parameter in body.parameters():
-            if not lower:
-                break
-            lower.discard(id(parameter.requires_grad_(False)))
 
-    def _apply(self, forward: Callable[[Tensor, Tensor], Tensor], texts: Sequence[str]) -> Tensor:
-        with autocast(self._device, self._precision):
-            return run_in_batches(
-                forward, self._pretrained.encode(texts, self.max_tokens), self._device
-            )
+@dataclasses.dataclass(frozen=True)
+class EncoderReader:
+    """Runs an encoder's network on texts, without training it."""
+
+    encoder: Encoder
+    network: TransformerClassifier
+    max_tokens: int
+    device: torch.device
+    precision: str = "float32"
+
+    def logits(self, texts: Sequence[str]) -> Tensor:
+        return self._run(self.network, texts)
+
+    def word_vectors(self, pieces: Sequence[str]) -> Tensor:
+        """The pooled state of each piece, read as a text by itself."""
+        return self._run(self.network.pool, pieces_as_texts(pieces))
+
+    def _run(self, forward: Callable[[Tensor, Tensor], Tensor], texts: Sequence[str]) -> Tensor:
+        with autocast(self.device, self.precision):
+            return run_in_batches(forward, self.encoder.encode(texts, self.max_tokens), self.device)
+
+
+def for_labelling(
+    network: TransformerClassifier, device: torch.device, precision: str
+) -> TransformerClassifier:
+    """The network on `device` with its encoder's weights in `precision`, copied if need be.
+
+    Labelling is quickest with no casts between layers. Buffers, such as rotary frequencies, keep
+    their precision.
+    """
+    if precision == "float32" and network.head.weight.device.type == device.type:
+        return network
+    network = copy.deepcopy(network).to(device)
+    for parameter in network.encoder.parameters():
+        parameter.data = parameter.data.to(getattr(torch, precision))
+    return network
+
+
+def _freeze_lower_layers(encoder: PreTrainedModel, n_layers: int) -> int:
+    """Return how many layers were frozen.
+
+    The embeddings are frozen with them, or gradients would still have to pass through the layers.
+    """
+    layers = _layers_of(encoder)[:n_layers]
+    remaining = {id(parameter) for parameter in layers.parameters()}
+    for parameter in encoder.parameters():
+        if not remaining:
+            break
+        remaining.discard(id(parameter.requires_grad_(False)))
+    return len(layers)
 
 
 def _layers_of(encoder: PreTrainedModel) -> nn.ModuleList:
-    """Lowest first. Layers that share their weights, as ALBERT's do, are in no such list."""
+    """The layers, lowest first. It is empty if they share their weights, as ALBERT's do."""
     n_layers = getattr(encoder.config, "num_hidden_layers", None)
     stacks = (m for m in encoder.modules() if isinstance(m, nn.ModuleList) and len(m) == n_layers)
     return next(stacks, nn.ModuleList())

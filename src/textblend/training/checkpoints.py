@@ -57,13 +57,6 @@ class Checkpoints:
         return self.folder / f"{self._key}-{re.sub('[^a-z0-9]+', '-', stage.lower())}{_SUFFIX}"
 
 
-def checkpoint_folder(output: Path) -> Path | None:
-    """The folder for the checkpoints of a run that writes `output`. None for a device or a pipe."""
-    if output.exists() and not output.is_file():
-        return None
-    return output.with_name(f"{output.name}.checkpoint")
-
-
 def has_checkpoints(folder: Path) -> bool:
     """Whether any checkpoint was written. On a full disk, the folder can exist and be empty."""
     return any(not path.name.startswith(".") for path in folder.glob(f"*{_SUFFIX}"))

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from desk import ALONE, messages, run, save
+from support_desk import ALONE, messages, run, save
 
 import textblend
 

@@ -5,9 +5,9 @@ import pytest
 import torch
 import toy
 
-from textblend.distil import recipe as pipeline
+from textblend.distil import recipe
 from textblend.errors import DataError
-from textblend.settings import TrainConfig
+from textblend.settings import Settings
 from textblend.supervised.vectors import StartingVectors
 
 ROWS = toy.table(toy.examples(300))
@@ -29,30 +29,30 @@ def vector_file(tmp_path):
 @pytest.mark.parametrize("model", ["kim-cnn", "lstm"])
 def test_a_file_teaches_words_that_the_data_lacks(model, vector_file):
     notices = toy.Notices()
-    config = TrainConfig(model=model, teacher="none", vectors=vector_file, alone_steps=80)
-    trained = pipeline.train(ROWS, config, reporter=notices)
+    config = Settings.of(model=model, teacher="none", vectors=vector_file, alone_steps=80)
+    trained = recipe.train(ROWS, config, reporter=notices)
     assert trained.predict([f"please {word} now" for word in SYNONYMS]) == list(SYNONYMS.values())
     assert trained.info()["sizes"]["embedding_size"] == 12
     assert "cover 15 of the training texts' 16 distinct tokens" in notices.text
 
 
 def test_a_search_does_not_widen_a_files_vectors(vector_file):
-    config = TrainConfig(teacher="none", vectors=vector_file, max_size=10**7, alone_steps=2)
-    trained = pipeline.train(ROWS, config, spent=1e3)
+    config = Settings.of(teacher="none", vectors=vector_file, max_size=10**7, alone_steps=2)
+    trained = recipe.train(ROWS, config, spent=1e3)
     assert trained.info()["sizes"]["embedding_size"] == 12
 
 
 def test_vectors_are_derived_from_an_encoder(encoder_folder):
     notices = toy.Notices()
-    config = TrainConfig(teacher="bilstm", vectors=str(encoder_folder), **toy.QUICK)
-    assert pipeline.train(ROWS, config, reporter=notices).predict("my refund") == "zebra"
+    config = Settings.of(teacher="bilstm", vectors=str(encoder_folder), **toy.QUICK)
+    assert recipe.train(ROWS, config, reporter=notices).predict("my refund") == "zebra"
     assert "100.0% of their running text" in notices.text
 
 
 def test_vectors_of_another_language_are_refused(tmp_path):
     (tmp_path / "v.txt").write_text("gut 1 0\nschlecht 0 1\n")
     with pytest.raises(DataError, match="next to no word"):
-        pipeline.train(ROWS, TrainConfig(teacher="none", vectors=str(tmp_path / "v.txt")))
+        recipe.train(ROWS, Settings.of(teacher="none", vectors=str(tmp_path / "v.txt")))
 
 
 def test_given_vectors_are_kept_and_missing_ones_drawn():

@@ -5,13 +5,26 @@ import pytest
 import safetensors.torch
 import torch
 import toy
-from teacher_folders import TEXTS, bert, opened, output, pooling_files, reloaded, save
+from teacher_folders import (
+    TEXTS,
+    bert,
+    fitted,
+    open_named,
+    opened,
+    output,
+    pooling_files,
+    reloaded,
+    save,
+)
 from transformers import AutoModelForMaskedLM, T5Config, T5EncoderModel
 
 from textblend.distil.word_vectors import open_vectors
 from textblend.errors import DataError, TeacherError
 from textblend.progress import Reporter
 from textblend.runtime import container
+from textblend.teachers.huggingface import load_encoder
+from textblend.teachers.transformer import EncoderReader
+from textblend.training.clock import Clock
 
 
 def mean(states):
@@ -61,13 +74,14 @@ USAGES = {
 def test_pooling_and_prefix_hold_in_training_and_in_the_saved_teacher(usage, dataset, tmp_path):
     files, prefix, pool = USAGES[usage]
     model = save(tmp_path / "encoder", files=files)
-    teacher, _ = opened(tmp_path / "encoder", dataset)
+    unprepared, _ = open_named(tmp_path / "encoder")
+    teacher = unprepared.prepare(dataset, "float32")
     pooled = torch.stack([pool(output(model, prefix + text)) for text in TEXTS])
     torch.testing.assert_close(teacher.word_vectors(TEXTS), pooled, atol=1e-4, rtol=0)
-    logits = teacher.network.head(pooled).detach()
+    logits = unprepared._network.head(pooled).detach()
     torch.testing.assert_close(teacher.logits(TEXTS), logits, atol=1e-4, rtol=0)
 
-    saved = reloaded(teacher, dataset, tmp_path / "teacher.tblend")
+    saved = reloaded(teacher, tmp_path / "teacher.tblend")
     np.testing.assert_allclose(saved.predict_proba(TEXTS), logits.softmax(dim=1), atol=1e-4)
     again, _ = opened(tmp_path / "teacher.tblend", dataset)
     torch.testing.assert_close(again.logits(TEXTS), logits, atol=1e-4, rtol=0)
@@ -80,19 +94,19 @@ def test_pooling_and_prefix_hold_in_training_and_in_the_saved_teacher(usage, dat
 def test_training_steps_read_the_prefix_and_pool_the_same_way(dataset, tmp_path):
     """Only the first token is pooled, so the others' last states get no gradient."""
     save(tmp_path, files=CLS | QUERY)
-    teacher, notices = opened(tmp_path, dataset)
+    teacher, notices = open_named(tmp_path, teacher_steps=2)
+    teacher.prepare(dataset, "float32")
     seen, gradients = [], []
 
     def watch(module, arguments, keywords, result):
         seen.extend(keywords["input_ids"][:, :3].tolist())
         result[0].register_hook(gradients.append)
 
-    teacher.network.encoder.register_forward_hook(watch, with_kwargs=True)
-    with toy.stage() as stage:
-        teacher.fit(dataset, stage, 2)
+    teacher._network.encoder.register_forward_hook(watch, with_kwargs=True)
+    fitted(teacher, dataset)
     assert all(found[:, 0].any() and not found[:, 1:].any() for found in gradients)
     assert len(set(map(tuple, seen))) == 1
-    assert "cls pooling" in notices and "'query: '" in notices
+    assert "cls pooling" in notices.text and "'query: '" in notices.text
 
 
 def test_an_e5_model_gets_its_prefix_though_no_file_names_it(tmp_path):
@@ -103,9 +117,9 @@ def test_an_e5_model_gets_its_prefix_though_no_file_names_it(tmp_path):
 
 def test_cutting_a_long_text_keeps_the_prefix_and_both_ends(tmp_path):
     model = save(tmp_path, files=QUERY)
-    teacher, _ = opened(tmp_path)
-    teacher.max_tokens = 8
-    [found] = teacher.word_vectors(["refund my " + "please " * 5000 + "the parcel"])
+    encoder = load_encoder(str(tmp_path), Clock(1e6, Reporter()))
+    reader = EncoderReader(encoder, encoder.network(1).eval(), 8, torch.device("cpu"))
+    [found] = reader.word_vectors(["refund my " + "please " * 5000 + "the parcel"])
     torch.testing.assert_close(found, mean(output(model, "query: refund my the parcel")))
 
 
@@ -168,4 +182,4 @@ def test_weights_that_are_never_used_may_be_missing(config, kind, dataset, tmp_p
     teacher, _ = opened(tmp_path / "encoder", dataset)
     [found] = teacher.word_vectors(TEXTS[:1])
     torch.testing.assert_close(found, mean(output(model.base_model, TEXTS[0])), atol=1e-4, rtol=0)
-    assert reloaded(teacher, dataset, tmp_path / "teacher.tblend").predict(TEXTS)
+    assert reloaded(teacher, tmp_path / "teacher.tblend").predict(TEXTS)

@@ -4,10 +4,10 @@ import toy
 from scipy import special
 
 import textblend
-from textblend.distil import recipe as pipeline
+from textblend.distil import recipe
 from textblend.errors import ConfigError
 from textblend.inference.ensemble import ensemble_model
-from textblend.settings import TrainConfig
+from textblend.settings import Settings
 from textblend.supervised.calibration import ValidationTargets, calibrate
 from textblend.tasks import TASKS
 
@@ -30,8 +30,8 @@ def test_every_saved_model_has_counts_that_match_its_own_answers(rows, tmp_path)
     task = "single" if rows is toy.examples else "multi"
     train, valid = toy.table(rows(90), task=task), toy.table(rows(80, seed=1), task=task)
     steps = {"teacher_steps": 8, "student_steps": 10, "n_scored": 100, "baseline": False}
-    config = TrainConfig(**toy.QUICK | steps, teacher="lstm", ensemble=True, teacher_weight=0.5)
-    pair = pipeline.train(train, config, valid=valid, teacher_output=tmp_path / "t.tblend")
+    config = Settings.of(**toy.QUICK | steps, teacher="lstm", ensemble=True, teacher_weight=0.5)
+    pair = recipe.train(train, config, valid=valid, teacher_output=tmp_path / "t.tblend")
     pair.save(tmp_path / "pair.tblend")
     saved = [textblend.load(tmp_path / f"{name}.tblend") for name in ("t", "pair")]
     for model in *saved, pair.members[0].model:
@@ -59,17 +59,17 @@ def test_every_saved_model_has_counts_that_match_its_own_answers(rows, tmp_path)
 
 
 def test_training_for_a_precision_stores_the_rule_or_says_that_it_cannot():
-    config = TrainConfig(**toy.QUICK, teacher="none", min_precision=0.9)
+    config = Settings.of(**toy.QUICK, teacher="none", min_precision=0.9)
     rows = toy.table(toy.examples(300))
-    model = pipeline.train(rows, config, valid=toy.table(toy.examples(200, seed=1)))
+    model = recipe.train(rows, config, valid=toy.table(toy.examples(200, seed=1)))
     assert model.abstention.min_precision == 0.9
     assert model.predict(["my refund please", "", "qzx vvkj 88213", "?! ...", "жщы фыва"]) == [
         *["zebra", None, None, None, None]
     ]
-    config = TrainConfig(teacher="none", alone_steps=2)
-    further = pipeline.train(rows, config, start=model)
+    config = Settings.of(teacher="none", alone_steps=2)
+    further = recipe.train(rows, config, start=model)
     assert further.abstention.min_precision == 0.9  # the old validation rows still count
-    further = pipeline.train(rows, config.changed({"min_precision": 0.999}), start=model)
+    further = recipe.train(rows, config.changed(**{"min_precision": 0.999}), start=model)
     failure = further.info()["training"]["failure"]
     assert "Validation is too small to show a precision of 0.999" in failure["message"]
     assert further.abstaining().predict("my refund please") == "zebra"
@@ -77,7 +77,7 @@ def test_training_for_a_precision_stores_the_rule_or_says_that_it_cannot():
 
 def test_a_score_models_cut_is_in_the_users_units():
     rows = toy.table(toy.scored(300), task="score", label_names=("price",))
-    config = TrainConfig(**toy.QUICK, teacher="none")
-    assert pipeline.train(rows, config).cut(0.15) == pytest.approx(1200, abs=25)
+    config = Settings.of(**toy.QUICK, teacher="none")
+    assert recipe.train(rows, config).cut(0.15) == pytest.approx(1200, abs=25)
     with pytest.raises(ConfigError, match="leave out --min-precision"):
-        pipeline.train(rows, config.changed({"min_precision": "90%"}))
+        recipe.train(rows, config.changed(**{"min_precision": "90%"}))

@@ -8,7 +8,7 @@ import pytest
 import safetensors.torch
 import torch
 import toy
-from teacher_folders import SIZES, TEXTS, bert, opened, output, reloaded, save
+from teacher_folders import SIZES, TEXTS, bert, fitted, open_named, opened, output, reloaded, save
 from transformers import AutoModelForSequenceClassification as Classifier
 from transformers import BartConfig, DistilBertConfig, GPT2Config, RobertaConfig, XLNetConfig
 from typer.testing import CliRunner
@@ -44,11 +44,12 @@ def test_a_head_with_the_datas_labels_is_kept(family, dataset, tmp_path):
     torch.testing.assert_close(teacher.logits(TEXTS), expected, atol=1e-3, rtol=0)
     assert "ZEBRA as zebra" in notices
 
-    with toy.stage() as stage:
-        teacher.fit(dataset, stage, 2)
+    teacher, _ = open_named(tmp_path / "classifier", teacher_steps=2)
+    teacher.prepare(dataset, "float32")
+    teacher = fitted(teacher, dataset)
     texts = [*TEXTS, "", "a [SEP] in the text"]
     trained = teacher.logits(texts)
-    saved = reloaded(teacher, dataset, tmp_path / "teacher.tblend")
+    saved = reloaded(teacher, tmp_path / "teacher.tblend")
     np.testing.assert_allclose(saved.predict_proba(texts), trained.softmax(dim=1), atol=1e-4)
 
 
@@ -82,7 +83,7 @@ def test_a_head_with_one_output_serves_a_score_that_it_predicts(tmp_path):
     scores = (100 - 7 * logits_of(model, texts)[:, 0]).tolist()
     rows = list(zip(texts, scores, strict=True))
     dataset = toy.dataset(rows, rows, task="score")
-    saved = reloaded(opened(tmp_path / "scorer", dataset)[0], dataset, tmp_path / "teacher.tblend")
+    saved = reloaded(opened(tmp_path / "scorer", dataset)[0], tmp_path / "teacher.tblend")
     assert saved.predict(texts) == pytest.approx(scores, abs=1e-2)
 
 
@@ -96,7 +97,7 @@ def test_a_head_with_other_labels_is_replaced_and_the_user_is_told(family, tmp_p
     body = model.model.encoder if family == "bart" else model.base_model
     [found] = teacher.word_vectors(TEXTS[:1])
     torch.testing.assert_close(found, output(body, TEXTS[0]).mean(dim=0), atol=1e-4, rtol=0)
-    assert reloaded(teacher, dataset, tmp_path / "teacher.tblend").info()["format_version"] == 1
+    assert reloaded(teacher, tmp_path / "teacher.tblend").info()["format_version"] == 1
 
 
 @pytest.mark.parametrize(

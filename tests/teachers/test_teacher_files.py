@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import sentencepiece
 import toy
-from teacher_folders import SIZES, TEXTS, bert, opened, reloaded, save
+from teacher_folders import SIZES, TEXTS, bert, open_named, opened, reloaded, save
 from transformers import AutoModelForSequenceClassification, BertGenerationConfig, T5Config
 from typer.testing import CliRunner
 
@@ -64,8 +64,8 @@ def test_labels_that_look_like_paths_are_kept(tmp_path):
     labels = ["/Arts", "/Home/Garden"]
     save(tmp_path, bert(id2label=dict(enumerate(labels))), AutoModelForSequenceClassification)
     rows = toy.examples(30, cues=dict(zip(labels, (["refund"], ["parcel"]), strict=True)))
-    teacher, _ = opened(tmp_path, dataset := toy.dataset(rows, rows))
-    found = reloaded(teacher, dataset, tmp_path / "t.tblend").predict_proba(TEXTS)
+    teacher, _ = opened(tmp_path, toy.dataset(rows, rows))
+    found = reloaded(teacher, tmp_path / "t.tblend").predict_proba(TEXTS)
     np.testing.assert_allclose(found, teacher.logits(TEXTS).softmax(dim=1), atol=1e-5)
 
 
@@ -93,8 +93,8 @@ def test_a_teacher_with_only_a_sentencepiece_model(config, dataset, tmp_path):
         **{"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1},
     )
     teacher, _ = opened(folder, dataset)
-    assert "please" in teacher.pieces()
-    found = reloaded(teacher, dataset, tmp_path / "t.tblend").predict_proba(TEXTS)
+    assert "please" in open_named(folder)[0].vocabulary()
+    found = reloaded(teacher, tmp_path / "t.tblend").predict_proba(TEXTS)
     np.testing.assert_allclose(found, teacher.logits(TEXTS).softmax(dim=1), atol=1e-5)
     content = (tmp_path / "t.tblend").read_bytes()
     assert [text for text in (SECRET, *dataset.train.texts) if text.encode() in content] == []

@@ -105,8 +105,8 @@ def publish(hub, folder, name, commit=MAIN, **options):
     return save(folder, **options)
 
 
-def vector(name, **options):
-    return opened(name, **options)[0].word_vectors(["refund"])[0]
+def vector(name):
+    return opened(name)[0].word_vectors(["refund"])[0]
 
 
 def test_a_cached_teacher_asks_the_network_nothing(hub, tmp_path):
@@ -127,7 +127,7 @@ def test_a_download_brings_the_pooling_and_one_copy_of_the_weights(hub, dataset,
     for _ in range(2):
         torch.testing.assert_close(vector("acme/cls"), output(model, "refund")[0])
     assert not any(path.endswith(tuple(spare)) for path in hub.asked)
-    saved = opened("acme/cls", dataset)[0].to_model(dataset)
+    saved = opened("acme/cls", dataset)[0].export()
     assert saved.info()["sizes"]["encoder"] == "acme/cls"
     saved.save(tmp_path / "t.tblend")
     assert str(tmp_path).encode() not in (tmp_path / "t.tblend").read_bytes()

@@ -8,8 +8,7 @@ from tiny_bert import tokeniser_of
 from transformers import AutoModel, BertConfig
 
 import textblend
-from textblend.distil.run import Run
-from textblend.settings import TrainConfig
+from textblend.settings import Settings
 from textblend.teachers.catalogue import open_teacher
 from textblend.training.clock import Clock
 
@@ -48,16 +47,25 @@ def output(model, text):
         return model(input_ids=torch.tensor([tokeniser_of(WORDS)(text)["input_ids"]]))[0][0]
 
 
-def opened(name, dataset=None, texts=()):
-    """The teacher that `--teacher name` gives, ready for the dataset, and what the user is told."""
+def open_named(name, **settings):
+    """The teacher that `--teacher name` gives, and a record of what the user is told."""
     notices = toy.Notices()
-    run = Run(TrainConfig(teacher=str(name)), Clock(1e6, notices), torch.device("cpu"))
-    teacher = open_teacher(run, texts)
-    if dataset:
-        teacher.prepare(dataset, precision="float32", seed=0)
-    return teacher, notices.text
+    settings = Settings.of(teacher=str(name), **settings)
+    return open_teacher(str(name), settings, Clock(1e6, notices), torch.device("cpu")), notices
 
 
-def reloaded(teacher, dataset, path):
-    teacher.to_model(dataset).save(path)
+def opened(name, dataset=None):
+    """That teacher's labeller before any training, and what the user has been told."""
+    teacher, notices = open_named(name)
+    dataset = dataset or toy.dataset(toy.examples(6), toy.examples(3))
+    return teacher.prepare(dataset, "float32"), notices.text
+
+
+def fitted(teacher, dataset, max_tokens=30):
+    with toy.stage() as stage:
+        return teacher.fit(dataset, stage, max_tokens)
+
+
+def reloaded(labeller, path):
+    labeller.export().save(path)
     return textblend.load(path)

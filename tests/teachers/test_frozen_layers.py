@@ -12,9 +12,10 @@ from transformers import (
     T5Config,
 )
 
-from textblend.distil import recipe as pipeline
+from textblend.distil import recipe
 from textblend.networks.transformer import Encoder
-from textblend.settings import TrainConfig
+from textblend.progress import Reporter
+from textblend.settings import Settings
 from textblend.teachers.transformer import TransformerTeacher
 from textblend.training import clock
 
@@ -32,9 +33,9 @@ def two_layers(encoder_folder, tmp_path_factory):
 
 
 def trained(name, examples=ROWS, *, spent=0.0, checkpoints=None, reporter=None, **settings):
-    config = TrainConfig.from_dict({"teacher": name, "precision": "float32", **settings})
+    config = Settings.of(**{"teacher": name, "precision": "float32", **settings})
     options = {"spent": spent, "checkpoints": checkpoints, "reporter": reporter}
-    return pipeline.train(examples, config, teacher_only=True, **options)
+    return recipe.train(examples, config, teacher_only=True, **options)
 
 
 @pytest.mark.parametrize(
@@ -54,12 +55,12 @@ def trained(name, examples=ROWS, *, spent=0.0, checkpoints=None, reporter=None, 
 def test_only_the_upper_layers_learn(encoder_folder, dataset, config, frozen, learning):
     tokeniser = AutoTokenizer.from_pretrained(encoder_folder)
     given = Encoder(AutoModel.from_config(config), tokeniser)
-    teacher = TransformerTeacher("t", given, torch.device("cpu"))
-    teacher.prepare(dataset, precision="float32", seed=0)
-    teacher.n_frozen_layers, encoder = 1, teacher.network.encoder
+    settings, encoder = Settings.of(n_frozen_layers=1, teacher_steps=2), given.body
+    teacher = TransformerTeacher("t", given, settings, torch.device("cpu"), Reporter())
+    teacher.prepare(dataset, "float32")
     before = {name: weight.clone() for name, weight in encoder.named_parameters()}
     with toy.stage() as stage:
-        teacher.fit(dataset, stage, 2)
+        teacher.fit(dataset, stage, 30)
     changed = {n for n, weight in encoder.named_parameters() if not weight.equal(before[n])}
     assert changed >= {name for name in before if name.startswith(learning) and "weight" in name}
     assert changed and not any(name.startswith(frozen) for name in changed)
@@ -90,7 +91,7 @@ def test_a_rushed_plan_replays_with_time_to_spare(two_layers, rows, task, tmp_pa
 
 
 def test_a_teacher_with_frozen_layers_resumes(two_layers, tmp_path, monkeypatch):
-    class Stop(clock.Reporter):
+    class Stop(Reporter):
         def progress(self, stage, done, total):
             if (stage, done) == ("Training the teacher", 2):
                 raise KeyboardInterrupt

@@ -7,47 +7,43 @@ import sys
 import pytest
 import torch
 import toy
+from teacher_folders import open_named
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast, T5Config, T5Model, ViTConfig, ViTModel
 
-from textblend.distil.run import Run
 from textblend.errors import TeacherError
 from textblend.networks.transformer import Encoder
 from textblend.progress import Reporter
-from textblend.settings import TrainConfig
-from textblend.teachers import huggingface as pretrained
-from textblend.teachers.catalogue import open_teacher
-from textblend.teachers.transformer import TransformerTeacher
+from textblend.teachers import huggingface
 from textblend.training.clock import Clock
 
 CLOCK = Clock(1e6, Reporter())
-CPU = torch.device("cpu")
 
 
 @pytest.fixture
 def teacher(encoder_folder):
-    return TransformerTeacher("tiny", pretrained.load_encoder(str(encoder_folder), CLOCK), CPU)
+    return open_named(encoder_folder)[0]
 
 
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("Please REFUND my invoice today 🙂 4471", pretrained.ENGLISH),
-        ("12345", pretrained.ENGLISH),
-        ("Bitte erstatten Sie meine Rechnung", pretrained.MULTILINGUAL),
-        ("Vui lòng hoàn tiền cho tôi", pretrained.MULTILINGUAL),
-        ("请退款 please refund my invoice", pretrained.MULTILINGUAL),
-        ("कृपया पैसे वापस करें", pretrained.MULTILINGUAL),
+        ("Please REFUND my invoice today 🙂 4471", huggingface.ENGLISH),
+        ("12345", huggingface.ENGLISH),
+        ("Bitte erstatten Sie meine Rechnung", huggingface.MULTILINGUAL),
+        ("Vui lòng hoàn tiền cho tôi", huggingface.MULTILINGUAL),
+        ("请退款 please refund my invoice", huggingface.MULTILINGUAL),
+        ("कृपया पैसे वापस करें", huggingface.MULTILINGUAL),
     ],
 )
 def test_auto_goes_by_script_and_words(monkeypatch, encoder_folder, text, expected):
-    monkeypatch.setattr(pretrained, "ENGLISH", str(encoder_folder))
-    is_english = pretrained.choose_encoder([text], CLOCK) == str(encoder_folder)
-    assert is_english == (expected != pretrained.MULTILINGUAL)
+    monkeypatch.setattr(huggingface, "ENGLISH", str(encoder_folder))
+    is_english = huggingface.choose_encoder([text], CLOCK) == str(encoder_folder)
+    assert is_english == (expected != huggingface.MULTILINGUAL)
 
 
 def test_any_text_gets_the_same_logits_in_any_company(teacher, dataset):
-    teacher.prepare(dataset, precision="float32", seed=0)
+    teacher = teacher.prepare(dataset, "float32")
     texts = ["refund my invoice", "", "parcel " * 2000, "bad \ud800 text", "\x00"]
     together = teacher.logits(texts)
     assert together.isfinite().all()
@@ -56,8 +52,8 @@ def test_any_text_gets_the_same_logits_in_any_company(teacher, dataset):
 
 
 def test_wordpiece_pieces(teacher):
-    assert teacher.pieces()[:2] == ["a", "my"]
-    assert teacher.pieces()[-2:] == ["unseen", "##ing"]
+    assert teacher.vocabulary()[:2] == ["a", "my"]
+    assert teacher.vocabulary()[-2:] == ["unseen", "##ing"]
 
 
 @pytest.mark.parametrize(
@@ -78,7 +74,7 @@ def test_other_spellings_become_wordpiece(splitter, decoder, tokens):
 def test_an_incomplete_folder_is_a_plain_error(encoder_folder, tmp_path, lost):
     shutil.copytree(encoder_folder, tmp_path / "e", ignore=shutil.ignore_patterns(lost))
     with pytest.raises(TeacherError, match="teacher"):
-        pretrained.load_encoder(str(tmp_path / "e"), CLOCK)
+        huggingface.load_encoder(str(tmp_path / "e"), CLOCK)
 
 
 def test_with_no_network_the_message_says_what_to_pass(tmp_path):
@@ -109,22 +105,21 @@ def test_with_no_network_the_message_says_what_to_pass(tmp_path):
     [("bilstn", "bilstm"), ("AWD_LSTM", "awd-lstm"), ("None", "none"), ("onlstm", "on-lstm")],
 )
 def test_a_misspelt_teacher_is_not_looked_for_on_the_hub(name, meant):
-    run = Run(TrainConfig(teacher=name), Clock(1, Reporter()), torch.device("cpu"))
     with pytest.raises(TeacherError, match=f"Did you mean {meant}"):
-        open_teacher(run, ["a text"])
+        open_named(name)
 
 
 def test_auto_reads_the_whole_file(monkeypatch, encoder_folder):
-    monkeypatch.setattr(pretrained, "ENGLISH", str(encoder_folder))
+    monkeypatch.setattr(huggingface, "ENGLISH", str(encoder_folder))
     texts = ["please refund"] * 3000 + ["请给我退款"] * 3000
-    assert pretrained.choose_encoder(texts, CLOCK) == pretrained.MULTILINGUAL
+    assert huggingface.choose_encoder(texts, CLOCK) == huggingface.MULTILINGUAL
 
 
 def test_a_placeholder_vocabulary_is_refused(tmp_path):
     config = T5Config(vocab_size=200, d_model=8, d_kv=4, d_ff=8, num_layers=1, num_heads=2)
     T5Model(config).save_pretrained(tmp_path)
     with pytest.raises(TeacherError, match="no tokeniser files"):
-        pretrained.load_encoder(str(tmp_path), CLOCK)
+        huggingface.load_encoder(str(tmp_path), CLOCK)
 
 
 def test_a_model_of_images_is_refused(encoder_folder, tmp_path):
@@ -134,4 +129,4 @@ def test_a_model_of_images_is_refused(encoder_folder, tmp_path):
     )
     ViTModel(config).save_pretrained(tmp_path / "e")
     with pytest.raises(TeacherError, match="not a text encoder"):
-        pretrained.load_encoder(str(tmp_path / "e"), CLOCK)
+        huggingface.load_encoder(str(tmp_path / "e"), CLOCK)

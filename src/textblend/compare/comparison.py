@@ -1,6 +1,5 @@
-"""Making and scoring the models of one comparison, in a folder that keeps what is finished."""
+"""Train and score the models of one comparison, in a folder that keeps what is finished."""
 
-import dataclasses
 import time
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -21,7 +20,7 @@ from textblend.compare.lineup import ULMFIT, Entry, Lineup
 from textblend.compare.scoring import interval, score, unseen_labels
 from textblend.data.examples import Examples
 from textblend.data.split import MAX_VALID_ROWS
-from textblend.distil import recipe as pipeline
+from textblend.distil import recipe
 from textblend.distil.word_vectors import WordVectors, open_vectors
 from textblend.errors import DataError
 from textblend.files import replacing
@@ -30,7 +29,7 @@ from textblend.inference.loading import load
 from textblend.inference.runner import TorchModel
 from textblend.progress import Reporter
 from textblend.runtime.building import with_training
-from textblend.settings import TrainConfig
+from textblend.settings import Settings
 from textblend.supervised.calibration import ValidationTargets, calibrate
 from textblend.supervised.dataset import OutputColumns
 from textblend.supervised.ensembles import tune_weights
@@ -40,8 +39,8 @@ from textblend.training.checkpoints import remove_checkpoints
 from textblend.training.device import best_device, default_preset
 
 
-class Contest:
-    """Call `fill` with each of the lineup's entries, in order."""
+class Comparison:
+    """Call `run` with each of the lineup's entries, in order."""
 
     def __init__(
         self,
@@ -59,7 +58,7 @@ class Contest:
         self.lineup, self.test, self.folder = lineup, test, folder
         self._examples, self._valid, self._unlabelled = examples, valid, unlabelled
         self._vectors, self._is_warm = vectors, False
-        seed = lineup.config.seed
+        seed = lineup.base.seed
         held_out = hold_out(examples, valid, seed=seed, reporter=Reporter())[1]
         order = np.random.default_rng(seed).permutation(len(held_out))
         self._held_out = held_out.take(sorted(order[:MAX_VALID_ROWS].tolist()))
@@ -81,87 +80,87 @@ class Contest:
                 "test texts, which flatters the scores."
             )
 
-    def fill(self, entry: Entry, reporter: Reporter) -> Result:
-        """The entry's result. Only what is missing, stale or damaged is worked out."""
-        cell, config = self._cell(entry.name), self.lineup.settings(entry)
-        preset = config.preset or default_preset(best_device(config.device))
-        config = dataclasses.replace(config, preset=preset)
+    def run(self, entry: Entry, reporter: Reporter) -> Result:
+        """The entry's result. Only the files that are missing, stale or damaged are made again."""
+        files, settings = self._files(entry.name), self.lineup.settings(entry)
+        preset = settings.preset or default_preset(best_device(settings.device))
+        settings = settings.changed(preset=preset)
         key = key_of(
-            [self._data_key, entry.name, settings_key(config)],
+            [self._data_key, entry.name, settings_key(settings)],
             [self._digests[name] for name in entry.sources],
         )
         make = (
             partial(self._average, entry)
             if entry.kind == "ensemble"
-            else partial(self._train, entry, config, reporter)
+            else partial(self._train, entry, settings, reporter)
         )
-        self._digests[entry.name] = cell.keep(cell.model, key, make)
-        remove_checkpoints(cell.checkpoints)
+        self._digests[entry.name] = files.keep(files.model, key, make)
+        remove_checkpoints(files.checkpoints)
         key = key_of([self._digests[entry.name], self._test_key])
-        cell.keep(cell.outputs, key, partial(self._predict, entry, reporter))
-        cell.keep(cell.result, key, partial(self._score, entry))
-        return read_json(cell.result)
+        files.keep(files.outputs, key, partial(self._predict, entry, reporter))
+        files.keep(files.result, key, partial(self._score, entry))
+        return read_json(files.result)
 
-    def _cell(self, name: str) -> ModelFolder:
+    def _files(self, name: str) -> ModelFolder:
         return ModelFolder(self.folder / name)
 
     def _outputs(self, name: str, split: str) -> Floats:
-        with np.load(self._cell(name).outputs) as arrays:
+        with np.load(self._files(name).outputs) as arrays:
             return np.asarray(arrays[split])
 
-    def _train(self, entry: Entry, config: TrainConfig, reporter: Reporter, path: Path) -> None:
+    def _train(self, entry: Entry, settings: Settings, reporter: Reporter, path: Path) -> None:
         if path.exists():
             reporter.notice(f"{path} is damaged, or for other data or settings. Training it again.")
         if entry.teacher:
-            teacher = str(self._cell(entry.teacher).model.resolve())
-            config = dataclasses.replace(config, teacher=teacher, baseline=False)
+            teacher = str(self._files(entry.teacher).model.resolve())
+            settings = settings.changed(teacher=teacher, baseline=False)
         self._warm_up(reporter)
-        pipeline.train(
+        recipe.train(
             self._examples,
-            config,
+            settings,
             valid=self._valid,
             unlabelled=self._unlabelled,
-            vectors=self._vectors if config.vectors else None,
+            vectors=self._vectors if settings.vectors else None,
             teacher_only=entry.model == ULMFIT,
-            checkpoints=self._cell(entry.name).checkpoints,
+            checkpoints=self._files(entry.name).checkpoints,
             reporter=reporter,
         ).save(path)
 
     def _warm_up(self, reporter: Reporter) -> None:
-        """Before the first model, so that no budget pays for the vectors and a bad file shows."""
-        config = self.lineup.config
-        if config.vectors and not self._is_warm:
+        """Read the vectors before the first model, so that they count against no model's budget."""
+        settings = self.lineup.base
+        if settings.vectors and not self._is_warm:
             self._vectors = self._vectors or open_vectors(
-                config.vectors, reporter, device=config.device
+                settings.vectors, reporter, device=settings.device
             )
             texts = [*self._examples.texts, *self._unlabelled]
-            self._vectors.warm_up(texts, config.vocabulary_size)
+            self._vectors.warm_up(texts, settings.vocabulary_size)
             self._is_warm = True
 
     def _average(self, entry: Entry, path: Path) -> None:
-        start, weight = time.perf_counter(), self.lineup.config.teacher_weight
-        members = [load(self._cell(name).model) for name in entry.sources]
+        start, weight = time.perf_counter(), self.lineup.base.teacher_weight
+        members = [load(self._files(name).model) for name in entry.sources]
         rows, outputs = (
             self._held_out,
             [self._outputs(name, "validation") for name in entry.sources],
         )
-        truth = ValidationTargets(
+        targets = ValidationTargets(
             TASKS[rows.task],
             OutputColumns(members[0].labels).encode(rows).toarray(),
             np.array(rows.weights or [1] * len(rows), np.float32),
         )
         if isinstance(weight, str):
-            weight = tune_weights(outputs, truth.targets, truth.weights, rows.task)[0]
+            weight = tune_weights(outputs, targets.targets, targets.weights, rows.task)[0]
         mean = weight * outputs[0] + (1 - weight) * outputs[1]
-        model = calibrate(ensemble_model(members, [weight, 1 - weight]), mean, truth)[0]
+        model = calibrate(ensemble_model(members, [weight, 1 - weight]), mean, targets)[0]
         record = {"teacher_weight": float(weight), "seconds": time.perf_counter() - start}
         with_training(model, model.info()["training"] | record).save(path)
 
     def _predict(self, entry: Entry, reporter: Reporter, path: Path) -> None:
         reporter.progress("Testing", 0, 1)
-        model = load(self._cell(entry.name).model)
+        model = load(self._files(entry.name).model)
         if isinstance(model, TorchModel):
-            model = model.on(best_device(self.lineup.config.device))
+            model = model.on(best_device(self.lineup.base.device))
 
         def outputs(split: str, rows: Examples) -> Floats:
             if entry.kind != "ensemble" or not isinstance(model, EnsembleModel):
@@ -176,8 +175,8 @@ class Contest:
         reporter.progress("Testing", 1, 1)
 
     def _score(self, entry: Entry, path: Path) -> None:
-        cell = self._cell(entry.name)
-        model, outputs = load(cell.model), self._outputs(entry.name, "test")
+        files = self._files(entry.name)
+        model, outputs = load(files.model), self._outputs(entry.name, "test")
         held_out, record = self._outputs(entry.name, "validation"), model.info()["training"]
         result = {
             "name": entry.name,
@@ -185,7 +184,7 @@ class Contest:
             "test": score(outputs, model.labels, self.test),
             "interval": interval(outputs, model.labels, self.test),
             "validation": score(held_out, model.labels, self._held_out),
-            "bytes": cell.model.stat().st_size,
+            "bytes": files.model.stat().st_size,
             "seconds": record["seconds"],
             "teacher_weight": record["teacher_weight"] if entry.kind == "ensemble" else None,
             "plan": record.get("plan"),

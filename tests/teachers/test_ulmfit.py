@@ -7,14 +7,13 @@ import torch
 import toy
 
 import textblend
-from textblend.distil import recipe as pipeline
-from textblend.distil.run import Run
+from textblend.distil import recipe
 from textblend.lm.fine_tuning import with_vocabulary
 from textblend.lm.pretraining import pretrain
 from textblend.lm.settings import LmSettings
 from textblend.lm.ulmfit import Ulmfit
 from textblend.progress import Reporter
-from textblend.settings import TrainConfig
+from textblend.settings import Settings
 from textblend.teachers import ulmfit as ulmfit_teacher
 from textblend.text.tokeniser import Tokeniser, Words
 from textblend.training import clock
@@ -51,7 +50,7 @@ def test_a_new_vocabulary_takes_rows_by_spelling_and_the_mean_for_the_rest():
 
 
 def test_each_group_learns_more_slowly_than_the_one_above(dataset):
-    learner = Ulmfit(language_model(), dataset, TrainConfig(), CPU)
+    learner = Ulmfit(language_model(), dataset, Settings.of(), CPU)
     network = learner.network
 
     def rates(exercise, *weights):
@@ -61,11 +60,11 @@ def test_each_group_learns_more_slowly_than_the_one_above(dataset):
         return [found[weight] for weight in weights]
 
     layers = [layer.weight_hh_l0 for layer in network.encoder.layers[::-1]]
-    exercise = learner.language_exercise(5000)
+    exercise = learner.language_model_setup(5000)
     tied = exercise.objective.network.embedding.weight
     assert rates(exercise, tied, *layers) == pytest.approx([0.004 / 2.6**i for i in range(3)])
     found = rates(
-        learner.classifier_exercise(5000), network.head.weight, *layers, network.embedding.weight
+        learner.classifier_setup(5000), network.head.weight, *layers, network.embedding.weight
     )
     assert found == pytest.approx([0.01 / 2.6**i for i in range(4)])
 
@@ -74,13 +73,13 @@ def test_each_group_learns_more_slowly_than_the_one_above(dataset):
     ("given", "steps", "rate"), [(None, 1000, 0.02), (None, 9, 0.03), (0.005, 9, 0.005)]
 )
 def test_a_short_run_learns_faster_unless_its_rate_is_given(dataset, given, steps, rate):
-    learner = Ulmfit(language_model(), dataset, TrainConfig(teacher_rate=given), CPU)
-    head = learner.classifier_exercise(steps).optimisers[0].param_groups[0]
+    learner = Ulmfit(language_model(), dataset, Settings.of(teacher_rate=given), CPU)
+    head = learner.classifier_setup(steps).optimisers[0].param_groups[0]
     assert head["lr"] == pytest.approx(rate)
 
 
 def test_groups_are_unfrozen_from_the_top_an_epoch_apart(dataset):
-    learner = Ulmfit(language_model(), dataset, TrainConfig(), CPU)
+    learner = Ulmfit(language_model(), dataset, Settings.of(), CPU)
     network, moved = learner.network, []
     weights = [network.head.weight, *(m.weight_ih_l0 for m in network.encoder.layers[::-1])]
     weights.append(network.embedding.weight)
@@ -92,34 +91,34 @@ def test_groups_are_unfrozen_from_the_top_an_epoch_apart(dataset):
 
     with toy.stage() as stage:
         schedule = SlantedTriangle(stage, 8)
-        minimise(*learner.classifier_exercise(100), schedule, validate=validate, validate_every=2)
+        minimise(*learner.classifier_setup(100), schedule, validate=validate, validate_every=2)
     assert moved == [[depth <= epoch for depth in range(4)] for epoch in range(4)]
 
 
 def test_the_classifier_starts_from_the_fine_tuned_model_and_the_original_is_kept(dataset):
     model = language_model()
     original = {name: weight.clone() for name, weight in model.network.state_dict().items()}
-    learner = Ulmfit(model, dataset, TrainConfig(), CPU)
+    learner = Ulmfit(model, dataset, Settings.of(), CPU)
     before = {name: weight.clone() for name, weight in learner.network.state_dict().items()}
     with toy.stage() as stage:
-        learner.fine_tune(stage, 3)
+        learner.fine_tune_language_model(stage, 3)
     for name, weight in learner.network.state_dict().items():
         assert torch.equal(weight, before[name]) != name.startswith(("embedding", "encoder"))
     torch.testing.assert_close(model.network.state_dict(), original, rtol=0, atol=0)
 
 
 def test_a_backward_classifier_reads_a_boundary_and_then_the_text_from_its_end(dataset):
-    inputs = Ulmfit(language_model(backward=True), dataset, TrainConfig(), CPU).inputs
+    inputs = Ulmfit(language_model(backward=True), dataset, Settings.of(), CPU).inputs
     read = [ids.tolist() for ids in inputs.sequences(inputs.encode(["my refund", ""]))]
     assert read == [[0, *dataset.tokeniser.encode("refund my")], [0]]
 
 
 def test_two_directions_teach_as_their_saved_ensemble_predicts(models, tmp_path):
     settings = {**toy.QUICK, **models[0], "backward_teacher": models[1], "teacher_steps": 50}
-    config = TrainConfig(**settings | {"n_scored": 300}, lm_steps=4, baseline=False)
+    config = Settings.of(**settings | {"n_scored": 300}, lm_steps=4, baseline=False)
     rows = toy.table(toy.examples(120))
     valid = toy.table(toy.unseen(60, rows))
-    student = pipeline.train(rows, config, valid=valid, teacher_output=tmp_path / "t.tblend")
+    student = recipe.train(rows, config, valid=valid, teacher_output=tmp_path / "t.tblend")
     teacher, record = textblend.load(tmp_path / "t.tblend"), student.info()["training"]
     members = teacher.info()["sizes"]["members"]
     assert [member["architecture"] for member in members] == ["awd-lstm", "on-lstm"]
@@ -140,11 +139,11 @@ class Stop(Reporter):
 def test_a_run_resumes_between_unfreezings(models, tmp_path, monkeypatch):
     monkeypatch.setattr(clock, "_MIN_CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(clock, "_CHECKPOINT_SHARE", math.inf)
-    config = TrainConfig(**models[0], lm_steps=3, teacher_steps=12, precision="float32")
+    config = Settings.of(**models[0], lm_steps=3, teacher_steps=12, precision="float32")
     rows = toy.table(toy.scored(40), task="score", label_names=("price",))
 
     def train(**options):
-        return pipeline.train(rows, config, teacher_only=True, **options)
+        return recipe.train(rows, config, teacher_only=True, **options)
 
     with pytest.raises(KeyboardInterrupt):
         train(checkpoints=tmp_path / "state", reporter=Stop(3))
@@ -159,6 +158,6 @@ def test_a_run_resumes_between_unfreezings(models, tmp_path, monkeypatch):
 def test_the_steps_fit_the_time(models, dataset, monkeypatch, cost, fixed, steps):
     """Of 55 s, 50.6 are for steps, and three tenths of those for the language model."""
     monkeypatch.setattr(ulmfit_teacher, "step_seconds", lambda *_: cost)
-    teacher = ulmfit_teacher.UlmfitTeacher(Run(TrainConfig(**models[0], lm_steps=fixed), None, CPU))
-    teacher.prepare(dataset, precision="float32", seed=0)
-    assert tuple(teacher._affordable_steps(dataset, 55).values()) == steps
+    settings = Settings.of(**models[0], lm_steps=fixed)
+    teacher = ulmfit_teacher.UlmfitTeacher(settings.teacher, settings, CPU)
+    assert tuple(teacher._affordable_steps(dataset, 55, 512).values()) == steps

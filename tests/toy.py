@@ -1,12 +1,16 @@
 """A task that one word decides, and a plan that learns it in moments."""
 
+import dataclasses
 import random
 
+from textblend.cli.options import given_settings
+from textblend.config import resolve_settings
 from textblend.data.examples import Examples
 from textblend.progress import Reporter
 from textblend.runtime.building import with_training
-from textblend.settings import TrainConfig
+from textblend.settings import Settings
 from textblend.supervised.dataset import build_dataset
+from textblend.teachers import network
 from textblend.text.near_copies import group_near_copies
 from textblend.training.clock import Clock
 
@@ -46,7 +50,7 @@ def table(rows, **fields):
 
 
 def dataset(train, valid, unlabelled=(), **fields):
-    config = TrainConfig(vocabulary_size=500)
+    config = Settings.of(vocabulary_size=500)
     return build_dataset(table(train, **fields), table(valid, **fields), unlabelled, config)
 
 
@@ -70,6 +74,22 @@ def weights(model, tmp_path):
     return (tmp_path / "weights.tblend").read_bytes()
 
 
+def resolve(config, assignments=None, **flags):
+    """The settings of a command with this --config, --set and other flags."""
+    return resolve_settings(config, given_settings(assignments, flags), Reporter())
+
+
+def spy_on_teacher(monkeypatch, change):
+    """Pass the texts and logits of any network teacher through `change(texts, logits)`."""
+    real = network.network_labeller
+
+    def labeller(*arguments):
+        made = real(*arguments)
+        return dataclasses.replace(made, logits=lambda texts: change(texts, made.logits(texts)))
+
+    monkeypatch.setattr(network, "network_labeller", labeller)
+
+
 def stage(seconds=1e6):
     return Clock(seconds, Reporter()).stage("test")
 
@@ -80,3 +100,5 @@ class Notices(Reporter):
 
     def notice(self, message):
         self.text += message + "\n"
+
+    info = notice

@@ -10,8 +10,7 @@ from typer.testing import CliRunner
 
 import textblend
 from textblend.cli.app import app
-from textblend.cli.results import verdict
-from textblend.cli.settings import merge_settings
+from textblend.cli.train import conclusion
 
 
 @pytest.fixture
@@ -188,12 +187,12 @@ def test_a_missing_extra_is_named(run, monkeypatch):
 @pytest.mark.parametrize(
     ("blended", "words"), [(0.925, "2.50 points"), (0.9, "no accuracy"), (0.8, "bought nothing")]
 )
-def test_the_verdict(blended, words):
+def test_the_conclusion(blended, words):
     results = [
         {"name": "student alone", "accuracy": 0.9},
         {"name": "blended student", "accuracy": blended},
     ]
-    assert words in verdict(
+    assert words in conclusion(
         {
             "results": results,
             "metric": "accuracy",
@@ -207,9 +206,9 @@ def test_a_new_budget_or_teacher_drops_a_models_plan_but_not_its_settings(run, t
     line = "train data.csv -o m.tblend --config quick.json --teacher none --set n_frozen_layers=2"
     assert run(line).exit_code == 0
     path = tmp_path / "m.tblend"
-    same = merge_settings(path, None, {}, teacher="none", seed=1)
+    same = toy.resolve(path, None, teacher="none", seed=1)
     assert same.alone_steps == toy.QUICK["alone_steps"]
     for flags in ({"time_budget": 3600}, {"teacher": "bilstm"}):
-        settings = merge_settings(path, None, {}, **flags)
+        settings = toy.resolve(path, None, **flags)
         assert (settings.alone_steps, settings.n_filters) == (None, toy.QUICK["n_filters"])
         assert settings.n_frozen_layers == 2
