@@ -72,17 +72,16 @@ def test_a_set_cut_short_by_time_replays_from_its_size(dataset):
 
 @pytest.mark.parametrize("seconds", [5, 12, 20])
 def test_a_slow_teacher_leaves_the_student_its_time(dataset, seconds):
-    class Slow(Fingerprinter):
-        spent = 0.0
+    spent = []
 
-        def logits(self, texts):
-            self.spent += sum(map(len, texts)) / 6000
-            return super().logits(texts)
+    def slow_logits(texts):
+        spent.append(sum(map(len, texts)) / 6000)
+        return torch.zeros(len(texts), dataset.n_classes)
 
-    teacher, embeddings = Slow(dataset.tokeniser), torch.zeros(len(dataset.tokeniser.vocabulary), 1)
-    with Clock(seconds, Reporter(), now=lambda: teacher.spent).stage("") as stage:
-        build_transfer_set(teacher, dataset, embeddings, stage, n_scored=None, augment=True, seed=0)
-    assert seconds <= teacher.spent < 1.3 * seconds
+    teacher = Labeller(logits=slow_logits, max_tokens=20)
+    with Clock(seconds, Reporter(), now=lambda: sum(spent)).stage("") as stage:
+        build_transfer_set(teacher, dataset, None, Settings.of(), stage)
+    assert seconds <= sum(spent) < 1.3 * seconds
 
 
 def augmenter(texts):

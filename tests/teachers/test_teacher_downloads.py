@@ -15,8 +15,11 @@ from teacher_folders import WORDS, bert, opened, output, pooling_files, save
 from tiny_bert import tokeniser_of
 from transformers import AutoModel, AutoTokenizer
 
+from textblend.distil.teaching import default_teacher
 from textblend.errors import TeacherError
+from textblend.progress import Reporter
 from textblend.teachers.huggingface import ENGLISH, MULTILINGUAL
+from textblend.training.clock import Clock
 
 MAIN = "c0" * 20
 PINNED = {
@@ -138,9 +141,9 @@ def test_a_change_upstream_leaves_the_default_teachers_alone(hub, name, text, tm
     model = publish(hub, tmp_path / "pinned", name, PINNED[name])
     publish(hub, tmp_path / "main", name, config=bert(hidden_act="relu"))
     expected = output(model, "refund").mean(dim=0)
-    torch.testing.assert_close(vector("auto", texts=[text]), expected)
+    torch.testing.assert_close(vector(default_teacher([text], Clock(1e6, Reporter()))), expected)
     hub.asked.clear()
-    torch.testing.assert_close(vector("auto", texts=[text]), expected)
+    torch.testing.assert_close(vector(default_teacher([text], Clock(1e6, Reporter()))), expected)
     torch.testing.assert_close(vector(name), expected)
     assert hub.asked == []
 
