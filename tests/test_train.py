@@ -114,8 +114,10 @@ def test_labels_set_the_order_of_the_probabilities():
 def test_integer_labels_and_numpy_settings():
     numbers = np.array([["zebra", "apple", "mango"].index(label) for label in LABELS])
     settings = ALONE | {"seed": np.int64(1), "class_weight": {0: np.float32(2)}, "teacher": None}
-    model = textblend.train((TEXTS, numbers), valid=(["my courier"], [1]), **settings)
-    assert model.predict(["my refund please", "help with login"]) == [0, 2]
+    valid = TEXTS[120:], numbers[120:]
+    model = textblend.train((TEXTS[:120], numbers[:120]), valid, **settings)
+    assert model.labels == [0, 1, 2]
+    assert np.mean(model.predict(TEXTS) == numbers) > 0.9
 
 
 def test_a_failed_run_raises_with_its_work():
