@@ -253,6 +253,8 @@ class _IntactBytes(io.BufferedIOBase):
     good rows before it, which `predict` promises to answer.
     """
 
+    name = ""  # TextIOWrapper expects its buffer to have one
+
     def __init__(self, stream: Any, encoding: str, errors: tuple[type[Exception], ...]) -> None:
         self._read: Callable[[int], bytes] = getattr(stream, "read1", stream.read)
         self._decoder = codecs.getincrementaldecoder(encoding)()
