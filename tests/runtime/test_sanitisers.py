@@ -53,5 +53,6 @@ def test_kernel_and_fuzz_tests_pass_under_the_sanitisers(tmp_path):
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     }
     tests = [HERE / "test_kernels.py", HERE / "test_fuzzing.py"]
-    output = run([sys.executable, "-c", script, *tests], env=environment)
+    only_c = ["-k", "not test_numpy_"]  # those tests never call a C kernel
+    output = run([sys.executable, "-c", script, *only_c, *tests], env=environment)
     assert output.startswith(str(core))

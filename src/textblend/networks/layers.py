@@ -28,7 +28,8 @@ def sum_rows(table: Tensor, ids: Tensor, mask: Tensor, *, sparse: bool = False) 
 
     Ids where `mask` is false are left out, so their rows get no gradient.
     """
-    if torch.jit.is_tracing():  # for ONNX, which has no embedding bag and would run a loop
+    # Tracing is for ONNX, which has no embedding bag and would run a loop.
+    if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
         return (functional.embedding(ids, table) * mask[..., None]).sum(dim=1)
     counts = mask.sum(dim=1)
     starts = counts.cumsum(0) - counts

@@ -32,10 +32,9 @@ MAX_TABLE_BYTES = 2**31 - 1
 _CHUNK_ENTRIES = 2**18  # products computed at once, to bound memory
 _HUGE_PAGE = 2**21
 
-
 NGRAM_ORDERS = (1, 2, 3)
 NGRAM_DIMS = (1, 2, 4, 8, 16)
-_MULTIPLIERS = (0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D)
+_MULTIPLIERS = (0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D)  # of the n-gram hash, one for each token
 
 MAX_WIDTH = 8
 MAX_DIM = 1024  # so that a product of int8 vectors is exact in float32

@@ -12,6 +12,8 @@ from itertools import product
 
 from textblend.text.tokeniser import Words
 
+# The rules of spaCy's tokeniser.
+
 # Stripping punctuation from a run of characters takes quadratic time, so a longer run is cut first.
 _RUN = re.compile(r"\s+|\S{1,200}")
 
@@ -47,6 +49,8 @@ _NEVER_SPLIT = re.compile(
 _VERBS = "ai are ca could did do does had has have is might must need sha should was were wo would"
 _SUBJECTS = "i you he she it we they who what when where why how that there"
 _NOT_CONTRACTIONS = {"its", "ill", "hell", "shell", "well", "were", "shed", "whore", "is", "ire"}
+
+# The special tokens and the rules of fastai.
 
 BOUNDARY, UNKNOWN = "xxbos", "xxunk"
 CAPITALISED, ALL_CAPITALS = "xxmaj", "xxup"

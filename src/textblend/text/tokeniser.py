@@ -21,10 +21,10 @@ PAD_ID, UNK_ID = 0, 1
 CONTINUATION = "##"
 MAX_WORD_LENGTH = 32  # characters; a longer run is cut into words of this length
 
-SPACE_ID = UNK_ID + 1
+SPACE_ID = UNK_ID + 1  # in an `Alphabet`
 
 BOUNDARY_ID = 0  # a language model reads it between texts; in WordPiece it is [PAD]
-BOUNDARY, UNKNOWN = "<eos>", "<unk>"
+BOUNDARY, UNKNOWN = "<eos>", "<unk>"  # the first two entries of `Words`
 
 
 class Word(NamedTuple):
