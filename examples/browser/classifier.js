@@ -18,8 +18,8 @@ const row = (values) =>
 /**
  * Returns an async function from a text to `{ task, ranked, given }`.
  *
- * `ranked` has a `{ label, value }` for every label, most probable first; a score is its one value.
- * `given` has those that the model gives, and is empty where it abstains.
+ * `ranked` has a `{ label, value }` for every label, most probable first; a score model has one.
+ * `given` has the labels that the model predicts, and is empty where it abstains.
  */
 export async function loadClassifier(folder) {
   const [graph, spec, labels, { task, thresholds }] = await Promise.all([

@@ -26,7 +26,6 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from textblend import fasttext
     from textblend.integrations.estimator import TextBlendClassifier
 
     __all__ += ["TextBlendClassifier", "fasttext"]  # at run time, `import *` must need no extra

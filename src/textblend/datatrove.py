@@ -26,16 +26,18 @@ from datatrove.pipeline.writers.disk_base import DiskWriter
 
 __all__ = ["TextBlendFilter"]
 
-Rule = Label | tuple[Label, float]  # a label that is given, or that reaches this probability
+Rule = Label | tuple[Label, float]  # a label, or a label and its lowest probability
 
 
 class TextBlendFilter(BaseFilter):  # type: ignore[misc]
-    """Keeps a document that meets any of `keep_labels` and none of `remove_labels`.
+    """Keeps a document that matches any of `keep_labels` and none of `remove_labels`.
 
-    With a score model, keeps one from `min_score` to `max_score`. With no rule, keeps them all.
-    The model's answer goes in the metadata, under names that start with `metadata_prefix`.
-    A document with no text meets no rule, and its metadata holds no answer.
-    A `model` that is a path or a reference to the Hub is opened by each task, when first needed.
+    A rule is a label, which matches if the model predicts it, or a pair of a label and the lowest
+    probability that matches. A score model keeps documents from `min_score` to `max_score` instead.
+    With no rule, every document is kept. A document with no text matches no rule.
+
+    The prediction is added to the metadata, under names that start with `metadata_prefix`.
+    If `model` is a path or a Hub reference, each task loads it when it first needs it.
     """
 
     name = "textblend"
@@ -55,8 +57,8 @@ class TextBlendFilter(BaseFilter):  # type: ignore[misc]
         check_count("batch_size", batch_size)
         super().__init__(exclusion_writer, batch_size)
         self.model, self.metadata_prefix = model, metadata_prefix
-        self.keep_labels = _rules("keep_labels", keep_labels)
-        self.remove_labels = _rules("remove_labels", remove_labels)
+        self.keep_labels = _parse_rules("keep_labels", keep_labels)
+        self.remove_labels = _parse_rules("remove_labels", remove_labels)
         self.min_score = -math.inf if min_score is None else _number("min_score", min_score)
         self.max_score = math.inf if max_score is None else _number("max_score", max_score)
         if self.min_score > self.max_score:
@@ -67,14 +69,14 @@ class TextBlendFilter(BaseFilter):  # type: ignore[misc]
         return self.filter_batch([doc])[0]
 
     def filter_batch(self, batch: list[Document]) -> list[bool | tuple[bool, str]]:
-        model = self._loaded = self._loaded or self._open()
+        model = self._loaded = self._loaded or self._load()
         outputs = model.outputs([doc.text for doc in batch])
-        fields, reasons = _fields(model, outputs), self._reasons(model, outputs)
+        fields, reasons = _metadata(model, outputs), self._drop_reasons(model, outputs)
         for row in (row for row, doc in enumerate(batch) if not doc.text.strip()):
             self.stat_update("no_text")
             reasons[row] = "no_text" if self.keep_labels or self._has_range else ""
             for field, column in fields.items():
-                column[row] = _no_answer(model)[field]
+                column[row] = _null_metadata(model)[field]
         if self.metadata_prefix is not None:
             for field, column in fields.items():
                 for doc, value in zip(batch, column, strict=True):
@@ -85,7 +87,8 @@ class TextBlendFilter(BaseFilter):  # type: ignore[misc]
     def _has_range(self) -> bool:
         return (self.min_score, self.max_score) != (-math.inf, math.inf)
 
-    def _open(self) -> Model:
+    def _load(self) -> Model:
+        """Load the model, and check that the rules suit it."""
         model = self.model if isinstance(self.model, Model) else load(self.model)
         named = [label for label, _ in self.keep_labels + self.remove_labels]
         labels = list(map(str, model.labels))
@@ -97,20 +100,23 @@ class TextBlendFilter(BaseFilter):  # type: ignore[misc]
             raise ConfigError(f"The model has no label {unknown[0]!r}. It has {listed(labels)}.")
         return model
 
-    def _reasons(self, model: Model, outputs: Float32) -> list[str]:
-        """For each document, the argument that drops it, or an empty string."""
+    def _drop_reasons(self, model: Model, outputs: Float32) -> list[str]:
+        """For each document, the name of the argument that drops it, or "" if it is kept."""
         if model.task == "score":
             scores = outputs[:, 0].astype(np.float64)
             drops = {"min_score": scores < self.min_score, "max_score": scores > self.max_score}
         else:
-            drops = {"remove_labels": _meets(self.remove_labels, model, outputs)}
+            drops = {"remove_labels": _matches(self.remove_labels, model, outputs)}
             if self.keep_labels:
-                drops["keep_labels"] = ~_meets(self.keep_labels, model, outputs)
+                drops["keep_labels"] = ~_matches(self.keep_labels, model, outputs)
         return list(np.select(list(drops.values()), list(drops), "").tolist())
 
 
-def _fields(model: Model, outputs: Float32) -> dict[str, list[Any]]:
-    """Never None or an empty list: a Parquet writer takes its types from the first document."""
+def _metadata(model: Model, outputs: Float32) -> dict[str, list[Any]]:
+    """A column of values for each metadata field.
+
+    No value is None or an empty list, as a Parquet writer takes its types from the first document.
+    """
     if model.task == "score":
         return {"score": model.decide(outputs)}
     if model.task == "multi":
@@ -125,8 +131,8 @@ def _fields(model: Model, outputs: Float32) -> dict[str, list[Any]]:
     return fields
 
 
-def _no_answer(model: Model) -> dict[str, Any]:
-    """What stands for null in each field, with the field's own type."""
+def _null_metadata(model: Model) -> dict[str, Any]:
+    """Each field's value for a document with no text: a stand-in for null, of the field's type."""
     numbers = [label for label in model.labels if isinstance(label, int)]
     return {
         "label": min([0, *numbers]) - 1 if numbers else "",
@@ -143,39 +149,41 @@ def _number(name: str, value: Any) -> float:
     return float(value)
 
 
-def _rules(name: str, given: Any) -> list[tuple[str, float | None]]:
+def _parse_rules(name: str, given: Any) -> list[tuple[str, float | None]]:
+    """One rule or several, each as a label's name and its lowest probability, if any."""
     if given is None:
         return []
     is_one = isinstance(given, str | dict) or not isinstance(given, Iterable) or _is_pair(given)
     rules: list[tuple[str, float | None]] = []
     for rule in [given] if is_one else given:
-        label, least = rule if _is_pair(rule) else (rule, None)
-        if not isinstance(label, str | Integral) or not (least is None or 0 <= least <= 1):
+        label, minimum = rule if _is_pair(rule) else (rule, None)
+        if not isinstance(label, str | Integral) or not (minimum is None or 0 <= minimum <= 1):
             raise ConfigError(
                 f"{name} takes labels, or pairs of a label and a probability, not {rule!r:.60}."
             )
-        rules.append((str(label), least))
+        rules.append((str(label), minimum))
     if name == "keep_labels" and not rules:
         raise ConfigError("keep_labels is empty, so no document would be kept.")
     return rules
 
 
 def _is_pair(rule: Any) -> bool:
-    """Two integers are two labels."""
+    """Whether this is a label and a probability. Two integers are taken for two labels."""
     if not (isinstance(rule, tuple | list) and len(rule) == 2 and isinstance(rule[1], Real)):
         return False
     return isinstance(rule[0], str) or not isinstance(rule[1], Integral)
 
 
-def _meets(
+def _matches(
     rules: list[tuple[str, float | None]], model: Model, outputs: Float32
 ) -> NDArray[np.bool_]:
-    met, labels = np.zeros(len(outputs), bool), model.labels
+    """For each document, whether any of the rules matches it."""
+    matched, labels = np.zeros(len(outputs), bool), model.labels
     names = list(map(str, labels))
-    for name, least in rules:
-        if least is not None:
-            met |= outputs[:, names.index(name)].astype(np.float64) >= least
-    if bare := {labels[names.index(name)] for name, least in rules if least is None}:
-        given = (one if model.task == "multi" else [one] for one in model.decide(outputs))
-        met |= np.array([not bare.isdisjoint(row) for row in given], bool)
-    return met
+    for name, minimum in rules:
+        if minimum is not None:
+            matched |= outputs[:, names.index(name)].astype(np.float64) >= minimum
+    if plain := {labels[names.index(name)] for name, minimum in rules if minimum is None}:
+        predicted = (row if model.task == "multi" else [row] for row in model.decide(outputs))
+        matched |= np.array([not plain.isdisjoint(row) for row in predicted], bool)
+    return matched

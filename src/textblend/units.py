@@ -56,3 +56,8 @@ def _amount(text: str, units: Mapping[str, float], name: str, examples: str) -> 
     if not found or found[2] not in units:
         raise ConfigError(f"Cannot read the {name} {text!r}. Write it like {examples}.")
     return float(found[1]) * units[found[2]]
+
+
+def counted(n: int, noun: str) -> str:
+    """Such as `1 row` or `1,200 rows`."""
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"

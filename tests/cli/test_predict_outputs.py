@@ -30,8 +30,8 @@ from running import (
 )
 
 import textblend
+from textblend.data.writers import Destination, open_writer
 from textblend.data.writers import columns as layout
-from textblend.data.writers.output import Destination, open_writer
 from textblend.data.writers.text import defused
 
 FORMATS = ["jsonl", "csv", "tsv", "parquet"]
@@ -241,6 +241,29 @@ def test_parquet_columns_keep_their_types_or_become_text():
     (row,) = predict("out.jsonl", "in.parquet", "--keep-columns")
     expected = [7, "2020-01-02T03:00:00+00:00", "-1.50", "/w==", {"a": None}]
     assert list(row.values())[1:6] == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("none.csv", "text,label\n", "none.csv has no rows"),
+        ("none.txt", "", "none.txt has no rows"),
+        ("none.jsonl", "", "none.jsonl is empty"),
+        ("-", "", "standard input has no rows"),
+    ],
+)
+def test_an_input_with_no_rows_is_reported_and_is_no_failure(name, content, message):
+    Path(name).write_text(content)
+    result = run("predict", "m.tblend", name, input=content)
+    assert (result.exit_code, result.stdout) == (0, "")
+    assert message in result.stderr.splitlines()[-1]
+
+
+def test_a_file_with_no_rows_among_others_changes_nothing():
+    Path("none.csv").write_text("text,label\n")
+    result = run("predict", "m.tblend", "none.csv", "in.csv", "none.csv")
+    assert (result.exit_code, result.stdout) == (0, run("predict", "m.tblend", "in.csv").stdout)
+    assert "no rows" not in result.stderr
 
 
 @pytest.mark.parametrize("n_rows", [3, 9000])

@@ -10,7 +10,7 @@ from textblend.data.formats import files, table
 from textblend.data.formats.files import InputFile
 from textblend.data.options import ReadOptions
 from textblend.data.reader import each_row, stream_batches, stream_texts
-from textblend.data.writers.output import Batcher
+from textblend.data.writers.predictions import Batcher
 from textblend.errors import DataError
 
 ODD_LINES = [
@@ -81,9 +81,9 @@ def test_long_text_batches_do_not_make_output_batches_longer():
         (None, None),
         table.TextBatch(texts[4095:]),
     ]
-    echo = SimpleNamespace(columns=lambda texts: [list(texts)], count_passed=len)
+    echo = SimpleNamespace(predict=lambda texts: [list(texts)], count_accepted=len)
     batches = []
     Batcher(echo).run(rows, SimpleNamespace(kept=None), batches.append)
-    assert [len(batch.results[0]) for batch in batches] == [1024] * 5 + [82]
-    found = [text for batch in batches for text in batch.results[0]]
+    assert [len(batch.predictions[0]) for batch in batches] == [1024] * 5 + [82]
+    found = [text for batch in batches for text in batch.predictions[0]]
     assert found == [None, *texts[:4095], None, *texts[4095:]]

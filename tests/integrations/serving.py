@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from textblend.data.writers.columns import Answers
+from textblend.data.writers.columns import PredictionFields
 from textblend.integrations.server.app import create_app
 from textblend.integrations.server.process import listen, make_server
 from textblend.integrations.server.settings import ServerSettings
@@ -49,7 +49,7 @@ def in_thread(server, listener):
 
 def serving(model=None, **settings):
     settings = ServerSettings(shutdown_seconds=1, **settings)
-    app = create_app(Answers(model or toy_model()), settings)
+    app = create_app(PredictionFields(model or toy_model()), settings)
     return in_thread(make_server(app, settings), listen("127.0.0.1", 0))
 
 

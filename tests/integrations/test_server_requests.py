@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 from serving import JSON, PATIENCE, finish, serving, toy_model
 
-from textblend.data.writers.columns import Answers
+from textblend.data.writers.columns import PredictionFields
 from textblend.inference.ensemble import ensemble_model
 from textblend.integrations.server.protocol import StringCounter
 from textblend.runtime.table_model import TableModel
@@ -192,6 +192,13 @@ def test_limits_refuse_a_body_that_has_not_ended(client, header, start, flag):
     assert status == 413 and flag in answer["detail"]
 
 
+def test_a_body_that_is_too_large_is_counted_under_its_route():
+    with serving(max_body=100) as client:
+        for body in (b" " * 101, iter([b" " * 101])):
+            assert client.ask("POST", "/predict", body)[0] == 413
+        wait_for(client, ("textblend_requests_total", "/predict", "413"), 2)
+
+
 def test_a_client_that_sends_everything_first_still_gets_its_refusal(client):
     assert client.post("/predict", texts=["a" * 10_000_000])[0] == 413
 
@@ -270,14 +277,14 @@ def test_a_stalled_body_gives_up_its_place():
 def test_a_busy_model_leaves_health_checks_alone_and_sheds_load(is_student, monkeypatch):
     model = toy_model() if is_student else ensemble_model([toy_model()] * 2, [0.5, 0.5])
     text = "card " * (3000 if is_student else 1)
-    gate, columns, seen = threading.Event(), Answers.columns, []
+    gate, predict, seen = threading.Event(), PredictionFields.predict, []
 
     def slow(self, texts):
         seen.append(texts)
         assert gate.wait(PATIENCE)
-        return columns(self, texts)
+        return predict(self, texts)
 
-    monkeypatch.setattr(Answers, "columns", slow)
+    monkeypatch.setattr(PredictionFields, "predict", slow)
     with serving(model, max_open=3) as client, ThreadPoolExecutor() as pool:
         try:
             waiting = [pool.submit(client.post, "/predict", texts=[text]) for _ in range(2)]
@@ -306,7 +313,7 @@ def test_a_model_that_cannot_explain_says_so():
 
 
 def test_a_failure_is_counted_and_keeps_its_cause_private(client, monkeypatch):
-    monkeypatch.setattr(Answers, "columns", lambda *_: 1 / 0)
+    monkeypatch.setattr(PredictionFields, "predict", lambda *_: 1 / 0)
     status, answer = client.post("/predict", texts=["card"])
     assert (status, answer) == (500, {"detail": "The server failed. Its log says why."})
     assert metrics(client)["textblend_requests_total", "/predict", "500"] == 1

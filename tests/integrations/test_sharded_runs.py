@@ -12,7 +12,7 @@ from shard_files import command, local_rows, results, rows_in, write_shard
 
 from textblend.files import replacing
 from textblend.integrations.ray.cluster import RayEngine, Worker
-from textblend.integrations.ray.shards import Predicting
+from textblend.integrations.ray.shards import PredictJob
 
 NAMES = ["a.parquet", "b.jsonl", "c.jsonl.gz"]
 USUAL = ("m.tblend", "shards", "--keep-columns")
@@ -179,7 +179,7 @@ def test_a_shard_that_kills_every_worker_is_given_up(engine, monkeypatch):
         raise MemoryError
 
     with monkeypatch.context() as patch:
-        patch.setattr(Predicting, "write", die)
+        patch.setattr(PredictJob, "write", die)
         assert "Workers died 5 times" in on_ray(*USUAL, exit_code=1)
     assert redone(engine, *USUAL) == NAMES
 

@@ -11,7 +11,7 @@ from rich.table import Table
 from textblend.cli import options
 from textblend.cli.jobs import require_train_extra
 from textblend.cli.options import Device, option
-from textblend.cli.output import counted, notice, notices, print_json, stage_bars, stdout
+from textblend.cli.output import notice, notices, print_json, stage_bars, stdout
 from textblend.compare.lineup import line_up
 from textblend.config import resolve_settings
 from textblend.data.options import ReadOptions
@@ -20,7 +20,7 @@ from textblend.data.reader import read_labelled, unlabelled_texts, validation_ro
 from textblend.data.sources import expand
 from textblend.errors import ConfigError
 from textblend.evaluation.metrics import HEADLINES
-from textblend.units import show_size
+from textblend.units import counted, show_size
 
 
 def compare(

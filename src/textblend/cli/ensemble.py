@@ -20,7 +20,7 @@ from textblend.cli.options import (
     WeightColumn,
     model_file,
 )
-from textblend.cli.output import counted, notice, notices, stdout
+from textblend.cli.output import notice, notices, stdout
 from textblend.data.options import ReadOptions
 from textblend.data.outputs import check_output
 from textblend.data.reader import read_labelled
@@ -33,6 +33,7 @@ from textblend.inference.ensemble import check_compatible, ensemble_model, norma
 from textblend.runtime.model import Model
 from textblend.runtime.overlap import TextSketch
 from textblend.text.escaping import printable
+from textblend.units import counted
 
 
 def ensemble(

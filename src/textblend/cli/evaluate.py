@@ -26,7 +26,7 @@ from textblend.cli.options import (
     switch,
     with_answers,
 )
-from textblend.cli.output import counted, notice, notices, print_facts, print_json, stdout
+from textblend.cli.output import notice, notices, print_facts, print_json, stdout
 from textblend.data.options import ReadOptions
 from textblend.data.outputs import check_output
 from textblend.data.sources import Files, expand
@@ -41,6 +41,7 @@ from textblend.evaluation.metrics import (
 )
 from textblend.evaluation.result import require_report_packages
 from textblend.text.escaping import printable
+from textblend.units import counted
 
 _MAX_LABELS = 30
 _MAX_NAME = 60  # characters

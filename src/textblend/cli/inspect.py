@@ -18,12 +18,13 @@ from textblend.cli.options import (
     TextColumn,
     WeightColumn,
 )
-from textblend.cli.output import counted, notice, print_facts, print_json, stdout
+from textblend.cli.output import notice, print_facts, print_json, stdout
 from textblend.data.names import listed
 from textblend.data.options import ReadOptions
 from textblend.data.reading import Reading
 from textblend.data.summary import summarise
 from textblend.text.escaping import printable
+from textblend.units import counted
 
 _N_COMMONEST, _N_RAREST = 20, 5
 _MAX_MERGES = 10

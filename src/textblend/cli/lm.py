@@ -17,15 +17,7 @@ from rich.table import Table
 from textblend.cli import jobs, options
 from textblend.cli.jobs import require_train_extra, resumable
 from textblend.cli.options import Device, option
-from textblend.cli.output import (
-    counted,
-    notice,
-    notices,
-    print_facts,
-    print_json,
-    stage_bars,
-    stdout,
-)
+from textblend.cli.output import notice, notices, print_facts, print_json, stage_bars, stdout
 from textblend.config import resolve_settings
 from textblend.data.names import listed
 from textblend.data.options import ReadOptions
@@ -38,6 +30,7 @@ from textblend.lm.settings import LmSettings, load_lm_settings
 from textblend.lm.treebank import SHORT_WORDS, GoldTree, read_trees, score_with_baselines
 from textblend.lm.trees import BUILDERS, bracketed, draw
 from textblend.settings import CONFIG_PARSERS, parse_assignments
+from textblend.units import counted
 
 _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 _SHOWN_LABELS = ("NP", "VP", "PP", "ADJP")

@@ -34,10 +34,6 @@ def stage_bars() -> AbstractContextManager[Reporter]:
     return closing(ConsoleReporter(stderr))
 
 
-def counted(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"
-
-
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2))
 

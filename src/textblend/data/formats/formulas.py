@@ -1,10 +1,13 @@
-"""The apostrophe that keeps a CSV cell from being a spreadsheet formula, and how it is undone."""
+"""Keep a spreadsheet from running a CSV cell as a formula.
+
+The writer puts an apostrophe before such a cell, and the reader takes it off again.
+"""
 
 import re
 
 SIGNS = r"=+\-@＝＋－＠"
 _BLANKS = r"\s\x00-\x1f\u200b-\u200f\u2060\ufeff"  # what a spreadsheet may trim or not show
-# A cell that already has apostrophes before a formula gets one more, so that one can always go.
+# A formula that already follows apostrophes gets one more, so the reader can always remove one.
 _FORMULA = re.compile(rf"'*+(?: *+[\t\r]|[{_BLANKS}]*+[{SIGNS}])")
 _NUMBER = re.compile(r"'* *[+-]\.?[0-9][0-9.,]*([eE][+-]?[0-9]+)? *")
 

@@ -1,9 +1,10 @@
-"""A model's predictions as the columns that `predict` writes."""
+"""The columns of the output: those of a prediction, and those kept from the input."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -11,58 +12,87 @@ from textblend.data.names import KEPT_PREFIX
 from textblend.data.reading import Reading
 from textblend.errors import DataError
 from textblend.limits import MAX_COLUMNS
+from textblend.progress import Reporter
+from textblend.runtime.container import Float32
 from textblend.runtime.explanation import Phrase
 from textblend.runtime.model import Label, Model, Ranked
+from textblend.units import counted
 
-_ONE, _SEVERAL = ("label", "confidence"), ("labels", "confidences")
+Cells = dict[str, Any]  # one input row, by column name
+
+ERROR_FIELD, UNREADABLE = "error", "unreadable row"  # in JSON, marks a row with no prediction
+
+_BEST, _RANKED = ("label", "confidence"), ("labels", "confidences")
 _SUGGESTIONS = ("suggestions", "suggestion_confidences")
+_FIXED_COLUMNS = ("csv", "tsv", "lines", "fasttext")  # formats that cannot add a column later
 
 
 @dataclass(frozen=True)
-class Answers:
+class PredictionFields:
+    """The fields that `predict` and the server give for each text, and how to compute them."""
+
     model: Model
-    top_k: int | None = None
-    cut: float | None = None  # the least score that is kept
+    top_k: int | None = None  # how many of the most probable labels to list
+    cut: float | None = None  # the lowest score that is marked to keep
+    top_share: float | None = None  # the share of scores to keep, until `with_top_cut` sets `cut`
 
     @property
-    def fields(self) -> tuple[str, ...]:
+    def names(self) -> tuple[str, ...]:
         if self.model.task == "score":
             return ("score",) if self.cut is None else ("score", "keep")
         if self.model.task == "multi":
-            return _SEVERAL + _SUGGESTIONS if self._suggests else _SEVERAL
-        return _ONE + _SEVERAL if self._suggests else _ONE
+            return _RANKED + _SUGGESTIONS if self._suggests else _RANKED
+        return _BEST + _RANKED if self._suggests else _BEST
 
     @property
     def _suggests(self) -> bool:
-        """Whether the most probable labels are listed after the answer, whatever the threshold."""
+        """Whether the most probable labels follow the prediction, whatever the thresholds."""
         return bool(self.top_k and (self.model.task == "single" or self.model.abstention))
 
-    def columns(self, texts: list[str]) -> list[list[Any]]:
-        """One for each field. Rounding here makes every format agree."""
+    def predict(self, texts: list[str]) -> list[list[Any]]:
+        """A column of values for each of `names`. They are rounded here, so all formats agree."""
         model, columns = self.model, []
         outputs = model.outputs(texts)
         if model.task == "score":
             scores = outputs[:, 0].tolist()
-            shown = [float(f"{score:.7g}") for score in scores]
-            return [shown] if self.cut is None else [shown, [s >= self.cut for s in scores]]
+            rounded = [float(f"{score:.7g}") for score in scores]
+            return [rounded] if self.cut is None else [rounded, [s >= self.cut for s in scores]]
         if model.task == "single":
             best = outputs.argmax(axis=1)[:, None]  # several times quicker than max on short rows
             confidences = np.take_along_axis(outputs, best, 1)[:, 0].astype(np.float64).round(6)
             columns += [model.decide(outputs), confidences.tolist()]
         else:
-            columns += _lists(model.rank(outputs, self.top_k))
+            columns += _ranked_columns(model.rank(outputs, self.top_k))
         if self._suggests:
-            columns += _lists(model.rank(outputs, self.top_k, any_label=True))
+            columns += _ranked_columns(model.rank(outputs, self.top_k, any_label=True))
         return columns
 
-    def count_passed(self, columns: list[list[Any]]) -> int:
-        """The rows that have a label, or that are kept."""
+    def count_accepted(self, columns: list[list[Any]]) -> int:
+        """How many of the rows from `predict` were given a label, or marked to keep."""
         if self.model.task == "single":
             return len(columns[0]) - columns[0].count(None)
         return sum(map(bool, columns[0 if self.model.task == "multi" else -1]))
 
+    def report_accepted(self, n_accepted: int, n_rows: int, reporter: Reporter) -> None:
+        """Say what share of the rows was accepted, if a threshold could reject any."""
+        if (self.cut is not None or self.model.abstention) and n_rows:
+            reporter.info(
+                f"{'Labelled' if self.cut is None else 'Marked to keep'} {n_accepted:,} of "
+                f"{counted(n_rows, 'row')} ({n_accepted / n_rows:.1%})."
+            )
 
-def _lists(ranked: list[Ranked]) -> list[list[Any]]:
+    def with_top_cut(self, scores: Float32, reporter: Reporter) -> Self:
+        """Set the cut so that it keeps the best `top_share` of `scores`, which are reordered."""
+        assert self.top_share is not None
+        n_kept = math.ceil(round(self.top_share * len(scores), 6))
+        if not n_kept:
+            return replace(self, cut=math.inf, top_share=None)
+        scores.partition(-n_kept)
+        reporter.info(f"The cut is at a score of {scores[-n_kept]:.7g}.")
+        return replace(self, cut=float(scores[-n_kept]), top_share=None)
+
+
+def _ranked_columns(ranked: list[Ranked]) -> list[list[Any]]:
     """A column of lists of labels, and one of their probabilities."""
     return [
         [[label for label, _ in row] for row in ranked],
@@ -71,6 +101,7 @@ def _lists(ranked: list[Ranked]) -> list[list[Any]]:
 
 
 def explained(model: Model, text: str, label: Label | None, top: int) -> dict[str, Any]:
+    """An explanation as the JSON object that `explain --json` prints and the server sends."""
     explanation = model.explain(text, label)
     output = model.outputs([text])[0, model.labels.index(explanation.label)]
     return {
@@ -79,38 +110,37 @@ def explained(model: Model, text: str, label: Label | None, top: int) -> dict[st
         "score" if model.task == "score" else "probability": float(output),
         "logit": explanation.logit,
         "base": explanation.base,
-        "supporting": _listed(explanation.supporting(top)),
-        "opposing": _listed(explanation.opposing(top)),
-        "phrases": _listed(explanation.phrases),
+        "supporting": _phrase_objects(explanation.supporting(top)),
+        "opposing": _phrase_objects(explanation.opposing(top)),
+        "phrases": _phrase_objects(explanation.phrases),
     }
 
 
-def _listed(phrases: Iterable[Phrase]) -> list[dict[str, Any]]:
+def _phrase_objects(phrases: Iterable[Phrase]) -> list[dict[str, Any]]:
     return list(map(vars, phrases))
 
 
-Cells = dict[str, Any]
-
-ERROR_FIELD = "error"  # in JSON Lines, on a row that cannot be read
-_FIXED_COLUMNS = ("csv", "tsv", "lines", "fasttext")  # formats that cannot add a column later
-
-
 class Batch(NamedTuple):
-    results: list[list[Any]]  # a column for each field
-    cells: list[Cells] | None  # the kept cells of each row, by their names in the output
-    unreadable: list[int]  # the rows whose results are None
+    """Consecutive rows of output."""
+
+    predictions: list[list[Any]]  # a column for each field
+    cells: list[Cells] | None  # each row's kept cells, by their names in the output
+    unreadable: list[int]  # the indices of the rows whose fields are all None
+
+
+Write = Callable[[Batch], None]
 
 
 class KeptColumns:
     """Names the input's columns in the output. JSON rows and later files can bring new ones.
 
-    The prediction's fields always keep their names, and a column that clashes with one gives way.
-    Case is ignored in that, as it is by databases and by our own reader.
+    A column whose name clashes with a `reserved` one gets a prefix, so that the prediction's fields
+    always keep their names. Names are compared ignoring case, as databases and our reader do.
     """
 
     def __init__(self, names: Iterable[str], *, reserved: Iterable[str], is_table: bool) -> None:
-        self.names: dict[str, str] = {}  # in the input -> in the output
-        self.renamed: dict[str, str] = {}
+        self.names: dict[str, str] = {}  # from the name in the input to that in the output
+        self.renamed: dict[str, str] = {}  # those of `names` that changed
         self._reserved = set(reserved)
         self._taken: set[str] = set()
         self._is_table = is_table
@@ -128,7 +158,8 @@ class KeptColumns:
         return [f"The input's column {name!r} is kept as {new!r}." for name, new in pairs]
 
     def _add(self, names: Iterable[str]) -> None:
-        if len(self.names) > MAX_COLUMNS and not self._is_table:  # keys that are data, such as ids
+        if len(self.names) > MAX_COLUMNS and not self._is_table:
+            # The keys must be data, such as ids. JSON Lines has no header, so forget them.
             self.names = dict(self.renamed)
             self._taken = {_folded(name) for name in self.renamed.values()}
         new = [name for name in names if name not in self.names]
@@ -156,7 +187,9 @@ def _folded(name: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    fields: tuple[str, ...]
+    """All that a writer needs to know before the first row."""
+
+    fields: tuple[str, ...]  # the names of the prediction's columns
     labels: Sequence[Label]
     kept: KeptColumns | None = None
     columns_can_grow: bool = False  # so a table's header is known only after the last row
@@ -168,17 +201,17 @@ class Layout:
 
 
 def plan_layout(
-    answers: Answers, format: str, kept: Reading | None, inputs: Sequence[str]
+    fields: PredictionFields, format: str, kept: Reading | None, inputs: Sequence[str]
 ) -> Layout:
     """The layout for output in `format`. `kept` describes the input if its columns are kept."""
-    fields, labels = answers.fields, answers.model.labels
+    names, labels = fields.names, fields.model.labels
     if kept is None:
-        return Layout(fields=fields, labels=labels)
+        return Layout(fields=names, labels=labels)
     is_table = format != "jsonl"
     is_parquet = kept.format == "parquet" and all(Path(path).is_file() for path in inputs)
-    reserved = [*fields, *([] if is_table else [ERROR_FIELD])]
+    reserved = [*names, *([] if is_table else [ERROR_FIELD])]
     return Layout(
-        fields=fields,
+        fields=names,
         labels=labels,
         kept=KeptColumns(kept.columns, reserved=reserved, is_table=is_table),
         columns_can_grow=len(inputs) > 1 or kept.format not in _FIXED_COLUMNS,

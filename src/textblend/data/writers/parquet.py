@@ -1,7 +1,11 @@
-"""Predictions as Parquet. The schema has to suit every row, so kept cells wait on disk for it."""
+"""Write predictions as Parquet.
+
+A column's type has to suit all its values. So when the input's columns are kept, the rows wait on
+disk until the last has been seen.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -11,12 +15,12 @@ import pyarrow.parquet as pq
 
 from textblend.data.formats.parquet import ExactTime
 from textblend.data.spool import Spool, open_spool
-from textblend.data.writers.columns import Batch, Layout
+from textblend.data.writers.columns import Batch, Layout, Write
 from textblend.data.writers.text import as_text
 
 _GROUP_ROWS = 1 << 16
 _GROUP_BYTES = 1 << 25
-_MISFITS = (pa.ArrowException, OverflowError, TypeError, ValueError)
+_CONVERSION_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
 _SCALARS = {
     frozenset({bool}): pa.bool_(),
     frozenset({int}): pa.int64(),
@@ -27,9 +31,7 @@ _SCALARS = {
 
 
 @contextmanager
-def write_parquet(
-    stream: IO[bytes], layout: Layout, scratch: Path | None
-) -> Iterator[Callable[[Batch], None]]:
+def write_parquet(stream: IO[bytes], layout: Layout, scratch: Path | None) -> Iterator[Write]:
     if layout.kept is None:
         with _write_groups(stream, layout, {}) as write:
             yield write
@@ -42,15 +44,14 @@ def write_parquet(
 
 
 @contextmanager
-def _write_groups(
-    stream: IO[bytes], layout: Layout, kept: dict[str, Any]
-) -> Iterator[Callable[[Batch], None]]:
+def _write_groups(stream: IO[bytes], layout: Layout, kept: dict[str, Any]) -> Iterator[Write]:
+    """Gather batches into row groups. `kept` has the type of each kept column."""
     label = pa.int64() if isinstance(layout.labels[0], int) else pa.string()
     lists = {"labels": pa.list_(label), "confidences": pa.list_(pa.float64())}
     lists |= {"suggestions": lists["labels"], "suggestion_confidences": lists["confidences"]}
     kinds = {"label": label, "keep": pa.bool_(), **lists}
-    results = [kinds.get(field, pa.float64()) for field in layout.fields]
-    names, types = [*map(_utf8, kept), *layout.fields], [*kept.values(), *results]
+    field_types = [kinds.get(field, pa.float64()) for field in layout.fields]
+    names, types = [*map(_utf8, kept), *layout.fields], [*kept.values(), *field_types]
     schema = pa.schema(zip(names, types, strict=True))
     group: list[Any] = []
     n_rows = n_bytes = 0
@@ -64,7 +65,7 @@ def _write_groups(
 
     def write(batch: Batch) -> None:
         nonlocal n_rows, n_bytes
-        columns = [*(_column(batch, name) for name in kept), *batch.results]
+        columns = [*(_column(batch, name) for name in kept), *batch.predictions]
         group.append(pa.record_batch(list(map(_array, columns, types)), schema=schema))
         n_rows, n_bytes = n_rows + len(group[-1]), n_bytes + group[-1].nbytes
         if n_rows >= _GROUP_ROWS or n_bytes >= _GROUP_BYTES:
@@ -90,12 +91,12 @@ def _array(values: list[Any], type: Any) -> Any:
 
 
 def _utf8(text: str) -> str:
-    """JSON can hold half of a surrogate pair, which UTF-8 cannot."""
+    """Escape any lone surrogate, which JSON input can hold but UTF-8 cannot."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def _kept_types(spool: Spool, layout: Layout) -> dict[str, Any]:
-    """Each column's type in the input, or the one that its values share, or else text."""
+    """Each kept column's type: that of the input, or one that all its values share, or text."""
     kinds: defaultdict[str, set[type]] = defaultdict(set)
     item_kinds: defaultdict[str, set[type]] = defaultdict(set)
     for batch in spool:
@@ -121,16 +122,16 @@ def _kept_types(spool: Spool, layout: Layout) -> dict[str, Any]:
             for name in to_try:
                 try:
                     _array(_column(batch, name), types[name])
-                except _MISFITS:
+                except _CONVERSION_ERRORS:
                     types[name] = pa.string()
     return types
 
 
 def _declared_types(layout: Layout) -> dict[str, Any]:
-    """The types of the columns on which every input agrees, if all of them are Parquet files."""
+    """If all inputs are Parquet files, the types of the columns on which their schemas agree."""
     names = layout.kept.names if layout.kept else {}
     found = defaultdict(set)
-    with suppress(*_MISFITS, OSError):  # a compressed file, say
+    with suppress(*_CONVERSION_ERRORS, OSError):  # such as from a compressed file
         for path in layout.parquet_inputs:
             for field in pq.read_schema(path):
                 if field.name in names and field.type != pa.null():

@@ -1,4 +1,7 @@
-"""Joining a Ray cluster, or starting one that stays on this machine."""
+"""Run a job's shards on a Ray cluster: one that is joined, or one started on this machine alone.
+
+Only the shards' names go through Ray. The workers read and write the files themselves.
+"""
 
 import logging
 import os
@@ -18,6 +21,8 @@ from textblend.extras import require_extra, where_to_get
 from textblend.integrations.ray.result_folder import Store
 from textblend.integrations.ray.shards import Job, Shard
 
+Outcome = tuple[Shard, str]  # a shard, and why it failed: empty if it did not
+
 _ADDRESS = re.compile(r"(?:\[([0-9a-fA-F:]+)\]|([\w.-]+)):(\d{1,5})", re.ASCII)
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _CONNECT_SECONDS = 10
@@ -33,13 +38,14 @@ _LOCAL = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_enable_metrics_collection": "0",
 }
-# No option leaves these out. Even with the dashboard and usage statistics off, the API server asks
-# the clouds' metadata addresses where it is. The others serve autoscaling and forward logs.
+# Ray has no option to leave these processes out. Even with the dashboard and usage statistics off,
+# the API server queries the cloud providers' metadata addresses. The others are for autoscaling and
+# for forwarding logs.
 _NOT_STARTED = ("start_api_server", "start_monitor", "start_log_monitor")
 
 
 def check_cluster(address: str | None) -> None:
-    """Refuse now what Ray would take minutes to give up on."""
+    """Fail at once if the cluster cannot be reached. Ray would keep trying for minutes."""
     require_extra("ray", "--engine ray")
     if address is not None:
         host_and_port = _parse(address)
@@ -51,14 +57,14 @@ def check_cluster(address: str | None) -> None:
 
 @contextmanager
 def connected(address: str | None) -> Iterator[None]:
-    """Within this, Ray runs on the cluster at `address`, or with none on one of its own."""
+    """Connect Ray to the cluster at `address`. With no address, start a local one."""
     on_loopback = address is None or _parse(address)[0] in _LOOPBACK
     settings = _ALWAYS | (_ON_LOOPBACK if on_loopback else {})
     if address is None:  # the token keeps this machine's other users out, and is never stored
         settings |= _LOCAL | {"RAY_AUTH_TOKEN": os.getenv("RAY_AUTH_TOKEN") or secrets.token_hex()}
     with ExitStack() as stack:
         stack.enter_context(patch.dict(os.environ, settings))
-        stack.enter_context(redirect_stdout(sys.stderr))  # where Ray tells of a worker's death
+        stack.enter_context(redirect_stdout(sys.stderr))  # Ray prints there when a worker dies
         import ray
 
         try:  # these names are private, which is why pyproject.toml bounds Ray's version
@@ -76,8 +82,8 @@ def connected(address: str | None) -> Iterator[None]:
         try:
             ray.init(**options, logging_level=logging.ERROR, log_to_driver=False)
         except Exception as error:  # Ray has many types for this, plain Exception among them
-            aim = "start Ray" if address is None else f"join the Ray cluster at {address}"
-            raise TextBlendError(f"Cannot {aim}: {error}") from None
+            action = "start Ray" if address is None else f"join the Ray cluster at {address}"
+            raise TextBlendError(f"Cannot {action}: {error}") from None
         yield
 
 
@@ -94,24 +100,21 @@ def _parse(address: str) -> tuple[str, int]:
 def _local_options() -> dict[str, Any]:
     from ray._private.utils import get_num_cpus
 
-    n_cpus = get_num_cpus()  # which knows a container's quota, but not which cores are allowed
+    n_cpus = get_num_cpus()  # this respects a container's quota, but not CPU affinity
     if hasattr(os, "sched_getaffinity"):
         n_cpus = min(n_cpus, len(os.sched_getaffinity(0)))
     return {
         "address": "local",
         "num_cpus": n_cpus,
         "num_gpus": 0,
-        "resources": {"TPU": 0},  # or, having found one, Ray asks a metadata address about it
+        "resources": {"TPU": 0},  # otherwise Ray queries a metadata address if it finds one
         "include_dashboard": False,
         "object_store_memory": _OBJECT_STORE_BYTES,
     }
 
 
-Outcome = tuple[Shard, str]  # with why it failed, if it did
-
-
 class Worker:
-    """Lives as long as its process, so the model is unpacked once for all its shards."""
+    """A Ray actor. It lives as long as its process, so it loads the model only once."""
 
     def __init__(self, packed: bytes) -> None:
         self._packed = packed
@@ -120,10 +123,10 @@ class Worker:
     def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
         shard, problem = pickle.loads(row["shard"]), ""
         try:
-            # Not in __init__, from which an error would not reach the user as it is.
+            # Unpacked here, because an error in __init__ would reach the user wrapped by Ray.
             self._work = self._work or pickle.loads(self._packed)
             store, job = self._work
-            store.make(job, shard)
+            store.run(job, shard)
         except TextBlendError as error:
             problem = str(error)
         except OSError as error:
@@ -132,14 +135,14 @@ class Worker:
 
 
 class RayEngine(ExitStack):
-    """Connects when it is first given work, and lets go as a context manager."""
+    """Runs jobs on Ray. It connects when first given work, and disconnects when it is closed."""
 
     def __init__(self, address: str | None) -> None:
         super().__init__()
         self._address, self._is_connected = address, False
 
     def run(self, store: Store, job: Job, shards: Sequence[Shard]) -> Iterator[Outcome]:
-        """Each shard as it ends. Ray restarts a worker that dies, and hands its shard out again."""
+        """Yield each shard as it finishes. If a worker dies, Ray gives its shard to a new one."""
         if not self._is_connected:
             on_sigterm = signal.getsignal(signal.SIGTERM)
             self.enter_context(connected(self._address))
@@ -148,7 +151,7 @@ class RayEngine(ExitStack):
             self._is_connected = True
         import ray.data
 
-        _configure(ray.data.DataContext.get_current())
+        _configure_data_context(ray.data.DataContext.get_current())
         n_cpus = max(int(ray.cluster_resources().get("CPU", 0)), 1)
         pool = ray.data.ActorPoolStrategy(
             initial_size=min(n_cpus, len(shards)),
@@ -168,7 +171,7 @@ class RayEngine(ExitStack):
             raise TextBlendError(f"Ray failed: {reason}") from None
 
 
-def _configure(context: Any) -> None:
+def _configure_data_context(context: Any) -> None:
     context.enable_progress_bars = context.print_on_execution_start = False
     context.execution_no_progress_timeout_s = -1  # a large shard can take any time
     for handler in logging.getLogger("ray.data").handlers:

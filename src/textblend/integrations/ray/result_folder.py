@@ -1,31 +1,24 @@
-"""A folder with a result file for each shard, which a later run can take up.
+"""The output folder of a Ray run: one result file for each shard, so that a rerun can resume.
 
-Workers write only to a hidden store inside it, under the shard's key. The one process that
-directs them moves each finished file into view, so what is in view is whole and of one run.
+Workers write only to a hidden store inside the folder. The driver then moves each finished file up
+into the folder itself, so every file that the user sees is complete and belongs to the same run.
 """
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-
-import numpy as np
 
 from textblend.errors import ConfigError, TextBlendError
 from textblend.files import replacing, sync_folder
 from textblend.integrations.ray.shards import (
     KEY_LENGTH,
-    Inputs,
     Job,
-    Predicting,
     Receipt,
-    Scoring,
     Shard,
 )
-from textblend.runtime.container import Float32
-from textblend.runtime.model import Model
 
 STORE, SUCCESS = ".textblend", "_SUCCESS"
 
@@ -36,13 +29,18 @@ _RESULT = re.compile(rf"\d{{5,}}-.*-([0-9a-f]{{{KEY_LENGTH}}}\.[a-z.]+)", re.DOT
 
 @dataclass(frozen=True)
 class Store:
+    """The hidden folder. A shard's result, receipt and attempts are named by its key."""
+
     folder: Path
 
     def result(self, job: Job, shard: Shard) -> Path:
         return self.folder / f"{shard.key}{job.suffix}"
 
-    def make(self, job: Job, shard: Shard) -> None:
-        """Attempts are counted on disk, as a worker that is killed cannot report."""
+    def run(self, job: Job, shard: Shard) -> None:
+        """Write the shard's result and its receipt.
+
+        Attempts are counted on disk, one byte each, since a worker that is killed cannot report.
+        """
         with self._attempts(shard).open("ab") as marks:
             if marks.tell() >= _MAX_ATTEMPTS:
                 raise TextBlendError(
@@ -57,7 +55,7 @@ class Store:
         self._attempts(shard).unlink(missing_ok=True)
 
     def receipt(self, shard: Shard, result: Path) -> Receipt | None:
-        """The shard's receipt, if `result` is the finished file that it tells of."""
+        """The shard's receipt, if `result` is the complete file that it describes."""
         with suppress(FileNotFoundError, TypeError, ValueError):
             receipt = Receipt(**json.loads(self._receipt(shard).read_bytes()))
             if receipt.n_bytes == result.stat().st_size:
@@ -78,7 +76,7 @@ class Store:
 
 
 def check_folder(folder: Path, inputs: Sequence[str]) -> None:
-    """Refuse a place for results that holds something else, or that a rerun would read."""
+    """Refuse an output folder that holds other files, or that a rerun would read as input."""
     real = folder.resolve()
     for name in inputs:
         if (path := Path(name).resolve()).is_relative_to(real) or real.is_relative_to(path):
@@ -96,9 +94,9 @@ def open_store(folder: Path) -> Store:
 
 
 class ResultFolder:
-    """Names sort in the order of the shards.
+    """The visible results of a run, whose names sort in the order of the shards.
 
-    Another run's results are hidden at once, and deleted only when this one has succeeded.
+    Results of any other run are moved to the store at once, and deleted only if this run succeeds.
     """
 
     def __init__(self, store: Store, job: Job, shards: Sequence[Shard]) -> None:
@@ -112,10 +110,10 @@ class ResultFolder:
         for shard, path in self._paths.items():
             if receipt := store.receipt(shard, path):
                 self.receipts[shard] = receipt
-        others = self._others()
-        if others or self.unfinished():
+        stale = self._stale_results()
+        if stale or self.unfinished():
             (self._folder / SUCCESS).unlink(missing_ok=True)
-        for path, stored_name in others:
+        for path, stored_name in stale:
             path.replace(store.folder / stored_name)
         for shard in self.unfinished():
             self.collect(shard)
@@ -124,15 +122,16 @@ class ResultFolder:
         return [shard for shard in self._paths if shard not in self.receipts]
 
     def collect(self, shard: Shard) -> None:
-        """Bring the shard's result into view, if the store has it."""
+        """Move the shard's result from the store to the folder, if it is finished."""
         result = self._store.result(self._job, shard)
         if receipt := self._store.receipt(shard, result):
             result.replace(self._paths[shard])
             self.receipts[shard] = receipt
 
     def finish(self, also_kept: Sequence[Shard] = ()) -> None:
-        is_whole = all(self._store.receipt(*pair) for pair in self._paths.items())
-        if not is_whole or self._others():
+        """Mark the run as a success. The store keeps only its shards and those `also_kept`."""
+        is_complete = all(self._store.receipt(*pair) for pair in self._paths.items())
+        if not is_complete or self._stale_results():
             raise TextBlendError(
                 f"The results in {self._folder} are incomplete or were changed during this run. "
                 "Every worker must see that same folder, and no other run may use it."
@@ -142,8 +141,8 @@ class ResultFolder:
         (self._folder / SUCCESS).touch()
         sync_folder(self._folder)
 
-    def _others(self) -> list[tuple[Path, str]]:
-        """The results in view that are not this run's finished ones, and their stored names."""
+    def _stale_results(self) -> list[tuple[Path, str]]:
+        """Visible results that are not this run's finished ones, and their names in the store."""
         finished = {self._paths[shard] for shard in self.receipts}
         found = ((path, _RESULT.fullmatch(path.name)) for path in self._folder.iterdir())
         return [(path, match[1]) for path, match in found if match and path not in finished]
@@ -151,63 +150,3 @@ class ResultFolder:
 
 def _stem(shard: Shard) -> str:
     return Path(shard.path).name.partition(".")[0][:_MAX_STEM]
-
-
-Engine = Callable[[Store, Job, Sequence[Shard]], Iterator[tuple[Shard, str]]]
-
-
-@dataclass(frozen=True)
-class Summary:
-    receipts: list[Receipt]  # of every shard, in order
-    n_skipped: int  # the shards that were finished before
-
-
-class ShardedRun:
-    """`progress` is told how many shards are done, and of how many."""
-
-    def __init__(self, folder: Path, engine: Engine, progress: Callable[[int, int], None]) -> None:
-        self._store, self._engine, self._progress = open_store(folder), engine, progress
-        self._scored: list[Shard] = []
-
-    def scores(self, inputs: Inputs, model: Model) -> Float32:
-        """Of every readable row. They stay in the store, to spare a rerun this pass too."""
-        job, store = Scoring(inputs, model), self._store
-        self._scored = job.shards()
-        paths = {shard: store.result(job, shard) for shard in self._scored}
-        unfinished = [shard for shard, path in paths.items() if not store.receipt(shard, path)]
-        self._run(job, unfinished, len(paths), lambda shard: None)
-        scores = bytearray()  # grows in place
-        for path in paths.values():
-            scores += path.read_bytes()
-        return np.frombuffer(scores, "<f4")
-
-    def predict(self, job: Predicting) -> Summary:
-        shards = job.shards()
-        results = ResultFolder(self._store, job, shards)
-        n_skipped = len(results.receipts)
-        self._run(job, results.unfinished(), len(shards), results.collect)
-        results.finish(self._scored)
-        return Summary([results.receipts[shard] for shard in shards], n_skipped)
-
-    def _run(
-        self, job: Job, shards: Sequence[Shard], n_shards: int, collect: Callable[[Shard], None]
-    ) -> None:
-        """A shard that fails does not stop the others."""
-        if not shards:
-            return
-        for shard in shards:
-            self._store.forget_attempts(shard)
-        problems, n_done = {}, n_shards - len(shards)
-        self._progress(n_done, n_shards)
-        for shard, problem in self._engine(self._store, job, shards):
-            if problem:
-                problems[shard] = problem
-            else:
-                collect(shard)
-                self._progress(n_done := n_done + 1, n_shards)
-        if problems:
-            first = problems[next(shard for shard in shards if shard in problems)]
-            raise TextBlendError(
-                f"{first} In all, {len(problems):,} of {n_shards:,} shards failed. "
-                "A rerun skips the others."
-            )

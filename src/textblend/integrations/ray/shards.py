@@ -1,4 +1,4 @@
-"""The work on one shard of a large input, which any process can do, and do again."""
+"""The work on one shard of a large input. Any process can do it, and repeating it is safe."""
 
 import hashlib
 import pickle
@@ -15,8 +15,9 @@ from textblend.data.options import ReadOptions
 from textblend.data.reader import TextRow, each_row, stream_batches, stream_shard, stream_texts
 from textblend.data.reading import Reading
 from textblend.data.sources import Paths, inputs
-from textblend.data.writers.columns import Answers, plan_layout
-from textblend.data.writers.output import Batcher, Destination, open_writer
+from textblend.data.writers import Destination, open_writer
+from textblend.data.writers.columns import PredictionFields, plan_layout
+from textblend.data.writers.predictions import Batcher, score_rows
 from textblend.errors import DataError
 from textblend.files import replacing
 from textblend.runtime.model import Model
@@ -27,26 +28,28 @@ KEY_LENGTH = 24
 @dataclass(frozen=True)
 class Shard:
     path: str
-    key: str  # stands for all that its result depends on
+    key: str  # a hash of everything that the shard's result depends on
 
 
 @dataclass(frozen=True, kw_only=True)
 class Receipt:
+    """What a worker records about a finished result file."""
+
     n_bytes: int
     n_rows: int
-    n_passed: int = 0
+    n_passed: int = 0  # the rows that were given a label, or marked to keep
     n_unreadable: int = 0
     notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """Files that are read as one. The first that is not empty settles the columns."""
+    """The shards' files. All are read with the columns chosen from the `first` that has any."""
 
     paths: Sequence[str]
     options: ReadOptions
     first: str
-    reading: Reading  # of that one
+    reading: Reading  # of the first file
 
     def stream(
         self, path: str, keep_columns: bool
@@ -54,7 +57,7 @@ class Inputs:
         return stream_shard(self.first, path, self.options, keep_columns=keep_columns)
 
     def require_text(self) -> None:
-        """Refuse shards in which no row has a text. This stops reading at the first that has."""
+        """Fail if no row of any shard has a text. Reading stops at the first row that has one."""
         reading, rows = stream_batches(self.paths, self.options)
         if all(text is None for text, _ in each_row(rows)) and reading.n_skipped:
             raise reading.no_text_error()
@@ -77,31 +80,35 @@ def open_inputs(given: Paths, options: ReadOptions) -> Inputs:
 
 @dataclass(frozen=True)
 class Job(ABC):
+    """One pass over all the shards, which makes a file from each."""
+
     inputs: Inputs
 
     @property
     @abstractmethod
     def suffix(self) -> str:
-        """Of a result's file."""
+        """The extension of the result files."""
 
     @abstractmethod
     def write(self, path: str, target: Path) -> Receipt:
-        """Make `target` from the shard at `path`, whole or not at all."""
+        """Write `target` from the shard at `path`. A failure leaves no partial file."""
 
     @abstractmethod
     def _settings(self) -> tuple[Model, object]:
-        """The model, and whatever else shapes a result."""
+        """The model, and whatever else a result depends on."""
 
     def shards(self) -> list[Shard]:
-        (model, settings), given = self._settings(), self.inputs
-        columns = given.reading.format, given.reading.columns, given.reading.text_columns
+        (model, settings), reading = self._settings(), self.inputs.reading
+        columns = reading.format, reading.columns, reading.text_columns
         common = hashlib.sha256(pickle.dumps(model))
-        common.update(ascii([textblend.__version__, given.options, columns, settings]).encode())
+        common.update(
+            ascii([textblend.__version__, self.inputs.options, columns, settings]).encode()
+        )
         shards, n_seen = [], Counter[str]()
-        for path in given.paths:
+        for path in self.inputs.paths:
             n_seen[path] += 1
             status, digest = Path(path).stat(), common.copy()
-            # A copy can keep the time of modification, but not that of change.
+            # A file copied over this one can keep its mtime, but not its ctime.
             state = status.st_size, status.st_mtime_ns, status.st_ctime_ns
             digest.update(ascii([self.suffix, path, n_seen[path], state]).encode())
             shards.append(Shard(path, digest.hexdigest()[:KEY_LENGTH]))
@@ -109,10 +116,10 @@ class Job(ABC):
 
 
 @dataclass(frozen=True)
-class Predicting(Job):
-    """Writes what `predict` does."""
+class PredictJob(Job):
+    """Writes the rows that `predict` would write for each shard."""
 
-    answers: Answers
+    fields: PredictionFields
     destination: Destination
     keep_columns: bool
 
@@ -123,26 +130,26 @@ class Predicting(Job):
     def write(self, path: str, target: Path) -> Receipt:
         reading, rows = self.inputs.stream(path, self.keep_columns)
         kept, sources = reading if self.keep_columns else None, [self.inputs.first, path]
-        layout = plan_layout(self.answers, self.destination.format, kept, sources)
-        batcher = Batcher(self.answers)
+        layout = plan_layout(self.fields, self.destination.format, kept, sources)
+        batcher = Batcher(self.fields)
         with open_writer(replace(self.destination, path=target), layout) as write:
             batcher.run(rows, layout, write)
         notes = [f"No prediction for {phrase}." for phrase in reading.describe_skipped()]
         return Receipt(
             n_bytes=target.stat().st_size,
             n_rows=batcher.n_written,
-            n_passed=batcher.n_passed,
+            n_passed=batcher.n_accepted,
             n_unreadable=reading.n_skipped,
             notes=reading.notes + notes + (layout.kept.describe_renamed() if layout.kept else []),
         )
 
     def _settings(self) -> tuple[Model, object]:
-        return self.answers.model, (self.answers.top_k, self.answers.cut, self.keep_columns)
+        return self.fields.model, (self.fields.top_k, self.fields.cut, self.keep_columns)
 
 
 @dataclass(frozen=True)
-class Scoring(Job):
-    """Writes the readable rows' scores as bare float32, from which a cut is found."""
+class ScoreJob(Job):
+    """Writes just the scores, as raw float32, so that the cut for --keep-top can be found."""
 
     model: Model
 
@@ -152,7 +159,7 @@ class Scoring(Job):
 
     def write(self, path: str, target: Path) -> Receipt:
         rows = self.inputs.stream(path, keep_columns=False)[1]
-        scores = self.model.outputs(text for text, _ in each_row(rows) if text is not None)
+        scores = score_rows(self.model, rows)
         with replacing(target) as draft:
             draft.write_bytes(scores.astype("<f4").tobytes())
         return Receipt(n_bytes=scores.nbytes, n_rows=len(scores))

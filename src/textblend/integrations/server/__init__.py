@@ -1,1 +1,5 @@
-"""A model behind HTTP. Only `settings` imports without the serve extra."""
+"""Serve a model over HTTP.
+
+`app` has the routes, `protocol` the JSON that they take and give, and `process` runs the server.
+Only `settings` can be imported without the serve extra.
+"""

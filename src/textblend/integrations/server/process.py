@@ -1,4 +1,4 @@
-"""Listening on a port, and running uvicorn there until a signal stops it."""
+"""Listen on a port, and run uvicorn there until a signal stops it."""
 
 import asyncio
 import os
@@ -19,7 +19,7 @@ _MAX_HEADER_BYTES = 65_536
 
 
 class _SmallReads(H11Protocol, asyncio.BufferedProtocol):
-    """uvicorn's h11, given a little of one connection's data at a time.
+    """uvicorn's HTTP parser, fed only a few kB of a connection's data at a time.
 
     It parses all that it is given before another connection gets a turn. asyncio's usual 256 kB
     can be 40,000 chunks of one byte, which take half a second.
@@ -34,6 +34,7 @@ class _SmallReads(H11Protocol, asyncio.BufferedProtocol):
 
 
 def listen(host: str, port: int, *, loopback_only: bool = False) -> socket.socket:
+    """Open the listening socket. With `loopback_only`, refuse an address that others can reach."""
     if not host.strip():  # to a socket, that would mean every address
         raise ConfigError("--host is empty. Give an address, such as 127.0.0.1.")
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -83,7 +84,7 @@ def make_server(app: FastAPI, settings: ServerSettings) -> uvicorn.Server:
 
 
 def run(server: uvicorn.Server, listener: socket.socket, on_ready: Callable[[], None]) -> None:
-    """Returns after SIGTERM, once the open requests are answered."""
+    """Serve until SIGTERM or Ctrl-C, and then until the open requests have been answered."""
     # uvicorn raises the signal again when it has finished, which would make the exit a failure.
     previous = signal.signal(signal.SIGTERM, server.handle_exit)
     try:

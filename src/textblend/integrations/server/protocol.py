@@ -1,4 +1,4 @@
-"""What a server accepts, and from whom."""
+"""The JSON of requests and responses: its schemas, and reading a request within the limits."""
 
 import asyncio
 import json
@@ -9,62 +9,69 @@ from fastapi import HTTPException, Request
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
 from starlette.requests import ClientDisconnect
 
-from textblend.data.writers.columns import Answers
+from textblend.data.writers.columns import PredictionFields
 from textblend.integrations.server.settings import ServerSettings
 from textblend.runtime.explanation import DEFAULT_TOP, MAX_TOP
 from textblend.runtime.model import Label, Model
 
+Schema = TypeVar("Schema", bound=BaseModel)
 
-class _Closed(BaseModel):
+CLIENT_LEFT = 499  # nginx's status for a client that has gone. Only the metrics ever see it
+_N_OTHER_STRINGS = 4  # the most that a valid body has besides its texts: three keys and a label
+_EXAMPLE = '{"texts": ["first text", "second text"]}'
+_SMALL_BODY = 32_000  # this many characters parse in a few milliseconds, whatever they are
+
+
+class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-def _whole(value: object) -> object:
+def _as_integer(value: object) -> object:
     """JSON has one kind of number, so 5.0 is an integer."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-class PredictRequest(_Closed):
+class PredictRequest(_Strict):
     texts: list[str]
 
 
 class ExplainRequest(PredictRequest):
-    label: Annotated[Label | None, BeforeValidator(_whole)] = Field(
+    label: Annotated[Label | None, BeforeValidator(_as_integer)] = Field(
         None, description="The label to explain. Default: each text's most probable."
     )
-    top: Annotated[int, Field(ge=1, le=MAX_TOP), BeforeValidator(_whole)] = Field(
+    top: Annotated[int, Field(ge=1, le=MAX_TOP), BeforeValidator(_as_integer)] = Field(
         DEFAULT_TOP, description="Phrases in `supporting` and in `opposing`."
     )
 
 
-class Error(_Closed):
-    detail: str = Field(description="What is wrong, and how to mend it.")
+class Error(_Strict):
+    detail: str = Field(description="What is wrong, and how to fix it.")
 
 
-class Health(_Closed):
+class Health(_Strict):
     status: Literal["ok"] = "ok"
 
 
-class Phrase(_Closed):
+class Phrase(_Strict):
     text: str
     start: int = Field(description="In Unicode code points, as is `end`.")
     end: int
     contribution: float = Field(description="To the logit: above 0 is for the label.")
 
 
-def limited(shape: type[PredictRequest], max_batch: int) -> Any:
-    """`shape`, with at most `max_batch` texts."""
+def with_batch_limit(schema: type[PredictRequest], max_batch: int) -> Any:
+    """A copy of `schema` that allows at most `max_batch` texts."""
     example = {"texts": ["I was charged twice"]}
     return create_model(
-        shape.__name__,
-        __base__=shape,
+        schema.__name__,
+        __base__=schema,
         __cls_kwargs__={"json_schema_extra": {"examples": [example]}},
         texts=(list[str], Field(max_length=max_batch, fail_fast=True)),
     )
 
 
-def predictions(answers: Answers) -> type[BaseModel]:
-    label: Any = type(answers.model.labels[0])
+def predictions_schema(fields: PredictionFields) -> type[BaseModel]:
+    label: Any = type(fields.model.labels[0])
     types: dict[str, Any] = {
         "label": label,
         "confidence": float,
@@ -76,10 +83,10 @@ def predictions(answers: Answers) -> type[BaseModel]:
         "keep": bool,
     }
     error = (str, Field(None, description="Only for a blank text, whose other fields are null."))
-    return _listing("Prediction", {n: types[n] | None for n in answers.fields}, error=error)
+    return _list_schema("Prediction", {n: types[n] | None for n in fields.names}, error=error)
 
 
-def explanations(model: Model) -> type[BaseModel]:
+def explanations_schema(model: Model) -> type[BaseModel]:
     types = {
         "text": str,
         "label": type(model.labels[0]),
@@ -88,27 +95,19 @@ def explanations(model: Model) -> type[BaseModel]:
         "base": float,
         **dict.fromkeys(("supporting", "opposing", "phrases"), list[Phrase]),
     }
-    return _listing("Explanation", types)
+    return _list_schema("Explanation", types)
 
 
-def _listing(name: str, types: dict[str, Any], **optional: Any) -> type[BaseModel]:
-    """An object with one list, such as {"predictions": [...]}."""
+def _list_schema(name: str, types: dict[str, Any], **optional: Any) -> type[BaseModel]:
+    """The schema of an object with one list of rows, such as {"predictions": [...]}."""
     fields: dict[str, Any] = {key: (kind, ...) for key, kind in types.items()}
-    row: Any = create_model(name, __base__=_Closed, **fields, **optional)
+    row: Any = create_model(name, __base__=_Strict, **fields, **optional)
     outer: dict[str, Any] = {f"{name.lower()}s": (list[row], ...)}
-    return create_model(f"{name}s", __base__=_Closed, **outer)
-
-
-Shape = TypeVar("Shape", bound=BaseModel)
-
-CLIENT_LEFT = 499  # as nginx logs it. Only the metrics ever see it
-_OTHER_STRINGS = 4  # in a valid body, beside its texts: three keys and a label
-_EXAMPLE = '{"texts": ["first text", "second text"]}'
-_SMALL_BODY = 32_000  # characters that parse in a few milliseconds, whatever they are
+    return create_model(f"{name}s", __base__=_Strict, **outer)
 
 
 class _Outline(msgspec.Struct, forbid_unknown_fields=True):
-    """What any route's body may hold. It has no room for a great many values but strings."""
+    """The keys and types that any route's body may have. Only `texts` can hold many values."""
 
     texts: list[str] = []
     label: str | float | None = None
@@ -116,23 +115,26 @@ class _Outline(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class StringCounter:
-    """Counts the strings that have begun in JSON that arrives in pieces."""
+    """Counts the strings in a JSON body as it arrives, so that too many are refused before it ends.
+
+    Neither json nor msgspec parses a piece at a time, but counting unescaped quotes is enough.
+    """
 
     def __init__(self) -> None:
         self._n_quotes = 0
         self._open_escape = b""
 
     def add(self, piece: bytes) -> int:
+        """Take the next piece of the body, and return how many strings have begun so far."""
         piece = (self._open_escape + piece).replace(b"\\\\", b"")
         self._open_escape = b"\\" if piece.endswith(b"\\") else b""
         self._n_quotes += piece.count(b'"') - piece.count(b'\\"')
         return (self._n_quotes + 1) // 2
 
 
-async def read_body(request: Request, shape: type[Shape], settings: ServerSettings) -> Shape:
+async def read_body(request: Request, schema: type[Schema], settings: ServerSettings) -> Schema:
+    """The request's body, checked against `schema`. Middleware has already limited its size."""
     headers = request.headers
-    if int(headers.get("content-length", 0)) > settings.max_body:
-        raise _too_large(settings)
     if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
         raise HTTPException(415, "Send JSON, with the header Content-Type: application/json.")
     if headers.get("content-encoding", "identity").lower() != "identity":
@@ -145,21 +147,19 @@ async def read_body(request: Request, shape: type[Shape], settings: ServerSettin
         raise HTTPException(408, detail, {"Connection": "close"}) from None
     except ClientDisconnect:
         raise HTTPException(CLIENT_LEFT, "The client left.") from None
-    return _checked(_parsed(body), shape, settings)
+    return _validate(_parse(body), schema, settings)
 
 
 async def _receive(request: Request, settings: ServerSettings) -> bytearray:
     body, strings = bytearray(), StringCounter()
     async for piece in request.stream():
-        if len(body) + len(piece) > settings.max_body:
-            raise _too_large(settings)
-        if strings.add(piece) > settings.max_batch + _OTHER_STRINGS:
+        if strings.add(piece) > settings.max_batch + _N_OTHER_STRINGS:
             raise _too_many(settings)
         body += piece
     return body
 
 
-def _parsed(body: bytearray) -> object:
+def _parse(body: bytearray) -> object:
     try:
         text = body.decode().removeprefix("\ufeff")
         if len(text) > _SMALL_BODY:
@@ -187,11 +187,11 @@ def _check_outline(text: str) -> None:
         raise HTTPException(422, f"{error!s:.120}. Send a body like {_EXAMPLE}.") from None
 
 
-def _checked(value: object, shape: type[Shape], settings: ServerSettings) -> Shape:
+def _validate(value: object, schema: type[Schema], settings: ServerSettings) -> Schema:
     if not isinstance(value, dict):
         raise HTTPException(422, f"The body must be an object like {_EXAMPLE}.")
     try:
-        return shape.model_validate(value)
+        return schema.model_validate(value)
     except ValidationError as error:
         problems = error.errors(include_input=False)
     if problems[0]["type"] == "too_long":
@@ -201,16 +201,9 @@ def _checked(value: object, shape: type[Shape], settings: ServerSettings) -> Sha
 
 
 def _place(path: tuple[int | str, ...]) -> str:
+    """Where a wrong value is, such as `texts[1]`."""
     name, *rest = path or ("A key",)
     return f"{name!s:.40}" + "".join(f"[{index}]" for index in rest if isinstance(index, int))
-
-
-def _too_large(settings: ServerSettings) -> HTTPException:
-    return HTTPException(
-        413,
-        f"The body may have at most {settings.max_body:,} bytes. "
-        "Send less at once, or serve with a larger --max-body.",
-    )
 
 
 def _too_many(settings: ServerSettings) -> HTTPException:

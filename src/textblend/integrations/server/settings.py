@@ -1,4 +1,4 @@
-"""What a server accepts, and from whom."""
+"""The server's token and limits."""
 
 import re
 from dataclasses import dataclass, field
@@ -14,10 +14,10 @@ class ServerSettings:
     token: str | None = field(default=None, repr=False)
     max_body: int = 2_000_000  # bytes
     max_batch: int = 1000  # texts in a request
-    max_explained: int = 100_000  # characters in a request, as explaining is far slower
+    max_explained: int = 100_000  # characters in a request to /explain, which is far slower
     max_open: int = 256  # requests being read or answered, which bounds the memory in use
-    body_seconds: float = 30
-    shutdown_seconds: int = 60
+    body_seconds: float = 30  # for a body to arrive
+    shutdown_seconds: int = 60  # for open requests to finish
 
     def __post_init__(self) -> None:
         if self.max_body < 100:
