@@ -24,7 +24,7 @@ from textblend.cli.options import (
     model_option,
     option,
     switch,
-    with_answers,
+    with_abstention,
 )
 from textblend.cli.output import notice, notices, print_facts, print_json, stdout
 from textblend.data.options import ReadOptions
@@ -89,7 +89,7 @@ def evaluate(
     encoding: Encoding = ReadOptions.encoding,
 ) -> None:
     """Measure a model on labelled texts, with the figures that suit its task."""
-    model = with_answers(api.load(model_path), min_precision, threshold)
+    model = with_abstention(api.load(model_path), min_precision, threshold)
     if report:
         check_output(report, {"model": model_path, "other model": against, "input": expand(data)})
         if report.suffix.lower() not in ("", ".html", ".htm"):

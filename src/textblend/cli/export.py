@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import textblend
-from textblend.cli.options import MinPrecision, ModelPath, Threshold, with_answers
+from textblend.cli.options import MinPrecision, ModelPath, Threshold, with_abstention
 from textblend.cli.output import notice
 from textblend.data.outputs import check_output, refuse_standard_output
 from textblend.errors import ConfigError
@@ -33,7 +33,7 @@ def export(
             check_output(output / name, {"model": model_path})
     elif output.exists() or output.suffix.lower() == ".onnx":
         raise ConfigError(f"{output} is not a folder. An export is several files.")
-    model = with_answers(textblend.load(model_path), min_precision, threshold)
+    model = with_abstention(textblend.load(model_path), min_precision, threshold)
     difference = export_model(model, output)
     size = sum((output / name).stat().st_size for name in FILES)
     notice(f"Wrote {', '.join(FILES)} to {output}: {show_size(size)}.")

@@ -158,8 +158,8 @@ KeepTop = Annotated[
 ]
 
 
-def with_answers(model: Model, min_precision: str | None, threshold: float | None) -> Model:
-    """The model as the flags would have it, which replace what it was saved with."""
+def with_abstention(model: Model, min_precision: str | None, threshold: float | None) -> Model:
+    """Apply --min-precision or --threshold, which replace the rule saved with the model."""
     if min_precision is not None and threshold is not None:
         raise ConfigError("Give either --min-precision or --threshold, not both.")
     if min_precision is not None:

@@ -21,7 +21,7 @@ from textblend.cli.options import (
     check_given,
     option,
     switch,
-    with_answers,
+    with_abstention,
 )
 from textblend.cli.output import notices
 from textblend.data.formats.files import STANDARD_INPUT
@@ -141,7 +141,7 @@ def load_fields(
     if model.task != "score":
         if keep_top is not None:
             raise ConfigError(f"--keep-top is for scores, and {path} gives labels.")
-        return PredictionFields(with_answers(model, min_precision, threshold), top_k)
+        return PredictionFields(with_abstention(model, min_precision, threshold), top_k)
     if top_k or min_precision is not None:
         raise ConfigError(f"{path} gives a score. Cut it with --keep-top or --threshold.")
     if keep_top is not None and threshold is not None:

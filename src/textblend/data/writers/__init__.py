@@ -51,7 +51,7 @@ class Destination:
 
     @property
     def scratch(self) -> Path | None:
-        """The folder for temporary files: the output's, or None for the system's, often smaller."""
+        """Where temporary files go: beside the output, since the system's folder can be small."""
         if self.path is None or (self.path.exists() and not self.path.is_file()):
             return None
         return self.path.resolve().parent

@@ -92,7 +92,7 @@ class Value:
 
     def __mod__(self, other: Operand) -> "Value":
         """For integers from 0 up. Reduced builds of ONNX Runtime lack the operator Mod."""
-        return self - self / other * other
+        return self - self.op("Div", other).op("Mul", other)
 
     def __matmul__(self, other: Operand) -> "Value":
         return self.op("MatMul", other)

@@ -8,6 +8,7 @@ network that gets this wrong.
 import copy
 import io
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import onnx
@@ -15,6 +16,7 @@ import torch
 from onnx import GraphProto, NodeProto, compose, helper
 from torch import Tensor, nn
 
+from textblend.errors import TextBlendError
 from textblend.inference.network import NetworkModel
 from textblend.integrations.onnx.builder import FLOAT, OPSET, Graph, TokenBatch, Value, concatenate
 from textblend.networks.layers import BatchNorm
@@ -29,8 +31,14 @@ def network_logits(model: NetworkModel, batch: TokenBatch) -> Value:
     batch = batch.truncate(inputs.max_length, inputs.architecture.keeps)
     if inputs.direction:
         batch = (batch.reverse() if inputs.direction == "backward" else batch).prepend_boundary()
-    logits = _inline(_trace(model.network, inputs.padded_length), batch)
-    return logits * model.runner.scale + model.runner.shift
+    try:
+        traced = _trace(model.network, inputs.padded_length)
+    except Exception as error:  # torch has no base class for the errors of its exporter
+        reason = str(error).partition("\n")[0]
+        raise TextBlendError(
+            f"torch {torch.__version__} cannot export this {model.architecture}: {reason}"
+        ) from error
+    return _inline(traced, batch) * model.runner.scale + model.runner.shift
 
 
 def _trace(network: nn.Module, padded_length: int) -> GraphProto:
@@ -123,7 +131,8 @@ class _OrderedNeuronsStandIn(nn.Module):
     def forward(self, sequence: Tensor, state: None = None) -> tuple[Tensor, None]:
         gates = nn.functional.linear(sequence, self.input_weight, self.bias)
         size, n_gates = map(int, self.hidden_weight.shape)
-        return _Placeholder.apply(gates, self.hidden_weight, size, n_gates), None
+        apply: Callable[..., Tensor] = _Placeholder.apply
+        return apply(gates, self.hidden_weight, size, n_gates), None
 
 
 class _Placeholder(torch.autograd.Function):

@@ -40,7 +40,7 @@ from textblend.integrations.server.protocol import CLIENT_LEFT, read_body
 from textblend.integrations.server.settings import ServerSettings
 from textblend.runtime.table_model import TableModel
 
-_CLIENT_ERRORS = {
+_ERRORS = {
     400: "The body is not JSON in UTF-8",
     408: "The body took too long to arrive",
     413: "The body is too large, or has too many texts",
@@ -66,7 +66,7 @@ def create_app(fields: PredictionFields, settings: ServerSettings) -> FastAPI:
         version=textblend.__version__,
         redoc_url=None,
         redirect_slashes=False,
-        exception_handlers={StarletteException: _client_error, Exception: _server_error},
+        exception_handlers={StarletteException: _http_error, Exception: _server_error},
         generate_unique_id_function=lambda route: route.name,
     )
     metrics = Metrics()
@@ -82,16 +82,14 @@ def create_app(fields: PredictionFields, settings: ServerSettings) -> FastAPI:
         "/predict",
         dependencies=guards,
         response_model=protocol.predictions_schema(fields),
-        responses=_openapi_errors(_CLIENT_ERRORS | token_errors),
+        responses=_openapi_errors(_ERRORS | token_errors),
         openapi_extra=_openapi_body(service.predict_schema),
     )(service.predict)
     app.post(
         "/explain",
         dependencies=guards,
         response_model=protocol.explanations_schema(fields.model),
-        responses=_openapi_errors(
-            _CLIENT_ERRORS | token_errors | {404: "The model has no such label"}
-        ),
+        responses=_openapi_errors(_ERRORS | token_errors | {404: "The model has no such label"}),
         openapi_extra=_openapi_body(service.explain_schema),
         include_in_schema=isinstance(fields.model, TableModel),
     )(service.explain)
@@ -140,7 +138,7 @@ def _token_check(token: str) -> Any:
     return Depends(check)
 
 
-async def _client_error(request: Request, error: Any) -> Response:
+async def _http_error(request: Request, error: Any) -> Response:
     if error.status_code == 413 and not isinstance(error, HTTPException):
         raise error  # it comes from the middleware that limits the size, which answers it
     detail, headers = error.detail, error.headers
@@ -177,11 +175,36 @@ def _security_policy(html: str) -> str:
     return "; ".join(rules)
 
 
+class Metrics:
+    """Prometheus metrics. No label's value comes from a request, so there are few series."""
+
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self.requests = Counter(
+            "textblend_requests", "Requests answered.", ["route", "status"], registry=registry
+        )
+        self.seconds = Histogram(
+            "textblend_request_seconds",
+            "From a request's headers to its response.",
+            ["route"],
+            buckets=_LATENCY_BUCKETS,
+            registry=registry,
+        )
+        self.texts = Counter("textblend_texts", "Texts answered.", ["route"], registry=registry)
+        self.abstained = Counter(
+            "textblend_abstained_texts", "Texts that /predict gave no label.", registry=registry
+        )
+        self.open = Gauge(
+            "textblend_open_requests", "Open requests to /predict and /explain.", registry=registry
+        )
+
+
 class Service:
     """The routes that run the model. Slow work goes to threads, to keep the event loop free."""
 
     def __init__(
-        self, fields: PredictionFields, settings: ServerSettings, metrics: "Metrics"
+        self, fields: PredictionFields, settings: ServerSettings, metrics: Metrics
     ) -> None:
         self._fields, self._settings, self._metrics = fields, settings, metrics
         self._model = model = fields.model
@@ -299,31 +322,6 @@ def json_response(content: object, status: int = 200, headers: Any = None) -> Re
     return Response(json.dumps(content), status, headers, "application/json")
 
 
-class Metrics:
-    """Prometheus metrics. No label's value comes from a request, so there are few series."""
-
-    def __init__(self) -> None:
-        self.registry = registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
-        self.requests = Counter(
-            "textblend_requests", "Requests answered.", ["route", "status"], registry=registry
-        )
-        self.seconds = Histogram(
-            "textblend_request_seconds",
-            "From a request's headers to its response.",
-            ["route"],
-            buckets=_LATENCY_BUCKETS,
-            registry=registry,
-        )
-        self.texts = Counter("textblend_texts", "Texts answered.", ["route"], registry=registry)
-        self.abstained = Counter(
-            "textblend_abstained_texts", "Texts that /predict gave no label.", registry=registry
-        )
-        self.open = Gauge(
-            "textblend_open_requests", "Open requests to /predict and /explain.", registry=registry
-        )
-
-
 class _TooLargeAsJson:
     """Middleware that replaces the plain-text 413 of Starlette's size limit with our JSON error."""
 
@@ -351,7 +349,7 @@ class _TooLargeAsJson:
 class _RecordMetrics:
     """Middleware that counts and times every request."""
 
-    def __init__(self, app: ASGIApp, metrics: "Metrics") -> None:
+    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
         self._app, self._metrics = app, metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -367,7 +365,7 @@ class _RecordMetrics:
         try:
             await self._app(scope, receive, send_and_note_status)
         finally:
-            found = scope.get("route")  # for a static file, a Mount or None, by release
+            found = scope.get("route")  # a static file has a Mount, or none in some releases
             route = found.path if isinstance(found, Route) else "other"
             self._metrics.requests.labels(route, status).inc()
             self._metrics.seconds.labels(route).observe(time.perf_counter() - start)

@@ -159,6 +159,12 @@ def test_an_earlier_export_is_replaced_only_by_one_that_passes(monkeypatch):
     assert Path("out/index.html").read_text() == "mine"
 
 
+def test_a_network_that_torch_cannot_trace_gets_a_message(monkeypatch):
+    model = network("deep-cnn")
+    monkeypatch.setattr(type(model.network), "forward", lambda _, ids, mask: ids.unfold(1, 2, 1))
+    assert_refused(run(model), "cannot export this deep-cnn")
+
+
 def test_a_transformer_is_refused():
     model = textblend.load(CHECKOUT / "tests/inference/format1-transformer.tblend")
     assert_refused(run(model), "A transformer cannot be exported")

@@ -3,19 +3,16 @@
 import dataclasses
 import os
 import shutil
-import sys
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
+from runtime import students
 
 from textblend.integrations.onnx.export import ExportRunner, export_model
 
-CHECKOUT = Path(__file__).parents[2]
-sys.path += [str(CHECKOUT / "tests" / name) for name in ("runtime", "networks")]
-
-import students  # noqa: E402
+CHECKOUT = Path(__file__).parents[3]
 
 # The `tokenizers` library takes no lone surrogate.
 TEXTS = [text.replace("\ud800", "") for text in students.TEXTS]
@@ -29,7 +26,7 @@ def student(task="single", labels=None, thresholds=None, **shape):
 
 def network(name, task="single", *, direction="", labels=("zebra", "apple", "mango"), **changes):
     import torch
-    from tiny_networks import tiny, tiny_sizes
+    from networks.tiny_networks import tiny, tiny_sizes
 
     from textblend.architectures import ARCHITECTURES
     from textblend.inference.network import network_model

@@ -10,10 +10,10 @@ import time
 
 import numpy as np
 import pytest
-from bars import assert_bars_show_their_values
 from doc_pages import arguments_of
 from exporting import CHECKOUT, FRAGMENTS, TEXTS, network, student
-from serving import toy_model
+from integrations.server.bars import assert_bars_show_their_values
+from integrations.server.serving import toy_model
 from typer.testing import CliRunner
 
 from textblend.cli.app import app
