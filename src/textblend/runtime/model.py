@@ -30,7 +30,7 @@ Label = str | int
 Prediction = Any  # a Label, a list of them or a float, depending on the task in the file
 Ranked = list[tuple[Label, float]]
 
-_PROBABILITY_RANGE = (1e-37, 1 - 2**-24)  # just inside 0 and 1 in float32
+PROBABILITY_RANGE = (1e-37, 1 - 2**-24)  # just inside 0 and 1 in float32
 
 _BATCH_TEXTS = 4096  # per call into a kernel; Ctrl-C is noticed between calls
 _BATCH_OUTPUTS = 1 << 20  # texts times labels
@@ -306,7 +306,7 @@ def logits_of(outputs: Float32, task: str) -> NDArray[np.float64]:
     """Finite logits that give these probabilities, or the scores themselves."""
     if task == "score":
         return outputs.astype(np.float64)
-    bounded = outputs.astype(np.float64).clip(*_PROBABILITY_RANGE)
+    bounded = outputs.astype(np.float64).clip(*PROBABILITY_RANGE)
     return np.asarray(np.log(bounded if task == "single" else bounded / (1 - bounded)))
 
 

@@ -34,7 +34,7 @@ _HUGE_PAGE = 2**21
 
 NGRAM_ORDERS = (1, 2, 3)
 NGRAM_DIMS = (1, 2, 4, 8, 16)
-_MULTIPLIERS = (0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D)  # of the n-gram hash, one for each token
+NGRAM_MULTIPLIERS = (0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D)  # of the n-gram hash, one for each token
 
 MAX_WIDTH = 8
 MAX_DIM = 1024  # so that a product of int8 vectors is exact in float32
@@ -241,7 +241,7 @@ def ngram_buckets(
     starts = offsets[offsets < len(ids)]
     earlier = ids.astype(np.uint32) + np.uint32(1)
     hashes = np.zeros(len(ids), np.uint32)
-    for order, multiplier in enumerate(_MULTIPLIERS[: max(orders, default=0)], start=1):
+    for order, multiplier in enumerate(NGRAM_MULTIPLIERS[: max(orders, default=0)], start=1):
         hashes += earlier * np.uint32(multiplier)
         if order in orders:
             buckets[:, orders.index(order)] = hashes >> np.uint32(32 - bits)

@@ -20,9 +20,9 @@ from textblend.integrations.onnx.builder import (
     arange,
     concatenate,
 )
-from textblend.runtime.model import _PROBABILITY_RANGE, Model
+from textblend.runtime.model import PROBABILITY_RANGE, Model
 from textblend.runtime.table_model import TableModel
-from textblend.runtime.tables import _MULTIPLIERS, Student
+from textblend.runtime.tables import NGRAM_MULTIPLIERS, Student
 
 if TYPE_CHECKING:
     from textblend.inference.network import NetworkModel
@@ -75,7 +75,7 @@ def _ensemble_outputs(model: EnsembleModel, batch: TokenBatch) -> Value:
     scale, shift = model.file.scaling
     if model.task == "score" or (scale, shift) == (1, 0):
         return mean
-    clipped = mean.op("Clip", *_PROBABILITY_RANGE)
+    clipped = mean.op("Clip", *PROBABILITY_RANGE)
     odds = clipped if model.task == "single" else clipped / (mean.graph.value(1.0) - clipped)
     return _activate(odds.op("Log") * scale + shift, model.task)
 
@@ -127,7 +127,7 @@ def _convolve_and_pool(student: Student, rows: Value, lengths: Value) -> tuple[V
 def _ngram_vectors(student: Student, ids: Value) -> Value:
     """The sum of the vectors of the hashed n-grams that end at each token: (batch, time, size)."""
     table, hash_terms, vectors = ids.graph.value(student.ngram_table), [], []
-    for offset, multiplier in enumerate(_MULTIPLIERS[: max(student.ngram_orders)]):
+    for offset, multiplier in enumerate(NGRAM_MULTIPLIERS[: max(student.ngram_orders)]):
         earlier_ids = ids.pad(offset, 0, rank=2).slice(1, 0, -offset)
         hash_terms.append((earlier_ids + 1) * multiplier)
         if offset + 1 in student.ngram_orders:
