@@ -25,7 +25,7 @@ class Block:
 
 
 def read(page, heading=None):
-    """A page under docs/, or its text from one heading to the next."""
+    """A page, by its name under docs/ or its full path, or its text under one heading."""
     text = (ROOT / "docs" / page).read_text(encoding="utf-8")
     if heading is None:
         return text

@@ -22,7 +22,9 @@ from textblend.lm.settings import LmSettings
 from textblend.settings import KEYS, Settings
 
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-PAGES = sorted({*MANUAL, *ROOT.glob("*.md"), *ROOT.glob("*/README.md")} - {*ROOT.glob(".*/*")})
+PAGES = sorted(
+    {*MANUAL, *ROOT.glob("*.md"), *ROOT.glob("benchmarks/*.md"), *ROOT.glob("examples/*.md")}
+)
 NOTEBOOK = ROOT / "examples" / "tickets.ipynb"
 
 
@@ -76,6 +78,8 @@ def test_a_pages_examples_run_in_order(page, user_files, encoder, tmp_path, monk
     shutil.copytree(user_files / files, tmp_path / files, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     shorten_training(monkeypatch, encoder)
+    # datatrove would otherwise remember where a relative path led, and mislead other tests.
+    monkeypatch.setattr("datatrove.io.DataFolder.cachable", False)
     variables = {"__name__": "__main__"}
     for block in blocks(page):
         if block.is_run and block.language == "python":
@@ -125,9 +129,7 @@ def test_every_setting_is_in_the_reference(heading, keys):
 def test_every_public_name_and_argument_is_in_the_python_reference():
     functions = textblend.train, textblend.evaluate, textblend.load
     arguments = {name for function in functions for name in inspect.signature(function).parameters}
-    flags = quoted(read("commands.md", "Reading flags"))
-    reading = {flag.removeprefix("--").replace("-", "_") for flag in flags}
-    assert {*textblend.__all__, *arguments} - reading - quoted(read("python.md")) == set()
+    assert {*textblend.__all__, *arguments} - quoted(read("python.md")) == set()
 
 
 def anchors(page):
