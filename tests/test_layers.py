@@ -34,5 +34,6 @@ def test_a_layer_imports_only_from_below(layer):
     names = list(imports(layer))
     ours = {name[1] for name in names if name[0] == "textblend" and name[1:]}
     assert ours <= set(LAYERS[: LAYERS.index(layer) + 1])
-    if layer not in LAYERS[LAYERS.index("networks") : -1]:
+    # The tasks' methods for training import torch themselves, which test_tasks.py checks.
+    if layer not in ["tasks", *LAYERS[LAYERS.index("networks") : -1]]:
         assert not HEAVY & {name[0] for name in names}

@@ -16,6 +16,7 @@ from textblend.inference.loading import load
 from textblend.runtime.batching import check_count
 from textblend.runtime.container import Float32
 from textblend.runtime.model import Label, Model
+from textblend.tasks import TASKS
 
 if find_spec("datatrove") is None:
     raise MissingExtraError("textblend.datatrove needs datatrove. Run: pip install datatrove")
@@ -92,9 +93,9 @@ class TextBlendFilter(BaseFilter):  # type: ignore[misc]
         model = self.model if isinstance(self.model, Model) else load(self.model)
         named = [label for label, _ in self.keep_labels + self.remove_labels]
         labels = list(map(str, model.labels))
-        if model.task == "score" and named:
+        if not TASKS[model.task].has_labels and named:
             raise ConfigError("This model gives a score. Filter with min_score or max_score.")
-        if model.task != "score" and self._has_range:
+        if TASKS[model.task].has_labels and self._has_range:
             raise ConfigError("This model gives labels. Filter with keep_labels or remove_labels.")
         if unknown := [label for label in named if label not in labels]:
             raise ConfigError(f"The model has no label {unknown[0]!r}. It has {listed(labels)}.")
@@ -102,7 +103,7 @@ class TextBlendFilter(BaseFilter):  # type: ignore[misc]
 
     def _drop_reasons(self, model: Model, outputs: Float32) -> list[str]:
         """For each document, the name of the argument that drops it, or "" if it is kept."""
-        if model.task == "score":
+        if not TASKS[model.task].has_labels:
             scores = outputs[:, 0].astype(np.float64)
             drops = {"min_score": scores < self.min_score, "max_score": scores > self.max_score}
         else:
@@ -117,9 +118,9 @@ def _metadata(model: Model, outputs: Float32) -> dict[str, list[Any]]:
 
     No value is None or an empty list, as a Parquet writer takes its types from the first document.
     """
-    if model.task == "score":
+    if not TASKS[model.task].has_labels:
         return {"score": model.decide(outputs)}
-    if model.task == "multi":
+    if TASKS[model.task].is_multi_label:
         names = list(map(str, model.labels))
         return {"probabilities": [dict(zip(names, row, strict=True)) for row in outputs.tolist()]}
     fields = {
@@ -184,6 +185,8 @@ def _matches(
         if minimum is not None:
             matched |= outputs[:, names.index(name)].astype(np.float64) >= minimum
     if plain := {labels[names.index(name)] for name, minimum in rules if minimum is None}:
-        predicted = (row if model.task == "multi" else [row] for row in model.decide(outputs))
+        predicted = (
+            row if TASKS[model.task].is_multi_label else [row] for row in model.decide(outputs)
+        )
         matched |= np.array([not plain.isdisjoint(row) for row in predicted], bool)
     return matched

@@ -22,12 +22,13 @@ from textblend.runtime.batching import check_texts, in_batches
 from textblend.runtime.container import Float32
 from textblend.runtime.model import Model, batch_rows
 from textblend.settings import KEYS, check_keys
+from textblend.tasks import MULTI, SINGLE, TASKS
 from textblend.text.escaping import printable
 
 __all__ = ["FastTextModel", "load_model", "train_supervised"]
 
 _MAGIC = (793712314).to_bytes(4, "little")  # how fastText's .bin and .ftz files start
-_TASKS = {"softmax": "single", "hs": "single", "ns": "single", "ova": "multi"}
+_LOSSES = {"softmax": SINGLE, "hs": SINGLE, "ns": SINGLE, "ova": MULTI}
 _OLD_NAMES = {
     "min_count": "minCount",
     "word_ngrams": "wordNgrams",
@@ -159,7 +160,7 @@ def load_model(path: str | os.PathLike[str]) -> FastTextModel:
             f"Cannot load {path}: it is a model of fastText's own, which textblend cannot run. "
             "Train again on its data, with textblend.fasttext.train_supervised."
         ) from None
-    if model.task == "score":
+    if not TASKS[model.task].has_labels:
         raise ModelFileError(f"{path} gives a score, not labels. Open it with textblend.load.")
     return FastTextModel(model)
 
@@ -196,8 +197,8 @@ def train_supervised(input: str | os.PathLike[str], **arguments: Any) -> FastTex
     ignored = [name for name in given if name in _IGNORED]
     if (prefix := given.pop("label", PREFIX)) != PREFIX:
         raise ConfigError(f"Labels must start with {PREFIX}. Replace {prefix!r:.40} in the file.")
-    if not isinstance(loss := given.pop("loss", "softmax"), str) or loss not in _TASKS:
-        raise ConfigError(f"loss must be one of {', '.join(_TASKS)}, not {loss!r:.40}.")
+    if not isinstance(loss := given.pop("loss", "softmax"), str) or loss not in _LOSSES:
+        raise ConfigError(f"loss must be one of {', '.join(_LOSSES)}, not {loss!r:.40}.")
     if not isinstance(min_count := given.pop("minCountLabel", 0), Integral):
         raise ConfigError(f"minCountLabel must be a whole number, not {min_count!r:.40}.")
     verbose, valid_path = given.pop("verbose", 2), given.pop("autotuneValidationFile", "")
@@ -216,7 +217,7 @@ def train_supervised(input: str | os.PathLike[str], **arguments: Any) -> FastTex
         if verbose:
             print(printable(message), file=sys.stderr)
 
-    examples, valid = read_examples(input, _TASKS[loss], tell, min_count=int(min_count)), None
+    examples, valid = read_examples(input, _LOSSES[loss].name, tell, min_count=int(min_count)), None
     if valid_path:
         valid = read_examples(valid_path, examples.task, tell, known=set(examples.label_names))
     return FastTextModel(api.train(examples, valid, progress=bool(verbose), **settings))

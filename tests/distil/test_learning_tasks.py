@@ -1,20 +1,16 @@
 """Each kind of label, and uneven ones, through teacher, blending and the runtime."""
 
 import dataclasses
-import random
 
 import numpy as np
 import pytest
 import toy
-from scipy import stats
-from sklearn.metrics import roc_auc_score
 
 from textblend.distil import recipe
 from textblend.errors import ConfigError, DataError
 from textblend.settings import Settings
 from textblend.supervised.calibration import choose_thresholds
 from textblend.supervised.imbalance import weigh_rows
-from textblend.tasks import TASKS
 
 ALONE = Settings.of(teacher="none", **toy.QUICK)
 # One step alone, no n-grams and no hard term: whatever the model knows came from the teacher.
@@ -145,13 +141,3 @@ def test_each_label_gets_its_own_threshold_if_it_has_the_rows():
     rows = probabilities, truths.astype(np.float32), np.ones(40, np.float32)
     assert choose_thresholds(*rows) == pytest.approx([0.2, 0.8, 0.8])
     assert choose_thresholds(*rows, {0: 0.6, 2: 0.6}) == pytest.approx([0.2, 0.8, 0.6])
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_rank_metrics_agree_with_scipy_and_scikit_learn(seed):
-    pairs = np.array(random.Random(seed).choices(range(9), k=60), np.float32).reshape(2, 30, 1)
-    expected = stats.spearmanr(*pairs).statistic
-    assert TASKS["score"].score(*pairs, np.ones(30, np.float32)) == pytest.approx(expected)
-    outputs, truths, weights = pairs[0], pairs[1] > 4, np.arange(1, 31, dtype=np.float32)
-    expected = roc_auc_score(truths, outputs, sample_weight=weights)
-    assert TASKS["multi"].score(outputs, truths, weights) == pytest.approx(expected)

@@ -11,9 +11,10 @@ from scipy.stats import rankdata, spearmanr
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
-from textblend.evaluation import ranks, streaming
+from textblend.evaluation import streaming
 from textblend.evaluation.metrics import new_tally
 from textblend.evaluation.predictions import ModelInfo
+from textblend.tasks import ranks
 
 
 class Lookup:

@@ -6,6 +6,7 @@ from scipy import optimize, special
 from tiny_models import LABELS, TASKS, TEXTS, by_label, model_of, network, table
 
 import textblend
+from textblend import tasks
 from textblend.errors import ConfigError, ModelFileError
 from textblend.inference.ensemble import ensemble_model
 from textblend.runtime.building import with_training
@@ -115,7 +116,7 @@ def test_tuned_weights_are_those_of_a_general_optimiser(task, n_members):
         constraints={"type": "eq", "fun": lambda weights: weights.sum() - 1},
         tol=1e-12,
     )
-    found = tune_weights(list(outputs), targets, row_weights, task)
+    found = tune_weights(list(outputs), targets, row_weights, tasks.TASKS[task])
     assert found == pytest.approx(expected.x, abs=1e-3)
     assert sum(found) == pytest.approx(1)
 
@@ -123,5 +124,5 @@ def test_tuned_weights_are_those_of_a_general_optimiser(task, n_members):
 @pytest.mark.parametrize("task", ["single", "multi"])
 def test_sure_mistakes_and_equal_members_can_be_tuned(task):
     targets, ones = np.eye(2, dtype=np.float32), np.ones(2, np.float32)
-    assert tune_weights([1 - targets, targets], targets, ones, task) == [0, 1]
-    assert tune_weights([1 - targets] * 2, targets, ones, task) == [0.5, 0.5]
+    assert tune_weights([1 - targets, targets], targets, ones, tasks.TASKS[task]) == [0, 1]
+    assert tune_weights([1 - targets] * 2, targets, ones, tasks.TASKS[task]) == [0.5, 0.5]

@@ -12,7 +12,7 @@ from students import TEXTS, make_model, random_weights
 from test_kernels import SHAPES, awkward_texts
 
 from textblend.runtime.kernels import make_predictor, tokeniser_arrays
-from textblend.runtime.model_file import TASKS
+from textblend.tasks import TASKS
 
 HERE = Path(__file__).parent
 CORE = HERE.parents[1] / "src/textblend/runtime/core"
@@ -46,7 +46,9 @@ def assert_matches_numpy(driver, model, texts, folder):
     for name, array in arrays.items():
         (folder / name).write_bytes(array)
     orders = sum(1 << (order - 1) for order in tables.ngram_orders)
-    settings = map(str, (tables.ngram_dim, tables.ngram_bits, orders, TASKS.index(model.task)))
+    settings = map(
+        str, (tables.ngram_dim, tables.ngram_bits, orders, list(TASKS).index(model.task))
+    )
     written = subprocess.check_output([EMULATOR, driver, *settings], cwd=folder)
     found = np.frombuffer(written, [("n_tokens", "<u8"), ("outputs", "<f4", (len(model.labels),))])
 

@@ -19,7 +19,7 @@ from textblend.data.outputs import check_output, refuse_standard_output
 from textblend.data.reader import read_labelled, unlabelled_texts, validation_rows
 from textblend.data.sources import expand
 from textblend.errors import ConfigError
-from textblend.evaluation.metrics import HEADLINES
+from textblend.tasks import HEADLINES
 from textblend.units import counted, show_size
 
 

@@ -27,11 +27,11 @@ from textblend.data.reader import read_labelled
 from textblend.data.sources import expand
 from textblend.data.split import without_repeats
 from textblend.errors import ConfigError
-from textblend.evaluation.metrics import HEADLINES
 from textblend.extras import require_extra
 from textblend.inference.ensemble import check_compatible, ensemble_model, normalise_weights
 from textblend.runtime.model import Model
 from textblend.runtime.overlap import TextSketch
+from textblend.tasks import HEADLINES, TASKS
 from textblend.text.escaping import printable
 from textblend.units import counted
 
@@ -87,11 +87,12 @@ def ensemble(
     names, models = list(map(str, model_paths)), list(map(textblend.load, model_paths))
     check_compatible(models, names)
     first = models[0]
-    if first.task == "score" and any(model.labels != first.labels for model in models):
+    task = TASKS[first.task]
+    if not task.has_labels and any(model.labels != first.labels for model in models):
         notice(f"The models' scores have different names. The ensemble's is {first.labels[0]!r}.")
 
     if valid:
-        if soft and first.task == "score":
+        if soft and not task.has_labels:
             raise ConfigError("These models give a score, not probabilities. Leave out --soft.")
         options = ReadOptions(
             text_columns=tuple(text_column or ()),
@@ -108,14 +109,14 @@ def ensemble(
         joined, shares, scores = _tune(models, names, valid, options)
     else:
         joined, scores = ensemble_model(models, shares), {}
-        if first.task != "score":
+        if task.has_labels:
             notice("Without --valid the ensemble is not calibrated, and has no --min-precision.")
     joined.save(output)
     rows = zip([*names, "ensemble"], [*models, joined], [*shares, 1.0], strict=True)
     _print_table(
         [(name, model.architecture, f"{share:.3f}") for name, model, share in rows], scores
     )
-    if valid and first.task != "score":
+    if valid and task.has_labels:
         notice("The weights minimise cross-entropy, so the most accurate may not weigh the most.")
     for name, share in zip(names, shares, strict=True):
         if not share:
@@ -137,7 +138,7 @@ def _tune(
     """The ensemble, its weights, and a column of the models' scores and then its own."""
     reading, examples = read_labelled(valid, options)
     reading.report(notices)
-    if reading.task != "score":
+    if TASKS[reading.task].has_labels:
         known, found = set(options.known_labels), set(map(str, examples.labels()))
         if unknown := sorted(found - known):
             more = f" and {counted(len(unknown) - 1, 'other')}" if unknown[1:] else ""

@@ -23,13 +23,13 @@ from textblend.data.names import listed
 from textblend.data.options import ReadOptions
 from textblend.data.reading import Reading
 from textblend.data.summary import summarise
+from textblend.tasks import TASKS
 from textblend.text.escaping import printable
 from textblend.units import counted
 
 _N_COMMONEST, _N_RAREST = 20, 5
 _MAX_MERGES = 10
 _BAR_WIDTH = 20
-_TASKS = {"single": "one label a text", "multi": "any number of labels a text", "score": "a number"}
 
 
 def inspect(
@@ -89,7 +89,7 @@ def _facts_about_reading(reading: Reading, summary: dict[str, Any]) -> Iterator[
         yield "Labels", f"none read. {summary['label_problem']}"
     else:
         soft = ", given as probabilities" if reading.soft else ""
-        yield "Task", f"{reading.task}: {_TASKS[reading.task]}{soft}"
+        yield "Task", f"{reading.task}: {TASKS[reading.task].meaning} for each text{soft}"
     yield "Usable rows", f"{summary['rows']:,}"
     yield "Skipped", "\n".join(reading.describe_skipped()) or "none"
 
@@ -107,7 +107,7 @@ def _facts_about_rows(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "Duplicates", repeated if summary["duplicates"] else "none"
     if summary["task"]:
         found = summary["conflicts"]
-        what = "scores" if summary["task"] == "score" else "labels"
+        what = "labels" if TASKS[summary["task"]].has_labels else "scores"
         conflicts = f"{counted(found['texts'], 'text')} under different {what}"
         yield "Conflicts", f"{conflicts}, in {found['rows']:,} rows" if found["texts"] else "none"
 
@@ -152,7 +152,7 @@ def _label_table(summary: dict[str, Any]) -> Table:
 def _conflict_table(examples: list[dict[str, Any]], task: str) -> Table:
     table = Table(box=None, pad_edge=False)
     table.add_column("Conflicting text", overflow="fold")
-    table.add_column("Scores" if task == "score" else "Labels", overflow="fold")
+    table.add_column("Labels" if TASKS[task].has_labels else "Scores", overflow="fold")
     for example in examples:
         targets = "\n".join(_one_line(_shown_target(target)) for target in example["labels"])
         table.add_row(_one_line(example["text"]), targets)

@@ -14,6 +14,7 @@ from textblend.errors import ConfigError, DataError, TextBlendError
 from textblend.inference.loading import local_path
 from textblend.runtime.model import Model
 from textblend.settings import KEYS, check_keys, parse_assignments
+from textblend.tasks import TASKS
 from textblend.units import parse_share
 
 
@@ -180,7 +181,9 @@ def describe_abstention(model: Model) -> str | None:
             f"This model gives no label at all, as it cannot show a precision of "
             f"{rule.min_precision:g}. Pass a lower --min-precision, or --threshold."
         )
-    whole = "its labels on validation" if model.task == "multi" else "the validation rows"
+    whole = (
+        "its labels on validation" if TASKS[model.task].is_multi_label else "the validation rows"
+    )
     return (
         f"For a precision of {rule.min_precision:g}, labels need a probability of "
         f"{rule.threshold:.6g}. That covers {rule.coverage:.0%} of {whole}."

@@ -32,6 +32,7 @@ from textblend.data.writers import WRITERS, choose_destination
 from textblend.data.writers.columns import PredictionFields
 from textblend.data.writers.predictions import predict_files, predict_texts
 from textblend.errors import ConfigError
+from textblend.tasks import TASKS
 from textblend.units import parse_share
 
 
@@ -138,7 +139,7 @@ def load_fields(
 ) -> PredictionFields:
     """Load the model, and apply the flags that `predict` and `serve` share if they suit it."""
     model = textblend.load(path)
-    if model.task != "score":
+    if TASKS[model.task].has_labels:
         if keep_top is not None:
             raise ConfigError(f"--keep-top is for scores, and {path} gives labels.")
         return PredictionFields(with_abstention(model, min_precision, threshold), top_k)

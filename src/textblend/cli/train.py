@@ -20,9 +20,9 @@ from textblend.data.options import ReadOptions
 from textblend.data.outputs import check_output
 from textblend.data.sources import Files, expand
 from textblend.errors import ConfigError, TrainingError
-from textblend.evaluation.metrics import HEADLINES
 from textblend.progress import Reporter
 from textblend.settings import parse_class_weights
+from textblend.tasks import HEADLINES
 from textblend.text.escaping import printable
 from textblend.units import show_size
 

@@ -150,7 +150,7 @@ class Comparison:
             np.array(rows.weights or [1] * len(rows), np.float32),
         )
         if isinstance(weight, str):
-            weight = tune_weights(outputs, targets.targets, targets.weights, rows.task)[0]
+            weight = tune_weights(outputs, targets.targets, targets.weights, targets.task)[0]
         mean = weight * outputs[0] + (1 - weight) * outputs[1]
         model = calibrate(ensemble_model(members, [weight, 1 - weight]), mean, targets)[0]
         record = {"teacher_weight": float(weight), "seconds": time.perf_counter() - start}

@@ -16,8 +16,8 @@ from matplotlib.transforms import Bbox
 
 from textblend.compare.cache import Result
 from textblend.compare.timing import PYTORCH, TABLES
-from textblend.evaluation.metrics import HEADLINES
 from textblend.files import replacing
+from textblend.tasks import HEADLINES
 
 _FRONT_COLOUR, _OTHER_COLOUR = "#c2410c", "#475569"
 _RUNTIMES = {PYTORCH: ("o", "PyTorch"), TABLES: ("D", "Table runtime")}

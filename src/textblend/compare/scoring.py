@@ -19,13 +19,13 @@ _RESAMPLED_OUTPUTS = 50_000_000  # over all resamples, which takes about five se
 def unseen_labels(labels: Sequence[Label], examples: Examples) -> list[Label]:
     """The labels in `examples` that are not among a model's `labels`."""
     known = set(map(str, labels))
-    named = [] if examples.task == "score" else examples.labels()
+    named = examples.labels() if TASKS[examples.task].has_labels else []
     return [label for label in named if str(label) not in known]
 
 
 def score(outputs: Floats, labels: Sequence[Label], examples: Examples) -> float:
     """The task's main metric. A label that is missing from `labels` counts as never predicted."""
-    if examples.task != "single":
+    if not TASKS[examples.task].is_exclusive:
         return _scorer(outputs, labels, examples)(np.arange(len(examples)))
     tally = SingleLabelTally(labels)
     tally.add(outputs, examples.targets)
@@ -34,12 +34,12 @@ def score(outputs: Floats, labels: Sequence[Label], examples: Examples) -> float
 
 def interval(outputs: Floats, labels: Sequence[Label], examples: Examples) -> tuple[float, float]:
     """Wilson's interval for accuracy, and a seeded percentile bootstrap for the other metrics."""
-    n_rows = len(examples)
-    if examples.task == "single":
+    n_rows, task = len(examples), TASKS[examples.task]
+    if task.is_exclusive:
         n_right = round(score(outputs, labels, examples) * n_rows)
         low, high = stats.binomtest(n_right, n_rows).proportion_ci(method="wilson")
     elif n_rows < 2:
-        low, high = -1 if examples.task == "score" else 0, 1
+        low, high = task.metric_range
     else:
         low, high = stats.bootstrap(
             (np.arange(n_rows),),

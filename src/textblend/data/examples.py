@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from textblend.runtime.model import Label
+from textblend.tasks import SINGLE, TASKS
 
 # The right answer for a text. The task decides which forms can occur:
 #   single: a label, or a mapping from labels to probabilities that sum to 1
@@ -21,7 +22,7 @@ class Examples:
 
     texts: list[str]
     targets: list[Target]
-    task: str = "single"
+    task: str = SINGLE.name
     weights: list[float] | None = None
     # The labels that have a column each, in order. For a score, the name of its one column.
     label_names: tuple[Label, ...] = ()
@@ -32,7 +33,7 @@ class Examples:
 
     def labels(self) -> list[Label]:
         """`label_names`, followed by any other labels in sorted order. For a score, its name."""
-        if self.task == "score":
+        if not TASKS[self.task].has_labels:
             return list(self.label_names or ["score"])
         found = {label for target in self.targets for label in shares(target)}
         others = sorted(found, key=lambda label: (isinstance(label, str), label))

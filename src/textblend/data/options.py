@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from textblend.errors import ConfigError
-from textblend.runtime.model_file import TASKS
+from textblend.tasks import SCORE, TASKS
 
 # One column or several. A data frame's columns may be named by numbers.
 ColumnNames = str | int | Iterable[str | int] | None
@@ -31,7 +31,7 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.task not in (None, *TASKS):
             raise ConfigError(f"Unknown --task {self.task!r}. Choose from {', '.join(TASKS)}.")
-        if self.soft and self.task == "score":
+        if self.soft and self.task == SCORE.name:
             raise ConfigError("Give --soft for probabilities or --task score, not both.")
 
     @classmethod

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from textblend.data.names import listed
 from textblend.errors import DataError
 from textblend.progress import Reporter
+from textblend.tasks import SINGLE, TASKS
 
 _MAX_PLACES_LISTED = 5
 _MAX_MERGES_LISTED = 5
-_TASK_MEANINGS = {"single": "one label", "multi": "any number of labels", "score": "a score"}
 
 
 class Place(NamedTuple):
@@ -66,7 +66,7 @@ class Reading:
     weight_column: str | None = None
     by_content: tuple[str, ...] = ()  # the columns that were chosen by their cells, not their names
     is_labelled: bool = False  # otherwise only texts are read, and `task` means nothing
-    task: str = "single"
+    task: str = SINGLE.name
     soft: bool = False
     label_names: tuple[str, ...] = ()  # the labels that have a column each
     merged: dict[str, str] = field(default_factory=dict)  # from a spelling to its label
@@ -103,7 +103,7 @@ class Reading:
         self.report_columns(reporter)
         if self.is_labelled:
             soft = ", given as probabilities" if self.soft else ""
-            meaning = f"each text has {_TASK_MEANINGS[self.task]}{soft}"
+            meaning = f"each text has {TASKS[self.task].meaning}{soft}"
             reporter.info(f"{self.source}: the task is {self.task}: {meaning}.")
         if self.merged:
             pairs = islice(self.merged.items(), _MAX_MERGES_LISTED)

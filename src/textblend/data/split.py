@@ -9,6 +9,7 @@ import numpy as np
 
 from textblend.data.examples import Examples, Target, held_labels, shares
 from textblend.errors import DataError
+from textblend.tasks import TASKS
 from textblend.text.near_copies import duplicate_key, group_exact_copies, group_near_copies
 
 VALID_PERCENT = 10
@@ -19,7 +20,7 @@ _NOTABLE_COPIES = 0.2  # tell the user if this fraction of the validation rows a
 
 def strata(examples: Examples) -> list[Hashable]:
     """Each row's stratum: its likeliest label, the rarest of its labels, or its score's decile."""
-    if examples.task == "score":
+    if not TASKS[examples.task].has_labels:
         scores = np.array(examples.targets)
         n_strata = min(_SCORE_STRATA, len(scores) // 10 + 1)
         edges = np.quantile(scores, np.arange(1, n_strata) / n_strata)
@@ -31,7 +32,7 @@ def strata(examples: Examples) -> list[Hashable]:
         found = shares(target)
         return max(found, key=found.__getitem__)
 
-    if examples.task == "single":
+    if TASKS[examples.task].is_exclusive:
         return list(map(likeliest, examples.targets))
     held = list(map(held_labels, examples.targets))
     counts = Counter(label for labels in held for label in labels)

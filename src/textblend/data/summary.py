@@ -21,6 +21,7 @@ from textblend.data.schema.targets import settle_spellings
 from textblend.data.sources import Paths, inputs
 from textblend.data.spool import Spool, open_spool
 from textblend.errors import DataError
+from textblend.tasks import MULTI, SINGLE, TASKS
 from textblend.text.near_copies import duplicate_key
 
 _N_EXAMPLES = 5
@@ -119,7 +120,7 @@ class _TargetCounts:
         # Counted by spelling, as spellings are merged into labels only after the last row.
         self._hard: Counter[tuple[str, ...]] = Counter()
         # The task can still change, so soft targets are counted once for each task.
-        self._soft: dict[str, Counter[str]] = {"single": Counter(), "multi": Counter()}
+        self._soft: dict[str, Counter[str]] = {SINGLE.name: Counter(), MULTI.name: Counter()}
         self._n_without_labels = 0
         self.scores = array("d")
 
@@ -128,8 +129,8 @@ class _TargetCounts:
             self.scores.append(target)
         elif isinstance(target, Mapping):
             likely = [label for label, share in target.items() if share >= 0.5]
-            self._soft["single"][max(target, key=target.__getitem__)] += 1
-            self._soft["multi"].update(likely)
+            self._soft[SINGLE.name][max(target, key=target.__getitem__)] += 1
+            self._soft[MULTI.name].update(likely)
             self._n_without_labels += not likely
         elif target is not None:
             labels = tuple(self._spellings.label(str(label)) for label in shares(target))
@@ -144,7 +145,7 @@ class _TargetCounts:
 
     def finish(self) -> dict[str, int]:
         """The number of rows with each label, commonest first, spelt as training would."""
-        if self._reading.task == "score":
+        if not TASKS[self._reading.task].has_labels:
             return {}
         settle_spellings(self._spellings, self._reading)
         counts = Counter(dict.fromkeys(self._reading.label_names, 0))
@@ -154,14 +155,14 @@ class _TargetCounts:
         return dict(counts.most_common())
 
     def n_without_labels(self) -> int | None:
-        return self._n_without_labels if self._reading.task == "multi" else None
+        return self._n_without_labels if TASKS[self._reading.task].is_multi_label else None
 
     def settled(self, target: Target) -> Any:
         """The target with its spellings merged, in a form for JSON. Call `finish` first."""
         if isinstance(target, float | Mapping):
             return target
         labels = list(dict.fromkeys(self._spellings.labels[str(x)] for x in shares(target)))
-        return labels if self._reading.task == "multi" else labels[0]
+        return labels if TASKS[self._reading.task].is_multi_label else labels[0]
 
 
 def _rows_at(batches: Spool, rows: set[int]) -> dict[int, _Row]:

@@ -14,6 +14,7 @@ from textblend.data.sources import as_source, expand
 from textblend.errors import ConfigError, DataError
 from textblend.progress import Reporter
 from textblend.runtime.model import Label, Model
+from textblend.tasks import TASKS
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def _label_names(labels: Iterable[Label]) -> tuple[Label, ...]:
 
 
 def _with_label_names(examples: Examples, names: tuple[Label, ...]) -> Examples:
-    if examples.task == "score":
+    if not TASKS[examples.task].has_labels:
         raise ConfigError("A score has no labels to name. Leave out labels.")
     known = set(map(str, names))
     if unknown := [label for label in examples.labels() if str(label) not in known]:

@@ -12,7 +12,8 @@ from textblend.runtime.model import Model
 from textblend.settings import Plan, Settings
 from textblend.supervised.dataset import Dataset, Split
 from textblend.supervised.finishing import Candidate
-from textblend.tasks import TASKS, Floats
+from textblend.tasks import MULTI, Floats, Task
+from textblend.tasks.base import Gain
 from textblend.training.clock import Clock
 
 _FEW_STEPS = 100
@@ -67,14 +68,13 @@ def _why_useless(model: Model, outputs: Floats, dataset: Dataset, shortfall: str
     training rows tell a model that has learnt nothing from one whose labels are hard to predict.
     `shortfall` says what cut its training short, if anything did.
     """
-    gain, error = _gain(outputs, dataset.valid, dataset)
+    gain, error = _gain(dataset.task, outputs, dataset.valid, dataset)
     if gain > _STANDARD_ERRORS * error:
         return None
-    baseline = "a constant score" if model.task == "score" else "always giving the commonest label"
-    problem = f"The model is no better than {baseline}."
+    problem = f"The model is no better than {dataset.task.constant_answer}."
 
     sample = dataset.train.first(_TRAINING_ROWS)
-    fit, fit_error = _gain(model.outputs(sample.texts), sample, dataset)
+    fit, fit_error = _gain(dataset.task, model.outputs(sample.texts), sample, dataset)
     if fit <= _STANDARD_ERRORS * fit_error and (shortfall or fit <= 0) and not math.isnan(fit):
         remedy = "Check the text and label columns. If one label is rare: --class-weight balanced"
         return f"{problem} {shortfall or f'It did not even learn the training rows. {remedy}'}"
@@ -94,7 +94,7 @@ def _why_no_progress(start: Model, model: Model, dataset: Dataset, shortfall: st
     if after > before + _STANDARD_ERRORS * math.sqrt(before + 1):
         return f"Training further made the model worse on the new rows. {shortfall}".strip()
     has_new_labels = dataset.n_classes > len(start.labels)
-    if has_new_labels and (shortfall or model.task == "single"):
+    if has_new_labels and (shortfall or dataset.task.is_exclusive):
         is_new = rows.dense_targets[:, len(start.labels) :] >= 0.5
         is_given = given_labels(model, rows.texts)[:, len(start.labels) :]
         if (is_given & is_new).sum() < is_new.sum() / 2:
@@ -105,7 +105,7 @@ def _why_no_progress(start: Model, model: Model, dataset: Dataset, shortfall: st
 
 def _n_wrong(model: Model, rows: Split, dataset: Dataset) -> float:
     """Labels missed or wrongly given; for a score, the sum of squared standardised errors."""
-    if model.task == "score":
+    if not dataset.task.has_labels:
         found = dataset.columns.standardise(model.outputs(rows.texts))
         return float(np.square(found - rows.dense_targets).sum())
     given = given_labels(model, rows.texts)
@@ -127,36 +127,16 @@ def describe_shortfall(settings: Settings, plan: Plan) -> str:
     )
 
 
-def _gain(outputs: Floats, rows: Split, dataset: Dataset) -> tuple[float, float]:
-    """The gain in the metric over a constant answer, and its standard error under chance.
-
-    The gain is NaN where a constant answer is right on every row, so that no gain is possible.
-    """
-    targets, weights, task = rows.dense_targets, rows.weights, dataset.task
-    score = task.score(outputs, targets, weights)
-    if task.name == "score":
-        return (score if np.ptp(targets) else math.nan), 1 / math.sqrt(max(len(rows) - 1, 1))
-    if task.name == "multi":
-        return _ranking_gain(outputs, rows)
-    commonest = np.asarray(dataset.train.targets.T @ dataset.train.weights)
-    constant = task.score(np.broadcast_to(commonest, targets.shape), targets, weights)
-    error = math.sqrt(constant * (1 - constant) / len(rows))
-    return (score - constant if constant < 1 else math.nan), error
-
-
-def _ranking_gain(outputs: Floats, rows: Split) -> tuple[float, float]:
-    """The mean ROC-AUC minus 0.5, and the standard error of the Mann-Whitney statistic."""
-    n_true = (rows.dense_targets >= 0.5).sum(axis=0)
-    pairs = n_true * (len(rows) - n_true)
-    if not pairs.any():
-        return math.nan, 0.0
-    variances = (len(rows) + 1) / (12 * pairs[pairs > 0])
-    area = TASKS["multi"].score(outputs, rows.dense_targets, rows.weights)
-    return area - 0.5, math.sqrt(variances.sum()) / len(variances)
+def _gain(task: Task, outputs: Floats, rows: Split, dataset: Dataset) -> Gain:
+    """The gain in the metric of `task` over a constant answer, which the training rows choose."""
+    totals = np.asarray(dataset.train.targets.T @ dataset.train.weights)
+    return task.gain(outputs, rows.dense_targets, rows.weights, totals)
 
 
 def _ranks_well(outputs: Floats, dataset: Dataset) -> bool:
     """Where one label is rare, probabilities can be useful while accuracy gains nothing."""
-    gain, error = _ranking_gain(outputs, dataset.valid)
+    if not dataset.task.is_exclusive:
+        return False
+    gain, error = _gain(MULTI, outputs, dataset.valid, dataset)  # in ROC-AUC
     # Labels that exclude each other rank alike, which can double the variance of their mean.
-    return dataset.task.name == "single" and gain > _STANDARD_ERRORS * math.sqrt(2) * error
+    return gain > _STANDARD_ERRORS * math.sqrt(2) * error

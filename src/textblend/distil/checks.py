@@ -10,6 +10,7 @@ from textblend.distil.further import shape_of
 from textblend.errors import ConfigError
 from textblend.runtime.model import Model
 from textblend.settings import Settings
+from textblend.tasks import TASKS
 from textblend.teachers.catalogue import kind_of
 from textblend.training import distributed
 
@@ -36,7 +37,7 @@ def check_request(
             "--max-latency times students, which the other processes would disturb. "
             "Run it without torchrun, perhaps on a teacher from --save-teacher."
         )
-    if task == "score" and (settings.min_precision or settings.threshold is not None):
+    if not TASKS[task].has_labels and (settings.min_precision or settings.threshold is not None):
         flag = "--min-precision" if settings.min_precision else "--threshold"
         raise ConfigError(f"A score has no label to withhold, so leave out {flag}.")
     if start:

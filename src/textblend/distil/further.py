@@ -23,7 +23,7 @@ from textblend.supervised.finishing import Candidate, finish_student, microsecon
 from textblend.supervised.fitting import network_logits
 from textblend.supervised.ngrams import Mix, NgramModel
 from textblend.supervised.training_set import TrainingSet
-from textblend.tasks import Floats
+from textblend.tasks import TASKS, Floats
 from textblend.text.tokeniser import UNK_ID
 from textblend.training.clock import Stage
 from textblend.training.loop import fit, sparse_adam
@@ -72,9 +72,9 @@ def inherit_settings(start: Model, settings: Settings) -> Settings:
 
 def unmarked_labels(start: Model, examples: Examples) -> list[Label]:
     """In multi-label data with a column for each label, the model's labels that have no column."""
-    columns = (
-        set(map(str, examples.label_names)) if start.task == examples.task == "multi" else set()
-    )
+    if start.task != examples.task or not TASKS[start.task].is_multi_label:
+        return []
+    columns = set(map(str, examples.label_names))
     return [label for label in start.labels if columns and str(label) not in columns]
 
 
@@ -124,7 +124,7 @@ def train_further(
 
     def old_logits(tokens: Tokens) -> Tensor:
         found = logits(tokens)
-        top = found[:, :n_old].amax(dim=1, keepdim=True) if dataset.task.name == "single" else 0.0
+        top = found[:, :n_old].amax(dim=1, keepdim=True) if dataset.task.is_exclusive else 0.0
         found[:, n_old:] = top - _NEW_LABEL_MARGIN
         return found
 
@@ -184,7 +184,7 @@ def train_further(
 
     old_record = start.info()["calibration"] or {}
     is_enough = coverage.is_valid_whole and len(valid) >= old_record.get("n", 0)
-    if dataset.task.name != "score" and (is_enough or len(checked) or dataset.n_classes > n_old):
+    if dataset.task.has_labels and (is_enough or len(checked) or dataset.n_classes > n_old):
         tokens = valid.tokens
         if old_answers is not None and not is_enough:  # they carry the old calibration over
             share = 1 if coverage.is_valid_whole else min(odds * len(checked) / len(valid), 1)
@@ -216,7 +216,7 @@ def _new_label_weights(rows: Split, n_old: int, dataset: Dataset) -> Floats:
     Someone who adds a label brings many rows of it, which says nothing of how common it is.
     """
     is_added = rows.targets[:, n_old:].getnnz(axis=1) > 0
-    if dataset.task.name != "single" or is_added.all() or not is_added.any():
+    if not dataset.task.is_exclusive or is_added.all() or not is_added.any():
         return np.ones(len(rows), np.float32)
     factor = (dataset.n_classes - n_old) / n_old * (~is_added).sum() / is_added.sum()
     weights = np.where(is_added, min(factor, 1), 1)
@@ -232,8 +232,9 @@ def _merged_calibration(
     """
     old, new = start.info()["calibration"], model.info()["calibration"]
     if not old:
-        return dict(new if coverage.is_valid_whole or model.task == "score" else new | {"cuts": []})
-    if model.task == "score":
+        is_usable = coverage.is_valid_whole or not dataset.task.has_labels
+        return dict(new if is_usable else new | {"cuts": []})
+    if not dataset.task.has_labels:
         return dict(old)
     if dataset.n_classes == len(start.labels):
         cuts = add_to_cuts(
@@ -249,7 +250,7 @@ def _grow_network(weights: StudentWeights, dataset: Dataset, kind: type[Cnn]) ->
     """The saved network with rows for new tokens and labels, and its n-gram term."""
     head, bias = dataset.columns.import_head(weights.head, weights.head_bias)
     n_added = dataset.n_classes - len(head)
-    if dataset.task.name == "single":  # a new label starts as the mean of the others
+    if dataset.task.is_exclusive:  # a new label starts as the mean of the others
         head, bias = head - head.mean(axis=0), bias - bias.mean()
     head = np.pad(head, ((0, n_added), (0, 0)))
     bias = np.append(bias, dataset.neutral_logits()[len(bias) :].numpy())

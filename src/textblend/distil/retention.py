@@ -16,7 +16,7 @@ from textblend.data.examples import Examples, shares
 from textblend.errors import DataError
 from textblend.runtime.model import Label, Model
 from textblend.supervised.dataset import Dataset
-from textblend.tasks import Floats
+from textblend.tasks import TASKS, Floats
 
 MIN_OLDER_TEXTS = 50
 
@@ -58,7 +58,7 @@ def check_coverage(
 
 def _lacking(start: Model, examples: Examples, unmarked: Sequence[Label]) -> tuple[list[str], int]:
     """Name the labels or score ranges that the new rows lack, and count all the model's."""
-    if start.task == "score":
+    if not TASKS[start.task].has_labels:
         return _lacking_scores(start, np.array(examples.targets)), 2
     counts: defaultdict[str, float] = defaultdict(float)
     for target in examples.targets:
@@ -95,7 +95,7 @@ def checked_texts(dataset: Dataset) -> list[str]:
 def why_forgetful(start: Model, model: Model, dataset: Dataset) -> str | None:
     """None, unless `model` has clearly lost answers that `start` gave."""
     older, remedy = checked_texts(dataset), "Train afresh on the old and the new rows together."
-    if start.task == "score":
+    if not TASKS[start.task].has_labels:
         if len(older) < 2:
             return None
         before, after = start.outputs(older), model.outputs(older)

@@ -146,7 +146,7 @@ def score_teacher(
     }
     if model and not labeller.is_ready:
         model, given = calibrate(model, dataset.columns.export(outputs), dataset.valid_targets)
-        outputs = outputs if model.task == "score" else given
+        outputs = given if dataset.task.has_labels else outputs
     return ScoredTeacher(result, outputs, model)
 
 
@@ -171,7 +171,7 @@ def ensemble_with_teacher(
     assert teacher.model
     valid, task, outputs = dataset.valid, dataset.task, [teacher.outputs, student.outputs]
     if isinstance(teacher_weight, str):
-        teacher_weight = tune_weights(outputs, valid.dense_targets, valid.weights, task.name)[0]
+        teacher_weight = tune_weights(outputs, valid.dense_targets, valid.weights, task)[0]
     mean = teacher_weight * teacher.outputs + (1 - teacher_weight) * student.outputs
     model = ensemble_model([student.model, teacher.model], [1 - teacher_weight, teacher_weight])
     model = calibrate(model, dataset.columns.export(mean), dataset.valid_targets)[0]

@@ -33,7 +33,7 @@ _MISSING = ("", "na", "n/a", "nan", "none", "null")
 def choose_positive(model: ModelInfo, asked: str | None) -> str:
     """The label to detect: the one asked for, the only one, or the positive one of a usual pair."""
     labels = list(model.columns)
-    if asked is not None and model.task == "score":
+    if asked is not None and not model.task.has_labels:
         raise ConfigError("This model gives a score, not labels. Leave out --positive-label.")
     if asked is not None:
         if asked not in labels:
@@ -41,7 +41,7 @@ def choose_positive(model: ModelInfo, asked: str | None) -> str:
         return asked
     if len(labels) == 1:
         return labels[0]
-    if len(labels) == 2 and model.task == "single":
+    if len(labels) == 2 and model.task.is_exclusive:
         for other, label in labels, labels[::-1]:
             no, yes = other.casefold(), label.casefold()
             if (no, yes) in _OPPOSITES or re.fullmatch(rf"no[nt]?[\s_-]?{re.escape(yes)}", no):
@@ -60,7 +60,7 @@ def ratings_as_soft_labels(
     Toxicity data often gives the share of raters who found a text toxic instead of a label.
     """
     labels = set(model.columns)
-    if model.task != "single" or len(labels) != 2:
+    if not model.task.is_exclusive or len(labels) != 2:
         yield from records
         return
     [negative] = labels - {positive}
@@ -96,7 +96,7 @@ class BiasTally:
     def __init__(self, model: ModelInfo, positive: str, identities: Sequence[str]) -> None:
         self.positive_label, self._identities = positive, identities
         self._column = model.columns[positive]
-        self._is_score = model.task == "score"
+        self._is_score = not model.task.has_labels
         self._overall = StreamingRocAuc(1)
         self._subsets = [[StreamingRocAuc(1) for _ in _SUBSETS] for _ in identities]
         self._n_members, self._n_positive = np.zeros((2, len(identities)), np.int64)

@@ -116,10 +116,10 @@ def measure(
 def _check_comparable(model: ModelInfo, other: ModelInfo) -> None:
     if other.task != model.task:
         raise ConfigError(
-            f"The model's task is {model.task}, and that of the --against model is {other.task}. "
-            "Compare models of the same task."
+            f"The model's task is {model.task.name}, and that of the --against model is "
+            f"{other.task.name}. Compare models of the same task."
         )
-    if model.task != "score" and not model.columns.keys() & other.columns.keys():
+    if model.task.has_labels and not model.columns.keys() & other.columns.keys():
         raise ConfigError("The two models have no label in common to compare on.")
 
 
@@ -224,11 +224,11 @@ def _caveats(
             f"Counted {_n_rows(n_unseen - n_right)} as wrong{right}, "
             f"for a label that the model never saw{names}."
         )
-    named = set(reading.label_names) if model.task == "multi" else None
+    named = set(reading.label_names) if model.task.is_multi_label else None
     if named and (absent := [label for label in model.columns if label not in named]):
         yield f"These labels are false in every row, as they have no column: {_first_few(absent)}."
     if figures.get("approximate"):
-        estimated = "ROC-AUC is" if model.task == "multi" else "Correlation and overlap are"
+        estimated = "ROC-AUC is" if model.task.is_multi_label else "Correlation and overlap are"
         yield f"{estimated} estimated, since there are too many rows to rank in memory."
     if bias := figures.get("bias"):
         if bias["approximate"]:
@@ -252,7 +252,7 @@ def _report_notes(
         if reading.n_skipped:
             yield f"Skipped {_n_rows(reading.n_skipped)} as incomplete or unreadable."
     yield from _caveats(model, reading, figures, may_quote=may_quote)
-    if against and model.task != "score" and set(model.columns) != set(map(str, against.labels)):
+    if against and model.task.has_labels and set(model.columns) != set(map(str, against.labels)):
         yield "The two models' labels are not all the same."
 
 

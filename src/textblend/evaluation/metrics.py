@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 
 from textblend.data.examples import Target, held_labels, shares
 from textblend.evaluation.predictions import ModelInfo, true_label
-from textblend.evaluation.ranks import Values, spearman, top_overlap
 from textblend.evaluation.streaming import Array, Sample, StreamingRocAuc
 from textblend.limits import MAX_LABELS
 from textblend.runtime.container import Float32
+from textblend.tasks.ranks import Values, spearman, top_overlap
 
 Figures = dict[str, Any]  # the values of some metrics, by their JSON keys
 
@@ -122,20 +122,6 @@ IDENTITY_METRICS = {
 }
 
 
-class Headline(NamedTuple):
-    """How a task's main metric is written inside a sentence or a narrow table."""
-
-    title: str
-    spec: str  # for `format`
-
-
-HEADLINES = {
-    "accuracy": Headline("accuracy", ".1%"),
-    "roc_auc": Headline("ROC-AUC", ".3f"),
-    "spearman": Headline("Spearman", ".3f"),
-}
-
-
 def metrics_in(figures: Mapping[str, Any]) -> dict[str, Metric]:
     """Those of `METRICS` that an evaluation has. With several labels, accuracy is exact match."""
     known = METRICS | ({"accuracy": _EXACT_MATCH} if "labels" in figures else {})
@@ -165,9 +151,9 @@ class Tally(ABC):
 
 
 def new_tally(model: ModelInfo) -> Tally:
-    if model.task == "score":
+    if not model.task.has_labels:
         return ScoreTally()
-    if model.task == "multi":
+    if model.task.is_multi_label:
         usual = model.usual_thresholds if model.abstention else None
         return MultiLabelTally(model.labels, model.thresholds or (), usual)
     return SingleLabelTally(model.labels, model.abstention.threshold if model.abstention else None)

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textblend.runtime.explanation import Explanation
-from textblend.runtime.model import Label, batch_rows, logits_of
+from textblend.runtime.model import Label, batch_rows
 from textblend.runtime.table_model import TableModel
+from textblend.tasks import TASKS
 
 Ranking = dict[Label, list[tuple[str, float]]]
 
@@ -55,11 +56,12 @@ def strongest_phrases(model: TableModel, texts: Iterable[str], n: int) -> Rankin
 def _explanations(model: TableModel, texts: Iterable[str]) -> Iterator[Explanation]:
     """Explain each text's most probable label, or each label that a multi-label model gives it."""
     for text in texts:
-        given = model.predict(text)[:_MAX_LABELS] if model.task == "multi" else []
+        given = model.predict(text)[:_MAX_LABELS] if TASKS[model.task].is_multi_label else []
         yield from (model.explain(text, label) for label in given or [None])
 
 
 def _logits(model: TableModel, texts: list[str]) -> NDArray[Any]:
     """(n_texts, n_labels). A softmax ignores a shift of all its logits, so those are centred."""
-    logits = logits_of(model.outputs(texts), model.task)
-    return logits - logits.mean(axis=1, keepdims=True) if model.task == "single" else logits
+    task = TASKS[model.task]
+    logits = task.logits_of(model.outputs(texts))
+    return logits - logits.mean(axis=1, keepdims=True) if task.is_exclusive else logits

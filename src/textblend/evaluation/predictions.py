@@ -16,6 +16,7 @@ from textblend.evaluation.streaming import Array
 from textblend.runtime.abstention import Abstention
 from textblend.runtime.container import Float32
 from textblend.runtime.model import Label, Model
+from textblend.tasks import MULTI, SCORE, SINGLE, TASKS, Task
 
 _MAX_SCORE = float(np.finfo(np.float32).max)  # no model gives more, and plots would overflow
 _NO_LABEL = "(no label)"
@@ -25,7 +26,7 @@ _NO_LABEL = "(no label)"
 class ModelInfo:
     """What it takes to interpret a model's outputs. A result keeps this instead of the weights."""
 
-    task: str
+    task: Task
     architecture: str
     labels: list[Label]
     columns: dict[str, int]  # of the outputs, by label as a string, so that 7 matches a file's "7"
@@ -36,7 +37,7 @@ class ModelInfo:
     @classmethod
     def of(cls, model: Model) -> Self:
         return cls(
-            task=model.task,
+            task=TASKS[model.task],
             architecture=model.architecture,
             labels=model.labels,
             columns={str(label): column for column, label in enumerate(model.labels)},
@@ -189,10 +190,10 @@ class _Score(Predictions):
         return Answer(score=self.predicted[row])
 
 
-_BY_TASK: dict[str, type[_SingleLabel | _MultiLabel | _Score]] = {
-    "single": _SingleLabel,
-    "multi": _MultiLabel,
-    "score": _Score,
+_BY_TASK: dict[Task, type[_SingleLabel | _MultiLabel | _Score]] = {
+    SINGLE: _SingleLabel,
+    MULTI: _MultiLabel,
+    SCORE: _Score,
 }
 
 

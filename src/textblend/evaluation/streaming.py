@@ -6,8 +6,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from textblend.evaluation.ranks import Mask, roc_auc, roc_auc_from_counts
 from textblend.runtime.container import Float32
+from textblend.tasks.ranks import Mask, roc_auc, roc_auc_from_counts
 
 Array = NDArray[Any]
 Columns = dict[str, Array]

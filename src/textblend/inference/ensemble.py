@@ -21,7 +21,7 @@ from textblend.runtime.container import (
     require_known,
     under,
 )
-from textblend.runtime.model import Label, Model, logits_of
+from textblend.runtime.model import Label, Model
 from textblend.runtime.model_file import (
     ENSEMBLE,
     TRANSFORMER,
@@ -31,6 +31,7 @@ from textblend.runtime.model_file import (
     new_metadata,
     public_name,
 )
+from textblend.tasks import TASKS, Task
 
 MAX_MEMBERS = 64
 
@@ -86,7 +87,7 @@ class EnsembleModel(Model):
 @dataclass(frozen=True)
 class _WeightedMean(BatchPredictor):
     members: Sequence[Member]
-    task: str
+    task: Task
     scaling: Scaling  # applied to the logits of the mean probabilities
 
     def outputs(self, texts: list[str]) -> NDArray[Any]:
@@ -98,12 +99,10 @@ class _WeightedMean(BatchPredictor):
         return self.calibrated(total).astype(np.float32)
 
     def calibrated(self, mean: NDArray[Any]) -> NDArray[Any]:
-        if self.task == "score" or self.scaling == (1, 0):
+        if not self.task.has_labels or self.scaling == (1, 0):
             return mean
-        logits = self.scaling.scale * logits_of(mean, self.task) + self.scaling.shift
-        if self.task == "multi":
-            return np.asarray(np.exp(-np.logaddexp(0, -logits)))
-        return np.asarray(np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)))
+        logits = self.scaling.scale * self.task.logits_of(mean) + self.scaling.shift
+        return self.task.activate_array(logits)
 
 
 def ensemble_model(
@@ -118,7 +117,7 @@ def ensemble_model(
     task, labels = models[0].task, models[0].labels
     shares = zip(models, normalise_weights(weights, len(models)), strict=True)
     kept = [(model, share) for model, share in shares if share]
-    if task == "multi" and thresholds is None:
+    if TASKS[task].is_multi_label and thresholds is None:
         parts = (s * m.abstaining()._thresholds[label_columns(m, labels)] for m, s in kept)
         thresholds = np.sum(list(parts), axis=0).clip(0, 1).tolist()
     flat = [(m.model, share * m.weight) for model, share in kept for m in members_of(model)]
@@ -195,7 +194,7 @@ def members_of(model: Model) -> Sequence[Member]:
 
 def label_columns(model: Model, labels: Sequence[Label]) -> NDArray[np.intp]:
     """The model's column for each label. Labels are compared as text. A score's name is ignored."""
-    if model.task == "score":
+    if not TASKS[model.task].has_labels:
         return np.zeros(1, np.intp)
     columns = {str(label): column for column, label in enumerate(model.labels)}
     return np.array([columns[str(label)] for label in labels], np.intp)
@@ -228,7 +227,7 @@ def _difference(first: Model, other: Model) -> str | None:
     """How `other` differs from `first` in task or labels, as the end of a sentence, or None."""
     if other.task != first.task:
         return f"has the task {other.task}, not {first.task}"
-    if first.task == "score":
+    if not TASKS[first.task].has_labels:
         return None
     wanted, found = set(map(str, first.labels)), set(map(str, other.labels))
     if wanted - found:

@@ -16,6 +16,7 @@ from textblend.networks.batches import TokenIds, autocast, run_in_batches
 from textblend.runtime.batching import BatchPredictor
 from textblend.runtime.model import Model
 from textblend.runtime.model_file import ModelFile
+from textblend.tasks import Task
 
 CPU = torch.device("cpu")
 
@@ -30,7 +31,7 @@ class Runner(BatchPredictor):
 
     network: nn.Module  # in evaluation mode, on `device`
     encode: Callable[[Sequence[str]], Sequence[TokenIds]]
-    task: str
+    task: Task
     scale: float
     shift: float
     min_length: int = 0  # the network pads every text to this length
@@ -46,13 +47,7 @@ class Runner(BatchPredictor):
         return scaled.nan_to_num().clamp(-_MAX_OUTPUT, _MAX_OUTPUT)
 
     def outputs(self, texts: list[str]) -> NDArray[Any]:
-        def run() -> NDArray[Any]:
-            found = self.logits(texts)
-            if self.task != "score":
-                found = found.softmax(dim=1) if self.task == "single" else found.sigmoid()
-            return found.float().numpy()
-
-        return run_fork_safe(run)
+        return run_fork_safe(lambda: self.task.activate(self.logits(texts)).float().numpy())
 
     def on(self, device: torch.device) -> "Runner":
         """A runner on `device`. The network is copied, since a model may still be using it."""

@@ -19,6 +19,7 @@ from textblend.errors import ConfigError, DataError, TextBlendWarning, TrainingE
 from textblend.runtime.batching import check_texts
 from textblend.runtime.model import Label, Model
 from textblend.settings import KEYS, check_keys
+from textblend.tasks import MULTI, SINGLE
 
 
 class TextBlendClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -149,7 +150,7 @@ def as_examples(texts: list[str], y: Any, sample_weight: Any) -> tuple[Examples,
     examples = Examples(
         texts=texts,
         targets=targets,
-        task="single" if is_single else "multi",
+        task=SINGLE.name if is_single else MULTI.name,
         weights=weights,
         label_names=tuple(map(as_label, classes)),
     )

@@ -11,6 +11,7 @@ from textblend.data.reader import stream_texts
 from textblend.data.reading import Reading
 from textblend.errors import DataError
 from textblend.runtime.model import Label
+from textblend.tasks import TASKS
 
 PREFIX = "__label__"
 
@@ -66,6 +67,6 @@ def _among(labels: Sequence[str], kept: Container[str]) -> tuple[str, ...]:
 
 def _target(labels: tuple[str, ...], task: str) -> Target:
     """Under a softmax, fastText draws one of a line's labels at random: each has an equal share."""
-    if task == "multi":
+    if TASKS[task].is_multi_label:
         return labels
     return labels[0] if len(labels) == 1 else dict.fromkeys(labels, 1 / len(labels))

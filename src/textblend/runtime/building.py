@@ -17,6 +17,7 @@ from textblend.runtime.model import Label, Model
 from textblend.runtime.model_file import ModelFile, Scaling, building, new_metadata
 from textblend.runtime.table_model import TableModel
 from textblend.runtime.tables import MAX_BIAS, Student, scaled_products
+from textblend.tasks import SINGLE
 from textblend.text.tokeniser import Tokeniser
 
 _SMALLEST_SCALE = np.float32(1e-8)  # stands in for the scale of weights that are all zero
@@ -40,7 +41,7 @@ def build_model(
     *,
     vocabulary: Sequence[str],
     labels: Sequence[Label],
-    task: str = "single",
+    task: str = SINGLE.name,
     thresholds: Sequence[float] | None = None,
     architecture: str = "cnn",
     training: Mapping[str, Any],

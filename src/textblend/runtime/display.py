@@ -9,20 +9,11 @@ from typing import Any
 
 import msgspec
 
+from textblend.tasks import HEADLINES, TASKS
 from textblend.text.escaping import printable
 from textblend.units import show_size
 
 _MAX_LABELS, _MAX_ROWS, _MAX_CHARACTERS = 30, 20, 60
-_TASKS = {
-    "single": "predicts one of {:,} labels",
-    "multi": "predicts any of {:,} labels",
-    "score": "predicts a score",
-}
-_METRICS = {
-    "accuracy": ("accuracy", ".1%"),
-    "roc_auc": ("ROC-AUC", ".3f"),
-    "spearman": ("Spearman", ".3f"),
-}
 _GREY = "rgba(128, 128, 128, 0.2)"
 _CHIP = f"display: inline-block; margin: 1px; padding: 0 6px; background: {_GREY}"
 _TABLE = "margin: 8px 0; border-collapse: collapse; table-layout: auto; font-size: inherit"
@@ -31,7 +22,7 @@ _CELL = "padding: 3px 18px 3px 0; border: 0; vertical-align: baseline"
 
 def model_html(info: Mapping[str, Any], n_bytes: int) -> str:
     """A summary of a model from its `info()`: what it is, its labels, and its training results."""
-    task = _TASKS[info["task"]].format(len(info["labels"]))
+    task = f"predicts {TASKS[info['task']].describe(len(info['labels']))}"
     facts = "".join(
         _row([_cell(name, style="opacity: 0.7; white-space: nowrap"), _cell(value)])
         for name, value in _facts(info, n_bytes).items()
@@ -80,7 +71,7 @@ def _results(training: Mapping[str, Any]) -> str:
     """The table of training results. The record is free-form, so it may not have them."""
     try:
         record = msgspec.convert(training, _Results)
-        title, spec = _METRICS[record.metric]
+        title, spec = HEADLINES[record.metric]
         rows = [
             _result_row(
                 _text(result["name"]) + (" (kept)" if result["name"] == record.kept else ""),

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 from textblend.errors import ConfigError, TextBlendWarning
 from textblend.runtime.batching import Predictor
-from textblend.runtime.model_file import TASKS
 from textblend.runtime.reference import ReferencePredictor
 from textblend.runtime.tables import Tables
+from textblend.tasks import TASKS
 from textblend.text.folding import folding_tables
 from textblend.text.tokeniser import Tokeniser
 
@@ -66,7 +66,7 @@ def choose_kernel(kernel: str | None) -> str:
 def make_predictor(tokeniser: Tokeniser, tables: Tables, task: str, kernel: str) -> Predictor:
     """A predictor that runs `tables` on `kernel`, which is one of `available_kernels()`."""
     if kernel == "numpy":
-        return ReferencePredictor(tokeniser, tables, task)
+        return ReferencePredictor(tokeniser, tables, TASKS[task])
     return _core.Predictor(
         native_tokeniser(tokeniser),
         kernel,
@@ -79,7 +79,7 @@ def make_predictor(tokeniser: Tokeniser, tables: Tables, task: str, kernel: str)
         tables.ngram_dim,
         tables.ngram_bits,
         sum(1 << (order - 1) for order in tables.ngram_orders),
-        TASKS.index(task),
+        list(TASKS).index(task),
         lambda shape: np.zeros(shape, np.float32),
     )
 

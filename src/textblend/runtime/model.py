@@ -1,16 +1,14 @@
 """`Model`: a trained classifier or scorer, with the methods that users call on it."""
 
 import os
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from dataclasses import asdict
-from itertools import chain, islice
+from itertools import chain
 from typing import Any, Self, overload
 
 import numpy as np
-from numpy.typing import NDArray
 
 from textblend.errors import ConfigError
 from textblend.runtime import container
@@ -25,12 +23,12 @@ from textblend.runtime.container import Float32
 from textblend.runtime.display import model_html
 from textblend.runtime.explanation import Explanation
 from textblend.runtime.model_file import ModelFile
+from textblend.tasks import TASKS
+from textblend.tasks.base import rank_labels
 
 Label = str | int
 Prediction = Any  # a Label, a list of them or a float, depending on the task in the file
 Ranked = list[tuple[Label, float]]
-
-PROBABILITY_RANGE = (1e-37, 1 - 2**-24)  # just inside 0 and 1 in float32
 
 _BATCH_TEXTS = 4096  # per call into a kernel; Ctrl-C is noticed between calls
 _BATCH_OUTPUTS = 1 << 20  # texts times labels
@@ -48,7 +46,8 @@ class Model(ABC):
     _kernel: str
 
     def __init__(self, file: ModelFile, *, kernel: str | None = None) -> None:
-        self._task = sys.intern(file.task)  # makes the comparisons in `predict` nearly free
+        self._task = TASKS[file.task]
+        self._gives_score = not self._task.has_labels
         self._labels = file.labels
         self._n_labels = len(self._labels)
         self._batch_rows = batch_rows(self._n_labels)
@@ -63,7 +62,7 @@ class Model(ABC):
     @property
     def task(self) -> str:
         """What it predicts for a text: one label ("single"), any number ("multi") or a "score"."""
-        return self._task
+        return self._task.name
 
     @property
     def labels(self) -> list[Label]:
@@ -98,19 +97,20 @@ class Model(ABC):
         """
         if not isinstance(texts, str):
             return list(chain.from_iterable(map(self.decide, self._output_batches(texts, threads))))
-        if self._task == "single":
-            if self._abstention is None:
-                return self._labels[self._predictor.best(texts)]
+        # One text takes microseconds, so these are shortcuts to what `decide` would give.
+        if self._gives_best_label:
+            return self._labels[self._predictor.best(texts)]
+        if self._gives_score:
+            return self._predictor.one(texts).item()
+        if not self._task.is_multi_label:
             return self.predict([texts])[0]
         out = self._predictor.one(texts)
-        if self._task == "score":
-            return out.item()
         columns = (out >= self._thresholds).nonzero()[0].tolist()
         return list(map(self._labels.__getitem__, sorted(columns, key=out.item, reverse=True)))
 
     def predict_proba(self, texts: str | Iterable[str], *, threads: int = 1) -> Float32:
         """Probabilities, (n_texts, n_labels) float32. One str gives (n_labels,)."""
-        if self._task == "score":
+        if self._gives_score:
             raise ConfigError("This model gives a score, not probabilities. Use predict.")
         if isinstance(texts, str):
             return self._predictor.one(texts)
@@ -127,7 +127,7 @@ class Model(ABC):
         from. A multi-label model that does not abstain lists only the labels that reach their
         thresholds.
         """
-        if self._task == "score":
+        if self._gives_score:
             raise ConfigError("This model gives a score, not labels. Use predict.")
         check_count("k", k)
         if isinstance(texts, str):
@@ -137,16 +137,7 @@ class Model(ABC):
 
     def decide(self, outputs: Float32) -> list[Prediction]:
         """Turn `outputs`, (n_texts, n_labels), into what `predict` gives for each text."""
-        labels = self._labels
-        if self._task == "single":
-            given: list[Prediction] = [labels[best] for best in outputs.argmax(axis=1).tolist()]
-            if self._abstention:
-                for row in np.flatnonzero(outputs.max(axis=1) < self._min_probability).tolist():
-                    given[row] = None
-            return given
-        if self._task == "score":
-            return list(outputs[:, 0].tolist())
-        return [[label for label, _ in row] for row in self.rank(outputs)]
+        return self._task.decide(outputs, self._labels, self._min_probability)
 
     def rank(
         self, probabilities: Float32, k: int | None = None, *, any_label: bool = False
@@ -155,16 +146,8 @@ class Model(ABC):
 
         Labels below the model's thresholds are left out, unless `any_label` is set.
         """
-        is_given = probabilities >= (0 if any_label else self._min_probability)
-        if k is not None and k < self._n_labels:
-            passing = np.where(is_given, probabilities, -1)
-            is_given &= passing >= np.partition(passing, -k, axis=1)[:, -k, None]
-        rows, columns = is_given.nonzero()
-        order = np.lexsort((-probabilities[rows, columns], rows))
-        names = map(self._labels.__getitem__, columns[order].tolist())
-        pairs = zip(names, probabilities[rows, columns][order].tolist(), strict=True)
-        counts = np.bincount(rows, minlength=len(probabilities))
-        return [list(islice(pairs, count))[:k] for count in counts.tolist()]
+        minimum = 0 if any_label else self._min_probability
+        return rank_labels(probabilities, self._labels, minimum, k)
 
     def abstaining(
         self, *, min_precision: float | None = None, threshold: float | None = None
@@ -176,7 +159,7 @@ class Model(ABC):
         abstains.
         """
         rule = None
-        if self._task == "score" and (min_precision, threshold) != (None, None):
+        if self._gives_score and (min_precision, threshold) != (None, None):
             raise ConfigError("This model gives a score, so it has no label to withhold.")
         if min_precision is not None and threshold is not None:
             raise ConfigError("Give either min_precision or threshold, not both.")
@@ -191,7 +174,7 @@ class Model(ABC):
 
     def cut(self, share: float) -> float:
         """The score that the top `share` of the validation texts reached, for a score model."""
-        if self._task != "score":
+        if not self._gives_score:
             raise ConfigError("This model gives labels, not a score to cut at.")
         quantiles = self._calibration()["quantiles"]
         levels = np.linspace(0, 1, len(quantiles))
@@ -225,7 +208,7 @@ class Model(ABC):
         return {
             "format_version": self.file.version,
             "architecture": self.architecture,
-            "task": self._task,
+            "task": self._task.name,
             "labels": self.labels,
             "thresholds": self.thresholds,
             "calibration": deepcopy(self.file.metadata.get("calibration")),
@@ -246,10 +229,9 @@ class Model(ABC):
         return _from_bytes, (type(self), self.file.to_bytes(), self._requested_kernel)
 
     def __repr__(self) -> str:
-        gives = {"single": "one of {} labels", "multi": "any of {} labels", "score": "a score"}
         return (
             f"<textblend.Model {self.architecture}, "
-            f"{gives[self._task].format(self._n_labels)}, kernel {self._kernel}>"
+            f"{self._task.describe(self._n_labels)}, kernel {self._kernel}>"
         )
 
     def _repr_html_(self) -> str:
@@ -270,7 +252,8 @@ class Model(ABC):
             per_label[:] = 0
         overall = np.float64(rule.threshold if rule else 0)
         self._thresholds = np.maximum(per_label, overall)
-        self._min_probability = self._thresholds if self._task == "multi" else overall
+        self._min_probability = self._thresholds if self._task.is_multi_label else overall
+        self._gives_best_label = self._task.is_exclusive and rule is None
 
     def _copy(self) -> Self:
         """A shallow copy. `copy.copy` would go through `__reduce__`, and load the model again."""
@@ -300,14 +283,6 @@ class Model(ABC):
             check_texts(texts, position)
             raise
         return out
-
-
-def logits_of(outputs: Float32, task: str) -> NDArray[np.float64]:
-    """Finite logits that give these probabilities, or the scores themselves."""
-    if task == "score":
-        return outputs.astype(np.float64)
-    bounded = outputs.astype(np.float64).clip(*PROBABILITY_RANGE)
-    return np.asarray(np.log(bounded if task == "single" else bounded / (1 - bounded)))
 
 
 def batch_rows(n_labels: int) -> int:

@@ -25,8 +25,8 @@ from textblend.runtime.container import (
     parse,
     require,
 )
+from textblend.tasks import MULTI, TASKS
 
-TASKS = ("single", "multi", "score")  # core/core.h has the same order
 TRANSFORMER, ENSEMBLE, LANGUAGE_MODEL = "transformer", "ensemble", "language-model"
 LOCAL_PREFIX = "local:"  # followed by a size in bytes, it is stored in place of a local path
 
@@ -139,7 +139,7 @@ def new_metadata(
     architecture: str, labels: Sequence[str | int], task: str, thresholds: Sequence[float] | None
 ) -> Metadata:
     """The metadata that every kind of model has. Multi-label `thresholds` default to 0.5."""
-    if task == "multi" and thresholds is None:
+    if TASKS.get(task) is MULTI and thresholds is None:
         thresholds = [0.5] * len(labels)
     labels = [label.item() if isinstance(label, np.generic) else label for label in labels]
     metadata: Metadata = {
@@ -185,7 +185,7 @@ def _check_kind(metadata: Metadata) -> None:
     )
     for key, known in (
         ("architecture", (*ARCHITECTURES, TRANSFORMER, ENSEMBLE)),
-        ("task", TASKS),
+        ("task", tuple(TASKS)),
         ("label_type", tuple(_LABEL_TYPES)),
     ):
         value = metadata.get(key)
@@ -193,7 +193,7 @@ def _check_kind(metadata: Metadata) -> None:
 
 
 def _check_labels(metadata: Metadata) -> None:
-    task, label_type = metadata["task"], _LABEL_TYPES[metadata["label_type"]]
+    task, label_type = TASKS[metadata["task"]], _LABEL_TYPES[metadata["label_type"]]
     require(
         isinstance(labels := metadata.get("labels"), list)
         and all(type(label) is label_type for label in labels)
@@ -202,9 +202,9 @@ def _check_labels(metadata: Metadata) -> None:
     )
     n_labels = len(metadata["labels"])
     require(n_labels <= MAX_LABELS, f"it has {n_labels:,} labels and the limit is {MAX_LABELS:,}")
-    require(task != "score" or n_labels == 1, "a score model must have one label, the score's name")
+    require(task.has_labels or n_labels == 1, "a score model must have one label, the score's name")
     thresholds = metadata.get("thresholds")
-    if task == "multi":
+    if task.is_multi_label:
         n_thresholds = len(parse(thresholds, list[_Share], "list of thresholds"))
         require(n_thresholds == n_labels, "a multi-label model needs a threshold for each label")
     else:
@@ -213,7 +213,7 @@ def _check_labels(metadata: Metadata) -> None:
 
 def _check_records(metadata: Metadata) -> None:
     require(isinstance(metadata.get("training"), dict), "its training record is missing")
-    is_score = metadata["task"] == "score"
+    is_score = not TASKS[metadata["task"]].has_labels
     if (calibration := metadata.get("calibration")) is not None:
         parse(calibration, _ScoreCalibration if is_score else _LabelCalibration, "calibration")
     if (abstention := metadata.get("abstention")) is not None:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from textblend.runtime.container import Float32
 from textblend.runtime.tables import NGRAM_LANES, Tables, ngram_buckets
+from textblend.tasks import Task
 from textblend.text.tokeniser import PAD_ID, Tokeniser
 
 _CHUNK_TOKENS = 2048
@@ -15,7 +16,7 @@ _CHUNK_TOKENS = 2048
 class ReferencePredictor:
     """A `Predictor` that reads a text in chunks, so that its arrays stay small at any length."""
 
-    def __init__(self, tokeniser: Tokeniser, tables: Tables, task: str) -> None:
+    def __init__(self, tokeniser: Tokeniser, tables: Tables, task: Task) -> None:
         self._tokeniser = tokeniser
         self._tables = tables
         self._task = task
@@ -31,14 +32,8 @@ class ReferencePredictor:
             out[row] = self.one(text)
 
     def one(self, text: str) -> Float32:
-        outputs: Float32 = self._tables.head @ self._features(text) + self._tables.head_bias
-        if self._task == "single":
-            outputs = np.exp(outputs - outputs.max())
-            outputs /= outputs.sum()
-        elif self._task == "multi":
-            odds = np.exp(-np.abs(outputs))  # at most 1, so it cannot overflow
-            outputs = np.where(outputs < 0, odds, np.float32(1)) / (1 + odds)
-        return outputs
+        logits = self._tables.head @ self._features(text) + self._tables.head_bias
+        return self._task.activate_array(logits)
 
     def _features(self, text: str) -> Float32:
         """What the head reads: each filter's maximum, each filter's mean, and the n-gram term."""

@@ -19,7 +19,7 @@ class TableModel(Model):
         self.student = Student.from_file(file)
         self._kernel = choose_kernel(kernel)
         self.tables = tables = build_tables(self.student)
-        self._predictor = make_predictor(self.student.tokeniser, tables, self._task, self._kernel)
+        self._predictor = make_predictor(self.student.tokeniser, tables, self.task, self._kernel)
 
     @property
     def words(self) -> list[str]:
@@ -31,7 +31,7 @@ class TableModel(Model):
         words = read_words(self.student.tokeniser, text)
         column = self._predictor.best(text) if label is None else self._column(label)
         ids = [token for word in words for token in word.ids]
-        base, shares = attribute(self.tables, ids, column, is_centred=self._task == "single")
+        base, shares = attribute(self.tables, ids, column, is_centred=self._task.is_exclusive)
         return Explanation(self._labels[column], base, group_phrases(text, words, shares.tolist()))
 
     def _column(self, label: Label) -> int:

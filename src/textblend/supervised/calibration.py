@@ -16,7 +16,7 @@ from sklearn.metrics import precision_recall_curve
 
 from textblend.runtime.abstention import Cut
 from textblend.runtime.building import rescaled, with_calibration, with_thresholds
-from textblend.runtime.model import Model, logits_of
+from textblend.runtime.model import Model
 from textblend.tasks import Floats, Task
 
 _PRIOR = 2.0  # pulls the fitted values towards no change, which matters if validation is small
@@ -51,7 +51,7 @@ class ValidationTargets:
             mixed = sum(weight * part for weight, part in zip(weights, parts, strict=True))
             return float(_PRIOR * np.square(weights - start).sum()) + self.loss(mixed)
 
-        shift = (0.0, 0.0) if self.task.name == "single" else (None, None)  # softmax ignores it
+        shift = (0.0, 0.0) if self.task.is_exclusive else (None, None)  # softmax ignores it
         bounds = [(0.05, None), shift, *[(0.0, None)] * len(others)]
         found = optimize.minimize(loss, start, bounds=bounds)
         return float(found.fun), found.x.tolist()
@@ -63,8 +63,8 @@ def calibrate(model: Model, outputs: Floats, valid: ValidationTargets) -> tuple[
     Return the calibrated model and its new outputs. Scores are not rescaled.
     """
     scale = 1.0
-    if model.task != "score":
-        logits = logits_of(outputs, model.task).astype(np.float32)
+    if valid.task.has_labels:
+        logits = valid.task.logits_of(outputs).astype(np.float32)
         scale, shift = valid.fit(logits)[1]
         model = rescaled(model, scale, shift)
         outputs = valid.task.activate(torch.from_numpy(scale * logits + shift)).numpy()
@@ -87,12 +87,12 @@ def record_calibration(
     An earlier one is used if validation has too few rows of its label, and a fixed one always.
     """
     record: dict[str, Any] = {"n": len(outputs)}
-    if model.task == "score":
+    if not valid.task.has_labels:
         quantiles = np.quantile(outputs, np.linspace(0, 1, _N_QUANTILES))
         return with_calibration(
             model, record | {"quantiles": [float(f"{q:.7g}") for q in quantiles]}
         )
-    if model.task == "multi":
+    if valid.task.is_multi_label:
         chosen = choose_thresholds(outputs, valid.targets, valid.weights, earlier)
         thresholds = [(fixed or {}).get(column, value) for column, value in enumerate(chosen)]
         model = with_thresholds(model, thresholds)
@@ -115,9 +115,9 @@ def _answers(
     model: Model, outputs: Floats, valid: ValidationTargets
 ) -> tuple[Floats, npt.NDArray[np.bool_]]:
     """The confidence of each label that the model gives, and whether that label is right."""
-    if model.task == "multi":
+    if valid.task.is_multi_label:
         is_given = outputs >= np.array(model.abstaining().thresholds)
-        return outputs[is_given], valid.targets[is_given] >= 0.5
+        return outputs[is_given], valid.task.positives(valid.targets)[is_given]
     is_right = (outputs.argmax(1) == valid.targets.argmax(1)) & valid.targets.any(axis=1)
     return outputs.max(axis=1), is_right
 

@@ -49,7 +49,7 @@ class OutputColumns:
     def of(cls, examples: Examples, start: Model | None = None) -> Self:
         """If `start` is a model to train further, its labels keep their columns."""
         known = start.labels if start else []
-        if examples.task == "score":
+        if not TASKS[examples.task].has_labels:
             scores = np.array(examples.targets, np.float64)
             name = (*known, *examples.labels())[0]
             # A few corrections may all have one score, so the old model's scores set the scale too.
@@ -67,19 +67,16 @@ class OutputColumns:
         A label that has no column is left out. If it was the row's one right answer, the row is
         all zeros.
         """
-        if examples.task == "score":
+        task = TASKS[examples.task]
+        if not task.has_labels:
             scores = (np.array(examples.targets, np.float64) - self.mean) / self.scale
             return sparse.csr_matrix(scores[:, None], dtype=np.float32)
         numbers = {str(label): number for number, label in enumerate(self.labels)}
         values, columns, ends = array("f"), array("i"), array("q", [0])
         for target in examples.targets:
-            found = shares(target)
-            if examples.task == "single" and str(max(found, key=found.__getitem__)) not in numbers:
-                found = {}
-            for label, share in found.items():
-                if (column := numbers.get(str(label))) is not None:
-                    columns.append(column)
-                    values.append(share)
+            row = task.encode(shares(target), numbers)
+            columns.extend(row)
+            values.extend(row.values())
             ends.append(len(columns))
         shape = len(examples), len(numbers)
         return sparse.csr_matrix((values, columns, ends), shape=shape, dtype=np.float32)

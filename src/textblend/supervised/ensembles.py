@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import numpy.typing as npt
 from scipy import optimize
 
 from textblend.data.examples import Examples
@@ -13,13 +12,11 @@ from textblend.inference.ensemble import ensemble_model, label_columns
 from textblend.runtime.model import Model
 from textblend.supervised.calibration import ValidationTargets, calibrate
 from textblend.supervised.dataset import OutputColumns
-from textblend.tasks import TASKS, Floats
-
-Doubles = npt.NDArray[np.float64]
+from textblend.tasks import TASKS, Floats, Task
+from textblend.tasks.base import Doubles
 
 _MAX_MOVES = 200
 _TOLERANCE = 1e-6  # of a weight
-_EPSILON = 1e-7  # added to a probability, so that a confident mistake has a finite loss
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,11 +32,11 @@ def tune_ensemble(models: Sequence[Model], valid: Examples) -> TunedEnsemble:
     """The ensemble of `models` with the weights, temperature and thresholds that suit `valid`."""
     task, labels = TASKS[models[0].task], models[0].labels
     targets = np.asarray(OutputColumns(labels).encode(valid).toarray())
-    if task.name != "score" and not targets.any():
+    if task.has_labels and not targets.any():
         raise DataError("No validation row has a label that the models know.")
     row_weights = np.array(valid.weights or np.ones(len(valid)), np.float32)
     outputs = [model.outputs(valid.texts)[:, label_columns(model, labels)] for model in models]
-    weights = tune_weights(outputs, targets, row_weights, task.name)
+    weights = tune_weights(outputs, targets, row_weights, task)
     mean = np.average(outputs, axis=0, weights=weights).astype(np.float32)
     model = calibrate(
         ensemble_model(models, weights), mean, ValidationTargets(task, targets, row_weights)
@@ -51,7 +48,7 @@ def tune_ensemble(models: Sequence[Model], valid: Examples) -> TunedEnsemble:
 
 
 def tune_weights(
-    outputs: Sequence[Floats], targets: Floats, row_weights: Floats, task: str
+    outputs: Sequence[Floats], targets: Floats, row_weights: Floats, task: Task
 ) -> list[float]:
     """Non-negative weights, summing to 1, that minimise the loss of the mean of `outputs`.
 
@@ -59,16 +56,13 @@ def tune_weights(
     pairwise Frank-Wolfe steps from equal weights: each moves weight from the member that helps
     least to the one that helps most.
     """
-    counted = targets > 0 if task == "single" else np.ones(targets.shape, np.bool_)
+    counted = task.loss_cells(targets)
     members = np.array([found[counted] for found in outputs], np.float64)
     cell_weights = np.broadcast_to(row_weights[:, None], targets.shape)[counted]
     wanted = targets[counted].astype(np.float64)
 
     def gradient(mean: Doubles) -> Doubles:
-        if task == "score":
-            return cell_weights * (mean - wanted)
-        against = (1 - wanted) / (1 - mean + _EPSILON) if task == "multi" else 0.0
-        return cell_weights * (against - wanted / (mean + _EPSILON))
+        return cell_weights * task.loss_slope(mean, wanted)
 
     weights = np.full(len(members), 1 / len(members))
     for _ in range(_MAX_MOVES):

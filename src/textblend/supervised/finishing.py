@@ -49,7 +49,6 @@ def export_network(
             inputs,
             labels=dataset.labels,
             task=task,
-            thresholds=[0.5] * dataset.n_classes if task == "multi" else None,
             scale=columns.scale * mix.network_weight,
             shift=columns.scale * mix.shift + columns.mean,
         )
@@ -90,7 +89,7 @@ def finish_student(
     if inputs.architecture.has_tables:
         result[f"float_{task.metric}"] = compared.score(logits[:n_compared])
         outputs = dataset.columns.standardise(model.outputs(valid.texts))
-        if task.name == "single":
+        if task.is_exclusive:
             result["int8_agreement"] = float(np.mean(logits.argmax(1) == outputs.argmax(1)))
     given = dataset.columns.export(outputs)
     model = record_calibration(

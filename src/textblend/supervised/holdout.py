@@ -9,6 +9,7 @@ from textblend.limits import MAX_LABELS
 from textblend.progress import Reporter
 from textblend.runtime.model import Model
 from textblend.supervised.dataset import Dataset
+from textblend.tasks import TASKS
 from textblend.text.near_copies import group_near_copies
 
 _MAX_SCORE = 1e8  # a model file's weights stay under ten times this
@@ -96,14 +97,14 @@ def _check_learnable(examples: Examples, start: Model | None) -> set[str]:
         raise DataError(f"The model's task is {start.task}, but the data's is {examples.task}.")
     first = examples.targets[0]
     if start is None and all(target == first for target in examples.targets):
-        if examples.task == "score":
+        if not TASKS[examples.task].has_labels:
             raise DataError(f"Every row has the score {first}. A model needs at least two.")
         names = " and ".join(map(repr, shares(first))) or "at all"
         raise DataError(
             f"Every row has {'the' if shares(first) else 'no'} label {names}. "
             "A classifier needs at least two labels to tell apart."
         )
-    if examples.task == "score":
+    if not TASKS[examples.task].has_labels:
         if any(abs(score) > _MAX_SCORE for score in examples.targets if isinstance(score, float)):
             raise DataError(f"Scores must be within ±{_MAX_SCORE:,.0f}. Scale them down.")
         return set()
@@ -114,15 +115,15 @@ def _check_learnable(examples: Examples, start: Model | None) -> set[str]:
 
 
 def _check_validation_labels(valid: Examples, known: set[str], reporter: Reporter) -> None:
-    if valid.task == "score":
+    if not TASKS[valid.task].has_labels:
         return
     found = _labels(valid)
     columns = set(map(str, valid.label_names))
-    if valid.task == "multi" and columns and (missing := known - columns):
+    if TASKS[valid.task].is_multi_label and columns and (missing := known - columns):
         raise DataError(f"The validation rows have no column for the label {min(missing)!r}.")
     if not (unknown := found - known):
         return
-    if valid.task == "multi":
+    if TASKS[valid.task].is_multi_label:
         reporter.notice(
             f"Validation ignores {len(unknown):,} labels that no training row has, "
             f"such as {min(unknown)!r}."

@@ -10,7 +10,7 @@ from textblend.data.examples import Examples, Target, held_labels, shares
 from textblend.data.split import strata
 from textblend.errors import ConfigError
 from textblend.settings import Settings
-from textblend.tasks import Floats
+from textblend.tasks import TASKS, Floats
 
 _MAX_BOOST = 100  # over the commonest label; beyond it a handful of rows drown out the rest
 _MIN_DRAWS = 8  # of a label in an epoch, or a label with one example would never be learnt
@@ -25,7 +25,7 @@ def weigh_rows(
     made on it, such as when to stop, would undo the balancing.
     """
     rule, is_sampled = settings.class_weight, settings.balanced_sampling
-    if train.task == "score":
+    if not TASKS[train.task].has_labels:
         if rule or is_sampled:
             raise ConfigError("A score has no classes to weight or balance. Use --weight-column.")
         return _normalised(train, 1.0), _normalised(valid, 1.0), None
@@ -52,7 +52,7 @@ def _label_sizes(train: Examples, valid: Examples) -> tuple[Floats, Floats]:
     """
 
     def labels(examples: Examples) -> list[Sequence[Hashable]]:
-        if examples.task == "single":
+        if TASKS[examples.task].is_exclusive:
             return list(zip(strata(examples)))
         return [held_labels(target) or (None,) for target in examples.targets]
 
@@ -76,7 +76,7 @@ def _check_class_names(rule: Mapping[str, float], train: Examples) -> None:
 def _class_weights(rule: Mapping[str, float], examples: Examples) -> Floats:
     def factor(target: Target) -> float:
         pairs = [(rule.get(str(label), 1.0), share) for label, share in shares(target).items()]
-        if examples.task == "single":
+        if TASKS[examples.task].is_exclusive:
             return sum(weight * share for weight, share in pairs)
         return max((weight for weight, share in pairs if share >= 0.5), default=1.0)
 

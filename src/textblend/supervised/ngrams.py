@@ -108,7 +108,7 @@ def _fit_in_time(
 
 def _n_columns(dataset: Dataset) -> int:
     """Softmax ignores a shift of all logits, so a single-label model needs one column fewer."""
-    return dataset.n_classes - (dataset.task.name == "single")
+    return dataset.n_classes - dataset.task.is_exclusive
 
 
 def _rows_within(split: Split, n_tokens: float) -> int:
@@ -155,28 +155,25 @@ def _fit(dataset: Dataset, max_bits: int, with_noise: bool, n_rows: int) -> Ngra
     Each noise text comes twice, as a positive and as a negative, weighted by the label's neutral
     probability.
     """
-    split, task, n_classes = dataset.train.first(n_rows), dataset.task.name, dataset.n_classes
+    split, task, n_classes = dataset.train.first(n_rows), dataset.task, dataset.n_classes
     bits, n_columns = _shape(dataset, len(split.tokens.ids), max_bits)
     features = _features(split.tokens, bits, is_counted=_storable(split, dataset))
     totals = np.bincount(features.indices, minlength=2**bits)
     row_weights = split.weights * (1 if dataset.draws is None else dataset.draws[:n_rows])
     targets = split.dense_targets
-    if task == "single":
-        is_positive = targets.argmax(axis=1)[:, None] == np.arange(n_classes)
-    else:
-        is_positive = targets >= (0 if task == "score" else 0.5)
+    is_positive = task.positives(targets)
 
     texts = noise_texts(_NOISE_FACTOR * len(split), split.texts, random.Random(0))
-    texts = texts if with_noise and task != "score" else []
+    texts = texts if with_noise and task.has_labels else []
     noise = _features(tokenise(dataset.tokeniser, texts), bits)
     stacked = sparse.vstack([features, noise, noise], format="csr")
-    neutral = dataset.task.activate(dataset.neutral_logits()[None])[0].tolist()
+    neutral = task.activate(dataset.neutral_logits()[None])[0].tolist()
     lightest = np.min(row_weights, where=row_weights > 0, initial=1)  # no real row is outweighed
 
     weights = np.zeros((2**bits, n_classes), dtype=np.float32)
     bias = np.full(n_classes, -1.0, dtype=np.float32)
     for label, is_label in enumerate(is_positive.T):
-        if task == "single" and n_classes == 2 and label == 1:
+        if task.is_exclusive and n_classes == 2 and label == 1:
             weights[:, 1], bias[1] = -weights[:, 0], -bias[0]
         elif is_label.any() and not is_label.all():
             positives = np.bincount(features[is_label].indices, minlength=2**bits) + 1.0
@@ -186,7 +183,7 @@ def _fit(dataset: Dataset, max_bits: int, with_noise: bool, n_rows: int) -> Ngra
             scaled.data *= ratios[scaled.indices]
             solver = {"dual": True, "tol": 0.1, "max_iter": 30, "random_state": 0}
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                if task == "score":  # ridge regression, by a solver that can be stopped early
+                if not task.has_labels:  # ridge regression, by a solver that can be stopped early
                     svm = LinearSVR(C=_SCORE_COST, loss="squared_epsilon_insensitive", **solver)
                     svm.fit(scaled, targets[:, 0], row_weights)
                 else:
@@ -197,7 +194,7 @@ def _fit(dataset: Dataset, max_bits: int, with_noise: bool, n_rows: int) -> Ngra
             weights[:, label], bias[label] = svm.coef_.ravel() * ratios, svm.intercept_[0]
 
     head = np.eye(n_classes, n_columns, dtype=np.float32)
-    if task == "single":
+    if task.is_exclusive:
         head[:] = 0
         head[:, : n_classes - 1] = linalg.helmert(n_classes).T
     return NgramModel(weights @ head, head, bias)

@@ -44,7 +44,7 @@ def adapted_network(
     trial = dataset.train.first(max(_TRIAL_ROWS, _ROWS_PER_LABEL * dataset.n_classes))
     has_trial = len(own) == dataset.n_classes and len(trial) >= _ROWS_PER_LABEL * max(len(own), 2)
     weight, bias = torch.zeros(dataset.n_classes, len(own)), torch.zeros(dataset.n_classes)
-    if dataset.task.name == "score":
+    if not dataset.task.has_labels:
         line = _fit_line(outputs(trial.texts), trial) if has_trial else None
         if line is None:
             refuse("it does not predict the data's score")
@@ -56,7 +56,7 @@ def adapted_network(
         columns = _match_names(labels, own)
         # Two datasets that number their labels need not mean the same by a number.
         is_named = columns and not all(label.isdecimal() for label in labels)
-        if not is_named and has_trial and dataset.task.name == "single":
+        if not is_named and has_trial and dataset.task.is_exclusive:
             columns = _match_answers(outputs(trial.texts), trial)
         if not columns:
             refuse(f"its labels ({_first_few(own)}) do not match the data's ({_first_few(labels)})")

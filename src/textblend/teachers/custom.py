@@ -15,7 +15,6 @@ from torch import Tensor
 
 from textblend.errors import TeacherError
 from textblend.progress import Reporter
-from textblend.runtime.model import logits_of
 from textblend.settings import Settings
 from textblend.supervised.dataset import Dataset
 from textblend.tasks import Floats
@@ -77,10 +76,10 @@ def _is_fitted(source: Any) -> bool:
 def _training_labels(dataset: Dataset) -> Any:
     """The `y` of scikit-learn: a label for each text, a matrix of 0 and 1, or scores."""
     targets = dataset.train.dense_targets
-    if dataset.task.name == "score":
+    if not dataset.task.has_labels:
         return dataset.columns.export(targets)[:, 0]
-    if dataset.task.name == "multi":
-        return (targets >= 0.5).astype(np.int64)
+    if dataset.task.is_multi_label:
+        return dataset.task.positives(targets).astype(np.int64)
     return [dataset.labels[column] for column in targets.argmax(axis=1)]
 
 
@@ -102,11 +101,11 @@ class _AnswerReader:
         if not texts:
             return torch.zeros(0, self._dataset.n_classes)
         answers = self._answers(list(texts))
-        if self._dataset.task.name == "score":
+        if not self._dataset.task.has_labels:
             return torch.from_numpy(self._dataset.columns.standardise(_scores(answers))).float()
         probabilities = np.array([self._probabilities(answer) for answer in answers])
         self._report_unknown_labels(len(texts))
-        return torch.from_numpy(logits_of(probabilities, self._dataset.task.name)).float()
+        return torch.from_numpy(self._dataset.task.logits_of(probabilities)).float()
 
     def _column_names(self, owner: Any) -> list[str]:
         """The labels of a row of probabilities: a classifier's own, or else the dataset's."""
@@ -119,14 +118,14 @@ class _AnswerReader:
         names = list(map(_name, classes))
         # One that was fitted to a matrix of 0 and 1 knows its columns only by number.
         is_numbered = names == list(map(str, range(len(labels))))
-        return labels if is_numbered and self._dataset.task.name == "multi" else names
+        return labels if is_numbered and self._dataset.task.is_multi_label else names
 
     def _answers(self, texts: list[str]) -> list[Any]:
         answers = self._predict(texts)
         if hasattr(answers, "columns"):  # a data frame
             names = list(answers.columns)
             rows = np.asarray(answers).tolist()
-            is_named = self._dataset.task.name != "score" and isinstance(names[0], str)
+            is_named = self._dataset.task.has_labels and isinstance(names[0], str)
             answers = [dict(zip(names, row, strict=True)) for row in rows] if is_named else rows
         elif getattr(answers, "ndim", 0) == 2 and answers.shape[1] > 1:
             answers = (1.0 * answers).tolist()
@@ -157,7 +156,7 @@ class _AnswerReader:
                 row[column], self._has_answered = max(float(probability), 0), True
             elif probability:
                 self._unknown = _name(label)
-        if self._dataset.task.name == "multi":
+        if self._dataset.task.is_multi_label:
             return row
         return row / row.sum() if row.any() else self._neutral
 

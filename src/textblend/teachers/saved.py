@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from textblend.errors import TeacherError
 from textblend.inference.ensemble import label_columns, members_of
@@ -16,11 +15,12 @@ from textblend.inference.loading import load
 from textblend.inference.network import NetworkModel, look_up_vectors, word_vectors
 from textblend.progress import Reporter
 from textblend.runtime.building import dequantise
-from textblend.runtime.model import Model, logits_of
+from textblend.runtime.model import Model
 from textblend.runtime.overlap import TextSketch
 from textblend.runtime.table_model import TableModel
 from textblend.settings import Settings
 from textblend.supervised.dataset import Dataset
+from textblend.tasks import TASKS
 from textblend.teachers.protocol import CHARACTERS_PER_TOKEN, Labeller, Teacher
 from textblend.text.tokeniser import UNK_ID
 from textblend.training.clock import Clock, Stage
@@ -72,7 +72,7 @@ class SavedTeacher:
         pairs = zip(labellers, self._members, strict=True)
         logits = torch.stack([each.logits(texts)[:, member.columns] for each, member in pairs])
         weights = logits.new_tensor([member.weight for member in self._members])
-        mean = mean_logits(logits, weights[:, None, None], self._model.task)
+        mean = dataset.task.mean_logits(logits, weights[:, None, None])
         mean = mean[:, label_columns(self._model, dataset.labels)]
         return ((mean - dataset.columns.mean) / dataset.columns.scale).float()
 
@@ -85,7 +85,7 @@ class SavedTeacher:
             )
         own, wanted = list(map(str, self._model.labels)), list(map(str, dataset.labels))
         missing, extra = sorted(set(wanted) - set(own)), sorted(set(own) - set(wanted))
-        if task == "score":
+        if not dataset.task.has_labels:
             if missing:
                 self._reporter.notice(f"The teacher learnt {own[0]!r}, not {missing[0]!r}.")
         elif missing:
@@ -111,16 +111,6 @@ class SavedTeacher:
             )
 
 
-def mean_logits(logits: Tensor, weights: Tensor, task: str) -> Tensor:
-    """The logits of the members' mean probability. `logits`: (n_members, n_texts, n_labels)."""
-    if task == "score" or len(logits) == 1:
-        return (weights * logits).sum(dim=0)
-    if task == "single":
-        return (weights.log() + logits.log_softmax(dim=2)).logsumexp(dim=0)
-    yes, no = (weights.log() + functional.logsigmoid(side) for side in (logits, -logits))
-    return yes.logsumexp(dim=0) - no.logsumexp(dim=0)
-
-
 def _vocabulary_of(model: Model) -> list[str]:
     if isinstance(model, TableModel):
         return model.student.tokeniser.vocabulary[UNK_ID + 1 :]
@@ -138,7 +128,9 @@ def _labeller_of(model: Model, device: torch.device, precision: str) -> Labeller
     if isinstance(model, TableModel):
         vectors = torch.from_numpy(dequantise(model)[0].embeddings)
         return Labeller(
-            logits=lambda texts: torch.from_numpy(logits_of(model.outputs(texts), model.task)),
+            logits=lambda texts: torch.from_numpy(
+                TASKS[model.task].logits_of(model.outputs(texts))
+            ),
             word_vectors=partial(look_up_vectors, vectors, model.student.tokeniser),
             is_quick=True,
         )

@@ -18,7 +18,6 @@ from textblend.supervised.dataset import Dataset
 from textblend.supervised.finishing import export_network
 from textblend.teachers.network import network_labeller
 from textblend.teachers.protocol import Labeller, Teacher
-from textblend.teachers.saved import mean_logits
 from textblend.text.tokeniser import UNK_ID
 from textblend.training.checkpoints import State
 from textblend.training.clock import Clock, Stage
@@ -79,7 +78,7 @@ class UlmfitTeacher:
         def logits(texts: Sequence[str]) -> Tensor:
             found = torch.stack([direction.logits(texts) for direction in directions])
             weights = torch.full((len(found), 1, 1), 1 / len(found))
-            return mean_logits(found, weights, dataset.task.name)
+            return dataset.task.mean_logits(found, weights)
 
         def export() -> Model:
             models = [export_network(e.network, e.inputs, dataset) for e in self._learners]

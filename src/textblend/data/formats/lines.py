@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from textblend.data.formats.files import InputFile
 from textblend.data.formats.table import Guide, Row, Table
 from textblend.errors import DataError
+from textblend.tasks import MULTI
 
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S*)\s*")
 
@@ -19,7 +20,7 @@ def read_plain_lines(file: InputFile, guide: Guide) -> Table:
 
 def read_fasttext(file: InputFile, guide: Guide) -> Table:
     # Where the task is multi, a single string would be split at any comma in it.
-    always_list = guide.options.task == "multi"
+    always_list = guide.options.task == MULTI.name
 
     def rows() -> Iterator[Row]:
         for number, line in enumerate(file.plain_lines(), 1):

@@ -18,6 +18,7 @@ from textblend.data.schema.header import Request, header_is_certain, header_is_d
 from textblend.data.schema.spellings import spelling_key
 from textblend.data.schema.usual_names import is_bookkeeping, usual
 from textblend.errors import DataError
+from textblend.tasks import MULTI, SCORE, SINGLE
 
 _ID = re.compile(r"(id|idx|index)\Z", re.I)  # as in label_id
 
@@ -234,7 +235,7 @@ def _label_candidates(sample: Sample, unused: Sequence[str], options: ReadOption
     """A column with a usual name, or else those that repeat values or hold probabilities."""
     columns = _without_bookkeeping(sample, unused)
     by_name = usual("label", unused)
-    if options.task == "score":
+    if options.task == SCORE.name:
         return _score_candidates(
             columns, [n for name in options.known_labels for n in named(name, unused)]
         )
@@ -250,7 +251,7 @@ def _label_candidates(sample: Sample, unused: Sequence[str], options: ReadOption
     if options.soft and suit_soft and not any(columns[name].has_fractions for name in by_name):
         return _probability_candidates(columns, probabilities)
     has_lists = any(columns[name].has_several_labels for name in by_name)
-    if options.task == "multi" and len(probabilities) > 1 and not has_lists:
+    if options.task == MULTI.name and len(probabilities) > 1 and not has_lists:
         return _probability_candidates(columns, probabilities)
     if by_name:
         return _Candidates(by_name)
@@ -297,10 +298,10 @@ def _known_label_candidates(
         ):
             per_label = per_label or names
     fractions_known = {name: columns[name].fraction_known(keys) for name in by_name}
-    if per_label and (options.task == "multi" or 1 not in fractions_known.values()):
+    if per_label and (options.task == MULTI.name or 1 not in fractions_known.values()):
         more = (
             _new_label_columns(columns, per_label)
-            if options.task == "single" and len(per_label) > 1
+            if options.task == SINGLE.name and len(per_label) > 1
             else []
         )
         return _Candidates([*per_label, *more], together=True)

@@ -18,6 +18,7 @@ from textblend.data.schema.header import Request
 from textblend.data.schema.spellings import spelling_key
 from textblend.data.schema.usual_names import usual
 from textblend.errors import DataError
+from textblend.tasks import SCORE
 
 # With these extensions, the content decides the format.
 _GENERIC_EXTENSIONS = (
@@ -184,7 +185,7 @@ class _WithClassNames(ObjectTable):
 
 def _wants_names(column: str, names: list[str], options: ReadOptions) -> bool:
     """False where the ids themselves are meant: as a score, a 0/1 flag, or a model's labels."""
-    if options.task == "score" or options.soft or len(options.label_columns) > 1:
+    if options.task == SCORE.name or options.soft or len(options.label_columns) > 1:
         return False
     known = set(map(spelling_key, options.known_labels))
     if not known or not known.isdisjoint(map(spelling_key, names)):

@@ -22,6 +22,7 @@ from textblend.data.schema.spellings import Spellings
 from textblend.data.schema.usual_names import usual
 from textblend.errors import DataError
 from textblend.limits import MAX_LABELS
+from textblend.tasks import MULTI, SCORE, SINGLE
 
 _SUM_TOLERANCE = 0.0301  # of probabilities that were rounded before they were saved
 
@@ -35,7 +36,7 @@ class TargetParser:
         self.reading = reading
         self.options = options
         self.n_not_single = 0  # the rows that made the task multi, when it was not given
-        reading.task = options.task or "single"
+        reading.task = options.task or SINGLE.name
 
     def parse(self, cell: Any) -> Target:
         """The target for a row's label cell, or for a tuple of cells if there are several."""
@@ -51,7 +52,9 @@ class TargetParser:
                 f"{self.reading.source}: the task is multi because of {self.n_not_single:,} "
                 f"of {n_rows:,} rows. To skip and list those rows instead, pass --task single."
             )
-        elif not self.n_not_single and self.reading.task == "multi" and self.options.task is None:
+        elif (
+            not self.n_not_single and self.reading.task == MULTI.name and self.options.task is None
+        ):
             self.reading.note(
                 f"{self.reading.source}: every row lists just one label. "
                 "If no text can have more, pass --task single."
@@ -59,7 +62,7 @@ class TargetParser:
 
     def settle(self, targets: list[Target]) -> list[Target]:
         """Revise the targets for what only the whole data shows, such as that the task is multi."""
-        if self.reading.task == "multi" and self.options.task is None:
+        if self.reading.task == MULTI.name and self.options.task is None:
             tuples: dict[str, Target] = {}
             return [tuples.setdefault(t, (t,)) if isinstance(t, str) else t for t in targets]
         return targets
@@ -71,7 +74,7 @@ def make_parser(
     """The parser that suits the label columns `names`, judging by their first cells."""
     table, known = sample.table, options.known_labels
     columns = {name: sample.columns[name] for name in names}
-    if options.task == "score":
+    if options.task == SCORE.name:
         if len(names) > 1:
             raise DataError(f"--task score takes one label column, not {listed(names)}.")
         reading.label_names = (names[0],)
@@ -89,9 +92,9 @@ def make_parser(
         return _Probabilities(reading, options, labels, list(columns.values()))
     contents = columns[names[0]]
     # A model that was trained on one column of probabilities is tested on one without --soft.
-    sole = known[0] if options.task == "multi" and len(known) == 1 else probability_column(known)
+    sole = known[0] if options.task == MULTI.name and len(known) == 1 else probability_column(known)
     are_probabilities = contents.probabilities and not set(contents.values) & set(known)
-    is_own_label = are_probabilities and options.task == "multi" and not usual("label", names)
+    is_own_label = are_probabilities and options.task == MULTI.name and not usual("label", names)
     if sole and are_probabilities and (options.no_header or not is_own_label):
         if labels != [sole]:
             reading.note(f"{where}: took column {names[0]!r} for the label {sole!r}.")
@@ -127,7 +130,7 @@ class _Probabilities(TargetParser):
     ) -> None:
         super().__init__(reading, options)
         self._is_sole = len(labels) == 1
-        self._has_opposite = self._is_sole and options.task != "multi"
+        self._has_opposite = self._is_sole and options.task != MULTI.name
         self._labels = [f"not {labels[0]}", *labels] if self._has_opposite else labels
         # Some people mark only the labels that apply. But if zeros are written, a blank is unknown.
         self._blank_is_zero = not self._is_sole and not any(0 in c.probabilities for c in columns)
@@ -140,18 +143,18 @@ class _Probabilities(TargetParser):
         pairs = zip(self._labels, values, strict=True)
         target: dict[Any, float] = {label: value for label, value in pairs if value}
         total, task = sum(values), self.options.task
-        if task != "multi" and abs(total - 1) > _SUM_TOLERANCE:
-            if task == "single":
+        if task != MULTI.name and abs(total - 1) > _SUM_TOLERANCE:
+            if task == SINGLE.name:
                 raise BadCell("labels that do not sum to 1" if total else "no label")
-            self.reading.task = "multi"
+            self.reading.task = MULTI.name
             self.n_not_single += 1
         if all(value == 1 for value in target.values()):
-            return tuple(target) if self.reading.task == "multi" else next(iter(target))
+            return tuple(target) if self.reading.task == MULTI.name else next(iter(target))
         self.reading.soft = True
-        return _normalised(target) if task == "single" else target
+        return _normalised(target) if task == SINGLE.name else target
 
     def settle(self, targets: list[Target]) -> list[Target]:
-        if self.reading.task == "single" and self.options.task is None:
+        if self.reading.task == SINGLE.name and self.options.task is None:
             return [_normalised(shares(t)) if isinstance(t, dict) else t for t in targets]
         return super().settle(targets)
 
@@ -213,11 +216,11 @@ class _Labels(TargetParser):
                 "labels. List the names of a row's labels, or give each label a column."
             )
         # Beside lists, where `[]` says that there are none, a blank is a missing value.
-        self._blank_is_none = options.task == "multi" and not lists
+        self._blank_is_none = options.task == MULTI.name and not lists
         listed_labels = [label.strip() for items in lists for label in items]
         self._first_labels = listed_labels or contents.values
         if lists and options.task is None:
-            reading.task = "multi"
+            reading.task = MULTI.name
 
     def start_stream(self) -> None:
         self._spellings.expect(self._first_labels)
@@ -226,7 +229,7 @@ class _Labels(TargetParser):
         spellings = self._spellings
         if type(cell) is int:
             cell = str(cell)
-        if type(cell) is str and cell in spellings.labels and self.reading.task == "single":
+        if type(cell) is str and cell in spellings.labels and self.reading.task == SINGLE.name:
             spellings.counts[cell] += 1
             return spellings.labels[cell]
         is_one_label = isinstance(cell, str) and (self._is_literal or cell in self._known)
@@ -234,14 +237,14 @@ class _Labels(TargetParser):
         is_list = items is not None
         if items is None:
             text = as_text(cell, "label").strip()
-            is_split = self.options.task == "multi" and not (is_one_label or text in self._known)
+            is_split = self.options.task == MULTI.name and not (is_one_label or text in self._known)
             items = split_labels(text) if is_split else [text]
         names = [name for item in items if (name := item.strip())]
         if not self._is_literal and any("\n" in name or "\r" in name for name in names):
             raise BadCell("a line break in the label (is a quote left open?)")
         if is_list and self.options.task is None:
-            self.reading.task = "multi"
-        is_multi = self.reading.task == "multi"
+            self.reading.task = MULTI.name
+        is_multi = self.reading.task == MULTI.name
         if not names and not (is_multi and (is_list or self._blank_is_none)):
             raise BadCell("no label")
         if not is_multi and len(set(names)) > 1:
@@ -281,7 +284,7 @@ class _Labels(TargetParser):
         """Point out that grades or stars could be a score, unless the column is named as labels."""
         columns = self.reading.label_columns
         numbers = Contents(list(labels)).numbers
-        is_open = columns and not usual("label", columns) and self.reading.task == "single"
+        is_open = columns and not usual("label", columns) and self.reading.task == SINGLE.name
         if is_open and len(numbers) == len(labels) and len(set(numbers)) > 2:
             self.reading.note(
                 f"{self.reading.source}: took the numbers in {listed(columns)} for "

@@ -16,6 +16,7 @@ from textblend.progress import Reporter
 from textblend.runtime.container import Float32
 from textblend.runtime.explanation import Phrase
 from textblend.runtime.model import Label, Model, Ranked
+from textblend.tasks import TASKS, Task
 from textblend.units import counted
 
 Cells = dict[str, Any]  # one input row, by column name
@@ -37,27 +38,31 @@ class PredictionFields:
     top_share: float | None = None  # the share of scores to keep, until `with_top_cut` sets `cut`
 
     @property
+    def _task(self) -> Task:
+        return TASKS[self.model.task]
+
+    @property
     def names(self) -> tuple[str, ...]:
-        if self.model.task == "score":
+        if not self._task.has_labels:
             return ("score",) if self.cut is None else ("score", "keep")
-        if self.model.task == "multi":
+        if self._task.is_multi_label:
             return _RANKED + _SUGGESTIONS if self._suggests else _RANKED
         return _BEST + _RANKED if self._suggests else _BEST
 
     @property
     def _suggests(self) -> bool:
         """Whether the most probable labels follow the prediction, whatever the thresholds."""
-        return bool(self.top_k and (self.model.task == "single" or self.model.abstention))
+        return bool(self.top_k and (self._task.is_exclusive or self.model.abstention))
 
     def predict(self, texts: list[str]) -> list[list[Any]]:
         """A column of values for each of `names`. They are rounded here, so all formats agree."""
         model, columns = self.model, []
         outputs = model.outputs(texts)
-        if model.task == "score":
+        if not self._task.has_labels:
             scores = outputs[:, 0].tolist()
             rounded = [float(f"{score:.7g}") for score in scores]
             return [rounded] if self.cut is None else [rounded, [s >= self.cut for s in scores]]
-        if model.task == "single":
+        if self._task.is_exclusive:
             best = outputs.argmax(axis=1)[:, None]  # several times quicker than max on short rows
             confidences = np.take_along_axis(outputs, best, 1)[:, 0].astype(np.float64).round(6)
             columns += [model.decide(outputs), confidences.tolist()]
@@ -69,9 +74,9 @@ class PredictionFields:
 
     def count_accepted(self, columns: list[list[Any]]) -> int:
         """How many of the rows from `predict` were given a label, or marked to keep."""
-        if self.model.task == "single":
+        if self._task.is_exclusive:
             return len(columns[0]) - columns[0].count(None)
-        return sum(map(bool, columns[0 if self.model.task == "multi" else -1]))
+        return sum(map(bool, columns[0 if self._task.is_multi_label else -1]))
 
     def report_accepted(self, n_accepted: int, n_rows: int, reporter: Reporter) -> None:
         """Say what share of the rows was accepted, if a threshold could reject any."""
@@ -100,6 +105,11 @@ def _ranked_columns(ranked: list[Ranked]) -> list[list[Any]]:
     ]
 
 
+def output_field(model: Model) -> str:
+    """The field of an explanation that holds the model's output."""
+    return "probability" if TASKS[model.task].has_labels else "score"
+
+
 def explained(model: Model, text: str, label: Label | None, top: int) -> dict[str, Any]:
     """An explanation as the JSON object that `explain --json` prints and the server sends."""
     explanation = model.explain(text, label)
@@ -107,7 +117,7 @@ def explained(model: Model, text: str, label: Label | None, top: int) -> dict[st
     return {
         "text": text,
         "label": explanation.label,
-        "score" if model.task == "score" else "probability": float(output),
+        output_field(model): float(output),
         "logit": explanation.logit,
         "base": explanation.base,
         "supporting": _phrase_objects(explanation.supporting(top)),

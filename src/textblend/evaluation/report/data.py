@@ -92,7 +92,7 @@ class ReportCollector:
     def add(self, records: Sequence[Record], ours: Predictions) -> None:
         texts = [record.example[0] for record in records]
         rows = {"length": np.array(list(map(len, texts))), "loss": ours.loss}
-        if ours.model.task == "single":
+        if ours.model.task.is_exclusive:
             rows |= {
                 "actual": ours.actual,
                 "predicted": ours.predicted,
@@ -106,7 +106,7 @@ class ReportCollector:
             # Both can be right with different answers, if one abstains on an unseen label.
             differs = (ours.predicted != theirs.predicted) & (ours.loss + theirs.loss > 0)
             rows |= {"other_loss": theirs.loss, "differs": differs}
-            if ours.model.task == "single":
+            if ours.model.task.is_exclusive:
                 rows["other_predicted"] = theirs.predicted
                 sharpness = np.minimum(ours.confidence, theirs.confidence)
             else:

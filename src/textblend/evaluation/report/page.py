@@ -57,7 +57,7 @@ def render(data: ReportData, figures: Figures, names: Sequence[str], source: str
 
 def _task_sections(data: ReportData, figures: Figures) -> dict[str, Any]:
     """The template's variables that differ between labels and scores."""
-    if data.model.task == "score":
+    if not data.model.task.has_labels:
         return {"ranking_plots": [], "calibration_plots": plots.score_plots(data)}
     table, n_labels = tables.label_table(data, figures)
     confusions, matrix = tables.confusions(data)

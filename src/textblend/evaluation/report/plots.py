@@ -18,7 +18,6 @@ from matplotlib.figure import Figure
 from sklearn.metrics import average_precision_score, precision_recall_curve, roc_curve
 
 from textblend.evaluation.metrics import N_BINS, Figures, calibration_bins, format_number
-from textblend.evaluation.ranks import roc_auc
 from textblend.evaluation.report.data import ReportData
 from textblend.evaluation.report.statistics import (
     ROW_METRIC_TITLES,
@@ -28,6 +27,8 @@ from textblend.evaluation.report.statistics import (
     quantile_groups,
 )
 from textblend.evaluation.streaming import Array
+from textblend.tasks import Task
+from textblend.tasks.ranks import roc_auc
 
 # Okabe and Ito's colours, which people with colour blindness can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
@@ -93,7 +94,7 @@ def _ranking_series(data: ReportData) -> list[tuple[str, str, Array, Array]]:
     The commonest labels get a colour each. If there are more, a last curve pools all labels.
     """
     truths, outputs, labels = data.outputs["truths"], data.outputs["outputs"], data.model.labels
-    if data.model.task != "multi":
+    if not data.model.task.is_multi_label:
         truths = truths[:, None] == np.arange(len(labels))
     counts = truths.sum(axis=0)
     usable = [c for c in np.argsort(-counts, kind="stable") if 0 < counts[c] < len(truths)]
@@ -108,7 +109,7 @@ def _ranking_series(data: ReportData) -> list[tuple[str, str, Array, Array]]:
 
 def calibration_plot(data: ReportData) -> Plot:
     """A reliability diagram, over a histogram of the probabilities."""
-    if data.model.task == "single":
+    if data.model.task.is_exclusive:
         values, hits = data.rows["confidence"], data.rows["is_top_label"]
         x, y, counted = "Confidence", "Accuracy", "answers"
     else:
@@ -133,7 +134,7 @@ def calibration_plot(data: ReportData) -> Plot:
 
 def coverage_curve(data: ReportData) -> tuple[Array, Array]:
     """The coverage and the precision at each threshold for abstaining, highest threshold first."""
-    if data.model.task == "single":
+    if data.model.task.is_exclusive:
         values, hits = data.rows["confidence"], data.rows["is_top_label"]
     else:
         chosen = data.outputs["outputs"] >= np.array(data.model.usual_thresholds)
@@ -143,7 +144,7 @@ def coverage_curve(data: ReportData) -> tuple[Array, Array]:
 
 def coverage_plot(data: ReportData, figures: Figures) -> Plot:
     """The coverage curve, with a dot where a model that abstains has its threshold."""
-    is_single, abstention = data.model.task == "single", data.model.abstention
+    is_single, abstention = data.model.task.is_exclusive, data.model.abstention
     plot = Plot(
         "Precision against coverage",
         "What is gained by answering only above a threshold of confidence.",
@@ -192,12 +193,12 @@ def _quality_plot(truths: Array, scores: Array) -> Plot:
     return plot
 
 
-def length_plot(task: str, bands: Sequence[LengthBand], model_names: Sequence[str]) -> Plot:
+def length_plot(task: Task, bands: Sequence[LengthBand], model_names: Sequence[str]) -> Plot:
     title = ROW_METRIC_TITLES[task]
     plot = Plot(f"{title} by length", "Bands of about equal size, with 95% intervals.")
     places = np.arange(len(bands))
     x = "Characters in the text, up to"
-    with _drawing(plot, x, title, "" if task == "score" else "y") as axes:
+    with _drawing(plot, x, title, "y" if task.has_labels else "") as axes:
         for at, name in enumerate(model_names):
             shift = 0.12 * (at - (len(model_names) - 1) / 2)
             _estimates(axes, places + shift, np.array([b.scores[at] for b in bands]), COLOURS[at])

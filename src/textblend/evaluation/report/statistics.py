@@ -13,9 +13,10 @@ from scipy import stats
 from textblend.evaluation.metrics import Figures, metrics_in, new_tally
 from textblend.evaluation.report.data import ReportData
 from textblend.evaluation.streaming import Array
+from textblend.tasks import MULTI, SCORE, SINGLE, Task
 
 # The figure that `row_metric` gives for each task.
-ROW_METRIC_TITLES = {"single": "Accuracy", "multi": "Exact match", "score": "Mean absolute error"}
+ROW_METRIC_TITLES = {SINGLE: "Accuracy", MULTI: "Exact match", SCORE: "Mean absolute error"}
 
 _Z = float(stats.norm.ppf(0.975))
 _MIN_ROWS = 10  # for a bootstrap; from a sample, it takes this many for each label
@@ -79,9 +80,9 @@ def mean(values: Array) -> Estimate:
     return Estimate(centre, centre - margin, centre + margin)
 
 
-def row_metric(task: str, losses: Array) -> Estimate:
+def row_metric(task: Task, losses: Array) -> Estimate:
     """The share of rows that are right, or for scores the mean absolute error."""
-    if task != "score":
+    if task.has_labels:
         return proportion(int((losses == 0).sum()), len(losses))
     error = mean(losses)
     return error._replace(low=max(error.low, 0))
@@ -91,7 +92,7 @@ def metric_intervals(data: ReportData, figures: Figures) -> dict[str, Estimate]:
     """An interval for each metric that has enough rows: Wilson's for a proportion of rows."""
     n = figures["n"]
     denominators = {"accuracy": n}
-    if data.model.task == "single":
+    if data.model.task.is_exclusive:
         denominators |= {"coverage": n, "precision": round(figures.get("coverage", 0) * n)}
     intervals = _bootstrap(data, figures)
     for key, count in denominators.items():
@@ -160,7 +161,7 @@ def compare_models(data: ReportData) -> Comparison:
     ours, theirs, differs = rows["loss"], rows["other_loss"], rows["differs"]
     n_wins, n_losses = int((ours < theirs).sum()), int((ours > theirs).sum())
     pairs = []
-    if task == "single":
+    if task.is_exclusive:
         answers = np.stack([rows["predicted"], rows["other_predicted"]], axis=1)
         totals, won, lost = (
             Counter(map(tuple, answers[mask])) for mask in (differs, ours < theirs, ours > theirs)
@@ -170,7 +171,7 @@ def compare_models(data: ReportData) -> Comparison:
     n_decided = n_wins + n_losses
     return Comparison(
         scores=(row_metric(task, ours), row_metric(task, theirs)),
-        difference=mean(ours - theirs if task == "score" else theirs - ours),
+        difference=mean(theirs - ours if task.has_labels else ours - theirs),
         n=len(ours),
         n_differing=int(differs.sum()),
         n_wins=n_wins,

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from textblend.evaluation.metrics import Figures, label_figures
-from textblend.evaluation.ranks import roc_auc
 from textblend.evaluation.report.data import ReportData
 from textblend.evaluation.streaming import Array
+from textblend.tasks.ranks import roc_auc
 
 _MAX_LISTED_LABELS = 300
 _MAX_MATRIX_LABELS = 14
@@ -37,7 +37,7 @@ class ConfusionMatrix(NamedTuple):
 
 def label_table(data: ReportData, figures: Figures) -> tuple[list[Figures], int]:
     """The figures of the commonest labels, lowest F1 first, and the number of all labels."""
-    is_multi, columns = data.model.task == "multi", data.model.columns
+    is_multi, columns = data.model.task.is_multi_label, data.model.columns
     per_label = figures["labels"] if is_multi else _single_label_figures(data)
     names = sorted(per_label, key=lambda name: -per_label[name]["n"])[:_MAX_LISTED_LABELS]
     names.sort(key=lambda name: per_label[name]["f1"] if per_label[name]["n"] else np.inf)
@@ -52,7 +52,7 @@ def label_table(data: ReportData, figures: Figures) -> tuple[list[Figures], int]
 
 def confusions(data: ReportData) -> tuple[list[Confusion], ConfusionMatrix | None]:
     """The confusions, commonest first. For single labels, also a matrix of the most confused."""
-    if data.model.task == "multi":
+    if data.model.task.is_multi_label:
         return _multi_label_confusions(data), None
     actual, predicted = _actual_and_predicted(data)
     pairs, totals = Counter(zip(actual, predicted, strict=True)), Counter(actual)

@@ -22,6 +22,7 @@ from textblend.runtime.container import Float32
 from textblend.runtime.model import Model
 from textblend.runtime.model_file import TRANSFORMER
 from textblend.runtime.table_model import TableModel
+from textblend.tasks import TASKS
 from textblend.text.folding import character_class, folding_tables
 from textblend.text.tokeniser import CONTINUATION, UNK_ID, Alphabet, Tokeniser, alphabet_json
 
@@ -96,7 +97,7 @@ def _shared_tokeniser(model: Model) -> Tokeniser | Alphabet:
 
 def _thresholds(model: Model) -> list[float] | None:
     """For each label, the lowest probability at which the model predicts it."""
-    if model.task != "single":
+    if not TASKS[model.task].is_exclusive:
         return model.thresholds
     return [model.abstention.threshold if model.abstention else 0.0] * len(model.labels)
 

@@ -20,9 +20,11 @@ from textblend.integrations.onnx.builder import (
     arange,
     concatenate,
 )
-from textblend.runtime.model import PROBABILITY_RANGE, Model
+from textblend.runtime.model import Model
 from textblend.runtime.table_model import TableModel
 from textblend.runtime.tables import NGRAM_MULTIPLIERS, Student
+from textblend.tasks import TASKS
+from textblend.tasks.base import PROBABILITY_RANGE
 
 if TYPE_CHECKING:
     from textblend.inference.network import NetworkModel
@@ -55,9 +57,9 @@ def _outputs(model: Model, batch: TokenBatch) -> Value:
 
 
 def _activate(logits: Value, task: str) -> Value:
-    if task == "single":
+    if TASKS[task].is_exclusive:
         return logits.op("Softmax", axis=1)
-    if task == "multi":
+    if TASKS[task].is_multi_label:
         # ONNX Runtime's Sigmoid is too imprecise near 0 for an ensemble to take its logarithm.
         return (logits.op("Neg").op("Exp") + 1.0).op("Reciprocal")
     return logits
@@ -72,11 +74,11 @@ def _ensemble_outputs(model: EnsembleModel, batch: TokenBatch) -> Value:
             for member in model.members
         ]
     )
-    scale, shift = model.file.scaling
-    if model.task == "score" or (scale, shift) == (1, 0):
+    task, (scale, shift) = TASKS[model.task], model.file.scaling
+    if not task.has_labels or (scale, shift) == (1, 0):
         return mean
     clipped = mean.op("Clip", *PROBABILITY_RANGE)
-    odds = clipped if model.task == "single" else clipped / (mean.graph.value(1.0) - clipped)
+    odds = clipped if task.is_exclusive else clipped / (mean.graph.value(1.0) - clipped)
     return _activate(odds.op("Log") * scale + shift, model.task)
 
 

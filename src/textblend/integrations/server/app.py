@@ -39,6 +39,7 @@ from textblend.integrations.server import protocol
 from textblend.integrations.server.protocol import CLIENT_LEFT, read_body
 from textblend.integrations.server.settings import ServerSettings
 from textblend.runtime.table_model import TableModel
+from textblend.tasks import TASKS
 
 _ERRORS = {
     400: "The body is not JSON in UTF-8",
@@ -265,7 +266,7 @@ class Service:
     def _predictions(self, texts: list[str]) -> Response:
         names, columns = self._fields.names, self._fields.predict(texts)
         self._metrics.texts.labels("/predict").inc(len(texts))
-        if self._model.task != "score":
+        if TASKS[self._model.task].has_labels:
             self._metrics.abstained.inc(len(texts) - self._fields.count_accepted(columns))
         rows = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
         blank = dict.fromkeys(names) | {ERROR_FIELD: UNREADABLE}
@@ -273,22 +274,22 @@ class Service:
         return json_response({"predictions": rows})
 
     def _page_content(self, texts: list[str]) -> Response:
-        model = self._model
+        model, task = self._model, TASKS[self._model.task]
         shown: dict[str, Any] = {
             "model": {
                 "name": self._settings.model_name,
                 "architecture": model.architecture,
-                "task": model.task,
-                "n_labels": self._n_labels,
+                "gives": task.describe(self._n_labels),
+                "is_multi_label": task.is_multi_label,
             }
         }
-        if texts and model.task == "score":
+        if texts and not task.has_labels:
             [row] = zip(*self._fields.predict(texts), strict=True)
             shown["answer"] = dict(zip(self._fields.names, row, strict=True))
         elif texts:
             outputs = model.outputs(texts)
             [decided], [ranked] = model.decide(outputs), model.rank(outputs, any_label=True)
-            given = set(decided if model.task == "multi" else [decided])
+            given = set(decided if task.is_multi_label else [decided])
             labels = [
                 {"label": str(label), "probability": probability, "given": label in given}
                 for place, (label, probability) in enumerate(ranked)

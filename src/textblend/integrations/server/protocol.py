@@ -9,7 +9,7 @@ from fastapi import HTTPException, Request
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
 from starlette.requests import ClientDisconnect
 
-from textblend.data.writers.columns import PredictionFields
+from textblend.data.writers.columns import PredictionFields, output_field
 from textblend.integrations.server.settings import ServerSettings
 from textblend.runtime.explanation import DEFAULT_TOP, MAX_TOP
 from textblend.runtime.model import Label, Model
@@ -90,7 +90,7 @@ def explanations_schema(model: Model) -> type[BaseModel]:
     types = {
         "text": str,
         "label": type(model.labels[0]),
-        "score" if model.task == "score" else "probability": float,
+        output_field(model): float,
         "logit": float,
         "base": float,
         **dict.fromkeys(("supporting", "opposing", "phrases"), list[Phrase]),
