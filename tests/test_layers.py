@@ -9,7 +9,17 @@ SOURCE = Path(__file__).parent.parent / "src" / "textblend"
 LAYERS = [
     *("errors", "extras", "limits", "files", "units", "architectures", "tasks"),
     *("text", "progress", "runtime", "data", "evaluation", "settings"),
-    *("networks", "inference", "config", "training", "supervised", "lm", "teachers", "distil", "compare"),
+    *(
+        "networks",
+        "inference",
+        "config",
+        "training",
+        "supervised",
+        "lm",
+        "teachers",
+        "distil",
+        "compare",
+    ),
     *("api", "integrations", "fasttext", "datatrove", "cli"),
 ]
 TORCH = {"torch", "transformers", "tokenizers"}

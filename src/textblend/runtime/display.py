@@ -77,7 +77,7 @@ def _results(training: Mapping[str, Any]) -> str:
                 _text(result["name"]) + (" (kept)" if result["name"] == record.kept else ""),
                 [
                     format(result[record.metric], spec),
-                    show_size(result["bytes"]),
+                    show_size(result["bytes"]) if result["bytes"] else "",
                     f"{result['microseconds']:,.1f}",
                 ],
                 is_bold=result["name"] == record.kept,
