@@ -15,13 +15,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textblend import api
+from textblend.config import plain
 from textblend.errors import ConfigError, ModelFileError
 from textblend.integrations.fasttext_files import PREFIX, read_examples, read_lines, without_labels
 from textblend.runtime import container
 from textblend.runtime.batching import check_texts, in_batches
 from textblend.runtime.container import Float32
 from textblend.runtime.model import Model, batch_rows
-from textblend.settings import KEYS, check_keys
+from textblend.settings import KEYS, Settings, check_keys
 from textblend.tasks import MULTI, SINGLE, TASKS
 from textblend.text.escaping import printable
 
@@ -207,9 +208,10 @@ def train_supervised(input: str | os.PathLike[str], **arguments: Any) -> FastTex
     check_keys(settings, KEYS)
     settings = {key: value for key, value in settings.items() if value is not None}
     if ignored:
+        budget = Settings.of(time_budget=plain(settings.get("time_budget", Settings().time_budget)))
         warnings.warn(
             f"textblend ignores fastText's {', '.join(ignored)}. It sizes its own training to "
-            "time_budget, which is 10 minutes by default.",
+            f"time_budget, which is {budget.time_budget:.0f} s.",
             stacklevel=2,
         )
 

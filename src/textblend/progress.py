@@ -1,12 +1,13 @@
 """Tell the user how a long call is going: on a terminal, in a notebook or in a log."""
 
+import contextlib
 import inspect
 import logging
+import os
 import re
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,7 +23,8 @@ log = logging.getLogger("textblend")
 
 _LOG_SECONDS = 30.0  # between lines, where there is no terminal to redraw
 _REDRAW_SECONDS = 0.5
-_PACKAGE = str(Path(__file__).parent)
+# Frames that a warning does not point at. contextlib runs our decorators.
+_OWN_FILES = f"{Path(__file__).parent}{os.sep}", contextlib.__file__
 
 # Messages are written once, with the command's flags. These are the flags that Python has too.
 _ARGUMENTS = {
@@ -146,7 +148,7 @@ class _PythonReporter(Reporter):
         self._display.progress(stage, done, total)
 
 
-@contextmanager
+@contextlib.contextmanager
 def reporting(progress: bool | Reporter | None) -> Iterator[Reporter]:
     """The reporter for a public function's `progress` argument.
 
@@ -188,7 +190,7 @@ def in_python_spelling(message: str) -> str:
 def warn(message: str) -> None:
     """Give a `TextBlendWarning` that points at the user's line, however deep the call is."""
     level, frame = 1, inspect.currentframe()
-    while frame and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame and frame.f_code.co_filename.startswith(_OWN_FILES):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, TextBlendWarning, stacklevel=level)
 

@@ -27,7 +27,7 @@ def test_every_student_of_a_teacher_is_trained_once(tmp_path, capsys, monkeypatc
     teacher_score = 100 * blending.finished_model(tmp_path, "imdb", 0, "fasttext")[1]
     for student in ("kim-cnn", "deep-cnn-2"):
         assert f"| {teacher_score:.1f} | {student} | 100.0 | 100.0 |" in table, table
-    monkeypatch.setattr(students.Course, "_teach", lambda self: pytest.fail("taught again"))
+    monkeypatch.setattr(students.SharedTeacher, "_teach", lambda self: pytest.fail("taught again"))
     students.main(arguments)
     assert capsys.readouterr().out == table
 

@@ -207,8 +207,9 @@ def test_a_new_budget_or_teacher_drops_a_models_plan_but_not_its_settings(run, t
     assert run(line).exit_code == 0
     path = tmp_path / "m.tblend"
     same = toy.resolve(path, None, teacher="none", seed=1)
-    assert same.alone_steps == toy.QUICK["alone_steps"]
+    assert same.fixed.alone_steps == toy.QUICK["alone_steps"]
     for flags in ({"time_budget": 3600}, {"teacher": "bilstm"}):
         settings = toy.resolve(path, None, **flags)
-        assert (settings.alone_steps, settings.n_filters) == (None, toy.QUICK["n_filters"])
-        assert settings.n_frozen_layers == 2
+        assert settings.fixed.alone_steps is None
+        assert settings.sizes["n_filters"] == toy.QUICK["n_filters"]
+        assert settings.fixed.n_frozen_layers == 2

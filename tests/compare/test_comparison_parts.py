@@ -31,7 +31,7 @@ def test_the_lineup_always_has_a_cnn_and_its_teachers():
 def test_sizes_and_vectors_go_only_to_the_models_they_suit():
     config = Settings.of(model="vdcnn", n_layers=17, vectors="glove.txt")
     lineup = line_up(config, ["vdcnn", "fasttext", "deep-cnn"])
-    found = [(c.n_layers, c.vectors) for c in map(lineup.settings, lineup.entries)]
+    found = [(c.sizes.get("n_layers"), c.vectors) for c in map(lineup.settings, lineup.entries)]
     assert found == [(17, None), (None, None), (None, "glove.txt"), (None, "glove.txt")]
 
 

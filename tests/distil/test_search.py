@@ -98,8 +98,8 @@ def test_a_replay_that_is_too_large_searches_again():
 
 def test_asking_a_replay_to_tune_makes_a_new_plan(tmp_path):
     train(max_size="1MB", chosen={"n_filters": 4}).save(tmp_path / "m.tblend")
-    assert toy.resolve(tmp_path / "m.tblend").chosen
-    assert toy.resolve(tmp_path / "m.tblend", ["soft_weight=tune"]).chosen is None
+    assert toy.resolve(tmp_path / "m.tblend").fixed.chosen
+    assert toy.resolve(tmp_path / "m.tblend", ["soft_weight=tune"]).fixed.chosen is None
 
 
 def test_the_size_that_a_refusal_names_is_enough_for_many_labels():

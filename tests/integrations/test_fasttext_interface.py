@@ -251,7 +251,7 @@ def test_labels_are_kept_as_spelt(tmp_path):
         ({"label_prefix": "#"}, ConfigError, "must start with __label__"),
         ({"loss": "hinge"}, ConfigError, "loss must be"),
         ({"minCountLabel": "2"}, ConfigError, "minCountLabel must be"),
-        ({"autotuneModelSize": "2M", "model": "lstm"}, ConfigError, "--max-size"),
+        ({"autotuneModelSize": "2M", "model": "lstm"}, ConfigError, "max_size"),
         ({"minCountLabel": 99}, DataError, "no line with both"),
     ],
 )

@@ -51,7 +51,7 @@ def test_vectors_are_derived_from_an_encoder(encoder_folder):
 
 def test_vectors_of_another_language_are_refused(tmp_path):
     (tmp_path / "v.txt").write_text("gut 1 0\nschlecht 0 1\n")
-    with pytest.raises(DataError, match="next to no word"):
+    with pytest.raises(DataError, match="hardly any word"):
         recipe.train(ROWS, Settings.of(teacher="none", vectors=str(tmp_path / "v.txt")))
 
 

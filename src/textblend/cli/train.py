@@ -181,9 +181,9 @@ def _check_outputs(
     """The output may replace the model that is replayed or trained further, but no other input."""
     check_output(output, inputs | {"config": config if config and is_config_file(config) else None})
     if teacher_output:
-        check_output(teacher_output, {"model": output})
         if teacher_output.resolve() == output.resolve():
             raise ConfigError("Give -o and --save-teacher different names.")
+        check_output(teacher_output, {"model": output})
 
 
 _FEW_VALIDATION_ROWS = 200

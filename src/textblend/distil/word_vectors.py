@@ -58,7 +58,7 @@ class WordVectors(ABC):
         uses = np.bincount(dataset.train.tokens.ids, minlength=len(vocabulary))
         if len(found) < _MIN_WORDS or not uses[found].any():
             raise DataError(f"{self.name} has vectors for hardly any word of the training texts.")
-        stage.reporter.info(
+        stage.reporter.notice(
             f"Word vectors cover {np.count_nonzero(uses[found]):,} of the training texts' "
             f"{np.count_nonzero(uses):,} distinct tokens, and "
             f"{uses[found].sum() / uses.sum():.1%} of their running text."
