@@ -18,7 +18,7 @@ from transformers import BertConfig, BertModel
 import textblend
 from textblend.lm.settings import LmSettings
 from textblend.settings import Settings
-from textblend.teachers import huggingface
+from textblend.teachers import encoder_loading
 
 # With fixed steps, the time budget plays no part. These are enough to beat the commonest label.
 FEW_STEPS = {"alone_steps": 30, "student_steps": 30, "teacher_steps": 2, "lm_steps": 2}
@@ -29,7 +29,7 @@ TINY_LM = {"steps": 2, "embedding_size": 16, "hidden_sizes": [16, 16]}
 def shorten_training(patch: pytest.MonkeyPatch, encoder: str):
     """Give the encoder in place of any download, and fix each amount of work that is left open."""
     patch.setattr(constants, "HF_HUB_OFFLINE", True)
-    patch.setattr(huggingface, "_download", lambda *_, with_weights: Path(encoder))
+    patch.setattr(encoder_loading, "_download", lambda *_, with_weights: Path(encoder))
     settings_of, lm_settings_of = Settings.of, LmSettings.from_dict
 
     def short_settings(**values):

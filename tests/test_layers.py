@@ -12,7 +12,7 @@ LAYERS = [
     *(
         "networks",
         "inference",
-        "config",
+        "config_files",
         "training",
         "supervised",
         "lm",
@@ -24,7 +24,7 @@ LAYERS = [
 ]
 TORCH = {"torch", "transformers", "tokenizers"}
 SCIENTIFIC = {"sklearn", "scipy"}
-WITHOUT_TORCH = [*LAYERS[: LAYERS.index("networks")], "config", "api", "fasttext", "cli"]
+WITHOUT_TORCH = [*LAYERS[: LAYERS.index("networks")], "config_files", "api", "fasttext", "cli"]
 
 
 def imports(layer, *, is_eager=False):

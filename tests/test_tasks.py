@@ -21,8 +21,6 @@ from textblend.tasks import MULTI, SCORE, SINGLE, TASKS
 SOURCE = Path(__file__).parent.parent / "src" / "textblend"
 # These work out the task from the data and from --task, so they handle names such as MULTI.name.
 READER = ("data/schema/", "data/formats/", "data/options.py")
-# It checks a caller's arguments against the model's public `task`, which is a string.
-PUBLIC_FUNCTIONS = "api.py"
 CONSTANTS = {f"{name.upper()}.name" for name in TASKS}
 
 each_task = pytest.mark.parametrize("task", TASKS.values(), ids=TASKS)
@@ -58,7 +56,7 @@ def test_no_code_compares_the_names_of_tasks():
     assert not [
         f"{name}:{line}"
         for name, path in paths.items()
-        if not name.startswith(("tasks/", PUBLIC_FUNCTIONS))
+        if not name.startswith("tasks/")
         for line in name_comparisons(path.read_bytes(), allow_constants=name.startswith(READER))
     ]
 

@@ -4,7 +4,7 @@ import dataclasses
 import random
 
 from textblend.cli.options import given_settings
-from textblend.config import resolve_settings
+from textblend.config_files import resolve_settings
 from textblend.data.examples import Examples
 from textblend.progress import Reporter
 from textblend.runtime.building import with_training

@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.common.cache import Result
 from textblend.data.examples import Examples, shares
-from textblend.tasks.ranks import roc_auc, spearman, top_overlap
+from textblend.tasks.rank_metrics import roc_auc, spearman, top_overlap
 
 
 def targets(examples: Examples) -> Any:

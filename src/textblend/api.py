@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from textblend.config import keys_set_by_user, plain, resolve_settings, teacher_name
+from textblend.config_files import keys_set_by_user, plain, resolve_settings, teacher_name
 from textblend.data.options import ColumnNames, ReadOptions
 from textblend.errors import ConfigError, TrainingError
 from textblend.evaluation.result import Evaluation
@@ -15,6 +15,7 @@ from textblend.inference.loading import load
 from textblend.progress import Reporter, reporting
 from textblend.runtime.model import Label, Model
 from textblend.settings import KEYS, check_keys
+from textblend.tasks import TASKS
 
 __all__ = ["evaluate", "load", "train"]
 
@@ -171,7 +172,7 @@ def evaluate(
         if against is not None:
             names.append(_name(against, "other model"))
         model = _as_model(model, "model")
-        if soft and model.task == "score":
+        if soft and not TASKS[model.task].has_labels:
             raise ConfigError("This model gives a score, not probabilities. Leave out --soft.")
         options = ReadOptions.from_arguments(
             text_column=text_column,

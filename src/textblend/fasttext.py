@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textblend import api
-from textblend.config import plain
+from textblend.config_files import plain
 from textblend.errors import ConfigError, ModelFileError
 from textblend.integrations.fasttext_files import PREFIX, read_examples, read_lines, without_labels
 from textblend.runtime import container

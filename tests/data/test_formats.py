@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from textblend.data.formats import files
 from textblend.data.formats.compression import COMPRESSIONS, open_compressed
 from textblend.data.options import ReadOptions
-from textblend.data.reader import read_texts, stream_texts
+from textblend.data.reader import read_labelled, read_texts, stream_texts
 from textblend.data.sources import expand
 from textblend.errors import DataError, MissingExtraError
 
@@ -436,3 +436,13 @@ def test_the_example_is_clean(read):
     reading, rows = read([Path(__file__).parents[2] / "examples" / "tickets.csv"])
     assert len(dict(rows)) == len(rows) >= 400
     assert (len(set(dict(rows).values())), reading.n_skipped) == (6, 0)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tab", ".ndjson", ".pq", ".xlsm"])
+def test_a_table_among_documents_is_not_read_as_a_document(suffix, tmp_path):
+    for label in "ab":
+        (tmp_path / label).mkdir()
+        (tmp_path / label / "1.txt").write_text("a document")
+    (tmp_path / "a" / f"rows{suffix}").write_text("text,label\nhello,a\n")
+    with pytest.raises(DataError, match=f"rows{suffix}"):
+        read_labelled([tmp_path], ReadOptions())

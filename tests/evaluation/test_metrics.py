@@ -14,7 +14,7 @@ from sklearn.calibration import calibration_curve
 from textblend.evaluation import streaming
 from textblend.evaluation.metrics import new_tally
 from textblend.evaluation.predictions import ModelInfo
-from textblend.tasks import ranks
+from textblend.tasks import rank_metrics as ranks
 
 
 class Lookup:

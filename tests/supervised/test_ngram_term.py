@@ -10,7 +10,7 @@ from textblend.networks.inputs import tokenise
 from textblend.supervised.finishing import finish_student
 from textblend.supervised.fitting import inputs_for, new_network
 from textblend.supervised.ngrams import fit_mix, fit_ngrams
-from textblend.supervised.noise import noise_texts
+from textblend.supervised.noise_texts import noise_texts
 
 
 def fitted(n_labels, n_rows=None):

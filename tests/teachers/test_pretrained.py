@@ -14,7 +14,7 @@ from transformers import PreTrainedTokenizerFast, T5Config, T5Model, ViTConfig, 
 from textblend.errors import TeacherError
 from textblend.networks.transformer import Encoder
 from textblend.progress import Reporter
-from textblend.teachers import huggingface
+from textblend.teachers import encoder_loading
 from textblend.training.clock import Clock
 
 CLOCK = Clock(1e6, Reporter())
@@ -28,18 +28,18 @@ def teacher(encoder_folder):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("Please REFUND my invoice today 🙂 4471", huggingface.ENGLISH),
-        ("12345", huggingface.ENGLISH),
-        ("Bitte erstatten Sie meine Rechnung", huggingface.MULTILINGUAL),
-        ("Vui lòng hoàn tiền cho tôi", huggingface.MULTILINGUAL),
-        ("请退款 please refund my invoice", huggingface.MULTILINGUAL),
-        ("कृपया पैसे वापस करें", huggingface.MULTILINGUAL),
+        ("Please REFUND my invoice today 🙂 4471", encoder_loading.ENGLISH),
+        ("12345", encoder_loading.ENGLISH),
+        ("Bitte erstatten Sie meine Rechnung", encoder_loading.MULTILINGUAL),
+        ("Vui lòng hoàn tiền cho tôi", encoder_loading.MULTILINGUAL),
+        ("请退款 please refund my invoice", encoder_loading.MULTILINGUAL),
+        ("कृपया पैसे वापस करें", encoder_loading.MULTILINGUAL),
     ],
 )
 def test_auto_goes_by_script_and_words(monkeypatch, encoder_folder, text, expected):
-    monkeypatch.setattr(huggingface, "ENGLISH", str(encoder_folder))
-    is_english = huggingface.choose_encoder([text], CLOCK) == str(encoder_folder)
-    assert is_english == (expected != huggingface.MULTILINGUAL)
+    monkeypatch.setattr(encoder_loading, "ENGLISH", str(encoder_folder))
+    is_english = encoder_loading.choose_encoder([text], CLOCK) == str(encoder_folder)
+    assert is_english == (expected != encoder_loading.MULTILINGUAL)
 
 
 def test_any_text_gets_the_same_logits_in_any_company(teacher, dataset):
@@ -74,7 +74,7 @@ def test_other_spellings_become_wordpiece(splitter, decoder, tokens):
 def test_an_incomplete_folder_is_a_plain_error(encoder_folder, tmp_path, lost):
     shutil.copytree(encoder_folder, tmp_path / "e", ignore=shutil.ignore_patterns(lost))
     with pytest.raises(TeacherError, match="teacher"):
-        huggingface.load_encoder(str(tmp_path / "e"), CLOCK)
+        encoder_loading.load_encoder(str(tmp_path / "e"), CLOCK)
 
 
 def test_with_no_network_the_message_says_what_to_pass(tmp_path):
@@ -110,16 +110,16 @@ def test_a_misspelt_teacher_is_not_looked_for_on_the_hub(name, meant):
 
 
 def test_auto_reads_the_whole_file(monkeypatch, encoder_folder):
-    monkeypatch.setattr(huggingface, "ENGLISH", str(encoder_folder))
+    monkeypatch.setattr(encoder_loading, "ENGLISH", str(encoder_folder))
     texts = ["please refund"] * 3000 + ["请给我退款"] * 3000
-    assert huggingface.choose_encoder(texts, CLOCK) == huggingface.MULTILINGUAL
+    assert encoder_loading.choose_encoder(texts, CLOCK) == encoder_loading.MULTILINGUAL
 
 
 def test_a_placeholder_vocabulary_is_refused(tmp_path):
     config = T5Config(vocab_size=200, d_model=8, d_kv=4, d_ff=8, num_layers=1, num_heads=2)
     T5Model(config).save_pretrained(tmp_path)
     with pytest.raises(TeacherError, match="no tokeniser files"):
-        huggingface.load_encoder(str(tmp_path), CLOCK)
+        encoder_loading.load_encoder(str(tmp_path), CLOCK)
 
 
 def test_a_model_of_images_is_refused(encoder_folder, tmp_path):
@@ -129,4 +129,4 @@ def test_a_model_of_images_is_refused(encoder_folder, tmp_path):
     )
     ViTModel(config).save_pretrained(tmp_path / "e")
     with pytest.raises(TeacherError, match="not a text encoder"):
-        huggingface.load_encoder(str(tmp_path / "e"), CLOCK)
+        encoder_loading.load_encoder(str(tmp_path / "e"), CLOCK)

@@ -18,7 +18,7 @@ from transformers import AutoModel, AutoTokenizer
 from textblend.distil.teaching import default_teacher
 from textblend.errors import TeacherError
 from textblend.progress import Reporter
-from textblend.teachers.huggingface import ENGLISH, MULTILINGUAL
+from textblend.teachers.encoder_loading import ENGLISH, MULTILINGUAL
 from textblend.training.clock import Clock
 
 MAIN = "c0" * 20

@@ -22,7 +22,7 @@ from textblend.distil.word_vectors import open_vectors
 from textblend.errors import DataError, TeacherError
 from textblend.progress import Reporter
 from textblend.runtime import container
-from textblend.teachers.huggingface import load_encoder
+from textblend.teachers.encoder_loading import load_encoder
 from textblend.teachers.transformer import EncoderReader
 from textblend.training.clock import Clock
 

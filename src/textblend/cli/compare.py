@@ -13,9 +13,9 @@ from textblend.cli.jobs import require_train_extra
 from textblend.cli.options import Device, option
 from textblend.cli.output import notice, notices, print_json, stage_bars, stdout
 from textblend.compare.lineup import line_up
-from textblend.config import resolve_settings
+from textblend.config_files import resolve_settings
 from textblend.data.options import ReadOptions
-from textblend.data.outputs import check_output, refuse_standard_output
+from textblend.data.output_paths import check_output, refuse_standard_output
 from textblend.data.reader import read_labelled, unlabelled_texts, validation_rows
 from textblend.data.sources import expand
 from textblend.errors import ConfigError

@@ -22,7 +22,7 @@ from textblend.cli.options import (
 )
 from textblend.cli.output import notice, notices, stdout
 from textblend.data.options import ReadOptions
-from textblend.data.outputs import check_output
+from textblend.data.output_paths import check_output
 from textblend.data.reader import read_labelled
 from textblend.data.sources import expand
 from textblend.data.split import without_repeats

@@ -28,7 +28,7 @@ from textblend.cli.options import (
 )
 from textblend.cli.output import notice, notices, print_facts, print_json, stdout
 from textblend.data.options import ReadOptions
-from textblend.data.outputs import check_output
+from textblend.data.output_paths import check_output
 from textblend.data.sources import Files, expand
 from textblend.errors import ConfigError
 from textblend.evaluation.metrics import (

@@ -8,7 +8,7 @@ import typer
 import textblend
 from textblend.cli.options import MinPrecision, ModelPath, Threshold, with_abstention
 from textblend.cli.output import notice
-from textblend.data.outputs import check_output, refuse_standard_output
+from textblend.data.output_paths import check_output, refuse_standard_output
 from textblend.errors import ConfigError
 from textblend.extras import require_extra
 from textblend.units import show_size

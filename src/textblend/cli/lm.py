@@ -18,10 +18,10 @@ from textblend.cli import jobs, options
 from textblend.cli.jobs import require_train_extra, resumable
 from textblend.cli.options import Device, option
 from textblend.cli.output import notice, notices, print_facts, print_json, stage_bars, stdout
-from textblend.config import resolve_settings
+from textblend.config_files import resolve_settings
 from textblend.data.names import listed
 from textblend.data.options import ReadOptions
-from textblend.data.outputs import check_output
+from textblend.data.output_paths import check_output
 from textblend.data.reader import corpus_texts, read_labelled
 from textblend.data.sources import expand
 from textblend.errors import ConfigError, DataError

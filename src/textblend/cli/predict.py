@@ -26,7 +26,7 @@ from textblend.cli.options import (
 from textblend.cli.output import notices
 from textblend.data.formats.files import STANDARD_INPUT
 from textblend.data.options import ReadOptions
-from textblend.data.outputs import check_output
+from textblend.data.output_paths import check_output
 from textblend.data.sources import expand
 from textblend.data.writers import WRITERS, choose_destination
 from textblend.data.writers.columns import PredictionFields

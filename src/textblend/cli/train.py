@@ -15,9 +15,9 @@ from textblend.cli import jobs, options
 from textblend.cli.jobs import require_train_extra, resumable
 from textblend.cli.options import Device, MinPrecision, Threshold, describe_abstention, option
 from textblend.cli.output import notice, stage_bars, stdout
-from textblend.config import is_config_file, resolve_settings
+from textblend.config_files import is_config_file, resolve_settings
 from textblend.data.options import ReadOptions
-from textblend.data.outputs import check_output
+from textblend.data.output_paths import check_output
 from textblend.data.sources import Files, expand
 from textblend.errors import ConfigError, TrainingError
 from textblend.progress import Reporter

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from textblend.architectures import ARCHITECTURES
-from textblend.data.outputs import check_output
-from textblend.distil.further import shape_of
+from textblend.data.output_paths import check_output
+from textblend.distil.train_further import shape_of
 from textblend.errors import ConfigError
 from textblend.runtime.model import Model
 from textblend.settings import Settings

@@ -17,7 +17,7 @@ import torch
 from msgspec.structs import replace
 
 from textblend.data.examples import Examples
-from textblend.distil import acceptance, further, record, retention, teaching
+from textblend.distil import acceptance, record, retention, teaching, train_further
 from textblend.distil.checks import check_request
 from textblend.distil.search import Search
 from textblend.distil.student import StudentTrainer, Teaching, time_student
@@ -80,11 +80,11 @@ def train(
     check_request(settings, examples.task, source, start, teacher_output, checkpoints)
     device = best_device(settings.device, clock.reporter.notice)
 
-    unmarked = further.unmarked_labels(start, examples) if start else []
+    unmarked = train_further.unmarked_labels(start, examples) if start else []
     if start:
         examples, valid = (
-            further.fill_unmarked(start, examples),
-            valid and further.fill_unmarked(start, valid),
+            train_further.fill_unmarked(start, examples),
+            valid and train_further.fill_unmarked(start, valid),
         )
     seed = record.split_seed(source, settings.seed)
     splits = hold_out(examples, valid, seed=seed, reporter=clock.reporter, start=start)
@@ -298,7 +298,7 @@ def _train_further(
     device: torch.device,
 ) -> _Outcome:
     """Adjust a saved student to new rows. There is no teacher."""
-    settings = further.inherit_settings(start, settings)
+    settings = train_further.inherit_settings(start, settings)
     weights, vocabulary = dequantise(start)
     with clock.stage("Building the vocabulary"):
         dataset = build_dataset(
@@ -307,7 +307,7 @@ def _train_further(
     dataset = limit_validation(dataset, settings.fixed.n_valid, len(dataset.valid), clock.reporter)
     with clock.stage("Training further", _ONLY_MODEL) as stage:
         torch.manual_seed(settings.seed)
-        before, kept = further.train_further(
+        before, kept = train_further.fine_tune(
             start, weights, dataset, settings, stage, device, coverage
         )
     plan = replace(settings.fixed, n_valid=len(dataset.valid), alone_steps=kept.steps)

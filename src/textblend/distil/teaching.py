@@ -10,6 +10,7 @@ import numpy.typing as npt
 import torch
 from torch import Tensor
 
+from textblend.errors import TeacherError
 from textblend.inference.ensemble import ensemble_model
 from textblend.runtime.model import Model
 from textblend.settings import Precision, Settings
@@ -34,7 +35,7 @@ _MIN_VECTOR_SIZE = 32  # narrower ones would leave most of a student's embedding
 
 def default_teacher(texts: Sequence[str], clock: Clock) -> str:
     """The name of the encoder that `auto` stands for."""
-    from textblend.teachers.huggingface import choose_encoder  # slow to import
+    from textblend.teachers.encoder_loading import choose_encoder
 
     name = choose_encoder(texts, clock)
     clock.reporter.info(f"Teacher: {name}")
@@ -125,6 +126,8 @@ def score_teacher(
 ) -> ScoredTeacher:
     """Score it on validation, with and without the n-gram model. An export is calibrated."""
     valid, metric = dataset.valid, dataset.task.metric
+    if export and not labeller.export:
+        raise TeacherError("This kind of teacher cannot be saved, or join an ensemble.")
     model = labeller.export() if export and labeller.export else None
 
     def label_validation() -> State:

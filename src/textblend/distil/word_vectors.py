@@ -95,7 +95,7 @@ class _FromEncoder(WordVectors):
 
     def __init__(self, name: str, clock: Clock, device: torch.device) -> None:
         # transformers takes seconds to import, which a file need not wait for.
-        from textblend.teachers.huggingface import load_encoder
+        from textblend.teachers.encoder_loading import load_encoder
         from textblend.teachers.transformer import EncoderReader
 
         super().__init__(name, clock.reporter)

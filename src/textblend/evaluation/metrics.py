@@ -18,7 +18,7 @@ from textblend.evaluation.predictions import ModelInfo, true_label
 from textblend.evaluation.streaming import Array, Sample, StreamingRocAuc
 from textblend.limits import MAX_LABELS
 from textblend.runtime.container import Float32
-from textblend.tasks.ranks import Values, spearman, top_overlap
+from textblend.tasks.rank_metrics import Values, spearman, top_overlap
 
 Figures = dict[str, Any]  # the values of some metrics, by their JSON keys
 

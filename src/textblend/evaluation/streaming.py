@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textblend.runtime.container import Float32
-from textblend.tasks.ranks import Mask, roc_auc, roc_auc_from_counts
+from textblend.tasks.rank_metrics import Mask, roc_auc, roc_auc_from_counts
 
 Array = NDArray[Any]
 Columns = dict[str, Array]

@@ -18,7 +18,7 @@ from textblend.networks.fasttext import FastText
 from textblend.networks.inputs import Inputs, Tokens
 from textblend.settings import Settings
 from textblend.supervised.dataset import Dataset
-from textblend.supervised.noise import noise_texts
+from textblend.supervised.noise_texts import noise_texts
 from textblend.supervised.training_set import TrainingSet, TransferSet
 from textblend.supervised.vectors import StartingVectors
 from textblend.text.privacy import common_ngrams

@@ -23,7 +23,7 @@ from textblend.networks.inputs import Tokens, tokenise
 from textblend.runtime.building import StudentWeights
 from textblend.runtime.tables import ngram_buckets
 from textblend.supervised.dataset import Dataset, Split
-from textblend.supervised.noise import noise_texts
+from textblend.supervised.noise_texts import noise_texts
 from textblend.tasks import Floats
 from textblend.text.privacy import common_ngrams
 from textblend.training.checkpoints import State

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from textblend.tasks.ranks import Mask, Values
+from textblend.tasks.rank_metrics import Mask, Values
 
 if TYPE_CHECKING:
     from torch import Tensor

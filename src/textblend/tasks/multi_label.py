@@ -18,7 +18,7 @@ from textblend.tasks.base import (
     bounded,
     rank_labels,
 )
-from textblend.tasks.ranks import Mask, Values, roc_auc
+from textblend.tasks.rank_metrics import Mask, Values, roc_auc
 from textblend.units import counted
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textblend.tasks.base import Doubles, Floats, Gain, Headline, Task, Thresholds
-from textblend.tasks.ranks import Mask, Values, spearman
+from textblend.tasks.rank_metrics import Mask, Values, spearman
 
 if TYPE_CHECKING:
     from torch import Tensor

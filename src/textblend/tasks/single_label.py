@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textblend.tasks.base import EPSILON, Doubles, Floats, Gain, Headline, Task, Thresholds, bounded
-from textblend.tasks.ranks import Mask, Values
+from textblend.tasks.rank_metrics import Mask, Values
 from textblend.units import counted
 
 if TYPE_CHECKING:

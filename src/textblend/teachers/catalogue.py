@@ -23,7 +23,8 @@ def is_file(source: object) -> bool:
     return isinstance(source, str) and source not in _NAMES and Path(source).is_file()
 
 
-# Each key is a module of this package that has an `open_teacher` function. The first match wins.
+# Each key is a module of this package that has an `open_teacher` function. The first match wins,
+# and the last entry takes any other name.
 # Modules are imported only when needed, because transformers takes seconds to import.
 _KINDS: dict[str, Callable[[Any], bool]] = {
     "ulmfit": lambda source: is_file(source) and is_language_model(source),

@@ -1,4 +1,9 @@
-"""What a teacher is. To add a kind, write a class like this one and list it in `catalogue.py`."""
+"""What a teacher is.
+
+To add a kind, write a module with a class that follows `Teacher` and a function
+`open_teacher(source, settings, clock, device)` that returns one, as `network.py` does. Then give
+the module a line in `catalogue.py`.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -16,8 +16,8 @@ from textblend.networks.transformer import Encoder, TransformerClassifier, piece
 from textblend.progress import Reporter
 from textblend.settings import Settings
 from textblend.supervised.dataset import Dataset
-from textblend.teachers.classifier_head import adapted_network, without_head
-from textblend.teachers.huggingface import load_encoder
+from textblend.teachers.encoder_head import adapted_network, without_head
+from textblend.teachers.encoder_loading import load_encoder
 from textblend.teachers.protocol import Labeller, Teacher
 from textblend.training.batches import training_batches
 from textblend.training.clock import Clock, Stage

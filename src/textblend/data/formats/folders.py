@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from textblend.data.formats import EXTENSIONS
 from textblend.data.formats.compression import extension
 from textblend.data.formats.files import InputFile, too_long
 from textblend.data.formats.table import Guide, Row, Table
@@ -12,7 +13,7 @@ from textblend.errors import DataError
 from textblend.limits import MAX_TEXT_CHARACTERS
 
 _SYSTEM_FILES = {"__macosx", "thumbs.db", "desktop.ini", "_success", "icon\r"}
-_TABLE_EXTENSIONS = {".csv", ".tsv", ".jsonl", ".parquet", ".xlsx"}
+_TABLE_EXTENSIONS = EXTENSIONS.keys() - {".json"}  # a .json file may be one document
 _NOT_TEXT_EXTENSIONS = {".docx", ".pptx", ".odt", ".webp"}
 
 

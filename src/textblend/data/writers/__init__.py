@@ -62,12 +62,12 @@ def choose_destination(path: Path | None, format: str | None) -> Destination:
     name = path.name.lower() if path else ""
     suffix = extension(name)
     compression = None if Path(name).suffix == suffix else Path(name).suffix
-    if suffix in _UNSUPPORTED:
-        raise ConfigError(
-            f"Results cannot be written as {suffix}. End the name in .jsonl, .csv, .tsv or "
-            ".parquet."
-        )
-    implied = EXTENSIONS[suffix] if EXTENSIONS.get(suffix) in WRITERS else "jsonl"
+    implied = EXTENSIONS.get(suffix, suffix.removeprefix("."))
+    if implied not in WRITERS:
+        if suffix in _UNSUPPORTED:
+            endings = ", ".join(f".{name}" for name in WRITERS)
+            raise ConfigError(f"Results cannot be written as {suffix}. End the name in {endings}.")
+        implied = "jsonl"
     chosen = implied if format is None else format.lower()
     if chosen not in WRITERS:
         raise ConfigError(f"Unknown --output-format {format!r}. Choose from {', '.join(WRITERS)}.")

@@ -28,7 +28,7 @@ from textblend.evaluation.report.statistics import (
 )
 from textblend.evaluation.streaming import Array
 from textblend.tasks import Task
-from textblend.tasks.ranks import roc_auc
+from textblend.tasks.rank_metrics import roc_auc
 
 # Okabe and Ito's colours, which people with colour blindness can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")

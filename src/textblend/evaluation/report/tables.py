@@ -9,7 +9,7 @@ from scipy import sparse
 from textblend.evaluation.metrics import Figures, label_figures
 from textblend.evaluation.report.data import ReportData
 from textblend.evaluation.streaming import Array
-from textblend.tasks.ranks import roc_auc
+from textblend.tasks.rank_metrics import roc_auc
 
 _MAX_LISTED_LABELS = 300
 _MAX_MATRIX_LABELS = 14

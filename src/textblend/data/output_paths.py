@@ -1,4 +1,4 @@
-"""Checking an output path before any work is done."""
+"""Check an output path before any work is done, so that no input is overwritten."""
 
 import os
 import stat

@@ -95,7 +95,7 @@ def fill_unmarked(start: Model, examples: Examples) -> Examples:
     )
 
 
-def train_further(
+def fine_tune(
     start: Model,
     weights: StudentWeights,
     dataset: Dataset,
