@@ -444,5 +444,5 @@ def test_a_table_among_documents_is_not_read_as_a_document(suffix, tmp_path):
         (tmp_path / label).mkdir()
         (tmp_path / label / "1.txt").write_text("a document")
     (tmp_path / "a" / f"rows{suffix}").write_text("text,label\nhello,a\n")
-    with pytest.raises(DataError, match=f"rows{suffix}"):
-        read_labelled([tmp_path], ReadOptions())
+    texts = read_labelled([tmp_path], ReadOptions())[1].texts
+    assert texts == ["a document"] * 2

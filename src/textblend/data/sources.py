@@ -12,7 +12,8 @@ from typing import Any, Self
 from textblend.data.formats import EXTENSIONS
 from textblend.data.formats.compression import extension
 from textblend.data.formats.files import STANDARD_INPUT, is_folder
-from textblend.data.formats.folders import entries, files_in, holds_only_texts, is_partition
+from textblend.data.formats.folders import entries, files_in, holds_only_texts
+from textblend.data.formats.parquet import is_partition
 from textblend.data.memory import InMemory, in_memory
 from textblend.errors import DataError
 

@@ -17,11 +17,6 @@ _TABLE_EXTENSIONS = EXTENSIONS.keys() - {".json"}  # a .json file may be one doc
 _NOT_TEXT_EXTENSIONS = {".docx", ".pptx", ".odt", ".webp"}
 
 
-def is_partition(folder: Path) -> bool:
-    """Whether a folder is a Hive or Spark partition of a table, such as `year=2024`."""
-    return "=" in folder.name[1:]
-
-
 def entries(folder: Path) -> list[Path]:
     """A folder's entries in order of name, without hidden, system and backup files."""
     try:

@@ -10,7 +10,6 @@ from urllib.parse import unquote
 
 from textblend.data.formats.compression import optional_library
 from textblend.data.formats.files import InputFile, too_long
-from textblend.data.formats.folders import is_partition
 from textblend.data.formats.table import Guide, ObjectTable, Row
 from textblend.errors import DataError
 from textblend.limits import MAX_TEXT_CHARACTERS
@@ -143,3 +142,8 @@ def class_names(features: dict[str, Any]) -> dict[str, list[str]]:
         if isinstance(item, dict) and item.get("_type") == "ClassLabel":
             found[column] = list(map(str, item.get("names") or ()))
     return found
+
+
+def is_partition(folder: Path) -> bool:
+    """Whether a folder is a Hive or Spark partition of a table, such as `year=2024`."""
+    return "=" in folder.name[1:]
