@@ -28,6 +28,10 @@ def test_a_stage_that_comes_again_is_timed_afresh(monkeypatch):
         ("The --valid rows of --from", "The valid rows of start_from"),
         ("Pass --teacher nonesuch", "Pass teacher nonesuch"),
         ("The label '--seed' and ls --all", "The label '--seed' and ls --all"),
+        ("Its 'run --model small now' or --soft", "Its 'run --model small now' or soft=True"),
+        ("""Of "it's --soft" and --soft""", """Of "it's --soft" and soft=True"""),
+        ("A model's --seed or labels' --soft", "A model's seed or labels' soft=True"),
+        (f"{'a --seed ' * 9!r:.60}, or --soft", f"{'a --seed ' * 9!r:.60}, or soft=True"),
     ],
 )
 def test_flags_are_respelled_for_python(message, expected):
@@ -54,3 +58,12 @@ def test_progress_can_be_asked_for_without_a_terminal(capsys):
         reporter.progress("Fitting", 0, 1)
         reporter.progress("Fitting", 1, 1)
     assert capsys.readouterr().err.startswith("Fitting: took")
+
+
+def test_bars_leave_standard_output_to_the_caller(capsys):
+    console = Console(file=io.StringIO(), force_terminal=True, force_interactive=True)
+    reporter = progress.ConsoleReporter(console)
+    reporter.progress("Fitting", 0, 1)
+    print("mine")
+    reporter.close()
+    assert capsys.readouterr().out == "mine\n"

@@ -7,12 +7,14 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import torch
 import toy
 from typer.testing import CliRunner
 
 import textblend
 from textblend.cli.app import app
 from textblend.errors import ConfigError, DataError, TextBlendWarning, TrainingError
+from textblend.runtime.building import rescaled
 
 TEXTS, LABELS = map(list, zip(*toy.examples(150), strict=True))
 COLUMNS = {"text": TEXTS, "label": LABELS}
@@ -89,6 +91,13 @@ def test_notices_are_warnings_at_the_callers_line_in_pythons_spelling():
         ({"save_teacher": "t.tblend"}, "Name one with teacher"),
         ({"labels": LABELS}, r"pass \(texts, labels\)"),
         ({"start_from": 3}, "start_from must be"),
+        ({"labels": 5}, "labels must list"),
+        ({"labels": set(LABELS)}, "in order"),
+        ({"config": 5}, "config must be a path"),
+        ({"config": "absent.toml"}, "Cannot read absent.toml"),
+        ({"config": "absent.tblend"}, "Cannot read absent.tblend"),
+        ({"config": {"sed": 1}}, "Did you mean seed"),
+        ({"checkpoints": True}, "checkpoints must be a path"),
     ],
 )
 def test_a_mistake_is_named_in_pythons_spelling(arguments, message):
@@ -144,8 +153,78 @@ def test_a_model_teaches_as_its_file_does_and_its_plan_replays(expected, tmp_pat
 
 
 def test_the_same_call_resumes_from_its_checkpoints(expected, tmp_path, monkeypatch):
-    textblend.train("rows.csv", checkpoints="state", **ALONE)
+    textblend.train("rows.csv", checkpoints="runs/a/state", **ALONE)
     monkeypatch.setattr("torch.autograd.backward", None)  # no step is left to take
     with warnings.catch_warnings(action="ignore"):
-        resumed = textblend.train("rows.csv", checkpoints="state", **ALONE)
+        resumed = textblend.train("rows.csv", checkpoints="runs/a/state", **ALONE)
     assert toy.weights(resumed, tmp_path) == toy.weights(expected, tmp_path)
+
+
+@pytest.mark.filterwarnings("error::textblend.errors.TextBlendWarning")
+def test_an_empty_folder_for_checkpoints_needs_no_warning(tmp_path):
+    (folder := tmp_path / "state").mkdir()
+    textblend.train("rows.csv", checkpoints=folder, **ALONE)
+    assert any(folder.iterdir())
+
+
+def test_a_config_in_memory_works_whatever_the_callers_mode_of_torch(expected, tmp_path):
+    for config, mode in (expected, torch.no_grad), (ALONE, torch.inference_mode):
+        with mode():
+            model = textblend.train("rows.csv", config=config)
+            assert not torch.is_grad_enabled()
+        assert toy.weights(model, tmp_path) == toy.weights(expected, tmp_path)
+
+
+def test_several_columns_are_asked_for_as_a_list():
+    with pytest.raises(DataError, match="Pass a list to take several"):
+        textblend.train({"a": TEXTS, "b": TEXTS, "label": LABELS}, **ALONE)
+
+
+def test_steps_of_a_student_that_was_not_trained_are_not_blamed():
+    model = textblend.train("rows.csv", student_steps=30, **ALONE)
+    assert not model.info()["training"]["cut_short"]
+
+
+@pytest.mark.parametrize("teacher", ["cnn", "kim-cnn"])
+def test_a_table_teacher_is_calibrated_saved_and_joins_an_ensemble(teacher):
+    model = textblend.train(
+        "rows.csv", teacher=teacher, save_teacher="t.tblend", ensemble=True, **TAUGHT
+    )
+    saved = textblend.load("t.tblend")
+    assert (model.architecture, saved.architecture) == ("ensemble", teacher)
+    assert saved.info()["calibration"] and np.mean(np.equal(saved.predict(TEXTS), LABELS)) > 0.9
+
+
+def test_rescaling_a_table_model_scales_its_logits(expected):
+    powers = expected.predict_proba(TEXTS).astype(np.float64) ** 0.5
+    found = rescaled(expected, 0.5, 1.0).predict_proba(TEXTS)
+    np.testing.assert_allclose(found, powers / powers.sum(axis=1, keepdims=True), atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::textblend.errors.TextBlendWarning")
+def test_a_matrix_has_the_named_labels_or_the_models():
+    names = ["zebra", "apple", "mango"]
+    texts, tags = map(list, zip(*toy.tagged(150), strict=True))
+    matrix = np.array([[int(name in row) for name in names] for row in tags])
+    model = textblend.train((texts, matrix), labels=names, **ALONE)
+    assert (model.labels, model.predict("help with my refund please")) == (names, ["zebra"])
+    figures = textblend.evaluate(model, (texts, tags)).to_dict()
+    assert textblend.evaluate(model, (texts, matrix)).to_dict() == figures
+    assert textblend.train((texts, matrix), start_from=model, alone_steps=100).labels == names
+
+
+@pytest.mark.filterwarnings("ignore::textblend.errors.TextBlendWarning")
+def test_booleans_train_as_integers_and_match_their_other_spellings():
+    flags = [label == "zebra" for label in LABELS]
+    pd.DataFrame({"text": TEXTS, "label": flags}).to_csv("flags.csv", index=False)
+    numbered = textblend.train((TEXTS, flags), class_weight={True: 2}, **ALONE)
+    assert repr(numbered.predict(["my refund please", "my parcel please"])) == "[1, 0]"
+    assert numbered.explain("my parcel", True).label == 1
+    assert textblend.train("flags.csv", labels=[True, False], **ALONE).labels == [1, 0]
+    spelt = textblend.train("flags.csv", teacher=numbered, ensemble=True, **TAUGHT)
+    assert spelt.labels == ["False", "True"]
+    for model, other in (numbered, spelt), (spelt, numbered):
+        accuracy = np.mean((model.predict_proba(TEXTS)[:, 1] > 0.5) == flags)
+        for data in "flags.csv", (TEXTS, flags), (TEXTS, np.array(flags, int)):
+            found = textblend.evaluate(model, data, against=other).accuracy
+            assert found == pytest.approx(accuracy) and found > 0.9

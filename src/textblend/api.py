@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,12 @@ from textblend.data.options import ColumnNames, ReadOptions
 from textblend.errors import ConfigError, TrainingError
 from textblend.evaluation.result import Evaluation
 from textblend.extras import require_extra
-from textblend.inference.loading import load
+from textblend.inference.loading import load, open_model
 from textblend.progress import Reporter, reporting
 from textblend.runtime.model import Label, Model
 from textblend.settings import KEYS, check_keys
 from textblend.tasks import TASKS
+from textblend.text.booleans import spelt_as
 
 __all__ = ["evaluate", "load", "train"]
 
@@ -41,7 +42,7 @@ def train(
     labels: Iterable[Label] | None = None,
     teacher: Any = _AUTO,
     *,
-    config: str | os.PathLike[str] | None = None,
+    config: ModelOrPath | Mapping[str, Any] | None = None,
     start_from: ModelOrPath | None = None,
     save_teacher: str | os.PathLike[str] | None = None,
     checkpoints: str | os.PathLike[str] | None = None,
@@ -56,14 +57,14 @@ def train(
         valid: Labelled rows to validate on, in any of those forms. Default: a tenth of `data`.
         unlabelled: More texts for the teacher to label: a list of them, or any form of `data`.
         labels: The names of the labels, in the order that the model's probabilities should have.
-            A function as the teacher gives its probabilities in that order too.
+            A matrix of labels, and a teacher's unnamed probabilities, have that order too.
         teacher: "auto", "none" or None, the name of an architecture or of a Hugging Face model, a
             path, a `Model`, a function from a list of texts to labels or probabilities, or an
             object with scikit-learn's `fit` and `predict_proba` or `predict`.
-        config: A TOML or JSON file of settings, or a model file whose plan to replay.
+        config: A dict, TOML file or JSON file of settings, or a model whose plan to replay.
         start_from: A model to train further, instead of training a new one.
         save_teacher: Where to write the trained teacher.
-        checkpoints: A folder to save progress in. The same call resumes from it.
+        checkpoints: A folder to save progress in. The same call resumes from it. It is not deleted.
         progress: Whether to show progress. Default: on a terminal and in a notebook.
         **settings: Any key of a config file, such as `time_budget="2m"`, and the options for
             reading data, such as `text_column="body"` or `task="score"`.
@@ -83,9 +84,12 @@ def train(
         teacher = os.fspath(teacher) if isinstance(teacher, os.PathLike) else teacher
         if teacher is not _AUTO:
             given["teacher"] = teacher_name(teacher)
-        config_path = None if config is None else Path(config)
-        resolved = resolve_settings(config_path, given, reporter)
-        user_keys = keys_set_by_user(config_path, given)
+        config_path = None if isinstance(config, Model | Mapping) else _as_path(config, "config")
+        stored = config if isinstance(config, Model | Mapping) else config_path
+        resolved = resolve_settings(stored, given, reporter)
+        user_keys = keys_set_by_user(stored, given)
+        teacher_output = _as_path(save_teacher, "save_teacher")
+        checkpoint_folder = _as_path(checkpoints, "checkpoints")
         require_extra("train", "Training")
 
         start = None if start_from is None else _as_model(start_from, "start_from")
@@ -99,27 +103,28 @@ def train(
                 )
 
         from textblend.distil import checks, recipe  # these import torch
+        from textblend.training.device import gradients
 
         source = resolved.teacher if isinstance(teacher, str) else teacher
         for message in checks.unused_settings(user_keys, resolved, source):
             reporter.notice(message)
-        teacher_output = None if save_teacher is None else Path(save_teacher)
         if teacher_output:
             start_path = None if isinstance(start_from, Model) else start_from
             inputs = rows.files | {"config": config_path, "model": start_path and Path(start_path)}
             checks.check_teacher_output(teacher_output, inputs | resolved.input_files())
-        model = recipe.train(
-            rows.train,
-            resolved,
-            valid=rows.valid,
-            unlabelled=rows.unlabelled,
-            teacher=source,
-            start=start,
-            teacher_output=teacher_output,
-            checkpoints=None if checkpoints is None else Path(checkpoints),
-            reporter=reporter,
-            spent=time.perf_counter() - began,
-        )
+        with gradients():
+            model = recipe.train(
+                rows.train,
+                resolved,
+                valid=rows.valid,
+                unlabelled=rows.unlabelled,
+                teacher=source,
+                start=start,
+                teacher_output=teacher_output,
+                checkpoints=checkpoint_folder,
+                reporter=reporter,
+                spent=time.perf_counter() - began,
+            )
         if failure := model.info()["training"].get("failure"):
             raise TrainingError(failure["message"], model, is_usable=failure["is_usable"])
         return model
@@ -192,7 +197,7 @@ def evaluate(
             data,
             options,
             reporter,
-            against=None if against is None else _as_model(against, "against"),
+            against=None if against is None else _respelt(_as_model(against, "against"), model),
             names=names,
             identities=list(dict.fromkeys(identity_column or ())),
             positive_label=None if positive_label is None else str(positive_label),
@@ -208,6 +213,22 @@ def _as_model(model: ModelOrPath, argument: str) -> Model:
         kind = type(model).__name__
         raise ConfigError(f"{argument} must be a textblend.Model or its file's path, not {kind}.")
     return model
+
+
+def _as_path(path: object, argument: str) -> Path | None:
+    if not isinstance(path, str | os.PathLike | None):
+        raise ConfigError(f"{argument} must be a path, not {type(path).__name__}.")
+    return None if path is None else Path(path)
+
+
+def _respelt(other: Model, model: Model) -> Model:
+    """`other`, with the spelling of `model` if both have a false and a true as their labels."""
+    own = {str(label): label for label in model.labels}
+    names = [spelt_as(label, own) for label in other.labels]
+    if names == list(map(str, other.labels)) or sorted(names) != sorted(own):
+        return other
+    labels, label_type = [own[name] for name in names], model.file.metadata["label_type"]
+    return open_model(other.file.changed(labels=labels, label_type=label_type))
 
 
 def _name(model: ModelOrPath, default: str) -> str:

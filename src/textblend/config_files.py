@@ -25,6 +25,8 @@ from textblend.settings import (
     recipe_settings,
 )
 
+Config = Path | Model | Mapping[str, Any]  # the path is of a config file or a model
+
 # Pairs of settings that exclude each other. Giving one clears the config's value of the other.
 _ALTERNATIVES: tuple[dict[str, Any], ...] = (
     {"class_weight": {}, "balanced_sampling": False},
@@ -40,14 +42,14 @@ _NO_PLAN = {key: None for key in PLAN_KEYS if key != "n_frozen_layers"}  # that 
 
 
 def resolve_settings(
-    config: Path | None,
+    config: Config | None,
     given: Mapping[str, Any],
     reporter: Reporter,
     defaults: Mapping[str, Any] | None = None,
 ) -> Settings:
-    """`config` is a TOML or JSON file, or a model whose plan to replay. `given` overrides it."""
+    """`config` holds settings, or is a model whose plan to replay. `given` overrides it."""
     given = dict(given)
-    stored = {**(defaults or {}), **(read_settings(config) if config else {})}
+    stored = {**(defaults or {}), **(_stored_settings(config) if config else {})}
     for cleared in _ALTERNATIVES:
         if given.keys() & cleared.keys():
             given = cleared | given
@@ -58,22 +60,23 @@ def resolve_settings(
         stored.pop("teacher_sizes", None)
         if public_name(given["teacher"]) != stored["teacher"]:
             stored.pop("backward_teacher", None)
-    if config and not is_config_file(config):
-        if is_language_model(config):
+    name = str(config) if isinstance(config, Path) else "--config"
+    if config and _is_model(config):
+        if isinstance(config, Path) and is_language_model(config):
             raise ConfigError(f"{config} is a language model. Give it as --teacher, not --config.")
-        settings = _replay(config, Settings.of(**stored), given, reporter)
+        settings = _replay(name, Settings.of(**stored), given, reporter)
     else:
         settings = Settings.of(**_override(stored, given))
     if config and settings.fixed.has_steps:
         reporter.info(
-            f"Following the steps fixed in {config}, whatever the data and the time they take."
+            f"Following the steps fixed in {name}, whatever the data and the time they take."
         )
     return settings
 
 
-def keys_set_by_user(config: Path | None, given: Mapping[str, Any]) -> set[str]:
+def keys_set_by_user(config: Config | None, given: Mapping[str, Any]) -> set[str]:
     """The keys that the user wrote, as opposed to those of a recipe or of a model's plan."""
-    written = read_settings(config) if config and is_config_file(config) else {}
+    written = _stored_settings(config) if config and not _is_model(config) else {}
     return {key for key, value in {**written, **given}.items() if value is not None}
 
 
@@ -100,7 +103,20 @@ def is_config_file(config: Path) -> bool:
     return config.suffix.lower() in CONFIG_PARSERS
 
 
-def _replay(path: Path, stored: Settings, given: dict[str, Any], reporter: Reporter) -> Settings:
+def _is_model(config: Config) -> bool:
+    return not is_config_file(config) if isinstance(config, Path) else isinstance(config, Model)
+
+
+def _stored_settings(config: Config) -> dict[str, Any]:
+    if isinstance(config, Path):
+        return read_settings(config)
+    settings = config.info()["training"].get("plan") if isinstance(config, Model) else plain(config)
+    if not isinstance(settings, dict):
+        raise ConfigError("The model given as --config holds no training settings.")
+    return settings
+
+
+def _replay(name: str, stored: Settings, given: dict[str, Any], reporter: Reporter) -> Settings:
     """A model's settings and plan. The plan is dropped if `given` asks for other work."""
     base = stored.to_dict()
     if given.get("model", stored.architecture.name) != stored.architecture.name:
@@ -114,7 +130,7 @@ def _replay(path: Path, stored: Settings, given: dict[str, Any], reporter: Repor
     if not changed:
         return Settings.of(**_override(base, given))
     what = changed[0].replace("_", " ")
-    reporter.notice(f"The plan in {path} is for another {what}. Making a new one.")
+    reporter.notice(f"The plan in {name} is for another {what}. Making a new one.")
     return unplanned
 
 

@@ -43,7 +43,10 @@ _VALUES = (
     *("single", "multi", "score", "auto", "none", "bilstm", "cnn", "small", "balanced", "cpu"),
     *("lines", "csv", "tsv", "jsonl", "json", "fasttext", "cp1252", "cp1251", "utf-16"),
 )
-_FLAG = re.compile(rf"(?<![\w'\"-])(--[a-z][a-z-]*)(?: ({'|'.join(_VALUES)})\b| [A-Z]{{4,}}\b)?")
+_FLAG = rf"(?<![\w'\"-])(--[a-z][a-z-]*)(?: ({'|'.join(_VALUES)})\b| [A-Z]{{4,}}\b)?"
+# The user's own text, as `repr` quotes it. A long one is cut at 60 characters, with no end quote.
+_QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*+'(?!\w)|"(?:[^"\\]|\\.)*+"(?!\w)|['"].{59})"""
+_QUOTED_OR_FLAG = re.compile(f"{_QUOTED}|{_FLAG}")
 
 
 class Reporter:
@@ -75,6 +78,7 @@ class ConsoleReporter(Reporter):
             TaskProgressColumn(),
             TextColumn("{task.fields[timing]}"),
             console=console,
+            redirect_stdout=False,  # or what the caller prints would end up on standard error
             refresh_per_second=1 / _REDRAW_SECONDS,
             disable=not console.is_interactive or console.is_jupyter,
         )
@@ -174,7 +178,10 @@ def reporting(progress: bool | Reporter | None) -> Iterator[Reporter]:
 
 
 def in_python_spelling(message: str) -> str:
-    """Turn `--time-budget` into `time_budget`, and `--task score` into `task="score"`."""
+    """Turn `--time-budget` into `time_budget`, and `--task score` into `task="score"`.
+
+    Quoted text is the user's own, and is left as it is.
+    """
 
     def respell(found: re.Match[str]) -> str:
         name, value = _ARGUMENTS.get(found[1]), found[2]
@@ -184,7 +191,8 @@ def in_python_spelling(message: str) -> str:
             return f"{name}=True{found[0].removeprefix(found[1])}"
         return f'{name}="{value}"' if value else name
 
-    return _FLAG.sub(respell, message)
+    message = message.replace(". Repeat a flag to take several.", ". Pass a list to take several.")
+    return _QUOTED_OR_FLAG.sub(respell, message)
 
 
 def warn(message: str) -> None:

@@ -234,17 +234,20 @@ def parse_class_weights(items: Sequence[str]) -> str | dict[str, float]:
 def read_settings(path: Path) -> dict[str, Any]:
     """Settings from a TOML or JSON file, or the plan that a model was trained by."""
     parse = CONFIG_PARSERS.get(path.suffix.lower())
-    if parse is None:
+    try:
         with path.open("rb") as file:
-            is_model = file.read(9)[8:] == b"{"  # a header length, then a JSON header
-        if not is_model:
+            content = file.read() if parse else file.read(9)
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
+    if parse is None:
+        if content[8:] != b"{":  # a model starts with a header length, then a JSON header
             raise ConfigError(f"{path} must be a .toml file, a .json file or a textblend model.")
         with container.loading(path):
             record = container.read(path)[0].get("training")
         settings = record.get("plan") if isinstance(record, dict) else None
     else:
         try:
-            settings = parse(path.read_text(encoding="utf-8-sig"))
+            settings = parse(content.decode("utf-8-sig"))
         except ValueError as error:
             raise ConfigError(f"Cannot read {path}: {error}") from error
     if not isinstance(settings, dict):

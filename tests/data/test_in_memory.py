@@ -54,7 +54,6 @@ COLUMNS = [
     ({"text": [*TEXTS, None, "x"], "label": [*LABELS, "post", None]}, {}),
     ({"id": [1, 2, 3], "Complaint": TEXTS, "team": ["a", "a", "b"]}, {}),
     ({"text": TEXTS, "label": ["spam", "Spam", "spam"]}, {}),
-    ({"text": TEXTS, "label": [True, None, False]}, {}),
     ({"text": TEXTS, "tags": [["a", "b"], [], None]}, {}),
     ({"text": TEXTS, "tags": ["a;b", "", "b"]}, {"task": "multi"}),
     ({"text": TEXTS, "rude": [1, 0, 1], "spam": [1, 0, 0]}, {}),
@@ -92,6 +91,27 @@ def test_integer_labels_stay_integers(kind):
     assert repr((examples.targets, examples.labels())) == "([10, 2, 10], [2, 10])"
     assert reading.describe_skipped() == ["1 row (position 1): no label"]
     assert targets(TABLES[kind]({"text": TEXTS, "label": ["1", "2", "1"]})) == ["1", "2", "1"]
+    assert repr(targets(TABLES[kind]({"text": TEXTS, "label": [True, None, False]}))) == "[1, 0]"
+
+
+@pytest.mark.parametrize("known", [["0", "1"], ["false", "true"], ["False", "True"]])
+@pytest.mark.parametrize("given", [[0, 1], [False, True], ["false", "true"], ["FALSE", "TRUE"]])
+def test_any_spelling_of_booleans_matches_two_known_labels(given, known):
+    reading, examples = read((TEXTS[:2], given), known_labels=known[::-1])
+    assert (examples.targets, reading.merged) == (known, {})
+
+
+def test_a_boolean_is_not_a_number_among_other_labels():
+    assert targets((TEXTS[:2], [True, False]), known_labels=["true", "false", "?"])[0] == "true"
+    assert targets((TEXTS[:2], [1, 0]), known_labels=["true", "false", "?"]) == ["1", "0"]
+
+
+@pytest.mark.parametrize("kind", [list, np.array, csr_array, pd.DataFrame])
+def test_a_matrix_takes_the_known_labels_in_order(kind):
+    data = TEXTS, kind([[0, 1], [1, 1], [1, 0]])
+    assert targets(data, task="multi", known_labels="ba") == [("a",), ("b", "a"), ("b",)]
+    with pytest.raises(DataError, match="2 columns, but it needs one for each of these 3 labels"):
+        read(data, known_labels="abc")
 
 
 def test_rows_are_named_by_position_whatever_the_index():
@@ -219,6 +239,10 @@ def test_which_strings_are_paths(write):
     for data in path, str(path), [path], [str(path)], Files([path]), Files(str(path)):
         assert as_source(data, labelled=True) == Files([path])
     assert expand(as_source([path], labelled=False)) == [str(path)]
+    assert as_source([str(path), str(path)], labelled=False) == Files([path, path])
+    with pytest.raises(DataError, match="Cannot read typo"):
+        expand(as_source([str(path), "typo.csv"], labelled=False))
+    assert expand(as_source(["see a.csv", "a\0" * 999], labelled=False)) == []
     texts = as_source([str(path), "-"], labelled=False)
     assert (expand(texts), read_texts(texts, ReadOptions())[1]) == ([], [str(path), "-"])
 

@@ -175,7 +175,7 @@ def test_a_teacher_unlabelled_texts_abstention_and_a_replay(tmp_path):
         ((NEW, ["a", "b", None]), "label at position 2 is None"),
         ((NEW, pd.Series([0, 1, None], dtype="Int64")), "label at position 2"),
         ((NEW, ["a", 1, "b"]), "mixes strings and numbers"),
-        ((NEW, [0.5, 1, 2]), "--task score"),
+        ((NEW, [0.5, 1, 2]), 'task="score"'),
         ((NEW, [["a", "b"], ["a"], []]), "MultiLabelBinarizer"),
         ((NEW, [["a", "b"]] * 3), "MultiLabelBinarizer"),
         ((NEW, pd.DataFrame([[1, None]] * 3, dtype="boolean")), "not all 0 and 1"),

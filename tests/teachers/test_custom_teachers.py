@@ -5,9 +5,11 @@ import pandas as pd
 import pytest
 import torch
 import toy
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import MultiOutputClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
@@ -115,6 +117,7 @@ def test_a_fitted_classifier_is_not_refitted_and_its_columns_go_by_name():
     [
         ("single", toy.examples, LinearSVC()),
         ("multi", toy.tagged, OneVsRestClassifier(LogisticRegression(C=100))),
+        ("multi", toy.tagged, MultiOutputClassifier(LogisticRegression(C=100))),
         ("score", toy.scored, Ridge(alpha=0.01)),
     ],
 )
@@ -157,3 +160,70 @@ def test_what_needs_a_teacher_in_a_file_is_refused_at_once(key, tmp_path):
     value = True if key == "ensemble" else tmp_path / "out"
     with pytest.raises(ConfigError, match="your own teacher"):
         textblend.train((TEXTS, LABELS), teacher=pytest.fail, **{key: value})
+
+
+def numbered_dataset(targets, **fields):
+    rows = [(text, targets[at % len(targets)]) for at, text in enumerate(TEXTS)]
+    return toy.dataset(rows, rows, **fields)
+
+
+def test_unnamed_columns_of_numbered_labels_are_in_numeric_order_unless_one_is_given():
+    names = sorted(map(str, range(12)))
+    for given, label in ((), "2"), (tuple(names), "10"):
+        dataset = numbered_dataset(names, label_names=given)
+        logits = labeller(each(lambda text: np.eye(12)[2]), dataset).logits(PROBES)
+        assert dataset.labels[logits[0].argmax()] == label
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [OneVsRestClassifier(LogisticRegression(C=100)), RandomForestClassifier(1, bootstrap=False)],
+)
+def test_a_classifier_fitted_here_keeps_numbered_labels_apart(learner):
+    numbers = {"zebra": "10", "apple": "2", "mango": "1"}
+    rows = [(text, tuple(map(numbers.get, labels))) for text, labels in toy.tagged(150)]
+    dataset = toy.dataset(rows, rows, task="multi")
+    estimator = make_pipeline(CountVectorizer(), learner)
+    found = labeller(estimator, dataset).logits(dataset.valid.texts) > 0
+    np.testing.assert_array_equal(found, dataset.valid.dense_targets)
+
+
+@pytest.mark.parametrize(
+    ("answers", "expected"),
+    [
+        ([[0, 0, 1], [1, 0, 1]], [[0, 0, 1], [1, 0, 1]]),
+        (pd.DataFrame([[0, 0, 1], [1, 0, 1]]), [[0, 0, 1], [1, 0, 1]]),
+        (pd.DataFrame([[1, 0, 0], [1, 0, 1]], columns=[2, 1, 0]), [[0, 0, 1], [1, 0, 1]]),
+        ([[0, 1], [2]], [[1, 1, 0], [0, 0, 1]]),
+        ([[0, 1], [1, 0]], [[0, 1], [1, 0]]),
+        ([[0, 1], [1]], [[1, 1], [0, 1]]),
+    ],
+)
+def test_rows_of_0_and_1_are_told_from_lists_of_integer_labels(answers, expected):
+    dataset = numbered_dataset([(label,) for label in range(len(expected[0]))], task="multi")
+    found = labeller(lambda texts: answers, dataset).logits(PROBES[:2]) > 0
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_a_forest_that_saw_a_label_in_every_row_or_in_none():
+    matrix = [[1, 0, int(label == "zebra")] for label in LABELS]
+    forest = RandomForestClassifier(1, max_features=None, bootstrap=False, random_state=0)
+    fitted = make_pipeline(CountVectorizer(), forest).fit(TEXTS, matrix)
+    found = labeller(fitted, numbered_dataset([tuple(ORDER)], task="multi")).logits(PROBES) > 0
+    np.testing.assert_array_equal(found, [[1, 0, 0], [1, 0, 0], [1, 0, 1]])
+
+
+@pytest.mark.parametrize("labels", [(0, 1), ("False", "True"), ("false", "true")])
+@pytest.mark.parametrize("answers", [[True, False], [1, 0], ["true", "false"]])
+def test_booleans_match_in_any_spelling(answers, labels):
+    logits = labeller(lambda texts: answers, numbered_dataset(labels)).logits(PROBES[:2])
+    assert logits.argmax(dim=1).tolist() == [1, 0]
+
+
+def test_a_teacher_may_answer_rarely_but_not_never():
+    rare = each(lambda text: "mango" if "voucher" in text else None)
+    settings = TAUGHT | {"n_scored": 200, "soft_weight": 0.1}
+    model = textblend.train((TEXTS, LABELS), unlabelled=["my voucher"], teacher=rare, **settings)
+    assert model.labels == ORDER
+    with pytest.raises(TeacherError, match="no answer for any text"):
+        textblend.train((TEXTS, LABELS), teacher=rare, **settings)

@@ -8,7 +8,7 @@ import numbers
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass
-from enum import Enum
+from enum import Enum, auto
 from functools import partial
 from typing import Any
 
@@ -219,6 +219,12 @@ def _object_rows(items: Iterable[Any]) -> Iterator[Row]:
 # Texts and labels given separately
 
 
+class _Form(Enum):
+    LABELS = auto()  # one column of labels or scores
+    NAMED_COLUMNS = auto()  # a column of probabilities, or of 0 and 1, for each label
+    MATRIX = auto()  # the same, but the columns have no names
+
+
 def _is_texts_and_labels(data: Any) -> bool:
     """Whether `data` is (texts, labels). Two (text, label) pairs look alike, but are in a list."""
     if not isinstance(data, tuple | list) or len(data) != 2:
@@ -252,7 +258,8 @@ def _texts_and_labels(texts: Any, labels: Any, name: str) -> InMemory:
         )
     if texts and isinstance(_plain(texts[0]), list):
         raise DataError(f"The texts in {name} are lists. Give the texts themselves, as strings.")
-    columns, are_probabilities = ({}, False) if labels is None else _label_columns(labels, name)
+    columns, form = ({}, _Form.LABELS) if labels is None else _label_columns(labels, name)
+    are_probabilities = form is not _Form.LABELS
     for cells in columns.values():
         if len(cells) != len(texts):
             raise DataError(f"{name} has {len(texts):,} texts but {len(cells):,} labels.")
@@ -272,6 +279,7 @@ def _texts_and_labels(texts: Any, labels: Any, name: str) -> InMemory:
             has_literal_labels=True,
             has_probabilities=are_probabilities,
             has_numbered_labels=all(isinstance(label, int) for label in columns),
+            has_unnamed_labels=form is _Form.MATRIX,
         )
 
     return InMemory(name, open_table)
@@ -293,14 +301,14 @@ def _as_columns(values: Any, name: str) -> dict[Any, list[Any]]:
     return {"": _as_list(values, name)}
 
 
-def _label_columns(labels: Any, name: str) -> tuple[dict[Any, list[Any]], bool]:
-    """One column of labels or scores, or else a column of probabilities for each label.
-
-    Returns the columns by name, and whether they are of the second kind.
-    """
+def _label_columns(labels: Any, name: str) -> tuple[dict[Any, list[Any]], _Form]:
+    """The columns by name or number, and what they hold."""
     columns = _as_columns(labels.toarray() if hasattr(labels, "toarray") else labels, name)
     if len(columns) > 1:
-        return {label: list(map(_plain, cells)) for label, cells in columns.items()}, True
+        # pandas numbers the columns of a frame that was given no names.
+        is_matrix = _is_a(labels, "pandas", "DataFrame") and [*columns] == [*range(len(columns))]
+        form = _Form.MATRIX if is_matrix else _Form.NAMED_COLUMNS
+        return {label: list(map(_plain, cells)) for label, cells in columns.items()}, form
     (given,) = columns.values()
     cells = list(map(_plain, given))
     present = [cell for cell in cells if cell is not None]
@@ -311,13 +319,13 @@ def _label_columns(labels: Any, name: str) -> tuple[dict[Any, list[Any]], bool]:
         return {
             label: [None if cell is None else cell.get(label, 0) for cell in cells]
             for label in found
-        }, True
+        }, _Form.NAMED_COLUMNS
     if not any(isinstance(cell, Set) for cell in given) and _is_matrix(present):
         return {
             label: [None if cell is None else cell[label] for cell in cells]
             for label in range(len(present[0]))
-        }, True
-    return {"label": cells}, False
+        }, _Form.MATRIX
+    return {"label": cells}, _Form.LABELS
 
 
 def _is_matrix(rows: Collection[Any]) -> bool:

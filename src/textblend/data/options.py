@@ -27,6 +27,7 @@ class ReadOptions:
     mix_splits: bool = False  # read training and held-out files together, rather than refuse
     # The labels of a model or of the training data. For a score, the name of its column.
     known_labels: tuple[str, ...] = ()
+    matrix_labels: tuple[str, ...] = ()  # of a matrix's columns, if not `known_labels`
 
     def __post_init__(self) -> None:
         if self.task not in (None, *TASKS):

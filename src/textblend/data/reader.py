@@ -67,7 +67,7 @@ _LabelledRow = tuple[Example, _Part, int | str, Any, list[Any]]
 def read_labelled(data: Data, options: ReadOptions) -> tuple[Reading, Examples]:
     """Read every row that has a text and a label. It is an error if none does.
 
-    Labels are strings. The exception is integer labels in memory, which stay integers unless
+    Labels are strings. The exception is integers and booleans in memory, which give integers unless
     `options` has known labels to match them with.
     """
     reading, parser, first, rows = _open_labelled(data, options, is_streamed=False)

@@ -57,7 +57,7 @@ Data = Paths | InMemory  # what the reader takes
 def as_source(data: Any, *, labelled: bool, name: str = "data") -> Source:
     """Interpret the data argument of a public function. `name` is what messages call it.
 
-    A list of strings is a list of paths if `labelled`, and otherwise a list of texts.
+    A list of strings is a list of paths if `labelled` or if they name files, or else of texts.
     """
     if isinstance(data, Files | InMemory):
         return data
@@ -67,7 +67,7 @@ def as_source(data: Any, *, labelled: bool, name: str = "data") -> Source:
         data = list(data)
     is_list = isinstance(data, list | tuple) and len(data) > 0
     if is_list and all(isinstance(item, str | os.PathLike) for item in data):
-        if not all(isinstance(item, str) for item in data):
+        if not all(isinstance(item, str) for item in data) or _name_files(data):
             return Files(data)
         if labelled:
             try:
@@ -79,6 +79,13 @@ def as_source(data: Any, *, labelled: bool, name: str = "data") -> Source:
                 ) from None
             return Files(data)
     return in_memory(data, name, labelled=labelled)
+
+
+def _name_files(strings: Sequence[str]) -> bool:
+    """Whether all are files. Beside a real file, a name such as `typo.csv` is a missing one."""
+    is_file = os.path.isfile  # unlike Path's method, it takes any string without an error
+    are_names = all(is_file(x) or extension(x) in (*EXTENSIONS, ".txt") for x in strings)
+    return are_names and any(map(is_file, strings))
 
 
 def inputs(paths: Paths) -> list[str]:

@@ -42,6 +42,7 @@ def read_training_data(
     names = () if labels is None else _label_names(labels)
     arguments = {"task": start and start.task, **read_arguments}
     options = ReadOptions.from_arguments(**arguments, known_labels=start.labels if start else names)
+    options = dataclasses.replace(options, matrix_labels=tuple(map(str, names)))
     files, are_soft, texts = {}, False, []
     if isinstance(data, Examples):
         examples = _without_blank_texts(data, reporter)
@@ -65,12 +66,14 @@ def read_training_data(
 
 
 def _label_names(labels: Iterable[Label]) -> tuple[Label, ...]:
-    names = () if isinstance(labels, str) else tuple(labels)
+    is_ordered = isinstance(labels, Iterable) and not isinstance(labels, set | frozenset)
+    names = tuple(labels) if is_ordered and not isinstance(labels, str | bytes) else ()
     names = tuple(name.item() if isinstance(name, np.generic) else name for name in names)
+    names = tuple(int(name) if isinstance(name, bool) else name for name in names)
     if set(map(type, names)) not in ({str}, {int}) or len(set(names)) < len(names):
         raise ConfigError(
-            "labels must list the name of each label once, as all strings or all integers. "
-            "To give each text its label, pass (texts, labels) as the data."
+            "labels must list the name of each label once, in order, as all strings or all "
+            "integers. To give each text its label, pass (texts, labels) as the data."
         )
     return names
 

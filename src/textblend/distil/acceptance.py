@@ -115,11 +115,12 @@ def _n_wrong(model: Model, rows: Split, dataset: Dataset) -> float:
 
 def describe_shortfall(settings: Settings, plan: Plan) -> str:
     """Say why the last student had too few steps to learn much. Empty if it had enough."""
-    steps = plan.student_steps or plan.alone_steps or 0
+    is_blended = settings.teacher != "none" and bool(plan.student_steps)
+    steps = (plan.student_steps if is_blended else plan.alone_steps) or 0
     if steps >= _FEW_STEPS:
         return ""
     had = f"{steps} step{'s' * (steps != 1)}"
-    if settings.fixed.student_steps if plan.student_steps else settings.fixed.alone_steps:
+    if settings.fixed.student_steps if is_blended else settings.fixed.alone_steps:
         return f"The settings fix its training at {had}. Give it more."
     return (
         f"The time budget of {settings.time_budget:.0f} s is too short for this data: the last "

@@ -94,6 +94,8 @@ def build_transfer_set(
         if n_scored is None and is_enough:
             break
         stage.save(state)
+    if teacher.check_answers:
+        teacher.check_answers()
     stage.save(state, finished=True)
     if len(rows) < len(dataset.unlabelled):
         stage.reporter.notice(

@@ -23,6 +23,7 @@ from textblend.evaluation.metrics import Figures
 from textblend.evaluation.predictions import ModelInfo
 from textblend.evaluation.streaming import StreamingRocAuc
 from textblend.runtime.container import Float32
+from textblend.text.booleans import spelt_as
 
 _SUBSETS = ("subgroup_auc", "bpsn_auc", "bnsp_auc")
 _POWER = -5  # of the mean over identities, so that the worst one dominates it
@@ -36,7 +37,7 @@ def choose_positive(model: ModelInfo, asked: str | None) -> str:
     if asked is not None and not model.task.has_labels:
         raise ConfigError("This model gives a score, not labels. Leave out --positive-label.")
     if asked is not None:
-        if asked not in labels:
+        if (asked := spelt_as(asked, labels)) not in labels:
             raise ConfigError(f"The model has no label {listed([asked])}. It has {listed(labels)}.")
         return asked
     if len(labels) == 1:

@@ -32,6 +32,7 @@ from textblend.runtime.model_file import (
     public_name,
 )
 from textblend.tasks import TASKS, Task
+from textblend.text.booleans import spelt_as
 
 MAX_MEMBERS = 64
 
@@ -196,8 +197,9 @@ def label_columns(model: Model, labels: Sequence[Label]) -> NDArray[np.intp]:
     """The model's column for each label. Labels are compared as text. A score's name is ignored."""
     if not TASKS[model.task].has_labels:
         return np.zeros(1, np.intp)
-    columns = {str(label): column for column, label in enumerate(model.labels)}
-    return np.array([columns[str(label)] for label in labels], np.intp)
+    own = model.labels
+    columns = {str(label): column for column, label in enumerate(own)}
+    return np.array([columns[spelt_as(label, own)] for label in labels], np.intp)
 
 
 def normalise_weights(weights: Sequence[float], n_models: int) -> list[float]:
@@ -229,7 +231,8 @@ def _difference(first: Model, other: Model) -> str | None:
         return f"has the task {other.task}, not {first.task}"
     if not TASKS[first.task].has_labels:
         return None
-    wanted, found = set(map(str, first.labels)), set(map(str, other.labels))
+    wanted = set(map(str, first.labels))
+    found = {spelt_as(label, wanted) for label in other.labels}
     if wanted - found:
         return f"lacks the label {min(wanted - found)!r:.60}"
     return f"has the label {min(found - wanted)!r:.60}" if found - wanted else None

@@ -199,7 +199,7 @@ def _why_no_label(value: object, position: int) -> str:
     if isinstance(value, float | np.floating) and np.isfinite(value):
         return (
             f"Unknown label type: continuous. {found} "
-            "To predict a number, use textblend train --task score."
+            'To predict a number, use textblend.train with task="score".'
         )
     return f"{found} Every text needs a string or an integer."
 

@@ -103,10 +103,11 @@ def with_abstention(model: Model, rule: Abstention) -> Model:
 
 
 def rescaled(model: Model, scale: float, shift: float) -> Model:
-    """A copy of a network or an ensemble whose logits are `scale * logits + shift`.
-
-    A table model is scaled before it is quantised instead.
-    """
+    """A copy of `model` whose logits are `scale * logits + shift`."""
+    if isinstance(model, TableModel):  # it stores no scaling, but its head is not quantised
+        head, bias = scale * model.student.head, scale * model.student.head_bias + shift
+        scaled = {"head": head.astype(np.float32), "head_bias": bias.astype(np.float32)}
+        return TableModel(ModelFile(model.file.metadata, {**model.file.tensors, **scaled}))
     before = model.file.scaling
     after = Scaling(scale * before.scale, scale * before.shift + shift)
     return model.with_file(model.file.with_scaling(after))

@@ -8,6 +8,7 @@ from textblend.runtime.kernels import choose_kernel, make_predictor
 from textblend.runtime.model import Label, Model
 from textblend.runtime.model_file import ModelFile
 from textblend.runtime.tables import Student, build_tables
+from textblend.text.booleans import spelt_as
 from textblend.text.tokeniser import CONTINUATION, UNK_ID
 
 
@@ -36,11 +37,11 @@ class TableModel(Model):
 
     def _column(self, label: Label) -> int:
         names = list(map(str, self._labels))
-        if str(label) not in names:
+        if (wanted := spelt_as(label, names)) not in names:
             some = ", ".join(repr(name[:60]) for name in names[:20])
             some += " and more" if len(names) > 20 else ""
             raise ConfigError(f"The model has no label {label!r:.60}. It has {some}.")
-        return names.index(str(label))
+        return names.index(wanted)
 
     def _sizes(self) -> tuple[int, dict[str, Any]]:
         student = self.student

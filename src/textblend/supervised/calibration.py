@@ -58,7 +58,7 @@ class ValidationTargets:
 
 
 def calibrate(model: Model, outputs: Floats, valid: ValidationTargets) -> tuple[Model, Floats]:
-    """Fit the temperature of a network or an ensemble, given its `outputs` for the validation rows.
+    """Fit the temperature of a model, given its `outputs` for the validation rows.
 
     Return the calibrated model and its new outputs. Scores are not rescaled.
     """

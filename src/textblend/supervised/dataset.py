@@ -44,6 +44,7 @@ class OutputColumns:
     labels: list[Label]
     mean: float = 0.0
     scale: float = 1.0
+    has_given_order: bool = False  # the user or a model chose it, so the labels are not just sorted
 
     @classmethod
     def of(cls, examples: Examples, start: Model | None = None) -> Self:
@@ -59,7 +60,8 @@ class OutputColumns:
         for label in (*known, *examples.labels()):
             by_name.setdefault(str(label), label)
         is_mixed = len(set(map(type, by_name.values()))) > 1
-        return cls(list(by_name if is_mixed else by_name.values()))
+        labels = list(by_name if is_mixed else by_name.values())
+        return cls(labels, has_given_order=bool(known or examples.label_names))
 
     def encode(self, examples: Examples) -> sparse.csr_matrix:
         """The targets as a matrix, (n_rows, n_labels) float32.

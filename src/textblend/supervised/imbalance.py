@@ -11,6 +11,7 @@ from textblend.data.split import strata
 from textblend.errors import ConfigError
 from textblend.settings import Settings
 from textblend.tasks import TASKS, Floats
+from textblend.text.booleans import spelt_as
 
 _MAX_BOOST = 100  # over the commonest label; beyond it a handful of rows drown out the rest
 _MIN_DRAWS = 8  # of a label in an epoch, or a label with one example would never be learnt
@@ -39,7 +40,7 @@ def weigh_rows(
     if isinstance(rule, str):
         factors = boosts / draws, valid_boosts
     else:
-        _check_class_names(rule, train)
+        rule = _checked_class_names(rule, train)
         factors = _class_weights(rule, train), _class_weights(rule, valid)
     weights, valid_weights = map(_normalised, (train, valid), factors)
     return weights, valid_weights, draws if draws.max() > 1 else None
@@ -65,12 +66,14 @@ def _label_sizes(train: Examples, valid: Examples) -> tuple[Floats, Floats]:
     return sizes(train_labels), sizes(labels(valid))
 
 
-def _check_class_names(rule: Mapping[str, float], train: Examples) -> None:
-    if rule:
-        labels = set(map(str, train.labels()))
-        if unknown := [name for name in rule if name not in labels]:
-            listed = ", ".join(map(repr, sorted(labels)[:20]))
-            raise ConfigError(f"A class weight names {unknown[0]!r}, but the labels are {listed}.")
+def _checked_class_names(rule: Mapping[str, float], train: Examples) -> dict[str, float]:
+    """The weights, by the labels' own spellings."""
+    labels = set(map(str, train.labels())) if rule else set()
+    weights = {spelt_as(name, labels): weight for name, weight in rule.items()}
+    if unknown := [name for name in weights if name not in labels]:
+        listed = ", ".join(map(repr, sorted(labels)[:20]))
+        raise ConfigError(f"A class weight names {unknown[0]!r}, but the labels are {listed}.")
+    return weights
 
 
 def _class_weights(rule: Mapping[str, float], examples: Examples) -> Floats:

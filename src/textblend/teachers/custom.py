@@ -1,6 +1,7 @@
 """A user's own teacher: a function, or an object with scikit-learn's `fit` and `predict_proba`."""
 
 import inspect
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from numbers import Real
@@ -19,6 +20,8 @@ from textblend.settings import Settings
 from textblend.supervised.dataset import Dataset
 from textblend.tasks import Floats
 from textblend.teachers.protocol import Labeller, Teacher
+from textblend.text.booleans import boolean_spellings
+from textblend.training import distributed
 from textblend.training.clock import Clock, Stage
 
 _ROUNDING = 1e-3  # by which a probability may lie outside 0 to 1
@@ -55,7 +58,12 @@ class CustomTeacher:
             fitted = clone(source) if isinstance(source, BaseEstimator) else source
             fitted.fit(list(dataset.train.texts), _training_labels(dataset))
             self._reader = _AnswerReader(fitted, dataset, self._reporter)
-        return Labeller(logits=self._reader.logits, max_tokens=max_tokens, is_ready=self._is_ready)
+        return Labeller(
+            logits=self._reader.logits,
+            check_answers=self._reader.check_answers,
+            max_tokens=max_tokens,
+            is_ready=self._is_ready,
+        )
 
 
 def _predict_function(source: Any) -> Any:
@@ -73,13 +81,24 @@ def _is_fitted(source: Any) -> bool:
     return not hasattr(source, "fit") or hasattr(source, "classes_")
 
 
+def _column_order(dataset: Dataset) -> list[int]:
+    """The dataset's column for each of a teacher's unnamed ones.
+
+    A file's labels are sorted as text, but nobody who numbers their labels means 1, 10, 2.
+    """
+    labels, columns = list(map(str, dataset.labels)), range(dataset.n_classes)
+    if dataset.columns.has_given_order or not all(re.fullmatch(r"-?\d{1,18}", x) for x in labels):
+        return list(columns)
+    return sorted(columns, key=lambda column: int(labels[column]))
+
+
 def _training_labels(dataset: Dataset) -> Any:
     """The `y` of scikit-learn: a label for each text, a matrix of 0 and 1, or scores."""
     targets = dataset.train.dense_targets
     if not dataset.task.has_labels:
         return dataset.columns.export(targets)[:, 0]
     if dataset.task.is_multi_label:
-        return dataset.task.positives(targets).astype(np.int64)
+        return dataset.task.positives(targets)[:, _column_order(dataset)].astype(np.int64)
     return [dataset.labels[column] for column in targets.argmax(axis=1)]
 
 
@@ -90,11 +109,13 @@ class _AnswerReader:
         self._predict: Callable[[list[str]], Any] = _predict_function(source)
         self._dataset, self._reporter = dataset, reporter
         self._columns = {str(label): column for column, label in enumerate(dataset.labels)}
-        if self._columns.keys() == {"false", "true"}:  # as the reader spells booleans
-            self._columns |= {"0": self._columns["false"], "1": self._columns["true"]}
+        self._booleans = boolean_spellings(dataset.labels)
         self._neutral = dataset.task.activate(dataset.neutral_logits()[None])[0].numpy()
-        self._names = self._column_names(getattr(self._predict, "__self__", source))
-        self._has_answered = self._has_warned = False
+        owner = getattr(self._predict, "__self__", source)
+        self._classes = getattr(owner, "classes_", None)
+        self._names = self._column_names(owner)
+        self._has_answered = self._has_known_label = self._has_warned = False
+        self._lists_labels = False  # some answer was a list of labels, rather than a row of 0 and 1
         self._unknown: str | None = None
 
     def logits(self, texts: Sequence[str]) -> Tensor:
@@ -102,20 +123,30 @@ class _AnswerReader:
             return torch.zeros(0, self._dataset.n_classes)
         answers = self._answers(list(texts))
         if not self._dataset.task.has_labels:
+            self._has_answered = True
             return torch.from_numpy(self._dataset.columns.standardise(_scores(answers))).float()
+        lists = (x for x in answers if isinstance(x, list | tuple) or getattr(x, "ndim", 0) > 0)
+        self._lists_labels |= any(len(answer) != len(self._names) for answer in lists)
         probabilities = np.array([self._probabilities(answer) for answer in answers])
         self._report_unknown_labels(len(texts))
         return torch.from_numpy(self._dataset.task.logits_of(probabilities)).float()
 
+    def check_answers(self) -> None:
+        """Only after the last text, since a teacher may well have no answer for most."""
+        if distributed.all_true(not self._has_answered):
+            raise TeacherError(
+                "The teacher gave no answer for any text, so it has nothing to teach. "
+                "Check that it returns a label, or probabilities, for the texts that it knows."
+            )
+
     def _column_names(self, owner: Any) -> list[str]:
         """The labels of a row of probabilities: a classifier's own, or else the dataset's."""
-        labels = list(map(str, self._dataset.labels))
+        labels = [str(self._dataset.labels[column]) for column in _column_order(self._dataset)]
         if isinstance(own := getattr(owner, "labels", None), list):  # a textblend model's method
             return list(map(str, own))
-        classes = getattr(owner, "classes_", None)
-        if classes is None:
+        if self._classes is None or _are_arrays(self._classes, n_dimensions=1):
             return labels
-        names = list(map(_name, classes))
+        names = list(map(_name, self._classes))
         # One that was fitted to a matrix of 0 and 1 knows its columns only by number.
         is_numbered = names == list(map(str, range(len(labels))))
         return labels if is_numbered and self._dataset.task.is_multi_label else names
@@ -125,8 +156,10 @@ class _AnswerReader:
         if hasattr(answers, "columns"):  # a data frame
             names = list(answers.columns)
             rows = np.asarray(answers).tolist()
-            is_named = self._dataset.task.has_labels and isinstance(names[0], str)
+            is_named = self._dataset.task.has_labels and names != list(range(len(names)))
             answers = [dict(zip(names, row, strict=True)) for row in rows] if is_named else rows
+        elif self._dataset.task.is_multi_label and _are_arrays(answers, n_dimensions=2):
+            answers = self._positive_columns(answers).tolist()
         elif getattr(answers, "ndim", 0) == 2 and answers.shape[1] > 1:
             answers = (1.0 * answers).tolist()
         elif hasattr(answers, "tolist"):
@@ -138,6 +171,23 @@ class _AnswerReader:
                 f"Given {len(texts):,}, it returned {answers!r:.80}."
             )
         return list(answers)
+
+    def _positive_columns(self, arrays: list[Any]) -> Any:
+        """(n_texts, n_labels), from scikit-learn's (n_texts, 2) array for each label.
+
+        An array has one column if the training rows all have its label, or all lack it.
+        """
+        has_classes = _are_arrays(self._classes, n_dimensions=1)
+        classes: Any = self._classes if has_classes else [(0, 1)] * len(arrays)
+        shapes = [(len(arrays[0]), len(own)) for own in classes]
+        is_binary = all(set(own) <= {0, 1} for own in classes)
+        if not is_binary or [array.shape for array in arrays] != shapes:
+            raise TeacherError(
+                "The teacher gave an array for each label, but not each with a column for 0 and "
+                "one for 1. Return one probability for each text and label."
+            )
+        pairs = zip(arrays, classes, strict=True)
+        return np.column_stack([array @ np.asarray(own, np.float64) for array, own in pairs])
 
     def _probabilities(self, answer: Any) -> Floats:
         """(n_classes,). A text with no usable answer gets neutral probabilities."""
@@ -152,10 +202,12 @@ class _AnswerReader:
                     f"The teacher gave {probability!r:.40} as a probability, which must be from 0 "
                     "to 1. If it gives logits, apply a softmax or a sigmoid to them."
                 )
-            if (column := self._columns.get(_name(label))) is not None:
-                row[column], self._has_answered = max(float(probability), 0), True
+            name = _name(label)
+            if (column := self._columns.get(self._booleans.get(name.lower(), name))) is not None:
+                row[column], self._has_known_label = max(float(probability), 0), True
             elif probability:
-                self._unknown = _name(label)
+                self._unknown = name
+        self._has_answered |= self._dataset.task.is_multi_label or bool(row.any())
         if self._dataset.task.is_multi_label:
             return row
         return row / row.sum() if row.any() else self._neutral
@@ -177,8 +229,7 @@ class _AnswerReader:
         items = [item.tolist() if hasattr(item, "tolist") else item for item in answer]
         if all(isinstance(item, Mapping) and item.keys() == {"label", "score"} for item in items):
             return [(item["label"], item["score"]) for item in items]
-        has_integer_labels = isinstance(self._dataset.labels[0], int)
-        is_indicator = not has_integer_labels and all(item in (0, 1) for item in items)
+        is_indicator = isinstance(answer, list | tuple) and self._is_indicator(items)
         if not is_indicator and not any(isinstance(item, float) for item in items):
             return [(label, 1.0) for label in items]
         if len(items) != len(self._names):
@@ -188,11 +239,21 @@ class _AnswerReader:
             )
         return list(zip(self._names, items, strict=True))
 
+    def _is_indicator(self, items: list[Any]) -> bool:
+        """Whether a list has a 0 or a 1 for each label, rather than naming the labels 0 and 1."""
+        if not all(item in (0, 1) for item in items):
+            return False
+        are_known = all(_name(item) in self._columns for item in items)
+        could_be_labels = are_known or isinstance(self._dataset.labels[0], int)
+        if not could_be_labels or len(set(items)) < len(items):
+            return True
+        return len(items) == len(self._names) and not self._lists_labels
+
     def _report_unknown_labels(self, n_texts: int) -> None:
         """One text is too little to tell that the teacher never gives one of the data's labels."""
         if self._unknown is None or self._has_warned or n_texts == 1:
             return
-        if not self._has_answered:
+        if not self._has_known_label:
             labels = ", ".join(map(repr, self._dataset.labels[:10]))
             raise TeacherError(
                 f"The teacher gives labels such as {self._unknown!r:.60}, but the data's are "
@@ -202,6 +263,12 @@ class _AnswerReader:
         self._reporter.notice(
             f"Ignoring the teacher's labels that the data lacks, such as {self._unknown!r:.60}."
         )
+
+
+def _are_arrays(value: Any, n_dimensions: int) -> bool:
+    """Whether it is a list of arrays, as a classifier with several outputs gives."""
+    is_list = isinstance(value, list) and len(value) > 0
+    return is_list and all(isinstance(x, np.ndarray) and x.ndim == n_dimensions for x in value)
 
 
 def _name(label: Any) -> str:

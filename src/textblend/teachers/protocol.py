@@ -28,6 +28,7 @@ class Labeller:
     # Vocabulary entries to (n_entries, size). The student's embeddings start from these.
     word_vectors: Callable[[Sequence[str]], Tensor] | None = None
     export: Callable[[], Model] | None = None  # for --save-teacher and --ensemble
+    check_answers: Callable[[], None] | None = None  # after the last text; raises if of no use
     max_tokens: int = MAX_TOKENS  # about how many of the student's tokens it reads of a text
     n_bytes: int = 0  # the size of its weights
     is_ready: bool = False  # it was trained before this run, and has nothing to learn

@@ -22,6 +22,7 @@ from textblend.settings import Settings
 from textblend.supervised.dataset import Dataset
 from textblend.tasks import TASKS
 from textblend.teachers.protocol import CHARACTERS_PER_TOKEN, Labeller, Teacher
+from textblend.text.booleans import spelt_as
 from textblend.text.tokeniser import UNK_ID
 from textblend.training.clock import Clock, Stage
 
@@ -83,7 +84,8 @@ class SavedTeacher:
             raise TeacherError(
                 f"The task of {name} is {task}, but the data's is {dataset.task.name}."
             )
-        own, wanted = list(map(str, self._model.labels)), list(map(str, dataset.labels))
+        own = list(map(str, self._model.labels))
+        wanted = [spelt_as(label, own) for label in dataset.labels]
         missing, extra = sorted(set(wanted) - set(own)), sorted(set(own) - set(wanted))
         if not dataset.task.has_labels:
             if missing:

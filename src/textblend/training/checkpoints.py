@@ -49,7 +49,7 @@ class Checkpoints:
             return
         buffer = io.BytesIO()  # if torch wrote the file, it would hide the reason for a failure
         torch.save(checkpoint, buffer)
-        self.folder.mkdir(exist_ok=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
         with replacing(self._path(stage)) as temporary:
             temporary.write_bytes(buffer.getbuffer())
 

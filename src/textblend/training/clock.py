@@ -8,7 +8,7 @@ from pathlib import Path
 from textblend.errors import ConfigError
 from textblend.progress import Reporter
 from textblend.training import distributed
-from textblend.training.checkpoints import Checkpoints, State
+from textblend.training.checkpoints import Checkpoints, State, has_checkpoints
 
 _MIN_CHECKPOINT_SECONDS = 10.0  # between two checkpoints
 _CHECKPOINT_SHARE = 0.02  # the largest share of the time that writing checkpoints may take
@@ -45,7 +45,7 @@ class Clock:
         self.checkpoints = Checkpoints(folder, key)
         if self.checkpoints.is_resumed:
             self.reporter.notice(f"Resuming from the checkpoint in {folder}.")
-        elif folder.exists():
+        elif has_checkpoints(folder):
             self.reporter.notice(f"{folder} is for other data or settings. Starting afresh.")
 
     def elapsed(self) -> float:

@@ -56,6 +56,13 @@ def forked_rng(device: torch.device) -> AbstractContextManager[None]:
     return forked
 
 
+@contextmanager
+def gradients() -> Iterator[None]:
+    """Compute gradients, even if the caller is within `no_grad` or `inference_mode`."""
+    with torch.inference_mode(False), torch.enable_grad():
+        yield
+
+
 def default_preset(device: torch.device) -> str:
     """The networks' sizes when none are asked for. The published ones need a GPU to be quick."""
     return "published" if device.type == "cuda" else "small"

@@ -78,6 +78,7 @@ class Table:
     has_literal_labels: bool = False  # a string is always one label, and never a list of them
     has_probabilities: bool = False  # each label column holds one label's probabilities
     has_numbered_labels: bool = False  # the label columns' names were given as integers
+    has_unnamed_labels: bool = False  # they are a matrix's columns, which only have an order
 
     batch_column: str | None = None  # once set, a format may give this column as a `TextBatch`
     failures: list[DataError] = field(default_factory=list)  # errors met while reading ahead

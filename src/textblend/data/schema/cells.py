@@ -148,11 +148,11 @@ class Contents:
 
     @property
     def are_integers(self) -> bool:
-        """Whether the cells, or their items, have a numeric type and are whole numbers."""
+        """Whether the cells, or their items, are booleans or whole numbers, and not text."""
         items = (item for cell in self.cells for item in (cell if type(cell) is list else [cell]))
         present = [item for item in items if item is not None]
         return bool(present) and all(
-            type(item) in (int, float) and not item % 1 for item in present
+            type(item) in (bool, int, float) and not item % 1 for item in present
         )
 
     @property

@@ -19,6 +19,7 @@ from textblend.data.schema.spellings import spelling_key
 from textblend.data.schema.usual_names import is_bookkeeping, usual
 from textblend.errors import DataError
 from textblend.tasks import MULTI, SCORE, SINGLE
+from textblend.text.booleans import boolean_spellings
 
 _ID = re.compile(r"(id|idx|index)\Z", re.I)  # as in label_id
 
@@ -288,7 +289,7 @@ def _known_label_candidates(
 ) -> _Candidates | None:
     """The columns that are named after the known labels, or the one that holds them."""
     known = options.known_labels
-    keys = set(map(spelling_key, known))
+    keys = {*map(spelling_key, known), *boolean_spellings(known)}
     by_fold = {fold(name): name for name in columns}
     per_label: list[str] = []
     for labels in known, [probability_column(known) or ""]:

@@ -23,6 +23,7 @@ from textblend.data.schema.usual_names import usual
 from textblend.errors import DataError
 from textblend.limits import MAX_LABELS
 from textblend.tasks import MULTI, SCORE, SINGLE
+from textblend.text.booleans import boolean_spellings
 
 _SUM_TOLERANCE = 0.0301  # of probabilities that were rounded before they were saved
 
@@ -83,6 +84,13 @@ def make_parser(
         raise DataError(f"{where} has more than the limit of {MAX_LABELS:,} label columns.")
     spelt = {fold(label): label for label in known if options.merge_labels}
     labels = [name if name in known else spelt.get(fold(name), name) for name in names]
+    if table.has_unnamed_labels and (ordered := options.matrix_labels or known):
+        if len(ordered) != len(names):
+            raise DataError(
+                f"The labels in {where} are a matrix of {len(names):,} columns, but it needs one "
+                f"for each of these {len(ordered):,} labels, in order: {listed(ordered)}."
+            )
+        labels = list(ordered)
     if len(names) > 1 or table.has_probabilities:
         if words := [name for name, c in columns.items() if c.values and not c.probabilities]:
             raise DataError(
@@ -206,6 +214,11 @@ class _Labels(TargetParser):
         self._where = where
         self._known = set(options.known_labels)
         self._spellings = Spellings(options.known_labels, merge=options.merge_labels, where=where)
+        self._booleans = {} if options.task == MULTI.name else boolean_spellings(self._known)
+        # In memory, False and True are the integers 0 and 1, unless known labels spell them out.
+        is_spelt_out = not {"false", "true"}.isdisjoint(map(str.lower, self._known))
+        has_integers = reading.format == "memory" and contents.are_integers and not is_spelt_out
+        self._integer_types = (int, bool) if has_integers else (int,)
         self._refuse_fractions(set(contents.values))
         cells = [cell for cell in contents.cells if not isinstance(cell, str)]
         lists = Contents(cells).lists if is_literal else contents.lists
@@ -227,8 +240,8 @@ class _Labels(TargetParser):
 
     def parse(self, cell: Any) -> Target:
         spellings = self._spellings
-        if type(cell) is int:
-            cell = str(cell)
+        if type(cell) in self._integer_types:
+            cell = str(int(cell))
         if type(cell) is str and cell in spellings.labels and self.reading.task == SINGLE.name:
             spellings.counts[cell] += 1
             return spellings.labels[cell]
@@ -240,6 +253,8 @@ class _Labels(TargetParser):
             is_split = self.options.task == MULTI.name and not (is_one_label or text in self._known)
             items = split_labels(text) if is_split else [text]
         names = [name for item in items if (name := item.strip())]
+        if self._booleans:
+            names = [self._booleans.get(name.lower(), name) for name in names]
         if not self._is_literal and any("\n" in name or "\r" in name for name in names):
             raise BadCell("a line break in the label (is a quote left open?)")
         if is_list and self.options.task is None:
