@@ -32,6 +32,7 @@ int main(int argc, char **argv) {
 
     array rows = read_array("rows"), widths = read_array("block_widths");
     array biases = read_array("biases"), ngram_rows = read_array("ngram_rows");
+    array token_rows = read_array("token_rows");
     array head = read_array("head"), head_bias = read_array("head_bias");
     tb_model model = {
         .tokeniser = &tokeniser,
@@ -40,6 +41,7 @@ int main(int argc, char **argv) {
         .block_widths = widths.data,
         .biases = biases.data,
         .ngram_rows = ngram_rows.data,
+        .token_rows = token_rows.data,
         .head = head.data,
         .head_bias = head_bias.data,
         .n_blocks = widths.size / sizeof(int32_t),
@@ -50,7 +52,8 @@ int main(int argc, char **argv) {
         .task = (unsigned)atoi(argv[4]),
     };
     assert(!tb_kernel_at(1)); /* or that kernel would go untested */
-    assert(!tb_model_prepare(&model, rows.size, biases.size, ngram_rows.size, head.size));
+    assert(!tb_model_prepare(&model, rows.size, biases.size, ngram_rows.size, token_rows.size,
+                             head.size));
 
     array lengths = read_array("lengths");
     const uint8_t *text = read_array("texts").data;

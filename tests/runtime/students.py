@@ -45,21 +45,24 @@ def random_weights(
     ngram_dim=4,
     bits=8,
     n_tokens=None,
+    token_table=False,
 ):
     rng = np.random.default_rng(0)
 
     def normal(*shape, scale=1.0):
         return (rng.normal(size=shape) * scale).astype(np.float32)
 
-    n_features = 2 * n_filters * len(widths) + (ngram_dim if orders else 0)
+    n_features = 2 * n_filters * len(widths) + (ngram_dim if orders or token_table else 0)
+    n_tokens = n_tokens or len(VOCABULARY)
     return StudentWeights(
-        embeddings=normal(n_tokens or len(VOCABULARY), dim),
+        embeddings=normal(n_tokens, dim),
         filters=[normal(n_filters, width, dim, scale=(width * dim) ** -0.5) for width in widths],
         biases=[normal(n_filters, scale=0.3) for _ in widths],
         head=normal(n_labels, n_features, scale=n_features**-0.5),
         head_bias=normal(n_labels),
         ngram_table=normal(2**bits, ngram_dim, scale=0.5) if orders else None,
         ngram_orders=orders,
+        token_table=normal(n_tokens, ngram_dim, scale=0.5) if token_table else None,
     )
 
 
@@ -92,7 +95,7 @@ def bucket(ids, t, order, bits):
 def float_logits(weights, text):
     ids = Tokeniser(VOCABULARY).encode(text)
     n_positions = len(ids) + max(group.shape[1] for group in weights.filters) - 1
-    peaks, means, ngram_term = [], [], []
+    peaks, means, ngram_rows = [], [], []
     for group, bias in zip(weights.filters, weights.biases, strict=True):
         width = group.shape[1]
         sums = np.tile(bias.astype(float), (n_positions, 1))
@@ -104,7 +107,10 @@ def float_logits(weights, text):
     if weights.ngram_orders:
         bits = int(np.log2(len(weights.ngram_table)))
         rows = [bucket(ids, t, k, bits) for t in range(len(ids)) for k in weights.ngram_orders]
-        ngram_term = weights.ngram_table[rows].sum(axis=0) / np.sqrt(max(len(ids), 1))
+        ngram_rows.append(weights.ngram_table[rows])
+    if weights.token_table is not None:
+        ngram_rows.append(weights.token_table[ids])
+    ngram_term = np.vstack(ngram_rows).sum(axis=0) / np.sqrt(max(len(ids), 1)) if ngram_rows else []
     return weights.head @ np.array([*peaks, *means, *ngram_term]) + weights.head_bias
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from students import TEXTS, make_model, random_weights
-from test_kernels import SHAPES, awkward_texts
+from test_kernels import SHAPES, TOKEN_TABLE_SHAPES, awkward_texts
 
 from textblend.runtime.kernels import make_predictor, tokeniser_arrays
 from textblend.tasks import TASKS
@@ -34,7 +34,7 @@ def driver(tmp_path_factory):
 def assert_matches_numpy(driver, model, texts, folder):
     tokeniser, tables = model.student.tokeniser, model.tables
     encoded = [text.encode(errors="surrogatepass") for text in texts]
-    names = ("rows", "block_widths", "biases", "ngram_rows", "head", "head_bias")
+    names = ("rows", "block_widths", "biases", "ngram_rows", "token_rows", "head", "head_bias")
     arrays = {
         **{name: getattr(tables, name) for name in names},
         **dict(
@@ -62,7 +62,11 @@ def assert_matches_numpy(driver, model, texts, folder):
 
 @pytest.mark.parametrize(
     ("task", "shape"),
-    [*(("single", shape) for shape in SHAPES), ("multi", {}), ("score", {"n_labels": 1})],
+    [
+        *(("single", shape) for shape in SHAPES + TOKEN_TABLE_SHAPES[::3]),
+        ("multi", {}),
+        ("score", {"n_labels": 1}),
+    ],
     ids=str,
 )
 def test_every_shape_and_task(driver, task, shape, tmp_path):

@@ -23,6 +23,8 @@ from students import (
 import textblend
 from textblend.runtime.building import dequantise
 from textblend.runtime.kernels import available_kernels, encode_texts, make_predictor
+from textblend.runtime.model_file import ModelFile
+from textblend.runtime.table_model import TableModel
 from textblend.runtime.tables import build_tables
 from textblend.text.tokeniser import Tokeniser
 
@@ -35,6 +37,14 @@ SHAPES = [
     {"widths": (3, 4, 5), "n_filters": 100, "orders": (2, 3), "ngram_dim": 8},
     {"widths": (8, 2, 6), "n_filters": 129, "orders": (3,), "ngram_dim": 1},
     {"widths": (7,), "n_filters": 16, "n_labels": 2000, "orders": (1,), "ngram_dim": 2},
+]
+TOKEN_TABLE_SHAPES = [
+    {"widths": (2,), "n_filters": 9, "token_table": True, "ngram_dim": dim, "orders": orders}
+    for dim, hashed in [
+        *((dim, (2, 3)) for dim in (1, 4, 16, 48, 256)),
+        *[(32, (2,)), (160, (3,)), (240, (2, 3))],
+    ]
+    for orders in ((), hashed)
 ]
 
 
@@ -58,6 +68,26 @@ def test_numpy_is_close_to_the_float_network(shape, tmp_path):
     np.testing.assert_allclose(np.log(found), np.log(expected), atol=0.1)
 
 
+@pytest.mark.parametrize("shape", TOKEN_TABLE_SHAPES[::3], ids=str)
+def test_numpy_sums_a_token_table_as_the_float_network_does(shape, tmp_path):
+    """With no filters and with weights already rounded, only float32's error is left."""
+    weights = random_weights(n_labels=1, **shape)
+    weights.head[:, : -shape["ngram_dim"]] = 0
+    model = reload(make_model(weights, task="score"), "numpy", tmp_path)
+    expected = [float_logits(dequantise(model)[0], text) for text in TEXTS]
+    np.testing.assert_allclose(outputs(model, TEXTS), expected, 1e-5, 1e-5)
+
+
+def test_both_tables_are_rounded_with_one_scale_for_each_column():
+    weights = random_weights(token_table=True, ngram_dim=32, orders=(2,))
+    weights.token_table[:, :8] *= 10
+    weights.ngram_table[:, 8:16] *= 10
+    found, _ = dequantise(make_model(weights))
+    before, after = (np.vstack([w.token_table, w.ngram_table]) for w in (weights, found))
+    assert after.dtype == np.float32
+    assert (np.abs(after - before) <= 0.501 * np.abs(before).max(axis=0) / 127).all()
+
+
 def test_numpy_gives_a_sigmoid_for_each_label_and_a_score_as_it_is(tmp_path):
     weights = random_weights(n_labels=1)
     logits = np.array([float_logits(weights, text) for text in TEXTS])
@@ -69,7 +99,8 @@ def test_numpy_gives_a_sigmoid_for_each_label_and_a_score_as_it_is(tmp_path):
 @pytest.mark.parametrize(
     ("task", "shape"),
     [
-        *(("single", shape) for shape in SHAPES),
+        *(("single", shape) for shape in SHAPES + TOKEN_TABLE_SHAPES),
+        ("multi", TOKEN_TABLE_SHAPES[-1] | {"n_labels": 301}),
         *(("multi", shape) for shape in ({}, {"n_labels": 1}, SHAPES[-1])),
         *(("score", shape | {"n_labels": 1}) for shape in SHAPES[:2]),
     ],
@@ -97,7 +128,7 @@ def test_a_sigmoid_is_right_at_any_logit(kernel, tmp_path):
     np.testing.assert_allclose(found, [0, np.exp(-80), np.exp(-20), 0.5, 1, 1], rtol=1e-6)
 
 
-@pytest.mark.parametrize("shape", SHAPES[:5], ids=str)
+@pytest.mark.parametrize("shape", SHAPES[:5] + TOKEN_TABLE_SHAPES[6:8], ids=str)
 def test_dequantised_weights_are_the_models_network(shape):
     model = make_model(random_weights(**shape))
     weights, vocabulary = dequantise(model)
@@ -127,6 +158,21 @@ def test_the_largest_values_do_not_overflow(kernel, sign, tmp_path):
     np.testing.assert_allclose(found, float_probabilities(weights, text), atol=1e-4)
 
 
+@pytest.mark.parametrize("kernel", available_kernels())
+@pytest.mark.parametrize("ngram_dim", [16, 240])
+@pytest.mark.parametrize("entry", [127, -128])
+def test_the_largest_token_rows_do_not_overflow(kernel, ngram_dim, entry):
+    shape = {"token_table": True, "ngram_dim": ngram_dim, "orders": (2, 3), "n_labels": 1}
+    weights = random_weights(widths=(1,), n_filters=1, **shape)
+    head = np.float32([[0, 0, *[1 / ngram_dim] * ngram_dim]])
+    file = make_model(replace(weights, head=head, head_bias=np.zeros(1)), task="score").file
+    tensors = {n: np.full_like(file.tensors[n], entry) for n in ("token_table", "ngram_table")}
+    tensors["ngram_scales"] = np.ones(ngram_dim, np.float32)
+    model = TableModel(ModelFile(file.metadata, file.tensors | tensors), kernel=kernel)
+    found = model.predict("!" * 5000 + " refund" * 5000)
+    assert found == pytest.approx(3 * entry * 10_000 / 10_000**0.5, rel=1e-5)
+
+
 @pytest.mark.parametrize("bias", [0, 1])
 def test_a_filter_of_zeros_keeps_its_bias(bias):
     weights = random_weights(widths=(2,), orders=())
@@ -151,10 +197,11 @@ def test_kernel_tokenises_as_python_does(kernel):
 
 @pytest.mark.parametrize("kernel", NATIVE)
 @pytest.mark.parametrize(
-    "name", ["rows", "block_widths", "biases", "ngram_rows", "head", "head_bias"]
+    "name", ["rows", "block_widths", "biases", "ngram_rows", "token_rows", "head", "head_bias"]
 )
-def test_the_core_refuses_arrays_that_do_not_fit(kernel, name):
-    student = make_model().student
+@pytest.mark.parametrize("shape", [{}, TOKEN_TABLE_SHAPES[-1]], ids=["hashed", "token table"])
+def test_the_core_refuses_arrays_that_do_not_fit(kernel, name, shape):
+    student = make_model(random_weights(**shape)).student
     tables = build_tables(student)
     with pytest.raises(ValueError, match="do not fit"):
         shortened = replace(tables, **{name: getattr(tables, name)[:-1]})

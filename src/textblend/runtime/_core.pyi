@@ -21,6 +21,7 @@ class Predictor:
         block_widths: NDArray[np.int32],
         biases: NDArray[np.int16],
         ngram_rows: NDArray[np.int8],
+        token_rows: NDArray[np.int8],
         head: NDArray[np.float32],
         head_bias: NDArray[np.float32],
         ngram_dim: int,

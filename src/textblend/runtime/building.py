@@ -16,7 +16,7 @@ from textblend.runtime.container import Float32, Int8, require
 from textblend.runtime.model import Label, Model
 from textblend.runtime.model_file import ModelFile, Scaling, building, new_metadata
 from textblend.runtime.table_model import TableModel
-from textblend.runtime.tables import MAX_BIAS, Student, scaled_products
+from textblend.runtime.tables import MAX_BIAS, TOKEN_TABLE_VERSION, Student, scaled_products
 from textblend.tasks import SINGLE
 from textblend.text.tokeniser import Tokeniser
 
@@ -34,6 +34,7 @@ class StudentWeights:
     head_bias: Float32  # (n_labels,)
     ngram_table: Float32 | None = None  # (2**bits, ngram_dim)
     ngram_orders: Sequence[int] = ()
+    token_table: Float32 | None = None  # (n_tokens, ngram_dim), in place of n-grams of order 1
 
 
 def build_model(
@@ -53,6 +54,8 @@ def build_model(
     with building():
         settings, tensors = _quantise_student(weights, Tokeniser(vocabulary)).to_file()
         metadata = new_metadata(architecture, labels, task, thresholds) | {"student": settings}
+        if weights.token_table is not None:
+            metadata["format_version"] = TOKEN_TABLE_VERSION
         model = TableModel(ModelFile(metadata, tensors))
     return with_training(model, training)
 
@@ -65,7 +68,7 @@ def dequantise(model: Model) -> tuple[StudentWeights, list[str]]:
             f"{model.architecture}. To start from what it knows, pass it as --teacher."
         )
     student = model.student
-    units = student.activation_scales
+    units, token_table = student.activation_scales, student.token_table
     group_starts = np.cumsum([len(group) for group in student.filters])[:-1]
     scales = np.split((student.table_scales * units)[:, None, None], group_starts)
     weights = StudentWeights(
@@ -76,6 +79,7 @@ def dequantise(model: Model) -> tuple[StudentWeights, list[str]]:
         head_bias=student.head_bias.copy(),
         ngram_table=student.ngram_table * student.ngram_scales if student.ngram_orders else None,
         ngram_orders=student.ngram_orders,
+        token_table=None if token_table is None else token_table * student.ngram_scales,
     )
     return weights, list(student.tokeniser.vocabulary)
 
@@ -114,10 +118,8 @@ def rescaled(model: Model, scale: float, shift: float) -> Model:
 
 
 def _quantise_student(weights: StudentWeights, tokeniser: Tokeniser) -> Student:
-    ngram_columns = np.zeros((0, 0), np.float32)
-    if weights.ngram_table is not None and weights.ngram_orders:
-        ngram_columns = weights.ngram_table.T
-    arrays = [weights.embeddings, *weights.filters, *weights.biases, ngram_columns, weights.head]
+    ngram_rows = _ngram_rows(weights)
+    arrays = [weights.embeddings, *weights.filters, *weights.biases, ngram_rows, weights.head]
     require(all(np.isfinite(array).all() for array in arrays), "its weights are not all finite")
 
     embeddings, embedding_scales = _quantise_rows(weights.embeddings)
@@ -126,7 +128,9 @@ def _quantise_student(weights: StudentWeights, tokeniser: Tokeniser) -> Student:
     peaks = np.concatenate([_peaks(embeddings, embedding_scales, group) for group in filters])
     # Each filter's unit is the smallest with which its table entries and its bias both fit.
     units = np.maximum(peaks * scales / 127, np.abs(biases) / MAX_BIAS).clip(min=_SMALLEST_SCALE)
-    ngram_table, ngram_scales = _quantise_rows(ngram_columns)
+    ngram_columns, ngram_scales = _quantise_rows(ngram_rows.T)
+    n_token_rows = 0 if weights.token_table is None else len(weights.token_table)
+    token_table, ngram_table = np.split(np.ascontiguousarray(ngram_columns.T), [n_token_rows])
     return Student(
         tokeniser=tokeniser,
         embeddings=embeddings,
@@ -135,12 +139,24 @@ def _quantise_student(weights: StudentWeights, tokeniser: Tokeniser) -> Student:
         table_scales=(scales / units).astype(np.float32),
         biases=np.rint(biases / units).astype(np.int16),
         activation_scales=units.astype(np.float32),
-        ngram_table=np.ascontiguousarray(ngram_table.T),
+        token_table=None if weights.token_table is None else token_table,
+        ngram_table=ngram_table,
         ngram_scales=ngram_scales,
         ngram_orders=tuple(sorted(weights.ngram_orders)),
         head=np.array(weights.head, np.float32),
         head_bias=np.array(weights.head_bias, np.float32),
     )
+
+
+def _ngram_rows(weights: StudentWeights) -> Float32:
+    """The token table's rows and then the hashed table's, since they share each column's scale."""
+    tables = [weights.token_table, weights.ngram_table if weights.ngram_orders else None]
+    used = [table for table in tables if table is not None]
+    require(
+        len({table.shape[1:] for table in used}) <= 1,
+        "its token table and its n-gram table must have the same number of columns",
+    )
+    return np.concatenate(used) if used else np.zeros((0, 0), np.float32)
 
 
 def _quantise_rows(values: Float32) -> tuple[Int8, Float32]:

@@ -9,12 +9,14 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from textblend.errors import DataError
-from textblend.runtime.tables import LANES, NGRAM_LANES, Tables, ngram_buckets
+from textblend.runtime.container import Int8
+from textblend.runtime.tables import LANES, Tables, ngram_buckets
 from textblend.text.tokeniser import Tokeniser, Word
 
 MAX_CHARACTERS, MAX_TOKENS = 500_000, 100_000
@@ -96,10 +98,10 @@ def attribute(
     if is_centred:
         head -= tables.head.mean(axis=0, dtype=np.float64)
         bias -= tables.head_bias.mean(dtype=np.float64)
-    by_peak, by_mean = head[:-NGRAM_LANES].reshape(2, -1, LANES)
+    by_peak, by_mean = head[: -tables.ngram_lanes].reshape(2, -1, LANES)
     widths, n_tokens = tables.block_widths.tolist(), len(ids)
     n_positions = n_tokens + max(widths) - 1
-    shares = _ngram_shares(tables, np.array(ids, np.int64), head[-NGRAM_LANES:])
+    shares = _ngram_shares(tables, np.array(ids, np.int64), head[-tables.ngram_lanes :])
     if not n_positions:
         return bias, shares
 
@@ -123,17 +125,26 @@ def attribute(
 
 
 def _ngram_shares(tables: Tables, ids: NDArray[np.int64], head: Doubles) -> Doubles:
-    shares, orders = np.zeros(len(ids)), tables.ngram_orders
+    """Each token's part of the n-gram term, given the term's columns of the label's head."""
+    shares, orders, head = np.zeros(len(ids)), tables.ngram_orders, head[: tables.ngram_dim]
+    if tables.has_token_rows and len(ids):
+        shares += _row_products(tables.unpadded(tables.token_rows), ids, head) / np.sqrt(len(ids))
     if not (orders and len(ids)):
         return shares
     buckets = ngram_buckets(ids, np.array([0, len(ids)]), orders, tables.ngram_bits)
-    table = tables.ngram_rows[:-NGRAM_LANES].reshape(-1, tables.ngram_dim)
-    terms = table[buckets] @ head[: tables.ngram_dim] / np.sqrt(len(ids))  # (n_tokens, n_orders)
+    table = tables.unpadded(tables.ngram_rows)
+    terms = _row_products(table, buckets, head) / np.sqrt(len(ids))  # (n_tokens, n_orders)
     for order, term in zip(orders, terms.T, strict=True):
         part = term / np.minimum(np.arange(1, len(ids) + 1), order)
         for back in range(min(order, len(ids))):
             shares[: len(ids) - back] += part[back:]
     return shares
+
+
+def _row_products(table: Int8, rows: NDArray[np.integer[Any]], head: Doubles) -> Doubles:
+    """`table[rows] @ head`, without a copy in float64, which is large for a long text."""
+    products: Doubles = np.einsum("...d,d->...", table[rows], head)
+    return products
 
 
 def group_phrases(text: str, words: list[Word], shares: Iterable[float]) -> tuple[Phrase, ...]:

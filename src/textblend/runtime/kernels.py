@@ -74,6 +74,7 @@ def make_predictor(tokeniser: Tokeniser, tables: Tables, task: str, kernel: str)
         tables.block_widths,
         tables.biases,
         tables.ngram_rows,
+        tables.token_rows,
         tables.head,
         tables.head_bias,
         tables.ngram_dim,

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textblend.runtime.container import Float32
-from textblend.runtime.tables import NGRAM_LANES, Tables, ngram_buckets
+from textblend.runtime.tables import Tables, ngram_buckets
 from textblend.tasks import Task
 from textblend.text.tokeniser import PAD_ID, Tokeniser
 
@@ -41,7 +41,7 @@ class ReferencePredictor:
         outside = [len(tables.rows) - 1] * (max(self._widths) - 1)  # padding, by the row of zeros
         peaks = np.zeros(tables.biases.shape, np.int16)
         sums = np.zeros(tables.biases.shape, np.int64)
-        ngram_sums = np.zeros(NGRAM_LANES, np.int64)
+        ngram_sums = np.zeros(tables.ngram_lanes, np.int64)
 
         tokens = self._tokeniser.iter_ids(text)
         before, ngram_before, n_tokens, finished = outside, [PAD_ID, PAD_ID], 0, False
@@ -54,6 +54,9 @@ class ReferencePredictor:
             np.maximum(peaks, activations.max(axis=0, initial=0), out=peaks)
             sums += activations.sum(axis=0, dtype=np.int64)
             before = window[len(window) - len(outside) :]
+            if tables.has_token_rows:
+                token_rows = tables.unpadded(tables.token_rows)[ids]
+                ngram_sums[: tables.ngram_dim] += token_rows.sum(axis=0, dtype=np.int64)
             if tables.ngram_orders:
                 ngram_sums[: tables.ngram_dim] += self._ngram_sum(ngram_before + ids)
                 ngram_before = ids[-2:]
@@ -83,6 +86,6 @@ class ReferencePredictor:
         tables = self._tables
         offsets = np.array([0, len(window)])
         buckets = ngram_buckets(np.array(window), offsets, tables.ngram_orders, tables.ngram_bits)
-        table = tables.ngram_rows[:-NGRAM_LANES].reshape(-1, tables.ngram_dim)
+        table = tables.unpadded(tables.ngram_rows)
         total: NDArray[np.int64] = table[buckets[2:].ravel()].sum(axis=0, dtype=np.int64)
         return total

@@ -49,6 +49,7 @@ class TableModel(Model):
             "embedding_size": student.embeddings.shape[1],
             "widths": student.widths,
             "n_filters": [len(group) for group in student.filters],
+            "token_table": student.token_table is not None,
             "ngram_orders": list(student.ngram_orders),
             "ngram_bits": student.ngram_bits,
             "ngram_dim": len(student.ngram_scales),

@@ -27,18 +27,26 @@ from textblend.runtime.model_file import ModelFile
 from textblend.text.tokeniser import Tokeniser
 
 LANES = 64  # filters in a block: one tap of a block is one cache line
-NGRAM_LANES = 16
+NGRAM_LANES = 16  # a narrower n-gram term is padded to this many features
 MAX_TABLE_BYTES = 2**31 - 1
 _CHUNK_ENTRIES = 2**18  # products computed at once, to bound memory
 _HUGE_PAGE = 2**21
 
 NGRAM_ORDERS = (1, 2, 3)
-NGRAM_DIMS = (1, 2, 4, 8, 16)
+NGRAM_DIMS = (1, 2, 4, 8, 16)  # the sizes that the n-gram term may have without a token table
+MAX_LINEAR_DIM = 256
+LINEAR_DIMS = (1, 2, 4, 8, *range(NGRAM_LANES, MAX_LINEAR_DIM + 1, NGRAM_LANES))  # and with one
+TOKEN_TABLE_VERSION = 2  # the first format in which a student may have a token table
 NGRAM_MULTIPLIERS = (0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D)  # of the n-gram hash, one for each token
 
 MAX_WIDTH = 8
 MAX_DIM = 1024  # so that a product of int8 vectors is exact in float32
 MAX_BIAS = 1024  # in table units, so that an activation fits int16 with room to be summed
+
+
+def linear_dim(n_columns: int) -> int:
+    """The smallest width of a token table that holds `n_columns`, or the largest if none does."""
+    return next((dim for dim in LINEAR_DIMS if dim >= n_columns), MAX_LINEAR_DIM)
 
 
 class _StudentSettings(Struct):
@@ -56,6 +64,9 @@ class Student:
 
     Filters of the same width form a group. Arrays with one entry for each filter list the groups in
     order.
+
+    The n-gram term is a linear model beside the filters. It sums rows of `ngram_table`, which are
+    found by hashing n-grams, and rows of `token_table`, which has one for each token.
     """
 
     tokeniser: Tokeniser
@@ -65,8 +76,9 @@ class Student:
     table_scales: Float32  # (n_filters,): from a scaled dot product to a table entry
     biases: NDArray[np.int16]  # (n_filters,), in table units
     activation_scales: Float32  # (n_filters,): the value of one table unit
-    ngram_table: Int8  # (2**bits, ngram_dim); (0, 0) without the n-gram term
-    ngram_scales: Float32  # (ngram_dim,)
+    token_table: Int8 | None  # (n_tokens, ngram_dim); it replaces the hashed n-grams of order 1
+    ngram_table: Int8  # (2**bits, ngram_dim); it has no rows if `ngram_orders` is empty
+    ngram_scales: Float32  # (ngram_dim,), for both tables; empty without the n-gram term
     ngram_orders: tuple[int, ...]
     head: Float32  # (n_labels, 2 * n_filters + ngram_dim)
     head_bias: Float32  # (n_labels,)
@@ -93,8 +105,12 @@ class Student:
             "head": self.head,
             "head_bias": self.head_bias,
         }
+        if self.token_table is not None:
+            tensors["token_table"] = self.token_table
         if self.ngram_orders:
-            tensors |= {"ngram_table": self.ngram_table, "ngram_scales": self.ngram_scales}
+            tensors["ngram_table"] = self.ngram_table
+        if len(self.ngram_scales):
+            tensors["ngram_scales"] = self.ngram_scales
         return settings, tensors
 
     @classmethod
@@ -112,16 +128,11 @@ class Student:
         biases = take("biases", np.int16, n_filters)
         require(-MAX_BIAS <= biases.min() <= biases.max() <= MAX_BIAS, "a bias is out of range")
 
-        ngram_table: Int8 = np.zeros((0, 0), np.int8)
-        ngram_scales: Float32 = np.zeros(0, np.float32)
-        if orders:
-            ngram_table = take("ngram_table", np.int8, None, None)
-            n_buckets, ngram_dim = ngram_table.shape
-            require(
-                n_buckets.bit_count() == 1 and 2 <= n_buckets <= 2**26 and ngram_dim in NGRAM_DIMS,
-                f"the n-gram table must have 2**1 to 2**26 rows, of a length among {NGRAM_DIMS}",
-            )
-            ngram_scales = take("ngram_scales", np.float32, ngram_dim)
+        token_table = None
+        if "token_table" in file.tensors:
+            require(file.version >= TOKEN_TABLE_VERSION, "format 1 has no token table")
+            token_table = take("token_table", np.int8, len(embeddings), None)
+        ngram_table, ngram_scales = _read_ngrams(reader, orders, token_table)
 
         student = cls(
             tokeniser=tokeniser,
@@ -131,6 +142,7 @@ class Student:
             table_scales=take("table_scales", np.float32, n_filters),
             biases=biases,
             activation_scales=take("activation_scales", np.float32, n_filters),
+            token_table=token_table,
             ngram_table=ngram_table,
             ngram_scales=ngram_scales,
             ngram_orders=tuple(orders),
@@ -139,6 +151,34 @@ class Student:
         )
         reader.finish()
         return student
+
+
+def _read_ngrams(
+    reader: TensorReader, orders: list[int], token_table: Int8 | None
+) -> tuple[Int8, Float32]:
+    """The hashed table and the scales of the n-gram term, checked against any token table."""
+    table: Int8 = np.zeros((0, 0), np.int8)
+    if token_table is not None:
+        dim = token_table.shape[1]
+        require(
+            dim in LINEAR_DIMS,
+            "the token table must have 1, 2, 4 or 8 columns, or a multiple of 16 up to "
+            f"{MAX_LINEAR_DIM}",
+        )
+        require(1 not in orders, "a model with a token table cannot also hash n-grams of order 1")
+        if orders:
+            table = reader.take("ngram_table", np.int8, None, dim)
+    elif orders:
+        table = reader.take("ngram_table", np.int8, None, None)
+        dim = table.shape[1]
+        require(dim in NGRAM_DIMS, f"the n-gram table's rows must have a length among {NGRAM_DIMS}")
+    else:
+        return table, np.zeros(0, np.float32)
+    require(
+        not orders or (len(table).bit_count() == 1 and 2 <= len(table) <= 2**26),
+        "the n-gram table's number of rows must be a power of two, from 2 to 2**26",
+    )
+    return table, reader.take("ngram_scales", np.float32, dim)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -153,11 +193,25 @@ class Tables:
     block_widths: NDArray[np.int32]  # (n_blocks,), summing to n_taps
     biases: NDArray[np.int16]  # (n_blocks, LANES)
     ngram_rows: Int8  # the n-gram table, flat, then NGRAM_LANES zeros that a kernel may read
+    token_rows: Int8  # the token table, laid out in the same way; only the zeros if there is none
     ngram_dim: int
     ngram_bits: int
     ngram_orders: tuple[int, ...]
-    head: Float32  # (n_labels, 2 * n_blocks * LANES + NGRAM_LANES), the scales multiplied in
+    head: Float32  # (n_labels, 2 * n_blocks * LANES + ngram_lanes), the scales multiplied in
     head_bias: Float32  # (n_labels,)
+
+    @property
+    def ngram_lanes(self) -> int:
+        """The number of the head's columns that belong to the n-gram term, with their padding."""
+        return max(self.ngram_dim, NGRAM_LANES)
+
+    @property
+    def has_token_rows(self) -> bool:
+        return len(self.token_rows) > NGRAM_LANES
+
+    def unpadded(self, rows: Int8) -> Int8:
+        """`ngram_rows` or `token_rows` as a table: (n_rows, ngram_dim)."""
+        return rows[:-NGRAM_LANES].reshape(-1, self.ngram_dim)
 
 
 def build_tables(student: Student) -> Tables:
@@ -169,9 +223,12 @@ def build_tables(student: Student) -> Tables:
     ]
     widths = np.array([block.shape[1] for block in blocks], np.int32)
     n_tokens, n_taps, n_lanes = len(student.embeddings), int(widths.sum()), len(blocks) * LANES
-    n_features, dim = 2 * n_lanes + NGRAM_LANES, student.embeddings.shape[1]
+    ngram_dim, dim = len(student.ngram_scales), student.embeddings.shape[1]
+    n_features = 2 * n_lanes + max(ngram_dim, NGRAM_LANES)
     # The float32 taps and head count too: padding to whole blocks can make a small file huge.
     n_bytes = (n_tokens + 1 + 4 * dim) * n_taps * LANES + 4 * len(student.head) * n_features
+    if student.token_table is not None:  # without one, the n-gram table is at most 1 GB
+        n_bytes += student.token_table.size + student.ngram_table.size + 2 * NGRAM_LANES
     require(n_bytes <= MAX_TABLE_BYTES, "its tables would exceed 2 GB")
     lanes = np.concatenate([b * LANES + np.arange(len(block)) for b, block in enumerate(blocks)])
 
@@ -188,10 +245,6 @@ def build_tables(student: Student) -> Tables:
         products *= scales
         rows[tokens] = np.rint(products, out=products).clip(-127, 127, out=products)
 
-    ngram_dim = len(student.ngram_scales)
-    ngram_rows = aligned_zeros((student.ngram_table.size + NGRAM_LANES,), np.dtype(np.int8))
-    ngram_rows[:-NGRAM_LANES] = student.ngram_table.ravel()
-
     head = aligned_zeros((len(student.head), n_features), np.dtype(np.float32))
     columns = np.concatenate([lanes, n_lanes + lanes, 2 * n_lanes + np.arange(ngram_dim)])
     units = [student.activation_scales, student.activation_scales, student.ngram_scales]
@@ -201,13 +254,22 @@ def build_tables(student: Student) -> Tables:
         rows=rows.reshape(n_tokens + 1, n_taps, LANES),
         block_widths=widths,
         biases=by_block(student.biases),
-        ngram_rows=ngram_rows,
+        ngram_rows=_padded(student.ngram_table),
+        token_rows=_padded(student.token_table),
         ngram_dim=ngram_dim,
         ngram_bits=student.ngram_bits,
         ngram_orders=student.ngram_orders,
         head=head,
         head_bias=student.head_bias.copy(),
     )
+
+
+def _padded(table: Int8 | None) -> Int8:
+    """A table of the n-gram term, flat, followed by NGRAM_LANES zeros."""
+    entries = np.zeros(0, np.int8) if table is None else table.ravel()
+    rows: Int8 = aligned_zeros((len(entries) + NGRAM_LANES,), np.dtype(np.int8))
+    rows[:-NGRAM_LANES] = entries
+    return rows
 
 
 def scaled_products(

@@ -86,8 +86,11 @@ def table_logits(student: Student, batch: TokenBatch) -> Value:
     """A table student's logits, (batch, n_labels), as the model file's format specifies them."""
     mask = batch.mask.floats().unsqueeze(2)
     features = [*_convolve_and_pool(student, _table_rows(student, batch.ids) * mask, batch.lengths)]
-    if student.ngram_orders:
-        sums = (_ngram_vectors(student, batch.ids) * mask).sum(1)
+    vectors = _ngram_vectors(student, batch.ids) if student.ngram_orders else []
+    if student.token_table is not None:
+        vectors.append(batch.ids.look_up(student.token_table).floats())
+    if vectors:
+        sums = (add_all(vectors) * mask).sum(1)
         features.append(sums / batch.lengths.floats().op("Max", 1.0).op("Sqrt"))
     scales = [student.activation_scales, student.activation_scales, student.ngram_scales]
     return concatenate(features, 1) @ (student.head * np.concatenate(scales)).T + student.head_bias
@@ -126,8 +129,8 @@ def _convolve_and_pool(student: Student, rows: Value, lengths: Value) -> tuple[V
     return activations.max(1), activations.sum(1) / n_positions.floats().op("Max", 1.0)
 
 
-def _ngram_vectors(student: Student, ids: Value) -> Value:
-    """The sum of the vectors of the hashed n-grams that end at each token: (batch, time, size)."""
+def _ngram_vectors(student: Student, ids: Value) -> list[Value]:
+    """For each order, the row of the hashed n-gram that ends at each token: (batch, time, size)."""
     table, hash_terms, vectors = ids.graph.value(student.ngram_table), [], []
     for offset, multiplier in enumerate(NGRAM_MULTIPLIERS[: max(student.ngram_orders)]):
         earlier_ids = ids.pad(offset, 0, rank=2).slice(1, 0, -offset)
@@ -135,4 +138,4 @@ def _ngram_vectors(student: Student, ids: Value) -> Value:
         if offset + 1 in student.ngram_orders:
             buckets = add_all(hash_terms) % 2**32 / 2 ** (32 - student.ngram_bits)
             vectors.append(buckets.look_up(table).floats())
-    return add_all(vectors)
+    return vectors

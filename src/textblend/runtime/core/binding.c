@@ -25,7 +25,7 @@ enum {
 };
 
 enum { PIECES, CHARACTERS, EXPANSIONS, N_TOKENISER_ARRAYS };
-enum { ROWS, BLOCK_WIDTHS, BIASES, NGRAM_ROWS, HEAD, HEAD_BIAS, N_MODEL_ARRAYS };
+enum { ROWS, BLOCK_WIDTHS, BIASES, NGRAM_ROWS, TOKEN_ROWS, HEAD, HEAD_BIAS, N_MODEL_ARRAYS };
 
 typedef struct {
     PyObject_HEAD
@@ -225,10 +225,10 @@ static PyObject *predictor_new(PyTypeObject *type, PyObject *args, PyObject *Py_
     tb_model *model = &self->model;
     PyObject *tokeniser, *new_block;
     const char *name;
-    if (!PyArg_ParseTuple(args, "O!sy*y*y*y*y*y*IIIIO", tokeniser_type, &tokeniser, &name, &a[ROWS],
-                          &a[BLOCK_WIDTHS], &a[BIASES], &a[NGRAM_ROWS], &a[HEAD], &a[HEAD_BIAS],
-                          &model->ngram_dim, &model->ngram_bits, &model->ngram_order_mask,
-                          &model->task, &new_block) ||
+    if (!PyArg_ParseTuple(args, "O!sy*y*y*y*y*y*y*IIIIO", tokeniser_type, &tokeniser, &name,
+                          &a[ROWS], &a[BLOCK_WIDTHS], &a[BIASES], &a[NGRAM_ROWS], &a[TOKEN_ROWS],
+                          &a[HEAD], &a[HEAD_BIAS], &model->ngram_dim, &model->ngram_bits,
+                          &model->ngram_order_mask, &model->task, &new_block) ||
         !(model->kernel = find_kernel(name)))
         return constructed((PyObject *)self, TB_INVALID);
     self->tokeniser = Py_NewRef(tokeniser);
@@ -238,13 +238,15 @@ static PyObject *predictor_new(PyTypeObject *type, PyObject *args, PyObject *Py_
     model->block_widths = a[BLOCK_WIDTHS].buf;
     model->biases = a[BIASES].buf;
     model->ngram_rows = a[NGRAM_ROWS].buf;
+    model->token_rows = a[TOKEN_ROWS].buf;
     model->head = a[HEAD].buf;
     model->head_bias = a[HEAD_BIAS].buf;
     model->n_blocks = (size_t)a[BLOCK_WIDTHS].len / sizeof(int32_t);
     model->n_labels = (size_t)a[HEAD_BIAS].len / sizeof(float);
     return constructed((PyObject *)self,
                        tb_model_prepare(model, (size_t)a[ROWS].len, (size_t)a[BIASES].len,
-                                        (size_t)a[NGRAM_ROWS].len, (size_t)a[HEAD].len));
+                                        (size_t)a[NGRAM_ROWS].len, (size_t)a[TOKEN_ROWS].len,
+                                        (size_t)a[HEAD].len));
 }
 
 static void predictor_dealloc(PyObject *object) {

@@ -26,7 +26,8 @@
 
 enum {
     TB_LANES = 64,       /* filters in a block */
-    TB_NGRAM_LANES = 16, /* features that the n-gram term is padded to */
+    TB_NGRAM_LANES = 16, /* features that a narrower n-gram term is padded to */
+    TB_MAX_NGRAM_DIM = 256,
     TB_MAX_ORDER = 3,    /* tokens in an n-gram */
     TB_MAX_WIDTH = 8,
     TB_MAX_BIAS = 1024,
@@ -101,13 +102,14 @@ typedef struct {
     const int32_t *block_widths; /* (n_blocks,) */
     const int16_t *biases;       /* (n_blocks, TB_LANES) */
     const int8_t *ngram_rows;    /* (2**ngram_bits, ngram_dim), then TB_NGRAM_LANES more bytes */
+    const int8_t *token_rows;    /* (n_pieces or 0, ngram_dim), then TB_NGRAM_LANES more bytes */
     const float *head;           /* (n_labels, n_features) */
     const float *head_bias;      /* (n_labels,) */
     size_t n_blocks, n_labels;
     unsigned ngram_dim, ngram_bits, ngram_order_mask, task;
     /* Set by tb_model_prepare: */
     size_t row_bytes, n_features, max_width;
-    int8_t *unigram_rows; /* (n_pieces, ngram_dim): in id order, so common ones are close */
+    int8_t *unigram_rows; /* (n_pieces, ngram_dim): hashed order 1, copied into id order */
     const int8_t *order_rows[TB_MAX_ORDER]; /* each n-gram order's table and its rows' size; */
     uint32_t order_steps[TB_MAX_ORDER];     /* for an order that is not used, zeros and 0 */
     size_t span; /* positions whose activations are sure to sum within 16 bits */
@@ -122,10 +124,10 @@ typedef struct {
     uint32_t earlier_ids[TB_MAX_ORDER - 1];
     size_t n_pending; /* tokens whose n-gram rows are being prefetched, to be summed later */
     uint32_t ngram_starts[TB_MAX_ORDER][TB_SINK_IDS];
-    double ngram_sums[TB_NGRAM_LANES];
     double *sums;    /* (n_blocks, TB_LANES): whole numbers, so exact at any length */
     float *features; /* (n_features,) */
     int16_t *peaks;  /* (n_blocks, TB_LANES) */
+    double ngram_sums[TB_MAX_NGRAM_DIM];
 } tb_reading;
 
 struct tb_kernel {
@@ -154,7 +156,7 @@ void tb_tokenise(const tb_tokeniser *, const tb_kernel *, const uint8_t *text, s
 /* Checks the model against the sizes, in bytes, of its arrays, and sets its derived fields.
  * Call tb_model_free whatever the result. */
 tb_status tb_model_prepare(tb_model *, size_t rows_size, size_t biases_size, size_t ngram_size,
-                           size_t head_size);
+                           size_t token_size, size_t head_size);
 void tb_model_free(tb_model *);
 
 /* Scratch for one thread's calls to tb_predict; NULL if memory is short. Release it by free(). */

@@ -5,15 +5,25 @@
 
 #include "core.h"
 
-static bool ngrams_are_valid(const tb_model *model, size_t size) {
-    if (!model->ngram_order_mask) return true;
-    return model->ngram_order_mask < 1u << TB_MAX_ORDER && model->ngram_bits >= 1 &&
-           model->ngram_bits <= 26 && model->ngram_dim >= 1 &&
-           model->ngram_dim <= TB_NGRAM_LANES && !(model->ngram_dim & (model->ngram_dim - 1)) &&
-           size == ((size_t)model->ngram_dim << model->ngram_bits) + TB_NGRAM_LANES;
+/* Whether `size` bytes are a padded table of the n-gram term, whose offsets fit in 32 bits. */
+static bool is_table(const tb_model *model, uint64_t n_rows, size_t size) {
+    return size == n_rows * model->ngram_dim + TB_NGRAM_LANES && size <= INT32_MAX;
 }
 
-static tb_status prepare_ngrams(tb_model *model) {
+static bool ngrams_are_valid(const tb_model *model, size_t ngram_size, size_t token_size) {
+    const unsigned dim = model->ngram_dim, bits = model->ngram_bits, mask = model->ngram_order_mask;
+    const bool has_token_rows = token_size != TB_NGRAM_LANES;
+    if (!has_token_rows && !mask) return !dim;
+    if (!dim || dim > (has_token_rows ? TB_MAX_NGRAM_DIM : TB_NGRAM_LANES) ||
+        (dim < TB_NGRAM_LANES ? dim & (dim - 1) : dim % TB_NGRAM_LANES))
+        return false;
+    if (has_token_rows && (mask & 1 || !is_table(model, model->tokeniser->n_pieces, token_size)))
+        return false;
+    return !mask || (mask < 1u << TB_MAX_ORDER && bits >= 1 && bits <= 26 &&
+                     is_table(model, UINT64_C(1) << bits, ngram_size));
+}
+
+static tb_status prepare_ngrams(tb_model *model, bool has_token_rows) {
     static const int8_t zeros[TB_NGRAM_LANES] = {0};
     const size_t n_pieces = model->tokeniser->n_pieces, dim = model->ngram_dim;
     for (size_t order = 0; order < TB_MAX_ORDER; order++) {
@@ -21,7 +31,11 @@ static tb_status prepare_ngrams(tb_model *model) {
         model->order_rows[order] = is_used ? model->ngram_rows : zeros;
         model->order_steps[order] = is_used ? model->ngram_dim : 0;
     }
-    if (!model->order_steps[0]) return TB_OK;
+    if (has_token_rows) {
+        model->order_rows[0] = model->token_rows;
+        model->order_steps[0] = model->ngram_dim;
+    }
+    if (!(model->ngram_order_mask & 1)) return TB_OK;
     if (!(model->unigram_rows = malloc(n_pieces * dim))) return TB_NO_MEMORY;
     for (uint32_t id = 0; id < n_pieces; id++) {
         uint32_t bucket = TB_NGRAM_FACTORS[0] * (id + 1) >> (32 - model->ngram_bits);
@@ -32,12 +46,13 @@ static tb_status prepare_ngrams(tb_model *model) {
 }
 
 tb_status tb_model_prepare(tb_model *model, size_t rows_size, size_t biases_size,
-                           size_t ngram_size, size_t head_size) {
+                           size_t ngram_size, size_t token_size, size_t head_size) {
     size_t n_filters = model->n_blocks * TB_LANES;
-    model->n_features = 2 * n_filters + TB_NGRAM_LANES;
+    size_t ngram_lanes = model->ngram_dim > TB_NGRAM_LANES ? model->ngram_dim : TB_NGRAM_LANES;
+    model->n_features = 2 * n_filters + ngram_lanes;
     if (!model->n_blocks || !model->n_labels || biases_size != n_filters * sizeof(int16_t) ||
         head_size != (uint64_t)model->n_labels * model->n_features * sizeof(float) ||
-        !ngrams_are_valid(model, ngram_size) || model->task >= TB_N_TASKS)
+        !ngrams_are_valid(model, ngram_size, token_size) || model->task >= TB_N_TASKS)
         return TB_INVALID;
 
     int largest_activation = 1;
@@ -57,7 +72,8 @@ tb_status tb_model_prepare(tb_model *model, size_t rows_size, size_t biases_size
     model->span = (size_t)(UINT16_MAX / largest_activation);
     /* Ids come only from the tokeniser, so this bounds every lookup. */
     uint64_t wanted = ((uint64_t)model->tokeniser->n_pieces + 1) * model->row_bytes;
-    return rows_size == wanted && wanted <= INT32_MAX ? prepare_ngrams(model) : TB_INVALID;
+    if (rows_size != wanted || wanted > INT32_MAX) return TB_INVALID;
+    return prepare_ngrams(model, token_size != TB_NGRAM_LANES);
 }
 
 void tb_model_free(tb_model *model) { free(model->unigram_rows); }

@@ -7,6 +7,7 @@
 enum {
     PAIR = 2 * SHORT_LANES, /* filters pooled in one pass, their totals in registers */
     HEAD_LABELS = 2,        /* labels scored in one pass */
+    SUMMED_TOKENS = 256 / TB_MAX_ORDER, /* at once: 256 int8 sum within int16 */
 };
 
 /* Rows to fetch into the cache while pooling, one per position. Most n-gram rows are not in
@@ -110,11 +111,46 @@ TARGET TB_INLINE void place_rows(tb_reading *reading, size_t n_positions, uint32
     }
 }
 
-/* Adds the rows of the n-grams that were last placed. */
-TARGET static void sum_ngrams(tb_reading *reading) {
-    enum { MOST = 256 / TB_MAX_ORDER }; /* 256 int8 sum within int16 */
-    for (size_t from = 0; from < reading->n_pending; from += MOST) {
-        size_t to = from + MOST < reading->n_pending ? from + MOST : reading->n_pending;
+/* As sum_rows, for `n_vectors` vectors of columns, at most 4, whose totals stay in registers. */
+TARGET TB_INLINE void sum_vectors(const tb_reading *reading, size_t from, size_t to, size_t first,
+                                  size_t n_vectors, int16_t *totals) {
+    shorts sums[4];
+    for (size_t k = 0; k < n_vectors; k++) sums[k] = shorts_fill(0);
+    for (size_t order = 0; order < TB_MAX_ORDER; order++) {
+        if (!reading->model->order_steps[order]) continue;
+        const int8_t *columns = reading->model->order_rows[order] + first;
+        for (size_t t = from; t < to; t++) {
+            const int8_t *row = columns + reading->ngram_starts[order][t];
+            for (size_t k = 0; k < n_vectors; k++)
+                sums[k] = shorts_add(sums[k], shorts_widen(row + k * SHORT_LANES));
+        }
+    }
+    for (size_t k = 0; k < n_vectors; k++) shorts_store(totals + first + k * SHORT_LANES, sums[k]);
+}
+
+/* As sum_narrow_ngrams, for rows of more than TB_NGRAM_LANES columns.
+ *
+ * The last vector may reach TB_NGRAM_LANES bytes into the next row, or into the table's padding.
+ * Those totals are not used. */
+TARGET static void sum_wide_ngrams(tb_reading *reading) {
+    const size_t dim = reading->model->ngram_dim, n = reading->n_pending;
+    for (size_t from = 0; from < n; from += SUMMED_TOKENS) {
+        size_t to = from + SUMMED_TOKENS < n ? from + SUMMED_TOKENS : n, first = 0;
+        int16_t totals[TB_MAX_NGRAM_DIM];
+        for (; first + 4 * SHORT_LANES <= dim; first += 4 * SHORT_LANES)
+            sum_vectors(reading, from, to, first, 4, totals);
+        for (; first + SHORT_LANES < dim; first += 2 * SHORT_LANES)
+            sum_vectors(reading, from, to, first, 2, totals);
+        if (first < dim) sum_vectors(reading, from, to, first, 1, totals);
+        for (size_t i = 0; i < dim; i++) reading->ngram_sums[i] += totals[i];
+    }
+}
+
+/* Adds the rows of the tokens and n-grams that were last placed. */
+TARGET static void sum_narrow_ngrams(tb_reading *reading) {
+    const size_t n = reading->n_pending;
+    for (size_t from = 0; from < n; from += SUMMED_TOKENS) {
+        size_t to = from + SUMMED_TOKENS < n ? from + SUMMED_TOKENS : n;
         int16_t totals[TB_NGRAM_LANES] = {0};
         switch (reading->model->ngram_dim) {
             case 1: sum_rows(reading, from, to, 0, 1, totals); break;
@@ -127,13 +163,18 @@ TARGET static void sum_ngrams(tb_reading *reading) {
     }
 }
 
+TARGET TB_INLINE void sum_ngrams(tb_reading *reading, size_t ngram_dim) {
+    if (ngram_dim <= TB_NGRAM_LANES) sum_narrow_ngrams(reading);
+    else sum_wide_ngrams(reading);
+}
+
 /* Reads the ids in the sink, and then `n_outside` positions past the end of the text. */
 TARGET static void read_chunk(tb_reading *reading, size_t n_outside) {
     const tb_model *model = reading->model;
     const size_t n = reading->sink.n, n_positions = n + n_outside;
-    if (reading->n_pending) sum_ngrams(reading);
+    if (reading->n_pending) sum_ngrams(reading, model->ngram_dim);
     place_rows(reading, n_positions, reading->row_starts + model->max_width - 1);
-    reading->n_pending = model->ngram_order_mask ? n : 0;
+    reading->n_pending = model->ngram_dim ? n : 0;
     for (size_t done = 0; done < n_positions; done += model->span) {
         size_t left = n_positions - done;
         pool(reading, done, left < model->span ? left : model->span);
@@ -146,26 +187,48 @@ TARGET static void read_chunk(tb_reading *reading, size_t n_outside) {
 
 TARGET static void empty_sink(tb_sink *sink) { read_chunk((tb_reading *)sink, 0); }
 
-/* The logits of `n` labels, at most HEAD_LABELS, which share each load of the features. */
+/* The logits of `n` labels, at most HEAD_LABELS, which share each load of the features.
+ * It reads four vectors of features at a time, and then the last `n_last` features. */
 TARGET TB_INLINE void apply_head(const tb_model *model, const float *features, size_t first,
-                                 size_t n, float *logits) {
-    const size_t n_features = model->n_features, n_pooled = n_features - TB_NGRAM_LANES;
+                                 size_t n, size_t n_last, float *logits) {
+    const size_t n_features = model->n_features, n_grouped = n_features - n_last;
     const float *weights = model->head + first * n_features;
     floats sums[HEAD_LABELS][4];
     for (size_t label = 0; label < n; label++)
         for (size_t k = 0; k < 4; k++) sums[label][k] = floats_zero();
-    for (size_t i = 0; i < n_pooled; i += 4 * FLOAT_LANES)
+    for (size_t i = 0; i < n_grouped; i += 4 * FLOAT_LANES)
         for (size_t k = 0, at = i; k < 4; k++, at += FLOAT_LANES)
             for (size_t label = 0; label < n; label++)
                 sums[label][k] = floats_add_products(
                     sums[label][k], weights + label * n_features + at, features + at);
     for (size_t label = 0; label < n; label++) {
         floats *s = sums[label];
-        for (size_t i = n_pooled; i < n_features; i += FLOAT_LANES)
+        for (size_t i = n_grouped; i < n_features; i += FLOAT_LANES)
             s[0] = floats_add_products(s[0], weights + label * n_features + i, features + i);
         floats all = floats_add(floats_add(s[0], s[1]), floats_add(s[2], s[3]));
         logits[first + label] = floats_total(all) + model->head_bias[first + label];
     }
+}
+
+/* Completes the features with the n-gram term, of `ngram_lanes` columns, and applies the head. */
+TARGET TB_INLINE void finish(tb_reading *reading, size_t ngram_lanes, float *logits) {
+    const tb_model *model = reading->model;
+    const size_t n_last = ngram_lanes % TB_LANES;
+    float *features = reading->features, *ngram_term = features + 2 * model->n_blocks * TB_LANES;
+    double scale = reading->n_tokens ? 1 / sqrt((double)reading->n_tokens) : 1;
+    sum_ngrams(reading, ngram_lanes); /* last, to give their rows the longest to arrive */
+    for (size_t i = 0; i < ngram_lanes; i++) {
+        ngram_term[i] = (float)(reading->ngram_sums[i] * scale);
+        reading->ngram_sums[i] = 0; /* for the next text */
+    }
+    size_t label = 0;
+    for (; label + HEAD_LABELS <= model->n_labels; label += HEAD_LABELS)
+        apply_head(model, features, label, HEAD_LABELS, n_last, logits);
+    for (; label < model->n_labels; label++) apply_head(model, features, label, 1, n_last, logits);
+}
+
+TARGET static void finish_wide(tb_reading *reading, float *logits) {
+    finish(reading, reading->model->ngram_dim, logits);
 }
 
 TARGET static void score(tb_reading *reading, const uint8_t *text, size_t size, float *logits) {
@@ -183,23 +246,17 @@ TARGET static void score(tb_reading *reading, const uint8_t *text, size_t size, 
     for (size_t t = 0; t < TB_MAX_WIDTH; t++)
         reading->row_starts[t] = (uint32_t)(model->tokeniser->n_pieces * model->row_bytes);
     memset(reading->earlier_ids, 0, sizeof reading->earlier_ids);
-    memset(reading->ngram_sums, 0, sizeof reading->ngram_sums);
     memset(peaks, 0, n_filters * sizeof *peaks);
     memset(sums, 0, n_filters * sizeof *sums);
 
     tb_tokenise(model->tokeniser, model->kernel, text, size, &reading->sink);
     read_chunk(reading, n_outside);
 
-    uint64_t n_tokens = reading->n_tokens, n_positions = n_tokens + n_outside;
+    uint64_t n_positions = reading->n_tokens + n_outside;
     double mean_scale = n_positions ? 1 / (double)n_positions : 1;
-    double ngram_scale = n_tokens ? 1 / sqrt((double)n_tokens) : 1;
     for (size_t i = 0; i < n_filters; i++) features[i] = peaks[i];
     for (size_t i = 0; i < n_filters; i++) features[n_filters + i] = (float)(sums[i] * mean_scale);
-    sum_ngrams(reading); /* last, to give their rows the longest to arrive */
-    for (size_t i = 0; i < TB_NGRAM_LANES; i++)
-        features[2 * n_filters + i] = (float)(reading->ngram_sums[i] * ngram_scale);
-    size_t label = 0;
-    for (; label + HEAD_LABELS <= model->n_labels; label += HEAD_LABELS)
-        apply_head(model, features, label, HEAD_LABELS, logits);
-    for (; label < model->n_labels; label++) apply_head(model, features, label, 1, logits);
+    /* A constant size unrolls the loops of the usual, narrow term. */
+    if (model->ngram_dim <= TB_NGRAM_LANES) finish(reading, TB_NGRAM_LANES, logits);
+    else finish_wide(reading, logits);
 }
