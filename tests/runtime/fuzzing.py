@@ -28,8 +28,8 @@ PROBES = ["", " ".join(CORPUS), "refund ! " * 200]
 TEXT_SEEDS = [*CORPUS, " ".join(CORPUS), "ab 1! " * 120]  # some longer than a kernel reads at once
 SEEDS = {
     "model_bytes": [*STORED, NO_MODEL],
-    "model_structure": [bytes([base, 0, change]) for base in range(7) for change in range(4)],
-    "text": [bytes([index]) + text.encode() for index in range(3) for text in TEXT_SEEDS],
+    "model_structure": [bytes([base, 0, change]) for base in range(9) for change in range(4)],
+    "text": [bytes([index]) + text.encode() for index in range(4) for text in TEXT_SEEDS],
 }
 
 KEYS = ["members", "task", "thresholds", "labels", "label_type", "student", "training", "widths"]
@@ -95,7 +95,7 @@ def model_structure(data):
 
 def text(data):
     """Every C kernel tokenises and predicts as Python and NumPy do."""
-    reference, *natives = twins(Choices(data[:1]).among(range(3)))
+    reference, *natives = twins(Choices(data[:1]).among(range(4)))
     # A byte that is not UTF-8 stands for an awkward fragment.
     texts = [data[1:].decode(errors="surrogateescape").translate(_FRAGMENT_OF_BYTE)]
     tokeniser = reference.student.tokeniser
@@ -119,6 +119,7 @@ def twins(index):
         ("single", VOCABULARY, {}),
         ("multi", unusual, {"widths": (8, 1), "n_filters": 5, "ngram_dim": 16, "bits": 1}),
         ("score", VOCABULARY, {"widths": (4, 5), "n_filters": 65, "orders": (), "n_labels": 1}),
+        ("single", VOCABULARY, {"token_table": True, "ngram_dim": 112, "orders": (2, 3)}),
     ][index]
     weights = random_weights(n_tokens=len(vocabulary), **shape)
     file = make_model(weights, task=task, vocabulary=vocabulary).file
@@ -169,7 +170,7 @@ def _change_value(choose, metadata, _):
 
 
 def _change_tensor(choose, _, tensors):
-    name = choose.among([*sorted(tensors), "ngram_table"])
+    name = choose.among([*sorted(tensors), "ngram_table", "token_table"])
     tensor = tensors[name] = tensors[name].copy()
     match choose.byte() % 12:
         case 0:

@@ -110,7 +110,9 @@ def float_logits(weights, text):
         ngram_rows.append(weights.ngram_table[rows])
     if weights.token_table is not None:
         ngram_rows.append(weights.token_table[ids])
-    ngram_term = np.vstack(ngram_rows).sum(axis=0) / np.sqrt(max(len(ids), 1)) if ngram_rows else []
+    ngram_term = []
+    if ngram_rows:
+        ngram_term = np.vstack(ngram_rows).sum(axis=0, dtype=float) / np.sqrt(max(len(ids), 1))
     return weights.head @ np.array([*peaks, *means, *ngram_term]) + weights.head_bias
 
 

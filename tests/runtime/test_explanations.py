@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from students import FRAGMENTS, TEXTS, VOCABULARY, random_weights
 
 from textblend.errors import ConfigError, DataError
+from textblend.evaluation.phrases import strongest_words
 from textblend.runtime import explanation
 from textblend.runtime.building import StudentWeights, build_model
 from textblend.runtime.explanation import Phrase, group_phrases
@@ -37,6 +38,8 @@ def logits(model, text):
         ("single", {}),
         ("multi", {"widths": (3, 5), "n_filters": 100, "orders": ()}),
         ("score", {"widths": (1,), "n_filters": 5, "orders": (2,)}),
+        ("single", {"token_table": True, "ngram_dim": 4, "orders": ()}),
+        ("multi", {"token_table": True, "ngram_dim": 160, "orders": (2, 3)}),
     ],
 )
 def test_the_base_and_the_contributions_add_up_to_the_logit(task, shape):
@@ -100,6 +103,16 @@ def test_the_words_that_decide_get_the_credit():
         Phrase("Card", 0, 4, pytest.approx(-1)),
         Phrase("card", 34, 38, pytest.approx(-1)),
     ]
+
+
+def test_a_word_gets_the_credit_for_its_row_of_the_token_table():
+    weights = random_weights(n_labels=1, token_table=True, ngram_dim=32, orders=())
+    weights.head[:], weights.token_table[:] = 0, 0
+    weights.head[0, -1], weights.token_table[VOCABULARY.index("parcel"), -1] = 2, 3
+    model = build_model(weights, vocabulary=VOCABULARY, labels=["s"], task="score", training={})
+    found = model.explain("my parcel is late")
+    assert found.supporting() == [Phrase("parcel", 3, 9, pytest.approx(2 * 3 / 4**0.5))]
+    assert strongest_words(model, 5) == {"s": [("parcel", pytest.approx(2 * 3))]}
 
 
 def test_a_phrase_has_at_most_three_words_that_pull_alike():

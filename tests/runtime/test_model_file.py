@@ -15,12 +15,14 @@ from students import make_model, outputs, random_weights
 
 import textblend
 from textblend.errors import ModelFileError
+from textblend.inference.ensemble import ensemble_model
 from textblend.limits import MAX_HEADER_BYTES, MAX_LABELS
-from textblend.runtime import container
+from textblend.runtime import container, tables
 from textblend.runtime.building import with_training
 from textblend.runtime.kernels import available_kernels
 
 FORMAT_1 = Path(__file__).with_name("format1.tblend")
+FORMAT_2 = FORMAT_1.with_stem("format2")  # it has a token table of 32 columns, and hashed bigrams
 
 
 @pytest.fixture
@@ -33,10 +35,11 @@ def load_bytes(tmp_path):
 
 
 @pytest.mark.parametrize("kernel", available_kernels())
-def test_a_format_1_model_predicts_as_it_always_has(kernel):
-    """These two files are never regenerated: a failure here means that users' models changed."""
-    expected = json.loads(FORMAT_1.with_suffix(".json").read_bytes())
-    found = textblend.load(FORMAT_1, kernel=kernel).predict_proba(list(expected))
+@pytest.mark.parametrize("path", [FORMAT_1, FORMAT_2], ids=lambda path: path.stem)
+def test_a_stored_model_predicts_as_it_always_has(path, kernel):
+    """These files are never regenerated: a failure here means that users' models changed."""
+    expected = json.loads(path.with_suffix(".json").read_bytes())
+    found = textblend.load(path, kernel=kernel).predict_proba(list(expected))
     np.testing.assert_allclose(found, list(expected.values()), atol=1e-5)
 
 
@@ -99,8 +102,9 @@ def test_any_changed_byte_or_cut_is_noticed():
                 container.unpack(damaged)
 
 
-def test_a_valid_container_with_invalid_tensors_is_refused(load_bytes):
-    metadata, tensors = container.unpack(FORMAT_1.read_bytes())
+@pytest.mark.parametrize("path", [FORMAT_1, FORMAT_2], ids=lambda path: path.stem)
+def test_a_valid_container_with_invalid_tensors_is_refused(load_bytes, path):
+    metadata, tensors = container.unpack(path.read_bytes())
     variants = [{**tensors, "extra": np.zeros(1)}]
     for name, tensor in tensors.items():
         variants.append({other: value for other, value in tensors.items() if other != name})
@@ -182,6 +186,61 @@ def test_a_small_file_cannot_ask_for_huge_tables():
     weights = random_weights(widths=(1,) * 300, n_filters=1, dim=1, n_labels=15_000, orders=())
     with pytest.raises(ModelFileError, match="exceed 2 GB"):
         make_model(weights)
+
+
+def test_the_limit_on_tables_counts_the_token_table_and_the_hashed_one(monkeypatch):
+    weights = random_weights(widths=(1,), dim=1, token_table=True, ngram_dim=256, orders=(2,))
+    both = weights.token_table.size + weights.ngram_table.size
+    monkeypatch.setattr(tables, "MAX_TABLE_BYTES", both)
+    with pytest.raises(ModelFileError, match="exceed 2 GB"):
+        make_model(weights)
+    monkeypatch.setattr(tables, "MAX_TABLE_BYTES", 2 * both)
+    assert make_model(weights).info()["sizes"]["ngram_dim"] == 256
+
+
+@pytest.mark.parametrize("token_table", [False, True])
+def test_only_a_model_with_a_token_table_needs_format_2(load_bytes, token_table):
+    model = make_model(random_weights(token_table=token_table, orders=(2, 3)))
+    for built in (model, ensemble_model([make_model(), model], [1, 1])):
+        loaded = load_bytes(built.file.to_bytes())
+        assert loaded.info()["format_version"] == (2 if token_table else 1)
+        np.testing.assert_array_equal(loaded.predict_proba("ok"), built.predict_proba("ok"))
+    assert model.info()["sizes"]["token_table"] is token_table
+
+
+def test_format_1_cannot_have_a_token_table(load_bytes):
+    metadata, tensors = container.unpack(FORMAT_2.read_bytes())
+    with pytest.raises(ModelFileError, match="format 1 has no token table"):
+        load_bytes(container.pack(metadata | {"format_version": 1}, tensors))
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"),
+    [
+        *(({"ngram_dim": dim}, "multiple of 16 up to 256") for dim in (3, 24, 272)),
+        ({"orders": (1, 2)}, "order 1"),
+        ({"token_table": False, "ngram_dim": 32}, "a length among"),
+    ],
+    ids=str,
+)
+def test_an_ngram_term_of_the_wrong_shape_is_refused(shape, message):
+    with pytest.raises(ModelFileError, match=message):
+        make_model(random_weights(**{"token_table": True, "orders": (2,)} | shape))
+
+
+def test_the_two_tables_must_be_equally_wide(load_bytes):
+    weights = random_weights(token_table=True, orders=(2,))
+    with pytest.raises(ModelFileError, match="same number of columns"):
+        make_model(replace(weights, ngram_table=weights.ngram_table[:, :2]))
+    metadata, tensors = container.unpack(FORMAT_2.read_bytes())
+    tensors["ngram_table"] = tensors["ngram_table"][:, :16]
+    with pytest.raises(ModelFileError, match="ngram_table has the wrong shape"):
+        load_bytes(container.pack(metadata, tensors))
+
+
+def test_linear_dim_is_the_smallest_size_that_fits():
+    wanted = {1: 1, 2: 2, 3: 4, 5: 8, 9: 16, 16: 16, 17: 32, 150: 160, 256: 256, 1000: 256}
+    assert {n_columns: tables.linear_dim(n_columns) for n_columns in wanted} == wanted
 
 
 def test_a_large_file_is_written_and_read_without_copies(tmp_path):

@@ -60,6 +60,9 @@ def assert_portable(folder, but=()):
         ("single", {"widths": (8, 2, 6), "n_filters": 9, "orders": (3,), "ngram_dim": 1}),
         ("multi", {"widths": (3, 4), "n_filters": 7, "orders": (1, 3), "bits": 20, "ngram_dim": 1}),
         ("score", {"widths": (2,), "n_filters": 7, "ngram_dim": 16, "bits": 1}),
+        ("single", {"token_table": True, "ngram_dim": 1, "orders": ()}),
+        ("single", {"token_table": True, "ngram_dim": 48, "orders": (3,)}),
+        ("multi", {"token_table": True, "ngram_dim": 256, "orders": (2, 3)}),
     ],
     ids=str,
 )
@@ -68,8 +71,11 @@ def test_a_table_student_agrees_to_rounding(task, shape, tmp_path):
     assert_portable(tmp_path)
 
 
-def test_a_table_student_is_about_as_large_as_its_file():
-    model = student(dim=128, bits=16)
+@pytest.mark.parametrize(
+    "shape", [{"bits": 16}, {"token_table": True, "ngram_dim": 256, "orders": (2, 3)}], ids=str
+)
+def test_a_table_student_is_about_as_large_as_its_file(shape):
+    model = student(dim=128, **shape)
     assert onnx_model(model).ByteSize() < 1.05 * model.n_bytes
 
 

@@ -128,6 +128,19 @@ TARGET TB_INLINE void sum_vectors(const tb_reading *reading, size_t from, size_t
     for (size_t k = 0; k < n_vectors; k++) shorts_store(totals + first + k * SHORT_LANES, sums[k]);
 }
 
+/* Fetches every line of the wide rows that were last placed. `pool` fetches only a row's first. */
+TARGET TB_INLINE void prefetch_wide_ngrams(const tb_reading *reading) {
+    const tb_model *model = reading->model;
+    for (size_t order = 0; order < TB_MAX_ORDER; order++) {
+        const size_t dim = model->order_steps[order];
+        for (size_t t = 0; dim && t < reading->n_pending; t++) {
+            const int8_t *row = model->order_rows[order] + reading->ngram_starts[order][t];
+            for (size_t at = 0; at < dim; at += 64) TB_PREFETCH_L2(row + at);
+            TB_PREFETCH_L2(row + dim - 1); /* a row need not start on a line */
+        }
+    }
+}
+
 /* As sum_narrow_ngrams, for rows of more than TB_NGRAM_LANES columns.
  *
  * The last vector may reach TB_NGRAM_LANES bytes into the next row, or into the table's padding.
@@ -175,6 +188,7 @@ TARGET static void read_chunk(tb_reading *reading, size_t n_outside) {
     if (reading->n_pending) sum_ngrams(reading, model->ngram_dim);
     place_rows(reading, n_positions, reading->row_starts + model->max_width - 1);
     reading->n_pending = model->ngram_dim ? n : 0;
+    if (model->ngram_dim > TB_NGRAM_LANES) prefetch_wide_ngrams(reading);
     for (size_t done = 0; done < n_positions; done += model->span) {
         size_t left = n_positions - done;
         pool(reading, done, left < model->span ? left : model->span);
