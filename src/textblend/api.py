@@ -54,7 +54,7 @@ def train(
     Args:
         data: A path or pattern, a pandas or Polars frame, an Arrow table, a Hugging Face dataset,
             a list of dicts, or `(texts, labels)`.
-        valid: Labelled rows to validate on, in any of those forms. Default: a tenth of `data`.
+        valid: Labelled rows to validate on, in any of those forms. Default: taken from `data`.
         unlabelled: More texts for the teacher to label: a list of them, or any form of `data`.
         labels: The names of the labels, in the order that the model's probabilities should have.
             A matrix of labels, and a teacher's unnamed probabilities, have that order too.

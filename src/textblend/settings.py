@@ -79,6 +79,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     precision: Precision | None = None
     teacher_max_tokens: Annotated[int, Meta(ge=8, le=8192)] | None = None
     n_frozen_layers: Count | None = None
+    n_folds: Annotated[int, Meta(ge=0, le=20)] | None = None  # 0: hold rows out instead
     n_valid: Positive | None = None
     n_ngram_texts: Count | None = None
     alone_steps: Positive | None = None
@@ -201,6 +202,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
             raise ConfigError(
                 f"--max-size and --max-latency are for one student: {', '.join(SEARCHED_MODELS)}."
             )
+        if self.fixed.n_folds == 1:
+            raise ConfigError("n_folds must be 0, or 2 or more.")
         if chosen := self.fixed.chosen:
             if not all(key in _SEARCHED_KEYS for key in chosen):
                 raise ConfigError(f"chosen may only have the keys {', '.join(_SEARCHED_KEYS)}.")

@@ -152,3 +152,8 @@ def test_names_in_the_plot_stay_text_and_never_overlap(n_crowded):
     boxes = [Text.get_window_extent(text) for text in axes.texts]
     assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
     assert all(axes.bbox.contains(*box.min) and axes.bbox.contains(*box.max) for box in boxes)
+
+
+def test_no_model_trains_on_the_rows_that_the_others_validate_on():
+    lineup = line_up(Settings.of(), ["cnn"], ["lstm"])
+    assert {lineup.settings(entry).fixed.n_folds for entry in lineup.entries} == {0}

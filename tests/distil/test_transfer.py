@@ -89,13 +89,13 @@ def augmenter(texts):
     embeddings = torch.randn(
         len(tokeniser.vocabulary), 8, generator=torch.Generator().manual_seed(0)
     )
-    return Augmenter(texts, tokeniser, embeddings, max_words=12)
+    return Augmenter(tokeniser, embeddings, max_words=12)
 
 
 def test_samples_are_mostly_new_and_keep_case():
     texts = [text.title() for text, _ in toy.examples(50)]
     maker, rng = augmenter(texts), random.Random(0)
-    samples = [maker.sample(rng) for _ in range(500)]
+    samples = [maker.sample(texts, rng) for _ in range(500)]
     assert sum(sample not in texts for sample in samples) > 400
     assert any("Refund" in sample for sample in samples)
     assert all(0 < len(sample.split()) <= 12 for sample in samples)
@@ -104,7 +104,7 @@ def test_samples_are_mostly_new_and_keep_case():
 def test_chinese_is_edited_by_character_and_gains_no_spaces():
     texts = ["我的包裹还没有到", "请给我退款谢谢", "无法登录我的账户"]
     maker, rng = augmenter(texts), random.Random(0)
-    samples = {maker.sample(rng) for _ in range(300)}
+    samples = {maker.sample(texts, rng) for _ in range(300)}
     assert len(samples) > 200
     assert not any(" " in sample for sample in samples)
 
@@ -113,7 +113,7 @@ def test_chinese_is_edited_by_character_and_gains_no_spaces():
 @given(st.lists(st.text(), min_size=1, max_size=4))
 def test_any_texts_can_be_augmented(texts):
     maker, rng = augmenter(texts), random.Random(0)
-    assert all(len(maker.sample(rng).split()) <= 12 for _ in range(20))
+    assert all(len(maker.sample(texts, rng).split()) <= 12 for _ in range(20))
 
 
 def test_embeddings_keep_the_teachers_geometry():

@@ -105,7 +105,7 @@ Format = Annotated[
     ),
 ]
 Valid = Annotated[
-    list[str] | None, option("--valid", "FILE", "Validation rows. Default: a tenth of DATA.")
+    list[str] | None, option("--valid", "FILE", "Validation rows. Default: taken from DATA.")
 ]
 Unlabelled = Annotated[
     list[str] | None, option("--unlabelled", "FILE", "More texts for a teacher to label.")

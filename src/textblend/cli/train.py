@@ -203,7 +203,7 @@ def results_table(record: Mapping[str, Any]) -> Table:
             Text(printable(result["name"]) + (" (kept)" if kept else "")),
             format(result[metric], spec),
             show_size(result["bytes"]) if result["bytes"] else "",
-            f"{microseconds:,.{0 if microseconds >= 100 else 1}f}",
+            f"{microseconds:,.{0 if microseconds >= 100 else 1}f}" if microseconds else "",
             style="bold" if kept else None,
         )
     return table
@@ -218,6 +218,13 @@ def conclusion(record: Mapping[str, Any]) -> str:
     def amount(gain: float) -> str:
         return f"{100 * gain:.2f} points" if metric == "accuracy" else f"{gain:.4f} in {name}"
 
+    if interval := record["results"][-1].get("interval"):
+        low, high = (format(end, HEADLINES[metric].spec) for end in interval)
+        gain = scores[record["kept"]] - scores["linear baseline"]
+        return (
+            f"On {n_valid:,} held-out rows, the student's 95% interval is {low} to {high}. "
+            f"It is {amount(abs(gain))} {'below' if gain < 0 else 'above'} the linear baseline."
+        )
     if "before" in scores:
         gain = scores["trained further"] - scores["before"]
         words = f"On these rows, training further {'cost' if gain < 0 else 'bought'} "

@@ -71,6 +71,7 @@ class Lineup:
         defaults = Settings()
         changes: dict[str, Any] = {key: getattr(defaults, key) for key in _UNUSED[entry.kind]}
         changes |= {"model": entry.model, "teacher": "none", "teacher_sizes": {}, "ensemble": False}
+        changes["n_folds"] = 0  # every model must hold out the same validation rows
         if entry.model == ULMFIT:
             changes |= {"model": None, "teacher": self.language_model}
         else:

@@ -115,7 +115,8 @@ def _n_wrong(model: Model, rows: Split, dataset: Dataset) -> float:
 
 def describe_shortfall(settings: Settings, plan: Plan) -> str:
     """Say why the last student had too few steps to learn much. Empty if it had enough."""
-    is_blended = settings.teacher != "none" and bool(plan.student_steps)
+    # Cross-validation counts its one student's steps as `student_steps`, teacher or not.
+    is_blended = bool(plan.student_steps and (settings.teacher != "none" or plan.n_folds))
     steps = (plan.student_steps if is_blended else plan.alone_steps) or 0
     if steps >= _FEW_STEPS:
         return ""

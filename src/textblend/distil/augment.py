@@ -26,10 +26,8 @@ class Augmenter:
     It edits the text as typed, keeping case and spacing, since a teacher may be sensitive to both.
     """
 
-    def __init__(
-        self, texts: Sequence[str], tokeniser: Tokeniser, embeddings: Tensor, *, max_words: int
-    ) -> None:
-        self._texts, self._max_words = texts, max_words
+    def __init__(self, tokeniser: Tokeniser, embeddings: Tensor, *, max_words: int) -> None:
+        self._max_words = max_words
         vocabulary = tokeniser.vocabulary
         rows = [
             row
@@ -55,11 +53,12 @@ class Augmenter:
             return text
         return _join(self._window(text, rng))
 
-    def sample(self, rng: random.Random) -> str:
-        words = self._draw(rng)
+    def sample(self, texts: Sequence[str], rng: random.Random) -> str:
+        """A new text, made from some of `texts`."""
+        words = self._draw(texts, rng)
         choice = rng.random()
         if choice < _SPLICE:
-            other = self._draw(rng)
+            other = self._draw(texts, rng)
             tail = other[rng.randrange(len(other)) :]
             words = (words[: rng.randint(1, len(words))] + tail)[: self._max_words]
         elif choice < _SPLICE + _CROP:
@@ -67,7 +66,7 @@ class Augmenter:
             start = rng.randint(0, len(words) - length)
             words = words[start : start + length]
 
-        donors = self._draw(rng) + self._draw(rng)
+        donors = self._draw(texts, rng) + self._draw(texts, rng)
         edited = []
         for space, word in words:
             choice = rng.random()
@@ -82,8 +81,8 @@ class Augmenter:
             edited.append((space, word))
         return _join(edited) or _join(words)
 
-    def _draw(self, rng: random.Random) -> list[tuple[str, str]]:
-        return self._window(rng.choice(self._texts), rng) or [("", "")]
+    def _draw(self, texts: Sequence[str], rng: random.Random) -> list[tuple[str, str]]:
+        return self._window(rng.choice(texts), rng) or [("", "")]
 
     def _window(self, text: str, rng: random.Random) -> list[tuple[str, str]]:
         """Pairs of (the space before a word, the word). The first gets a space, to splice by."""

@@ -2,6 +2,9 @@
 
     rows → dataset → teacher → transfer set → student → model
 
+With few rows, `_cross_validate` runs a quicker form of that once for each fold. Otherwise `_distil`
+holds a tenth of the rows out and fine-tunes the teacher.
+
 Each stage takes values and returns values. Amounts of work, such as steps, come from
 `settings.fixed` if they are set there, and otherwise from the time budget. What each stage did is
 collected in a `Plan`, which the model stores so that the run can be replayed.
@@ -11,41 +14,52 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from msgspec.structs import replace
 
 from textblend.data.examples import Examples
-from textblend.distil import acceptance, record, retention, teaching, train_further
+from textblend.distil import acceptance, folds, record, retention, teaching, train_further
 from textblend.distil.checks import check_request
 from textblend.distil.search import Search
 from textblend.distil.student import StudentTrainer, Teaching, time_student
 from textblend.distil.transfer import build_transfer_set
 from textblend.distil.word_vectors import WordVectors, open_vectors
+from textblend.errors import ConfigError
 from textblend.progress import Reporter
 from textblend.runtime.building import dequantise, with_training
 from textblend.runtime.model import Model
 from textblend.settings import TUNE, Plan, Settings
 from textblend.supervised.dataset import Dataset, build_dataset
 from textblend.supervised.finishing import Candidate
-from textblend.supervised.holdout import hold_out, limit_validation
+from textblend.supervised.holdout import hold_out, keep_whole, limit_validation
+from textblend.supervised.linear_features import TokenFeatures
 from textblend.teachers.catalogue import open_teacher
 from textblend.teachers.protocol import Labeller, Teacher
 from textblend.training import distributed
 from textblend.training.clock import Clock
-from textblend.training.device import best_device, default_preset, forked_rng, gpu_memory
+from textblend.training.device import (
+    best_device,
+    best_precision,
+    default_preset,
+    forked_rng,
+    gpu_memory,
+)
 
 # The time budget. Each stage gets this share of the time that is left when it starts, so whatever
 # one stage does not need goes to the later ones. The blended student gets all that remains.
 _WORD_VECTORS = 0.25
 _TEACHER_VALIDATION, _STUDENT_VALIDATION = 0.06, 0.03  # for one pass over the validation rows
-_NGRAMS, _NGRAMS_WITHOUT_TEACHER, _NGRAMS_IN_SEARCH = 0.08, 0.3, 0.03
+_NGRAMS, _NGRAMS_WITHOUT_TEACHER, _NGRAMS_IN_SEARCH = 0.4, 0.6, 0.03
 _BASELINE, _BASELINE_AFTER_SEARCH = 0.08, 0.15
 _TEACHER = 0.5
 _LABELLING, _SHORTER_LABELLING = 0.7, 0.4  # shorter if the teacher is quick or a search follows
 _SEARCH = 0.5
 _ONLY_MODEL = 0.9  # for a run that trains just one network
+_EMBEDDING, _FOLD_STEPS = 0.4, 0.7  # in cross-validation; the second is shared by all the folds
+
+_ROWS_PER_FOLD = 2  # at least, counting near copies once
 
 
 @gpu_memory("Pass a smaller --teacher or --preset small")
@@ -78,6 +92,10 @@ def train(
     source = settings.teacher if teacher is None else teacher
     clock = Clock(settings.time_budget, reporter or Reporter(), spent=spent)
     check_request(settings, examples.task, source, start, teacher_output, checkpoints)
+    if settings.fixed.n_folds and not start:
+        obstacle = "--save-teacher" if teacher_output else folds.why_no_folds(examples, settings)
+        if obstacle:
+            raise ConfigError(f"Cross-validation cannot go with {obstacle}. Set n_folds to 0.")
     device = best_device(settings.device, clock.reporter.notice)
 
     unmarked = train_further.unmarked_labels(start, examples) if start else []
@@ -87,7 +105,15 @@ def train(
             valid and train_further.fill_unmarked(start, valid),
         )
     seed = record.split_seed(source, settings.seed)
-    splits = hold_out(examples, valid, seed=seed, reporter=clock.reporter, start=start)
+    wants_teacher = bool(teacher_output or teacher_only)
+    n_folds = 0 if start else folds.choose_n_folds(examples, settings, wants_teacher)
+    whole = keep_whole(examples, clock.reporter) if n_folds and valid is None else None
+    if whole and len(set(whole.groups or ())) < _ROWS_PER_FOLD * n_folds:
+        whole, n_folds = None, 0
+    if whole:
+        splits = whole, whole.take([0])  # the folds replace this validation row
+    else:
+        splits = hold_out(examples, valid, seed=seed, reporter=clock.reporter, start=start)
     origins = record.origins(examples, seed, start)
     coverage = start and retention.check_coverage(start, examples, valid, unmarked, len(unlabelled))
     if checkpoints:
@@ -97,6 +123,9 @@ def train(
     with forked_rng(device):
         if start and coverage:
             run = _train_further(start, coverage, *splits, unlabelled, settings, clock, device)
+        elif n_folds:
+            opened = _open(*splits, unlabelled, settings, clock, device, source, None)
+            run = _cross_validate(opened, n_folds, clock, device, has_valid=not whole)
         else:
             setup = set_up(*splits, unlabelled, settings, clock, device, source, vectors)
             if teacher_only:
@@ -147,9 +176,49 @@ def set_up(
     vectors: WordVectors | None = None,
 ) -> Setup:
     """Open the teacher, build the dataset, and find how much validation there is time for."""
+    settings, plan, teacher, dataset, pieces = _open(
+        train_rows, valid_rows, unlabelled, settings, clock, device, source, vectors
+    )
+    n_valid, limits = len(dataset.valid), None
+    if teacher:
+        with clock.stage("Timing the teacher") as stage:
+            limits = teaching.time_teacher(
+                teacher, dataset, settings, stage, device, _TEACHER, _TEACHER_VALIDATION
+            )
+        plan = replace(plan, precision=limits.precision, teacher_max_tokens=limits.max_tokens)
+        n_valid = limits.n_valid
+    student_n_valid, finishing = time_student(dataset, settings, clock, device, _STUDENT_VALIDATION)
+    dataset = limit_validation(dataset, plan.n_valid, min(n_valid, student_n_valid), clock.reporter)
+    plan = replace(plan, n_folds=0, n_valid=len(dataset.valid))
+
+    ngram_share = _NGRAMS if teacher else _NGRAMS_WITHOUT_TEACHER
+    ngram_share = _NGRAMS_IN_SEARCH if settings.has_limits else ngram_share
+    students = StudentTrainer(dataset, pieces, clock, device, ngram_share, finishing)
+    return Setup(settings, plan, clock, dataset, students, teacher, limits)
+
+
+class _Opened(NamedTuple):
+    settings: Settings  # with the default preset and teacher filled in
+    plan: Plan
+    teacher: Teacher | None
+    dataset: Dataset
+    pieces: list[str]
+
+
+def _open(
+    train_rows: Examples,
+    valid_rows: Examples,
+    unlabelled: Sequence[str],
+    settings: Settings,
+    clock: Clock,
+    device: torch.device,
+    source: object,
+    vectors: WordVectors | None,
+) -> _Opened:
+    """Open the teacher and any word vectors, and build the dataset."""
     settings = replace(settings, preset=settings.preset or default_preset(device))
     source = settings.teacher if source is None else source
-    plan, teacher, limits = settings.fixed, None, None
+    plan, teacher = settings.fixed, None
     if settings.vectors and not vectors:
         vectors = open_vectors(settings.vectors, clock.reporter, clock, device=device.type)
     if settings.teacher != "none":
@@ -173,23 +242,59 @@ def set_up(
             found, n_words = vectors.for_dataset(dataset, stage, plan.n_word_vectors)
         dataset = dataclasses.replace(dataset, vectors=found)
         plan = replace(plan, n_word_vectors=n_words)
+    return _Opened(settings, plan, teacher, dataset, pieces)
 
-    n_valid = len(dataset.valid)
+
+def _cross_validate(
+    opened: _Opened, n_folds: int, clock: Clock, device: torch.device, *, has_valid: bool
+) -> _Outcome:
+    """Blend from a frozen encoder, once for each fold and then on every row.
+
+    If the user `has_valid` rows, those take the place of the folds.
+    """
+    settings, plan, teacher, dataset, _ = opened
+    fold_of, vocabulary = folds.assign_folds(dataset, n_folds), dataset.tokeniser.vocabulary
+    vectors = embedded = None
+
+    # 1. The encoder reads the vocabulary, the rows and the transfer set, once for all the folds.
     if teacher:
-        with clock.stage("Timing the teacher") as stage:
-            limits = teaching.time_teacher(
-                teacher, dataset, settings, stage, device, _TEACHER, _TEACHER_VALIDATION
-            )
-        plan = replace(plan, precision=limits.precision, teacher_max_tokens=limits.max_tokens)
-        n_valid = limits.n_valid
-    student_n_valid, finishing = time_student(dataset, settings, clock, device, _STUDENT_VALIDATION)
-    dataset = limit_validation(dataset, plan.n_valid, min(n_valid, student_n_valid), clock.reporter)
-    plan = replace(plan, n_valid=len(dataset.valid))
+        with clock.stage("Preparing the teacher") as stage:
+            found = stage.cached(lambda: {"precision": plan.precision or best_precision(device)})
+            labeller = teacher.prepare(dataset, found["precision"])
+        if not (labeller.embed and labeller.word_vectors):
+            raise ConfigError("Cross-validation needs an encoder to teach. Set n_folds to 0.")
+        if settings.teacher_vectors:
+            with clock.stage("Taking its word vectors", _WORD_VECTORS) as stage:
+                vectors, n = teaching.take_vectors(labeller.word_vectors, dataset, settings, stage)
+            plan = replace(plan, n_word_vectors=n)
+        with clock.stage("Reading the transfer set", _EMBEDDING) as stage:
+            embedded = folds.embed_texts(labeller.embed, dataset, fold_of, vectors, settings, stage)
+        plan = replace(plan, precision=found["precision"], n_scored=len(embedded.texts))
 
-    ngram_share = _NGRAMS if teacher else _NGRAMS_WITHOUT_TEACHER
-    ngram_share = _NGRAMS_IN_SEARCH if settings.has_limits else ngram_share
-    students = StudentTrainer(dataset, pieces, clock, device, ngram_share, finishing)
-    return Setup(settings, plan, clock, dataset, students, teacher, limits)
+    # 2. Each fold fits the linear baseline, the teacher and the student, all for the same steps.
+    features = TokenFeatures.of(
+        vocabulary, vectors.centred(vocabulary).numpy() if vectors else None
+    )
+    trainer = folds.FoldTrainer(dataset, fold_of, settings, device, features, vectors, embedded)
+    steps, fold_logits = plan.student_steps, []
+    n_fits = 1 if has_valid else n_folds + 1
+    for fold in range(n_fits - 1):
+        with clock.stage(f"Fold {fold + 1} of {n_folds}", _FOLD_STEPS / n_fits) as stage:
+            fitted = trainer.fit(fold, stage, steps)
+        steps = fitted.steps
+        fold_logits.append(fitted.logits)
+
+    # 3. The same on every row. The held-out logits mix, calibrate and score it.
+    with clock.stage("Training on every row", _FOLD_STEPS) as stage:
+        final = trainer.fit(None, stage, steps)
+        logits = final.logits
+        if not has_valid:
+            rows, valid = folds.out_of_fold_rows(dataset, settings)
+            dataset = dataclasses.replace(dataset, valid=valid)
+            logits = folds.gather_logits(fold_logits, fold_of, rows)
+        kept, results = folds.finish(final, logits, dataset)
+    plan = replace(plan, n_folds=n_folds, n_valid=len(dataset.valid), student_steps=final.steps)
+    return _Outcome(settings, plan, dataset, kept, results)
 
 
 def _distil(setup: Setup, teacher_output: Path | None, origins: dict[str, Any]) -> _Outcome:

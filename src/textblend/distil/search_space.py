@@ -166,7 +166,7 @@ class SearchSpace:
         if settings.max_size and not settings.student_vocabulary_size:
             sizes += [size for size in _VOCABULARIES if size < most]
             room = settings.max_size - (n_columns << bits if has_ngrams else 0)
-            entry_bytes = changes["embedding_size"] + _ENTRY_BYTES
+            entry_bytes = changes["embedding_size"] + _ENTRY_BYTES + n_columns * bool(has_ngrams)
             sizes = [size for size in sizes if size * entry_bytes < room] or sizes[-1:]
         for size in sizes:
             shape = self._measure(changes | {"student_vocabulary_size": size})

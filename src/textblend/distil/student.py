@@ -118,13 +118,13 @@ class StudentTrainer:
 
     def untrained(self, settings: Settings) -> Model:
         """A model with random weights that is as large and as quick as the trained one will be."""
-        dataset, mix = self.dataset, Mix()
+        dataset, mix, inputs = self.dataset, Mix(), self._inputs(settings)
         shape = table_shape(dataset, settings.ngram_bits)
         if shape and settings.fixed.n_ngram_texts != 0:
-            table = np.ones((2 ** shape[0], shape[1]), np.float32)
-            head = np.ones((dataset.n_classes, shape[1]), np.float32)
-            mix = Mix(ngram_weight=1.0, ngrams=NgramModel(table, head, head[:, 0]))
-        inputs = self._inputs(settings)
+            sizes = len(inputs.vocabulary), 2**shape.bits, dataset.n_classes
+            tokens, table, head = (np.ones((size, shape.dim), np.float32) for size in sizes)
+            ngrams = NgramModel(tokens, table, head, head[:, 0], shape.orders)
+            mix = Mix(ngram_weight=1.0, ngrams=ngrams)
         return export_network(new_network(inputs, dataset), inputs, dataset, mix)
 
     def train(

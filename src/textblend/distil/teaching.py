@@ -138,7 +138,7 @@ def score_teacher(
         found = stage.cached(label_validation)
         logits = found["logits"].numpy()
         mix, outputs = fit_mix(logits, ngrams, dataset), activated(logits, dataset)
-    ngram_bytes = mix.ngrams.table.nbytes if mix.ngrams else 0
+    ngram_bytes = mix.ngrams.n_bytes if mix.ngrams else 0
     result = {
         "name": "teacher",
         metric: dataset.score(mix.logits(logits, valid.tokens)),

@@ -266,10 +266,14 @@ def _grow_network(weights: StudentWeights, dataset: Dataset, kind: type[Cnn]) ->
         )
     )
     network.dropout.p = _DROPOUT
-    if weights.ngram_table is None or not weights.ngram_orders:
+    if weights.ngram_table is None and weights.token_table is None:
         return network, Mix()
-    table, orders = weights.ngram_table, tuple(weights.ngram_orders)
-    ngrams = NgramModel(table, head[:, n_pooled:], np.zeros_like(bias), orders)
+    tokens, orders = weights.token_table, tuple(weights.ngram_orders)
+    if tokens is not None:
+        tokens = np.pad(tokens, ((0, len(rows) - len(tokens)), (0, 0)))
+    ngrams = NgramModel(
+        tokens, weights.ngram_table, head[:, n_pooled:], np.zeros_like(bias), orders
+    )
     return network, Mix(ngram_weight=1.0, ngrams=ngrams)
 
 

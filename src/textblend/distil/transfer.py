@@ -57,7 +57,7 @@ def build_transfer_set(
     if dataset.draws is not None:  # a label that is drawn more often is augmented more often too
         epoch = draw_rows(dataset.draws, np.random.default_rng(seed))
         drawn = [train.texts[row] for row in epoch.tolist()] + dataset.unlabelled
-    augmenter = Augmenter(drawn, dataset.tokeniser, embeddings, max_words=max_words)
+    augmenter = Augmenter(dataset.tokeniser, embeddings, max_words=max_words)
     readable = np.flatnonzero(train.tokens.lengths <= (teacher.max_tokens if augment else np.inf))
     n_augmented = min(_AUGMENTED_PER_TEXT * len(sources), _MAX_AUGMENTED) if augment else 0
 
@@ -65,7 +65,7 @@ def build_transfer_set(
         yield from ((None, augmenter.window(text, rng)) for text in dataset.unlabelled)
         yield from ((row, train.texts[row]) for row in readable.tolist())
         while augment:
-            yield None, augmenter.sample(rng)
+            yield None, augmenter.sample(drawn, rng)
 
     saved = stage.restore()
     earlier = saved["logits"] if saved else torch.empty(0, dataset.n_classes)

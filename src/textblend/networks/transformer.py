@@ -57,6 +57,21 @@ class TransformerClassifier(nn.Module):
             mask = mask & (mask.cumsum(dim=1) > self._n_skipped)
         return torch.cat([_pooled(states, mask, kind) for kind in self._pooling], dim=1)
 
+    def views(self, token_ids: Tensor, mask: Tensor) -> Tensor:
+        """Three summaries of each text, for a model that does not train the encoder.
+
+        Returns (batch, 3, hidden_size): the pooled last layer, which has the topic, and the middle
+        layer's mean and first word, which keep more of the wording.
+        """
+        output = self._body()(
+            input_ids=token_ids, attention_mask=mask.long(), output_hidden_states=True
+        )
+        last, middle = output[0].float(), output.hidden_states[len(output.hidden_states) // 2]
+        first = middle[:, min(max(self._n_skipped, 1), mask.shape[1] - 1)].float()
+        mask = mask & (mask.cumsum(dim=1) > self._n_skipped)
+        pooled = _pooled(last, mask, self._pooling[0]), _pooled(middle.float(), mask, "mean")
+        return torch.stack([*pooled, first], dim=1)
+
     def features(self, token_ids: Tensor, mask: Tensor) -> Tensor:
         """What the head reads: (batch, n_features), float32."""
         return self.pool(token_ids, mask)

@@ -78,7 +78,7 @@ def _results(training: Mapping[str, Any]) -> str:
                 [
                     format(result[record.metric], spec),
                     show_size(result["bytes"]) if result["bytes"] else "",
-                    f"{result['microseconds']:,.1f}",
+                    f"{result['microseconds']:,.1f}" if result["microseconds"] else "",
                 ],
                 is_bold=result["name"] == record.kept,
             )

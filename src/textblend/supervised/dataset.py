@@ -116,6 +116,10 @@ class Split:
         tokens = self.tokens.part(0, n)
         return Split(self.texts[:n], self.targets[:n], self.weights[:n], tokens, self.groups[:n])
 
+    def take(self, rows: Rows) -> "Split":
+        texts, tokens = [self.texts[row] for row in rows], self.tokens.take(rows)
+        return Split(texts, self.targets[rows], self.weights[rows], tokens, self.groups[rows])
+
     def batch(self, rows: Rows, device: torch.device) -> tuple[Tensor, Tensor]:
         """The targets, (n_rows, n_classes), and the weights of these rows."""
         targets = torch.from_numpy(self.targets[rows].toarray())

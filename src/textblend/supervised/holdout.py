@@ -45,6 +45,14 @@ def hold_out(
     return examples, without_repeats(valid, reporter.notice)
 
 
+def keep_whole(examples: Examples, reporter: Reporter) -> Examples:
+    """Check the rows for cross-validation, which holds none out, and group their near copies."""
+    examples = _without_zero_weights(examples, reporter)
+    _check_learnable(examples, None)
+    groups = group_near_copies(examples.texts, strata(examples)).tolist()
+    return dataclasses.replace(examples, groups=groups)
+
+
 def limit_validation(
     dataset: Dataset, fixed: int | None, affordable: int, reporter: Reporter
 ) -> Dataset:

@@ -1,61 +1,154 @@
-"""A linear model on hashed n-grams, whose logits are added to the teacher's and the student's.
+"""A linear model on tokens and n-grams, whose logits are added to the teacher's and the student's.
 
-On long texts such a model is about as good as a small transformer, and makes different mistakes
-(Wang and Manning 2012). It reads the student's own tokens, so the student can carry it as one more
-table instead of having to learn it.
+With few rows or long texts such a model is about as good as a small transformer, and makes other
+mistakes (Wang and Manning 2012). It reads the student's own tokens, so the student can carry it as
+two more tables instead of having to learn it.
 """
 
 import dataclasses
+import math
 import random
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 import torch
-from scipy import linalg, sparse
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.svm import LinearSVC, LinearSVR
+from scipy import linalg
 
 from textblend.networks.inputs import Tokens, tokenise
 from textblend.runtime.building import StudentWeights
-from textblend.runtime.tables import ngram_buckets
+from textblend.runtime.tables import MAX_LINEAR_DIM, linear_dim, ngram_buckets
 from textblend.supervised.dataset import Dataset, Split
+from textblend.supervised.linear_features import LinearFeatures, TokenFeatures, scaled_counts
 from textblend.supervised.noise_texts import noise_texts
 from textblend.tasks import Floats
-from textblend.text.privacy import common_ngrams
 from textblend.training.checkpoints import State
 from textblend.training.clock import Stage
 
-_ORDERS = (1, 2, 3)
-_MAX_COLUMNS = 16  # the runtime's limit, which serves up to 17 labels that exclude each other
-_MAX_TABLE_BITS = 22  # 4 MiB of int8 in all columns together
+_MAX_TRIGRAM_DIM = 16  # wider rows leave too few buckets for trigrams as well as bigrams
+_MAX_TABLE_BYTES = 6 * 2**20
 _MAX_BUCKET_BITS = 21  # more buckets cost more in cache misses than they gain in accuracy
 _BUCKETS_PER_TOKEN = 4
-_MAX_TOKENS = 15_000_000  # bounds memory, whatever the budget
+_MAX_TOKENS, _MAX_TARGETS = 15_000_000, 20_000_000  # these bound memory, whatever the budget
 _PROBE_TOKENS = 200_000
 _CHUNK_TEXTS = 10_000
-_COST, _SCORE_COST = 1.0, 0.3
-_FULL_COST_ROWS = 2500  # with more rows, the cost falls as one over the root of their number
+_COST, _SCORE_COST = 2.0, 0.5  # of a row's squared error, against that of the weights
+_TAUGHT_COST = 0.3  # of a text that the teacher has labelled
 _NOISE_FACTOR = 5  # times a network's noise texts: an n-gram learns only from texts that have it
 
 
 @dataclass(frozen=True)
 class NgramModel:
-    table: Floats  # (n_buckets, n_columns)
-    head: Floats  # (n_classes, n_columns)
+    token_table: Floats | None  # (n_tokens, dim). A format 1 model hashes single tokens instead.
+    table: Floats | None  # (n_buckets, dim)
+    head: Floats  # (n_classes, dim)
     bias: Floats  # (n_classes,)
-    orders: tuple[int, ...] = _ORDERS
+    orders: tuple[int, ...]
+
+    @property
+    def n_bytes(self) -> int:
+        return sum(table.nbytes for table in (self.token_table, self.table) if table is not None)
 
     def logits(self, tokens: Tokens) -> Floats:
-        bits = len(self.table).bit_length() - 1
-        sums = [
-            _features(tokens.part(start, start + _CHUNK_TEXTS), bits, self.orders) @ self.table
-            for start in range(0, len(tokens), _CHUNK_TEXTS)
-        ]
+        starts = range(0, len(tokens), _CHUNK_TEXTS)
+        sums = [self._sums(tokens.part(start, start + _CHUNK_TEXTS)) for start in starts]
         return np.asarray(np.concatenate(sums) @ self.head.T + self.bias, dtype=np.float32)
+
+    def _sums(self, tokens: Tokens) -> Floats:
+        sums = np.zeros((len(tokens), self.head.shape[1]), np.float32)
+        if (table := self.token_table) is not None:
+            sums += scaled_counts(tokens.ids[:, None], tokens, len(table)) @ table
+        if (table := self.table) is not None:
+            bits = len(table).bit_length() - 1
+            buckets = ngram_buckets(tokens.ids, tokens.offsets, self.orders, bits)
+            sums += scaled_counts(buckets, tokens, len(table)) @ table
+        return sums
+
+
+class TableShape(NamedTuple):
+    bits: int  # of a bucket's number
+    dim: int
+
+    @property
+    def orders(self) -> tuple[int, ...]:
+        return (2, 3) if self.dim <= _MAX_TRIGRAM_DIM else (2,)
+
+
+def has_table(n_labels: int) -> bool:
+    """Whether the runtime's rows are wide enough for so many labels."""
+    return n_labels <= MAX_LINEAR_DIM
+
+
+def table_shape(dataset: Dataset, max_bits: int | None = None) -> TableShape | None:
+    """None if there are too many labels."""
+    if not has_table(dataset.n_classes):
+        return None
+    # Softmax ignores a shift of all logits, so a single-label model needs one column fewer.
+    dim = linear_dim(max(dataset.n_classes - dataset.task.is_exclusive, 1))
+    wanted = max((_BUCKETS_PER_TOKEN * len(dataset.train.tokens.ids)).bit_length(), 8)
+    affordable = (_MAX_TABLE_BYTES // dim).bit_length() - 1
+    return TableShape(min(wanted, affordable, max_bits or _MAX_BUCKET_BITS), dim)
+
+
+def logit_scale(dataset: Dataset) -> float:
+    """Roughly what turns outputs fitted to ±1 into logits. Calibration starts from there."""
+    if not dataset.task.has_labels:
+        return 1.0
+    return 1 + math.log(dataset.n_classes) if dataset.task.is_exclusive else 3.0
+
+
+class NgramFitter:
+    """Fits a linear SVM for each label of a dataset, or ridge regression for a score."""
+
+    def __init__(
+        self, dataset: Dataset, tokens: TokenFeatures, max_bits: int | None, *, with_noise: bool
+    ) -> None:
+        shape, train, task = table_shape(dataset, max_bits), dataset.train, dataset.task
+        assert shape
+        self._dataset, self._dim = dataset, shape.dim
+        positives = task.positives(train.dense_targets) if task.has_labels else None
+        self.features = LinearFeatures(tokens, train, positives, shape.bits, shape.orders)
+        self.targets = self._as_targets(train.dense_targets)
+        self.weights = train.weights * (1 if dataset.draws is None else dataset.draws)
+        texts = noise_texts(_NOISE_FACTOR * len(train), train.texts, random.Random(0))
+        self._noise = tokenise(dataset.tokeniser, texts if with_noise and task.has_labels else [])
+
+    def fit(self, taught: Tokens | None = None, outputs: Floats | None = None) -> NgramModel:
+        """`outputs` are a teacher's for the `taught` texts, in the units of `targets`.
+
+        Only a taught model uses the tokens' word vectors.
+        """
+        dataset, n_noise = self._dataset, len(self._noise)
+        cost = _COST if dataset.task.has_labels else _SCORE_COST
+        neutral = self._as_targets(dataset.task.activate(dataset.neutral_logits()[None]).numpy())
+        tokens = [dataset.train.tokens, self._noise]
+        targets = [self.targets, neutral.repeat(n_noise, axis=0)]
+        # A noise text never outweighs a real row.
+        weights = [cost * self.weights, np.full(n_noise, cost * self.weights.min())]
+        if taught is not None and outputs is not None:
+            tokens, targets = [*tokens, taught], [*targets, outputs]
+            weights.append(np.full(len(taught), _TAUGHT_COST))
+        joined, has_margin = Tokens.join(tokens), np.zeros(sum(map(len, tokens)), np.bool_)
+        has_margin[: len(self.targets)] = dataset.task.has_labels and taught is None
+        token_weights, ngram_weights, bias = self.features.fit(
+            joined,
+            np.concatenate(targets, dtype=np.float32),
+            np.concatenate(weights, dtype=np.float32),
+            has_margin,
+            with_vectors=taught is not None,
+        )
+        head = np.eye(dataset.n_classes, self._dim, dtype=np.float32)
+        if dataset.task.is_exclusive:
+            head[:] = 0
+            head[:, : dataset.n_classes - 1] = linalg.helmert(dataset.n_classes).T
+        table, scale = self.features.hashed(ngram_weights @ head), logit_scale(dataset)
+        return NgramModel(
+            token_weights @ head, table, scale * head, scale * bias, self.features.orders
+        )
+
+    def _as_targets(self, values: Floats) -> Floats:
+        return 2 * values - 1 if self._dataset.task.has_labels else values
 
 
 def fit_ngrams(
@@ -70,134 +163,45 @@ def fit_ngrams(
 
     Return the model and the number of rows. There is no model if there are too many labels.
     """
-    if n_rows == 0 or _n_columns(dataset) > _MAX_COLUMNS:
+    if n_rows == 0 or not (shape := table_shape(dataset)):
         return None, 0
-    fit = partial(_fit, dataset, max_bits or _MAX_BUCKET_BITS, with_noise)
 
     def compute() -> State:
+        tokens = TokenFeatures.of(dataset.tokeniser.vocabulary)
+
+        def fit(n: int) -> NgramModel:
+            draws = None if dataset.draws is None else dataset.draws[:n]
+            part = dataclasses.replace(dataset, train=dataset.train.first(n), draws=draws)
+            return NgramFitter(part, tokens, max_bits, with_noise=with_noise).fit()
+
         model, n_fitted = (fit(n_rows), n_rows) if n_rows else _fit_in_time(fit, dataset, stage)
-        arrays = model.table, model.head, model.bias
+        arrays = model.token_table, model.table, model.head, model.bias
         return {"arrays": [torch.from_numpy(array) for array in arrays], "n_rows": n_fitted}
 
     state = stage.cached(compute)
-    return NgramModel(*(array.numpy() for array in state["arrays"])), state["n_rows"]
-
-
-def table_shape(dataset: Dataset, max_bits: int | None = None) -> tuple[int, int] | None:
-    """The table's (log2 of its buckets, columns), or None if there are too many labels."""
-    if _n_columns(dataset) > _MAX_COLUMNS:
-        return None
-    return _shape(dataset, len(dataset.train.tokens.ids), max_bits or _MAX_BUCKET_BITS)
-
-
-def _shape(dataset: Dataset, n_tokens: int, max_bits: int) -> tuple[int, int]:
-    column_bits = (_n_columns(dataset) - 1).bit_length()
-    wanted_bits = (_BUCKETS_PER_TOKEN * n_tokens).bit_length()
-    return min(max(wanted_bits, 8), max_bits, _MAX_TABLE_BITS - column_bits), 2**column_bits
+    token_table, table, head, bias = (array.numpy() for array in state["arrays"])
+    return NgramModel(token_table, table, head, bias, shape.orders), state["n_rows"]
 
 
 def _fit_in_time(
     fit: Callable[[int], NgramModel], dataset: Dataset, stage: Stage
 ) -> tuple[NgramModel, int]:
-    n_rows = _rows_within(dataset.train, _PROBE_TOKENS)
-    model = fit(n_rows)
-    affordable = _PROBE_TOKENS * (stage.seconds / stage.elapsed() - 1)
-    more_rows = _rows_within(dataset.train, min(affordable, _MAX_TOKENS))
-    return (model, n_rows) if more_rows <= n_rows else (fit(more_rows), more_rows)
-
-
-def _n_columns(dataset: Dataset) -> int:
-    """Softmax ignores a shift of all logits, so a single-label model needs one column fewer."""
-    return dataset.n_classes - dataset.task.is_exclusive
+    """Fit to more and more rows, for as long as the pace of the last fit leaves time for it."""
+    train = dataset.train
+    max_rows = min(_rows_within(train, _MAX_TOKENS), _MAX_TARGETS // dataset.n_classes)
+    n_rows = min(_rows_within(train, _PROBE_TOKENS), max_rows)
+    while True:
+        start, model = stage.elapsed(), fit(n_rows)
+        now = stage.elapsed()
+        affordable = train.tokens.offsets[n_rows] * (stage.seconds - now) / max(now - start, 1e-3)
+        more_rows = min(_rows_within(train, affordable), max_rows)
+        if more_rows <= n_rows:
+            return model, n_rows
+        n_rows = more_rows
 
 
 def _rows_within(split: Split, n_tokens: float) -> int:
     return max(int(np.searchsorted(split.tokens.offsets[1:], n_tokens, side="right")), 1)
-
-
-def _features(
-    tokens: Tokens,
-    bits: int,
-    orders: tuple[int, ...] = _ORDERS,
-    is_counted: npt.NDArray[np.bool_] | None = None,
-) -> sparse.csr_matrix:
-    """(n_texts, 2**bits): bucket counts, divided by the square root of the text's length.
-
-    `is_counted`, (n_tokens, n_orders), picks among the n-grams that end at each token.
-    """
-    buckets = ngram_buckets(tokens.ids, tokens.offsets, orders, bits).ravel()
-    lengths = tokens.lengths
-    values = np.repeat(np.maximum(lengths, 1) ** -0.5, lengths * len(orders))
-    if is_counted is not None:
-        values *= is_counted.ravel()
-    features = sparse.csr_matrix(
-        (values, buckets, tokens.offsets * len(orders)), shape=(len(tokens), 2**bits)
-    )
-    features.eliminate_zeros()
-    features.sum_duplicates()
-    return features
-
-
-def _storable(split: Split, dataset: Dataset) -> npt.NDArray[np.bool_]:
-    """(n_tokens, n_orders): the n-grams that pass the privacy floor.
-
-    A weight for a rarer one would reveal that its text was in the training data. Single tokens
-    passed the floor when the vocabulary was built.
-    """
-    ids, offsets, vocabulary = split.tokens.ids, split.tokens.offsets, dataset.tokeniser.vocabulary
-    longer = (common_ngrams(ids, offsets, split.groups, vocabulary, n) for n in _ORDERS[1:])
-    return np.stack([np.ones(len(ids), bool), *longer], axis=1)
-
-
-def _fit(dataset: Dataset, max_bits: int, with_noise: bool, n_rows: int) -> NgramModel:
-    """One SVM per output, on features scaled by their naive Bayes log-count ratios.
-
-    Each noise text comes twice, as a positive and as a negative, weighted by the label's neutral
-    probability.
-    """
-    split, task, n_classes = dataset.train.first(n_rows), dataset.task, dataset.n_classes
-    bits, n_columns = _shape(dataset, len(split.tokens.ids), max_bits)
-    features = _features(split.tokens, bits, is_counted=_storable(split, dataset))
-    totals = np.bincount(features.indices, minlength=2**bits)
-    row_weights = split.weights * (1 if dataset.draws is None else dataset.draws[:n_rows])
-    targets = split.dense_targets
-    is_positive = task.positives(targets)
-
-    texts = noise_texts(_NOISE_FACTOR * len(split), split.texts, random.Random(0))
-    texts = texts if with_noise and task.has_labels else []
-    noise = _features(tokenise(dataset.tokeniser, texts), bits)
-    stacked = sparse.vstack([features, noise, noise], format="csr")
-    neutral = task.activate(dataset.neutral_logits()[None])[0].tolist()
-    lightest = np.min(row_weights, where=row_weights > 0, initial=1)  # no real row is outweighed
-
-    weights = np.zeros((2**bits, n_classes), dtype=np.float32)
-    bias = np.full(n_classes, -1.0, dtype=np.float32)
-    for label, is_label in enumerate(is_positive.T):
-        if task.is_exclusive and n_classes == 2 and label == 1:
-            weights[:, 1], bias[1] = -weights[:, 0], -bias[0]
-        elif is_label.any() and not is_label.all():
-            positives = np.bincount(features[is_label].indices, minlength=2**bits) + 1.0
-            negatives = totals - positives + 2.0
-            ratios = np.abs(np.log(positives / positives.sum() * negatives.sum() / negatives))
-            scaled = stacked.copy()
-            scaled.data *= ratios[scaled.indices]
-            solver = {"dual": True, "tol": 0.1, "max_iter": 30, "random_state": 0}
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                if not task.has_labels:  # ridge regression, by a solver that can be stopped early
-                    svm = LinearSVR(C=_SCORE_COST, loss="squared_epsilon_insensitive", **solver)
-                    svm.fit(scaled, targets[:, 0], row_weights)
-                else:
-                    sides = np.repeat([True, False], len(texts))
-                    shares = lightest * np.where(sides, neutral[label], 1 - neutral[label])
-                    svm = LinearSVC(C=_COST * min(_FULL_COST_ROWS / len(split), 1) ** 0.5, **solver)
-                    svm.fit(scaled, np.append(is_label, sides), np.append(row_weights, shares))
-            weights[:, label], bias[label] = svm.coef_.ravel() * ratios, svm.intercept_[0]
-
-    head = np.eye(n_classes, n_columns, dtype=np.float32)
-    if task.is_exclusive:
-        head[:] = 0
-        head[:, : n_classes - 1] = linalg.helmert(n_classes).T
-    return NgramModel(weights @ head, head, bias)
 
 
 _MIN_GAIN = 0.02  # of validation loss; below it the table is not worth its bytes and time
@@ -232,6 +236,7 @@ class Mix:
             weights,
             head=np.hstack([head, self.ngram_weight * self.ngrams.head]),
             head_bias=bias + self.ngram_weight * self.ngrams.bias,
+            token_table=self.ngrams.token_table,
             ngram_table=self.ngrams.table,
             ngram_orders=self.ngrams.orders,
         )

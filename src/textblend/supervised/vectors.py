@@ -39,6 +39,11 @@ class StartingVectors:
         rows = [self._rows.get(word, -1) for word in vocabulary]
         return functional.pad(vectors, (0, size - vectors.shape[1], 0, 1))[rows]
 
+    def centred(self, vocabulary: Sequence[str]) -> Tensor:
+        """(len(vocabulary), size): the vectors less their mean, with zeros for a missing one."""
+        rows = [self._rows.get(word, -1) for word in vocabulary]
+        return functional.pad(self._vectors - self._vectors.mean(dim=0), (0, 0, 0, 1))[rows]
+
     def embeddings(self, vocabulary: Sequence[str], size: int) -> Tensor:
         """As `reduced`, but words that a user's file lacks start at random."""
         embeddings = self.reduced(vocabulary, size)

@@ -16,6 +16,10 @@ from textblend.settings import Settings
 from textblend.teachers.protocol import Teacher
 from textblend.training.clock import Clock
 
+# What "auto" stands for.
+ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
 _NAMES = ("auto", "none", *ARCHITECTURES)
 
 

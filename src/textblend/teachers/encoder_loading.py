@@ -25,12 +25,11 @@ from transformers import AutoTokenizer
 from textblend.errors import TeacherError
 from textblend.inference.transformer import LOCAL_OPTIONS, MODEL_OPTIONS, first_line, quiet
 from textblend.networks.transformer import Encoder, has_vocabulary
+from textblend.teachers.catalogue import ENGLISH, MULTILINGUAL
 from textblend.teachers.encoder_settings import describe_settings, read_encoder_settings
 from textblend.text.folding import fold
 from textblend.training.clock import Clock
 
-ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
-MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 # Fixed commits, so that a change upstream alters nobody's results.
 _REVISIONS = {
     ENGLISH: "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",

@@ -27,6 +27,8 @@ class Labeller:
     logits: Callable[[Sequence[str]], Tensor]
     # Vocabulary entries to (n_entries, size). The student's embeddings start from these.
     word_vectors: Callable[[Sequence[str]], Tensor] | None = None
+    # Texts to (n_texts, 3, size), before any training. With few rows, `frozen.py` learns from it.
+    embed: Callable[[Sequence[str]], Tensor] | None = None
     export: Callable[[], Model] | None = None  # for --save-teacher and --ensemble
     check_answers: Callable[[], None] | None = None  # after the last text; raises if of no use
     max_tokens: int = MAX_TOKENS  # about how many of the student's tokens it reads of a text

@@ -120,6 +120,7 @@ class TransformerTeacher:
         return Labeller(
             logits=reader.logits,
             word_vectors=reader.word_vectors,
+            embed=reader.embed,
             export=export,
             max_tokens=max_tokens,
             n_bytes=4 * sum(parameter.numel() for parameter in network.parameters()),
@@ -148,6 +149,9 @@ class EncoderReader:
 
     def logits(self, texts: Sequence[str]) -> Tensor:
         return self._run(self.network, texts)
+
+    def embed(self, texts: Sequence[str]) -> Tensor:
+        return self._run(self.network.views, texts)
 
     def word_vectors(self, pieces: Sequence[str]) -> Tensor:
         """The pooled state of each piece, read as a text by itself."""
