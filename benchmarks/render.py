@@ -16,6 +16,7 @@ PLOT = CHECKOUT / "docs" / "headline.png"
 
 TITLES = {
     "accuracy": "Accuracy",
+    "jobs": "Small, messy and non-English data",
     "speed": "Speed",
     "footprint": "Size and memory",
     "sizes": "A student of 1 MB",
@@ -138,6 +139,7 @@ def _tasks() -> Iterator[Row]:
 
 _SUMMARIES: dict[str, Callable[[], Iterable[Row]]] = {
     "accuracy": _accuracy,
+    "jobs": lambda: _rows("jobs", "Set", "Rows", "textblend", "TF-IDF + linear", "Time", "Size"),
     "tasks": _tasks,
     "speed": _speed,
     "footprint": lambda: _rows(

@@ -38,7 +38,8 @@ Lines = NDArray[np.uint32]
 def lines_read(model: TableModel, texts: list[str]) -> Lines:
     """The cache lines that each token reads, for its row and its n-grams: (n_tokens, n_lines).
 
-    Lines are numbered as if the n-gram table came straight after the token table.
+    Lines are numbered as if the n-gram table came straight after the token table. A token's own
+    row of the linear term is left out: it is a few bytes, beside those of other common tokens.
     """
     tables = model.tables
     ids, offsets = encode_texts(model.student.tokeniser, texts)

@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from benchmarks import accuracy, footprint, render, server, sizes, speed
+from benchmarks import accuracy, footprint, jobs, render, server, sizes, speed
 from benchmarks.common import options, tables
 from benchmarks.common.cache import textblend_run
 
@@ -73,7 +73,7 @@ def test_every_published_command_is_accepted(page, monkeypatch):
             importlib.import_module(f"benchmarks.{name}").main(shlex.split(arguments))
 
 
-@pytest.mark.parametrize("benchmark", [accuracy, speed, footprint, server])
+@pytest.mark.parametrize("benchmark", [accuracy, jobs, speed, footprint, server])
 def test_a_new_run_has_the_columns_that_the_summary_reads(benchmark):
     [first, *_] = tables.read_results(benchmark.__name__.removeprefix("benchmarks."))
     assert set(first.tables[0].header) <= set(benchmark.HEADER)
