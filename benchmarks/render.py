@@ -16,7 +16,7 @@ PLOT = CHECKOUT / "docs" / "headline.png"
 
 TITLES = {
     "accuracy": "Accuracy",
-    "jobs": "Small, messy and non-English data",
+    "jobs": "Small and messy data",
     "speed": "Speed",
     "footprint": "Size and memory",
     "sizes": "A student of 1 MB",
