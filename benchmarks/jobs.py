@@ -19,7 +19,7 @@ import numpy as np
 import textblend
 from benchmarks.common.cache import MODEL_FILE, CachedRun, Result
 from benchmarks.common.datasets import TEST_FILE, TRAIN_FILE
-from benchmarks.common.measuring import hardware, measure
+from benchmarks.common.measuring import measure
 from benchmarks.common.options import make_parser, require_data
 from benchmarks.common.tables import make_table, minutes, notice, percent, percents, publish
 from textblend.tasks.rank_metrics import spearman
@@ -83,14 +83,12 @@ def train_textblend(
     source.write_text("".join(lines), encoding="utf-8")
     flags = ["--time-budget", f"{budget:g}s", "--seed", str(seed)]
     flags += ["--task", "score" if job.is_score else "single"]
-    start = time.perf_counter()
-    measure("train", source, "-o", path, *flags, folder=folder)
-    seconds, model = time.perf_counter() - start, textblend.load(path)
+    usage = measure("train", source, "-o", path, *flags, folder=folder)
+    model = textblend.load(path)
     return {
         "score": score(model.predict([text for text, _ in test]), test, job),
-        "seconds": seconds,
         "bytes": model.n_bytes,
-        "hardware": hardware(),
+        **usage,
     }
 
 

@@ -6,18 +6,27 @@ import unicodedata
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 
+import torch
 from torch import Tensor
 
-from textblend.supervised.vectors import nearest
+from textblend.supervised.vectors import StartingVectors, nearest
 from textblend.text.folding import character_class, fold
 from textblend.text.tokeniser import UNK_ID, Tokeniser
 
 _SPLICE, _CROP = 0.30, 0.15  # probabilities for each text
 _NEIGHBOUR, _RANDOM_WORD, _DROP = 0.15, 0.07, 0.07  # and for each word
 _N_NEIGHBOURS = 20
+_NEIGHBOUR_SIZE = 128  # of the vectors in which similar words are looked for
 _MAX_NEIGHBOUR_WORDS = 30_000  # the search is quadratic
 _MAX_WORD_LENGTH = 16  # scripts without spaces are edited in stretches of this length
 _WINDOW_CHARACTERS_PER_WORD = 8
+
+
+def neighbour_vectors(vectors: StartingVectors | None, vocabulary: Sequence[str]) -> Tensor:
+    """The `embeddings` of an `Augmenter`. Without vectors, no word has a neighbour."""
+    if not vectors:
+        return torch.zeros(len(vocabulary), 1)
+    return vectors.reduced(vocabulary, min(vectors.size, _NEIGHBOUR_SIZE))
 
 
 class Augmenter:

@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from textblend.architectures import ARCHITECTURES
+from textblend.data.examples import Examples
 from textblend.data.output_paths import check_output
+from textblend.distil.folds import why_no_folds
 from textblend.distil.train_further import shape_of
 from textblend.errors import ConfigError
 from textblend.runtime.model import Model
@@ -17,7 +19,7 @@ from textblend.training import distributed
 
 def check_request(
     settings: Settings,
-    task: str,
+    examples: Examples,
     source: object,
     start: Model | None,
     teacher_output: Path | None,
@@ -37,7 +39,9 @@ def check_request(
             "--max-latency times students, which the other processes would disturb. "
             "Run it without torchrun, perhaps on a teacher from --save-teacher."
         )
-    if not TASKS[task].has_labels and (settings.min_precision or settings.threshold is not None):
+    if not TASKS[examples.task].has_labels and (
+        settings.min_precision or settings.threshold is not None
+    ):
         flag = "--min-precision" if settings.min_precision else "--threshold"
         raise ConfigError(f"A score has no label to withhold, so leave out {flag}.")
     if start:
@@ -60,6 +64,10 @@ def check_request(
             "A checkpoint cannot tell whether your own teacher has changed since it was written. "
             "Leave out checkpoints."
         )
+    if settings.fixed.n_folds and not start:
+        obstacle = "--save-teacher" if teacher_output else why_no_folds(examples, settings)
+        if obstacle:
+            raise ConfigError(f"Cross-validation cannot go with {obstacle}. Set n_folds to 0.")
 
 
 def _check_training_further(settings: Settings, start: Model) -> None:

@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 
 from textblend.data.examples import Examples
-from textblend.distil.augment import Augmenter
+from textblend.distil.augment import Augmenter, neighbour_vectors
 from textblend.distil.student import ALONE, BLENDED
 from textblend.networks import Network
 from textblend.networks.inputs import Inputs, Tokens, tokenise
@@ -46,7 +46,7 @@ _MIN_ROWS, _MAX_ROWS = 20, 2000
 _MAX_MEAN_CHARACTERS = 400  # an encoder reads only a part of longer texts, and slowly
 _AUGMENTED_PER_ROW, _MAX_AUGMENTED, _MAX_UNLABELLED = 30, 12_000, 20_000
 _MAX_AUGMENTED_BYTES = 600_000  # of UTF-8, which tracks an encoder's tokens across scripts
-_MAX_WORDS, _NEIGHBOUR_SIZE, _CHUNK_TEXTS = 100, 128, 512
+_MAX_WORDS, _CHUNK_TEXTS = 100, 512
 _EFFORT = 0.5  # of a student's usual epochs, since it is trained once for each fold
 _SHARPENING = 2.0  # the default temperature suits a fine-tuned teacher, which is overconfident
 _N_RESAMPLES = 200
@@ -162,9 +162,7 @@ def _other_texts(
 ) -> Iterator[tuple[str, int]]:
     """Each augmented text is made from one fold's rows, so that fold's student can leave it out."""
     vocabulary, rng = dataset.tokeniser.vocabulary, random.Random(settings.seed)
-    embeddings = torch.zeros(len(vocabulary), 1)
-    if vectors:
-        embeddings = vectors.reduced(vocabulary, min(vectors.size, _NEIGHBOUR_SIZE))
+    embeddings = neighbour_vectors(vectors, vocabulary)
     augmenter = Augmenter(dataset.tokeniser, embeddings, max_words=_MAX_WORDS)
     for text in dataset.unlabelled[:_MAX_UNLABELLED]:
         yield augmenter.window(text, rng), _EVERY_FOLD

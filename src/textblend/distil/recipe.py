@@ -91,11 +91,7 @@ def train(
     """
     source = settings.teacher if teacher is None else teacher
     clock = Clock(settings.time_budget, reporter or Reporter(), spent=spent)
-    check_request(settings, examples.task, source, start, teacher_output, checkpoints)
-    if settings.fixed.n_folds and not start:
-        obstacle = "--save-teacher" if teacher_output else folds.why_no_folds(examples, settings)
-        if obstacle:
-            raise ConfigError(f"Cross-validation cannot go with {obstacle}. Set n_folds to 0.")
+    check_request(settings, examples, source, start, teacher_output, checkpoints)
     device = best_device(settings.device, clock.reporter.notice)
 
     unmarked = train_further.unmarked_labels(start, examples) if start else []

@@ -126,9 +126,11 @@ def score_teacher(
 ) -> ScoredTeacher:
     """Score it on validation, with and without the n-gram model. An export is calibrated."""
     valid, metric = dataset.valid, dataset.task.metric
-    if export and not labeller.export:
-        raise TeacherError("This kind of teacher cannot be saved, or join an ensemble.")
-    model = labeller.export() if export and labeller.export else None
+    model = None
+    if export:
+        if not labeller.export:
+            raise TeacherError("This kind of teacher cannot be saved, or join an ensemble.")
+        model = labeller.export()
 
     def label_validation() -> State:
         start = time.perf_counter()

@@ -7,7 +7,7 @@ from itertools import count, islice
 import numpy as np
 import torch
 
-from textblend.distil.augment import Augmenter
+from textblend.distil.augment import Augmenter, neighbour_vectors
 from textblend.settings import Settings
 from textblend.supervised.dataset import Dataset
 from textblend.supervised.training_set import TransferSet
@@ -26,7 +26,6 @@ _MAX_LOGITS = 200_000_000  # likewise
 _MIN_CHUNK_CHARACTERS, _MAX_CHUNK_CHARACTERS, _CHUNK_SHARE = 8_000, 64_000, 0.2
 _CHARACTERS_PER_TEXT = 10  # what a text costs the teacher besides its own
 _WORDS_PER_TOKEN = 0.8
-_NEIGHBOUR_SIZE = 128  # of the vectors in which similar words are looked for
 
 _Row = tuple[int | None, str]  # its index if it is a training text, and the text
 
@@ -47,10 +46,7 @@ def build_transfer_set(
     """
     n_scored, augment, seed = settings.fixed.n_scored, settings.augment, settings.seed
     train, vocabulary, rng = dataset.train, dataset.tokeniser.vocabulary, random.Random(seed)
-    if vectors and augment:
-        embeddings = vectors.reduced(vocabulary, min(vectors.size, _NEIGHBOUR_SIZE))
-    else:
-        embeddings = torch.zeros(len(vocabulary), 1)
+    embeddings = neighbour_vectors(vectors if augment else None, vocabulary)
     max_words = int(_WORDS_PER_TOKEN * teacher.max_tokens)
     sources = train.texts + dataset.unlabelled
     drawn = sources
