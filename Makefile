@@ -6,7 +6,7 @@ else
 BIN := $(VENV)/bin
 endif
 INSTALLED := $(VENV)/.installed
-C_SOURCES := $(wildcard src/textblend/runtime/*.[ch] src/textblend/runtime/*/*.[ch])
+C_SOURCES := $(wildcard native/include/*.h native/src/*.[ch] src/textblend/runtime/binding/*.[ch])
 
 .PHONY: help install demo test lint
 

@@ -6,7 +6,12 @@ from pathlib import Path
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-CORE = Path("src/textblend/runtime/core")
+CORE = ["native/include", "native/src"]
+FOLDERS = [*CORE, "src/textblend/runtime/binding"]
+
+
+def files(pattern):
+    return sorted(path.as_posix() for folder in FOLDERS for path in Path(folder).glob(pattern))
 
 
 class BuildCore(build_ext):
@@ -27,8 +32,9 @@ setup(
     ext_modules=[
         Extension(
             "textblend.runtime._core",
-            sources=sorted(path.as_posix() for path in CORE.glob("*.c")),
-            depends=sorted(path.as_posix() for path in CORE.glob("*.h")),
+            sources=files("*.c"),
+            depends=files("*.h"),
+            include_dirs=CORE,
             define_macros=[("Py_LIMITED_API", "0x030B0000") if HAS_STABLE_ABI else FREE_THREADED],
             py_limited_api=HAS_STABLE_ABI,
             optional=True,  # without a compiler, NumPy predicts

@@ -19,7 +19,7 @@ from pathlib import Path
 import atheris
 
 ROOT = Path(__file__).resolve().parent.parent
-CORE = ROOT / "src/textblend/runtime/core"
+CORE = ROOT / "native/src"
 WORK = ROOT / "build/fuzz"
 MAX_INPUT_BYTES = {"model_bytes": 30_000, "model_structure": 64, "text": 800, "core": 800}
 CLANG = [
@@ -53,7 +53,7 @@ def run_core(arguments):
         arrays = tokeniser_arrays(twins(index)[0].student.tokeniser)
         for name, array in zip(["pieces", "characters", "expansions"], arrays, strict=True):
             (folder / f"{name}{index}").write_bytes(array)
-    sources = [ROOT / "scripts/fuzz_core.c", *set(CORE.glob("*.c")) - {CORE / "binding.c"}]
+    sources = [ROOT / "scripts/fuzz_core.c", *CORE.glob("*.c")]
     program = folder / "fuzz"
     subprocess.run([*CLANG, "-fsanitize=fuzzer", "-I", CORE, *sources, "-o", program], check=True)
     return subprocess.call([program, *arguments], cwd=folder)

@@ -15,7 +15,7 @@ enum { N_TOKENISERS = 2, N_DENSE = 32, N_MODELS = 40, MAX_LABELS = 19 };
 enum { MAX_FEATURES = 2 * TB_LANES + TB_MAX_NGRAM_DIM };
 
 static tb_tokeniser tokenisers[N_TOKENISERS];
-static tb_model models[N_MODELS];
+static tb_tables models[N_MODELS];
 static int32_t widths[N_MODELS];
 static int16_t biases[TB_LANES];
 static float head[MAX_LABELS * MAX_FEATURES], head_bias[MAX_LABELS], label_scales[MAX_LABELS];
@@ -39,7 +39,7 @@ static int8_t *random_table(size_t size, size_t n_zeros) {
 }
 
 /* A table of the n-gram term, sparse if it has entries. Sets its size, with the padding. */
-static int8_t *term_table(const tb_model *model, size_t n_rows, size_t n_entries, size_t *size) {
+static int8_t *term_table(const tb_tables *model, size_t n_rows, size_t n_entries, size_t *size) {
     *size = n_rows * (model->ngram_dim + n_entries * sizeof(tb_entry)) + TB_PADDING;
     int8_t *table = random_table(*size - TB_PADDING, TB_PADDING);
     for (size_t i = 0; i < n_rows * n_entries; i++) ((tb_entry *)table)[i].label %= model->n_labels;
@@ -51,9 +51,9 @@ static int8_t *term_table(const tb_model *model, size_t n_rows, size_t n_entries
 static void make_model(unsigned i) {
     const bool has_token_rows = i >= N_DENSE / 2, is_sparse = i >= N_DENSE;
     const unsigned mask = has_token_rows ? 2 * (i / N_TOKENISERS % 4) : 7 - i % 8;
-    tb_model *model = &models[i];
+    tb_tables *model = &models[i];
     widths[i] = 1 + i / N_TOKENISERS % TB_MAX_WIDTH;
-    *model = (tb_model){.tokeniser = &tokenisers[i % N_TOKENISERS], .block_widths = &widths[i],
+    *model = (tb_tables){.tokeniser = &tokenisers[i % N_TOKENISERS], .block_widths = &widths[i],
                         .biases = biases, .head = head, .head_bias = head_bias,
                         .label_scales = label_scales, .n_blocks = 1,
                         .n_labels = i % 4 ? 3 : MAX_LABELS, .ngram_bits = 1 + i % 7,
@@ -76,7 +76,7 @@ static void make_model(unsigned i) {
         term_table(model, 1u << model->ngram_bits, model->ngram_entries, &sizes.ngram_rows);
     model->token_rows =
         term_table(model, has_token_rows ? n_pieces : 0, model->token_entries, &sizes.token_rows);
-    assert(!tb_model_prepare(model, sizes));
+    assert(!tb_tables_prepare(model, sizes));
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
@@ -98,20 +98,20 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!size) return 0;
-    tb_model model = models[data[0] % N_MODELS];
+    tb_tables model = models[data[0] % N_MODELS];
     float features[MAX_FEATURES], outputs[MAX_LABELS], scratch[MAX_LABELS];
     const size_t features_size = model.n_features * sizeof *features;
     uint64_t n_tokens = 0;
     for (size_t i = 0; (model.kernel = tb_kernel_at(i)); i++) {
         tb_reading *reading = tb_reading_new(&model);
-        tb_predict(reading, data + 1, size - 1, outputs);
+        tb_read_outputs(reading, data + 1, size - 1, outputs);
         if (!i) {
             memcpy(features, reading->features, features_size);
             n_tokens = reading->n_tokens;
         }
         assert(reading->n_tokens == n_tokens);
         assert(!memcmp(features, reading->features, features_size));
-        const size_t best = tb_best(reading, data + 1, size - 1, scratch);
+        const size_t best = tb_read_best(reading, data + 1, size - 1, scratch);
         for (size_t label = 0; label < model.n_labels; label++)
             assert(isfinite(outputs[label]) && outputs[label] <= outputs[best]);
         free(reading);

@@ -1,6 +1,6 @@
 /* The C core with no Python, for test_aarch64.py. It runs in a folder that holds a model's arrays.
  *
- * The arguments are the settings of tb_model, from ngram_dim to task, and the tokeniser's skips.
+ * The arguments are the settings of tb_tables, from ngram_dim to task, and the tokeniser's skips.
  * For each text it writes the number of tokens (uint64) and then the outputs (float32) to standard
  * output. */
 #include <assert.h>
@@ -37,7 +37,7 @@ int main(int argc, char **argv) {
     array token_rows = read_array("token_rows");
     array head = read_array("head"), head_bias = read_array("head_bias");
     array label_scales = read_array("label_scales"), scope = read_array("scope");
-    tb_model model = {
+    tb_tables model = {
         .tokeniser = &tokeniser,
         .kernel = tb_kernel_at(0),
         .rows = rows.data,
@@ -60,7 +60,7 @@ int main(int argc, char **argv) {
         .task = (unsigned)atoi(argv[7]),
     };
     assert(!tb_kernel_at(1)); /* or that kernel would go untested */
-    assert(!tb_model_prepare(&model, (tb_sizes){rows.size, biases.size, ngram_rows.size,
+    assert(!tb_tables_prepare(&model, (tb_sizes){rows.size, biases.size, ngram_rows.size,
                                                 token_rows.size, head.size, label_scales.size,
                                                 scope.size}));
 
@@ -70,7 +70,7 @@ int main(int argc, char **argv) {
     float *outputs = malloc(head_bias.size);
     for (size_t i = 0; i < lengths.size / sizeof(uint32_t); i++) {
         size_t length = ((const uint32_t *)lengths.data)[i];
-        tb_predict(reading, text, length, outputs);
+        tb_read_outputs(reading, text, length, outputs);
         fwrite(&reading->n_tokens, sizeof reading->n_tokens, 1, stdout);
         fwrite(outputs, 1, head_bias.size, stdout);
         text += length;

@@ -15,7 +15,7 @@ from textblend.runtime.kernels import make_predictor, skip_bits, tokeniser_array
 from textblend.tasks import TASKS
 
 HERE = Path(__file__).parent
-CORE = HERE.parents[1] / "src/textblend/runtime/core"
+CORE = HERE.parents[1] / "native/src"
 COMPILER, EMULATOR = "aarch64-linux-gnu-gcc", "qemu-aarch64"
 
 
@@ -25,7 +25,7 @@ def driver(tmp_path_factory):
         stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         stop(f"needs {COMPILER} and {EMULATOR}")
     program = tmp_path_factory.mktemp("aarch64") / "driver"
-    sources = [HERE / "core_driver.c", *(c for c in CORE.glob("*.c") if c.name != "binding.c")]
+    sources = [HERE / "core_driver.c", *CORE.glob("*.c")]
     flags = ["-std=c11", "-O3", "-static", "-Wall", "-Wextra", "-Werror"]
     subprocess.run([COMPILER, *flags, "-I", CORE, *sources, "-lm", "-o", program], check=True)
     return program

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-SOURCES = Path(__file__).parents[2] / "src/textblend/runtime/core"
+SOURCES = Path(__file__).parents[2] / "native/src"
 PROGRAM = """
 #include <stdio.h>
 #include <string.h>

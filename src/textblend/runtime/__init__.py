@@ -2,6 +2,6 @@
 
 Loading goes from bytes (`container`) to checked contents (`model_file`) to a `Model` (`model`).
 The default model is a `table_model`: the convolutions of its `student` become lookup `tables`,
-which one of the `kernels` runs. Those are the C code in core/ and the NumPy `reference` that
+which one of the `kernels` runs. Those are the C library in native/ and the NumPy `reference` that
 specifies it. Training makes its models with `building`.
 """

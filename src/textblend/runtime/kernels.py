@@ -30,7 +30,7 @@ except ModuleNotFoundError:  # installed without a compiler
 else:
     _NATIVE_KERNELS = _core.kernels()
 
-# The bit fields of an entry in the table of characters. They must match core/core.h.
+# The bit fields of an entry in the table of characters. They must match native/src/core.h.
 _JOINS, _MAPPED, _LENGTH_SHIFT, _START_SHIFT = 1 << 8, 1 << 9, 10, 15
 
 _native_tokenisers: "WeakKeyDictionary[Tokeniser, _core.Tokeniser]" = WeakKeyDictionary()
@@ -125,12 +125,12 @@ def native_tokeniser(tokeniser: Tokeniser) -> "_core.Tokeniser":
 
 
 def skip_bits(tokeniser: Tokeniser) -> int:
-    """The kinds of clutter that it skips, as core/core.h numbers them."""
+    """The kinds of clutter that it skips, as native/src/core.h numbers them."""
     return sum(1 << KINDS.index(kind) for kind in tokeniser.rules.skips)
 
 
 def tokeniser_arrays(tokeniser: Tokeniser) -> tuple[bytes, NDArray[np.uint32], NDArray[np.uint32]]:
-    """The pieces, each character's entry and the folded forms, laid out as core/core.h says."""
+    """The pieces, each character's entry and the folded forms, laid out as native/src/core.h says."""
     codes, entries, expansions = _folding_arrays(tokeniser.rules.folding)
     characters = np.zeros(0x110000, np.uint32)
     characters[codes] = entries

@@ -11,7 +11,7 @@ from textblend.tasks.single_label import SINGLE
 
 __all__ = ["HEADLINES", "MULTI", "SCORE", "SINGLE", "TASKS", "Floats", "Task"]
 
-# runtime/core/core.h numbers the tasks in this order.
+# native/include/textblend.h numbers the tasks in this order.
 TASKS: dict[str, Task] = {task.name: task for task in (SINGLE, MULTI, SCORE)}
 # For stored results, which name their metric and not their task.
 HEADLINES: dict[str, Headline] = {task.metric: task.headline for task in TASKS.values()}

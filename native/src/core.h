@@ -1,4 +1,4 @@
-/* The C core: from a text to probabilities or a score. Only binding.c knows of Python.
+/* The C core: from a text to probabilities or a score. It knows nothing of Python.
  *
  * A text goes through these steps:
  *   1. It is folded and split into words: by scan_template.h where it is ASCII, else tokenise.c.
@@ -17,6 +17,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#include "../include/textblend.h"
 
 #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "The C core needs a little-endian processor."
@@ -61,8 +63,7 @@ static const uint32_t TB_NGRAM_FACTORS[TB_MAX_ORDER] = {0x9E3779B1u, 0x85EBCA77u
 
 typedef enum { TB_OK, TB_INVALID, TB_NO_MEMORY } tb_status;
 
-/* What the logits go through: a softmax, a sigmoid each, or nothing. */
-enum { TB_SINGLE, TB_MULTI, TB_SCORE, TB_N_TASKS };
+enum { TB_N_TASKS = TB_SCORE + 1 };
 
 /* The kinds of clutter, as bits in the order of KINDS in text/clutter.py. */
 enum { TB_MARKUP = 1, TB_LINKS = 2, TB_SIGNATURE = 4 };
@@ -137,7 +138,7 @@ typedef struct {
     size_t n_blocks, n_labels;
     unsigned ngram_dim, token_entries, ngram_entries;
     unsigned ngram_bits, ngram_order_mask, damps_repeats, task;
-    /* Set by tb_model_prepare: */
+    /* Set by tb_tables_prepare: */
     tb_term term;
     size_t row_bytes, n_features, max_width;
     int8_t *unigram_rows; /* (n_pieces, ngram_dim): hashed order 1, copied into id order */
@@ -145,7 +146,7 @@ typedef struct {
     uint32_t order_steps[TB_MAX_ORDER];     /* for an order that is not used, zeros and 0 */
     uint32_t order_ends[TB_MAX_ORDER];      /* where the zeros after each table start */
     size_t span; /* positions whose activations are sure to sum within 16 bits */
-} tb_model;
+} tb_tables;
 
 /* The sizes of a model's arrays, in bytes. */
 typedef struct {
@@ -167,7 +168,7 @@ typedef struct {
 /* Scratch for one call: the running totals of the text that is being read. */
 typedef struct {
     tb_sink sink; /* first, so that `empty` can find the rest */
-    const tb_model *model;
+    const tb_tables *model;
     uint64_t n_tokens, n_skipped; /* the second counts tokens whose rows were left out */
     tb_occurrences *occurrences;  /* NULL unless the model damps repeats */
     uint8_t stamp;
@@ -200,9 +201,9 @@ struct tb_kernel {
     /* Writes the n_labels logits of one text. */
     void (*score)(tb_reading *, const uint8_t *text, size_t size, float *logits);
     /* Turns logits into the task's outputs, in place. */
-    void (*activate)(const tb_model *, float *logits);
+    void (*activate)(const tb_tables *, float *logits);
     /* The label whose output would be largest, the first in a tie. It may change the logits. */
-    size_t (*choose)(const tb_model *, float *logits);
+    size_t (*choose)(const tb_tables *, float *logits);
 };
 
 /* The kernels that run on this processor, slowest first, then NULL. */
@@ -225,14 +226,14 @@ void tb_tokenise(const tb_tokeniser *, const tb_kernel *, const uint8_t *text, s
                  tb_sink *);
 
 /* Checks the model against the sizes of its arrays, and sets its derived fields. Call
- * tb_model_free whatever the result. */
-tb_status tb_model_prepare(tb_model *, tb_sizes);
-void tb_model_free(tb_model *);
+ * tb_tables_free whatever the result. */
+tb_status tb_tables_prepare(tb_tables *, tb_sizes);
+void tb_tables_free(tb_tables *);
 
-/* Scratch for one thread's calls to tb_predict; NULL if memory is short. Release it by free(). */
-tb_reading *tb_reading_new(const tb_model *);
-void tb_predict(tb_reading *, const uint8_t *text, size_t size, float *outputs);
+/* Scratch for one thread's calls to tb_read_outputs; NULL if memory is short. Release it by free(). */
+tb_reading *tb_reading_new(const tb_tables *);
+void tb_read_outputs(tb_reading *, const uint8_t *text, size_t size, float *outputs);
 /* The label with the largest output, the first in a tie. `scratch` has room for the outputs. */
-size_t tb_best(tb_reading *, const uint8_t *text, size_t size, float *scratch);
+size_t tb_read_best(tb_reading *, const uint8_t *text, size_t size, float *scratch);
 
 #endif

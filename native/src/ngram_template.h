@@ -56,7 +56,7 @@ TARGET static void skip_repeats(tb_reading *reading) {
  * the sink is older ids or zeros, so the surplus starts are harmless to fetch. */
 TARGET TB_INLINE void place_rows(tb_reading *reading, size_t n_positions, uint32_t *starts,
                                  bool damps_repeats) {
-    const tb_model *model = reading->model;
+    const tb_tables *model = reading->model;
     const uint32_t shift = (32 - model->ngram_bits) % 32, row_bytes = (uint32_t)model->row_bytes;
     const uint32_t zero_row = model->tokeniser->n_pieces, n = (uint32_t)reading->sink.n;
     uint32_t steps[TB_MAX_ORDER], window[2 + TB_SINK_IDS];
@@ -103,7 +103,7 @@ TARGET TB_INLINE void sum_vectors(const tb_reading *reading, size_t from, size_t
 
 /* Fetches every line of the wide rows that were last placed. `pool` fetches only a row's first. */
 TARGET TB_INLINE void prefetch_wide_ngrams(const tb_reading *reading) {
-    const tb_model *model = reading->model;
+    const tb_tables *model = reading->model;
     for (size_t order = 0; order < TB_MAX_ORDER; order++) {
         const size_t dim = model->order_steps[order];
         for (size_t t = 0; dim && t < reading->n_pending; t++) {
@@ -151,7 +151,7 @@ TARGET static void sum_narrow_ngrams(tb_reading *reading) {
 
 /* Adds each entry of the sparse rows that were last placed to its label's sum. */
 TARGET static void sum_sparse_ngrams(tb_reading *reading) {
-    const tb_model *model = reading->model;
+    const tb_tables *model = reading->model;
     int32_t *sums = reading->label_sums;
     for (size_t order = 0; order < TB_MAX_ORDER; order++) {
         const size_t n_entries = model->order_steps[order] / sizeof(tb_entry);
@@ -188,7 +188,7 @@ TB_INLINE double ngram_scale(const tb_reading *reading) {
 
 /* Adds a term that has a sum for each label to the logits, and clears it for the next text. */
 TARGET static void add_label_sums(tb_reading *reading, float *logits) {
-    const tb_model *model = reading->model;
+    const tb_tables *model = reading->model;
     const size_t n_labels = model->n_labels;
     const float *scales = model->label_scales, scale = (float)ngram_scale(reading);
     int32_t *sums = reading->label_sums;

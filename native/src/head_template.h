@@ -14,7 +14,7 @@ static const float NEAR_TIE = 1e-6f;
 
 /* The logits of `n` labels, at most LARGE_HEAD_LABELS, which share each load of the features.
  * It reads four vectors of features at a time, and then the last `n_last` features. */
-TARGET TB_INLINE void score_labels(const tb_model *model, const float *features, size_t first,
+TARGET TB_INLINE void score_labels(const tb_tables *model, const float *features, size_t first,
                                    size_t n, size_t n_last, float *logits) {
     const size_t n_features = model->n_features, n_grouped = n_features - n_last;
     const float *weights = model->head + first * n_features;
@@ -35,7 +35,7 @@ TARGET TB_INLINE void score_labels(const tb_model *model, const float *features,
     }
 }
 
-TARGET TB_INLINE void apply_head(const tb_model *model, const float *features, size_t n_last,
+TARGET TB_INLINE void apply_head(const tb_tables *model, const float *features, size_t n_last,
                                  float *logits) {
     size_t label = 0;
     for (; label + HEAD_LABELS <= model->n_labels; label += HEAD_LABELS)
@@ -46,7 +46,7 @@ TARGET TB_INLINE void apply_head(const tb_model *model, const float *features, s
 /* As apply_head, for a head that may outgrow a cache. Every other text takes the labels from last
  * to first, and so starts with the weights that the text before it has just read. */
 TARGET static void apply_large_head(tb_reading *reading, float *logits) {
-    const tb_model *model = reading->model;
+    const tb_tables *model = reading->model;
     const size_t n_passes = model->n_labels / LARGE_HEAD_LABELS;
     const bool is_backward = reading->is_backward = !reading->is_backward;
     for (size_t pass = 0; pass < n_passes; pass++) {
@@ -124,7 +124,7 @@ TARGET TB_INLINE void sigmoids_of_few(float *values, size_t n) {
     }
 }
 
-TARGET static void activate(const tb_model *model, float *logits) {
+TARGET static void activate(const tb_tables *model, float *logits) {
     const size_t n = model->n_labels;
     if (model->task == TB_SINGLE) {
         if (n < MANY_LABELS) softmax_of_few(logits, n);
@@ -147,7 +147,7 @@ TB_INLINE size_t first_to_reach(const float *values, size_t n, float least) {
 }
 
 /* A softmax keeps the order of its logits, so it is needed only to settle a near tie. */
-TARGET static size_t choose(const tb_model *model, float *logits) {
+TARGET static size_t choose(const tb_tables *model, float *logits) {
     const size_t n = model->n_labels;
     if (model->task == TB_SINGLE) {
         const float largest = largest_of(logits, n);

@@ -40,7 +40,7 @@ typedef struct {
     PyObject_HEAD
     PyObject *tokeniser;
     Py_buffer arrays[N_MODEL_ARRAYS];
-    tb_model model;
+    tb_tables model;
 #ifdef Py_GIL_DISABLED
     PyMutex mutex;
 #endif
@@ -226,7 +226,7 @@ static PyObject *predictor_new(PyTypeObject *type, PyObject *args, PyObject *Py_
     Predictor *self = (Predictor *)PyType_GenericAlloc(type, 0);
     if (!self) return NULL;
     Py_buffer *a = self->arrays;
-    tb_model *model = &self->model;
+    tb_tables *model = &self->model;
     PyObject *tokeniser, *new_block;
     const char *name;
     if (!PyArg_ParseTuple(args, "O!sy*y*y*y*y*y*y*y*y*IIIIIIIO", tokeniser_type, &tokeniser, &name,
@@ -255,7 +255,7 @@ static PyObject *predictor_new(PyTypeObject *type, PyObject *args, PyObject *Py_
                             (size_t)a[NGRAM_ROWS].len, (size_t)a[TOKEN_ROWS].len,
                             (size_t)a[HEAD].len,       (size_t)a[LABEL_SCALES].len,
                             (size_t)a[SCOPE].len};
-    return constructed((PyObject *)self, tb_model_prepare(model, sizes));
+    return constructed((PyObject *)self, tb_tables_prepare(model, sizes));
 }
 
 static void predictor_dealloc(PyObject *object) {
@@ -264,7 +264,7 @@ static void predictor_dealloc(PyObject *object) {
     Py_XDECREF(self->new_block);
     PyBuffer_Release(&self->block);
     free(self->idle);
-    tb_model_free(&self->model);
+    tb_tables_free(&self->model);
     destroy(object, self->arrays, N_MODEL_ARRAYS);
 }
 
@@ -279,7 +279,7 @@ static tb_reading *swap_idle(Predictor *self, tb_reading *reading) {
 /* Writes each text's outputs to `out`. Given `best`, it writes each text's best label there
  * instead, and `out` is scratch for one text. */
 static bool predict_batch(Predictor *self, const Batch *batch, float *out, size_t *best) {
-    const tb_model *model = &self->model;
+    const tb_tables *model = &self->model;
     tb_reading *reading = swap_idle(self, NULL);
     if (!reading && !(reading = tb_reading_new(model))) return no_memory();
     PyThreadState *state = release_gil(batch->size);
@@ -288,8 +288,8 @@ static bool predict_batch(Predictor *self, const Batch *batch, float *out, size_
         if (i + 1 < batch->n)
             for (size_t at = 0; at < text[1].size && at < TB_TEXT_AHEAD; at += 64)
                 TB_PREFETCH(text[1].bytes + at);
-        if (best) best[i] = tb_best(reading, text->bytes, text->size, out);
-        else tb_predict(reading, text->bytes, text->size, out + i * model->n_labels);
+        if (best) best[i] = tb_read_best(reading, text->bytes, text->size, out);
+        else tb_read_outputs(reading, text->bytes, text->size, out + i * model->n_labels);
     }
     restore_gil(state);
     free(swap_idle(self, reading)); /* frees what another thread left there meanwhile */
@@ -382,7 +382,7 @@ static PyObject *predictor_one(PyObject *object, PyObject *string) {
 }
 
 static PyObject *predictor_fill(PyObject *self, PyObject *args) {
-    const tb_model *model = &((Predictor *)self)->model;
+    const tb_tables *model = &((Predictor *)self)->model;
     PyObject *list;
     Py_buffer out;
     Batch batch;

@@ -79,7 +79,7 @@ TARGET TB_INLINE void pool_pass(tb_reading *reading, const int8_t *taps, const u
 /* Pools `n` positions of the chunk, from position `first`. */
 TARGET TB_INLINE void pool(tb_reading *reading, size_t first, size_t n, bool damps_repeats) {
     const counting count = {reading->occurrences, first, reading->stamp};
-    const tb_model *model = reading->model;
+    const tb_tables *model = reading->model;
     const uint32_t *row_starts = reading->row_starts + first;
     const int8_t *block_taps = model->rows;
     size_t n_passes = model->n_blocks * (TB_LANES / PAIR);
@@ -105,7 +105,7 @@ TARGET TB_INLINE void pool(tb_reading *reading, size_t first, size_t n, bool dam
 
 /* Reads the ids in the sink, and then `n_outside` positions past the end of the text. */
 TARGET TB_INLINE void read_ids(tb_reading *reading, size_t n_outside, bool damps_repeats) {
-    const tb_model *model = reading->model;
+    const tb_tables *model = reading->model;
     const size_t n = reading->sink.n, n_positions = n + n_outside;
     if (reading->n_pending) sum_ngrams(reading, model->term);
     place_rows(reading, n_positions, reading->row_starts + model->max_width - 1, damps_repeats);
@@ -136,7 +136,7 @@ TARGET static void empty_sink(tb_sink *sink) { read_chunk((tb_reading *)sink, 0)
 
 /* Completes the features with the n-gram term, of `ngram_lanes` columns, and applies the head. */
 TARGET TB_INLINE void finish(tb_reading *reading, tb_term term, size_t ngram_lanes, float *logits) {
-    const tb_model *model = reading->model;
+    const tb_tables *model = reading->model;
     float *features = reading->features, *ngram_term = features + 2 * model->n_blocks * TB_LANES;
     const double scale = ngram_scale(reading);
     sum_ngrams(reading, term); /* last, to give their rows the longest to arrive */
@@ -159,7 +159,7 @@ TARGET static void finish_by_label(tb_reading *reading, float *logits) {
 }
 
 TARGET static void score(tb_reading *reading, const uint8_t *text, size_t size, float *logits) {
-    const tb_model *model = reading->model;
+    const tb_tables *model = reading->model;
     const size_t n_filters = model->n_blocks * TB_LANES, n_outside = model->max_width - 1;
     int16_t *peaks = reading->peaks;
     double *sums = reading->sums;

@@ -6,13 +6,13 @@
 #include "core.h"
 
 /* The bytes in a row of the token table, or of the hashed table. */
-static uint32_t row_size(const tb_model *model, unsigned n_entries) {
+static uint32_t row_size(const tb_tables *model, unsigned n_entries) {
     return model->token_entries ? n_entries * (uint32_t)sizeof(tb_entry) : model->ngram_dim;
 }
 
 /* Whether `size` bytes are a padded table of the n-gram term, whose offsets fit in 32 bits and
  * whose entries, if it is sparse, name only the model's labels. */
-static bool is_table(const tb_model *model, const int8_t *rows, size_t size, uint64_t n_rows,
+static bool is_table(const tb_tables *model, const int8_t *rows, size_t size, uint64_t n_rows,
                      unsigned n_entries) {
     if (n_entries > TB_MAX_ENTRIES || !row_size(model, n_entries) || size > INT32_MAX ||
         size != n_rows * row_size(model, n_entries) + TB_PADDING)
@@ -25,7 +25,7 @@ static bool is_table(const tb_model *model, const int8_t *rows, size_t size, uin
 }
 
 /* Whether the n-gram term's width is one that the kernels can sum, and suits its label scales. */
-static bool has_valid_width(const tb_model *model, bool has_token_rows) {
+static bool has_valid_width(const tb_tables *model, bool has_token_rows) {
     const unsigned dim = model->ngram_dim;
     if (model->token_entries) return !dim && has_token_rows && model->label_scales;
     if (model->ngram_entries) return false;
@@ -35,7 +35,7 @@ static bool has_valid_width(const tb_model *model, bool has_token_rows) {
            !(dim < TB_NGRAM_LANES ? dim & (dim - 1) : dim % TB_NGRAM_LANES);
 }
 
-static bool ngrams_are_valid(const tb_model *model, tb_sizes sizes) {
+static bool ngrams_are_valid(const tb_tables *model, tb_sizes sizes) {
     const unsigned bits = model->ngram_bits, mask = model->ngram_order_mask;
     const bool has_token_rows = sizes.token_rows != TB_PADDING;
     if (!has_valid_width(model, has_token_rows) || (model->damps_repeats && !has_token_rows))
@@ -48,7 +48,7 @@ static bool ngrams_are_valid(const tb_model *model, tb_sizes sizes) {
                               model->ngram_entries));
 }
 
-static tb_status prepare_ngrams(tb_model *model, bool has_token_rows) {
+static tb_status prepare_ngrams(tb_tables *model, bool has_token_rows) {
     static const int8_t zeros[TB_NGRAM_LANES] = {0};
     const size_t n_pieces = model->tokeniser->n_pieces, dim = model->ngram_dim;
     for (size_t order = 0; order < TB_MAX_ORDER; order++) {
@@ -73,7 +73,7 @@ static tb_status prepare_ngrams(tb_model *model, bool has_token_rows) {
     return TB_OK;
 }
 
-tb_status tb_model_prepare(tb_model *model, tb_sizes sizes) {
+tb_status tb_tables_prepare(tb_tables *model, tb_sizes sizes) {
     size_t n_filters = model->n_blocks * TB_LANES;
     size_t ngram_lanes = model->ngram_dim > TB_NGRAM_LANES ? model->ngram_dim : TB_NGRAM_LANES;
     if (!sizes.label_scales) model->label_scales = NULL;
@@ -109,9 +109,9 @@ tb_status tb_model_prepare(tb_model *model, tb_sizes sizes) {
     return prepare_ngrams(model, sizes.token_rows != TB_PADDING);
 }
 
-void tb_model_free(tb_model *model) { free(model->unigram_rows); }
+void tb_tables_free(tb_tables *model) { free(model->unigram_rows); }
 
-tb_reading *tb_reading_new(const tb_model *model) {
+tb_reading *tb_reading_new(const tb_tables *model) {
     size_t n_filters = model->n_blocks * TB_LANES;
     size_t n_sums = model->term == TB_SPARSE ? model->n_labels : 0;
     size_t arrays_size = n_filters * (sizeof(double) + sizeof(int16_t)) +
@@ -136,7 +136,7 @@ tb_reading *tb_reading_new(const tb_model *model) {
 /* The softmax, with the chance of being out of scope shared evenly among the labels. */
 static void activate_in_scope(const tb_reading *reading, float *outputs) {
     static const double MIN_CHANCE = 0.01;
-    const tb_model *model = reading->model;
+    const tb_tables *model = reading->model;
     const float *factors = model->scope + model->tokeniser->n_pieces;
     size_t top = 0;
     float largest = outputs[0];
@@ -152,8 +152,8 @@ static void activate_in_scope(const tb_reading *reading, float *outputs) {
     for (size_t i = 0; i < model->n_labels; i++) outputs[i] = kept * outputs[i] + share;
 }
 
-void tb_predict(tb_reading *reading, const uint8_t *text, size_t size, float *outputs) {
-    const tb_model *model = reading->model;
+void tb_read_outputs(tb_reading *reading, const uint8_t *text, size_t size, float *outputs) {
+    const tb_tables *model = reading->model;
     reading->scope_weights = model->scope;
     reading->scope_sum = 0;
     model->kernel->score(reading, text, size, outputs);
@@ -161,8 +161,8 @@ void tb_predict(tb_reading *reading, const uint8_t *text, size_t size, float *ou
     else model->kernel->activate(model, outputs);
 }
 
-size_t tb_best(tb_reading *reading, const uint8_t *text, size_t size, float *scratch) {
-    const tb_model *model = reading->model;
+size_t tb_read_best(tb_reading *reading, const uint8_t *text, size_t size, float *scratch) {
+    const tb_tables *model = reading->model;
     reading->scope_weights = NULL; /* it changes no label's rank */
     model->kernel->score(reading, text, size, scratch);
     return model->kernel->choose(model, scratch);
