@@ -45,14 +45,13 @@ def libfuzzer_arguments(target, seconds):
 def run_core(arguments):
     from fuzzing import twins
 
-    from textblend.runtime.kernels import tokeniser_arrays
+    from textblend.runtime.kernels import tokeniser_arguments
 
     folder = WORK / "core-program"
     folder.mkdir(exist_ok=True)
     for index in range(2):
-        arrays = tokeniser_arrays(twins(index)[0].student.tokeniser)
-        for name, array in zip(["pieces", "characters", "expansions"], arrays, strict=True):
-            (folder / f"{name}{index}").write_bytes(array)
+        pieces, _, _ = tokeniser_arguments(twins(index)[0].student.tokeniser)
+        (folder / f"pieces{index}").write_bytes(pieces)
     sources = [ROOT / "scripts/fuzz_core.c", *CORE.glob("*.c")]
     program = folder / "fuzz"
     subprocess.run([*CLANG, "-fsanitize=fuzzer", "-I", CORE, *sources, "-o", program], check=True)

@@ -41,7 +41,7 @@ enum {
     TB_MAX_BIAS = 1024,
     TB_MAX_WORD = 32, /* characters */
     TB_UNK = 1,
-    TB_N_CHARACTERS = 0x110000,
+    TB_NEWEST_FOLDING = 2,
     TB_WINDOW = 64,    /* bytes of ASCII classified at once */
     TB_STRETCH = 1472, /* bytes of text looked up at once, and so the most ids added at once */
     TB_CHUNK = 40,     /* ids that a sink collects before it is emptied */
@@ -50,13 +50,6 @@ enum {
     TB_USUAL_ROW = 4 * TB_LANES, /* bytes: the default student has blocks of widths 1 and 3 */
     TB_SINK_IDS = TB_CHUNK + TB_STRETCH + TB_MAX_WIDTH + TB_GROUP,
 };
-
-/* A character's entry: its combining class, two flags, and where its folded form is. */
-#define TB_CLASS(entry) ((entry) & 0xFFu)
-#define TB_JOINS(entry) ((entry) & 0x100u)
-#define TB_MAPPED(entry) ((entry) & 0x200u)
-#define TB_LENGTH(entry) ((entry) >> 10 & 0x1Fu)
-#define TB_START(entry) ((entry) >> 15)
 
 /* The n-gram hash multiplies a token's id + 1 by the first, the previous token's by the next. */
 static const uint32_t TB_NGRAM_FACTORS[TB_MAX_ORDER] = {0x9E3779B1u, 0x85EBCA77u, 0xC2B2AE3Du};
@@ -90,10 +83,17 @@ typedef struct {
     size_t longest; /* the size of the longest piece, in bytes */
 } tb_piece_table;
 
+/* What a tokeniser knows of each character: see characters.h. */
 typedef struct {
-    const uint8_t *pieces;      /* the vocabulary in UTF-8, a newline after each piece */
-    const uint32_t *characters; /* (TB_N_CHARACTERS,) entries */
-    const uint32_t *expansions; /* the folded forms, end to end */
+    uint16_t *pages;      /* for each page of code points, its place among the pages of `entries` */
+    uint32_t *entries;    /* the first page is zeros, and stands for all that have nothing to say */
+    uint32_t *expansions; /* the folded forms, end to end */
+    size_t n_pages, n_expansions;
+} tb_characters;
+
+typedef struct {
+    const uint8_t *pieces; /* the vocabulary in UTF-8, a newline after each piece */
+    tb_characters characters;
     uint32_t n_pieces;
     uint32_t *piece_starts; /* (n_pieces,) into `pieces`, after any "##" */
     tb_piece_table initials, continuations; /* the pieces without and with "##" */
@@ -209,10 +209,10 @@ struct tb_kernel {
 /* The kernels that run on this processor, slowest first, then NULL. */
 const tb_kernel *tb_kernel_at(size_t index);
 
-/* The arrays must outlive the tokeniser. Call tb_tokeniser_free whatever the result. */
+/* `pieces` has a newline after each piece, and must outlive the tokeniser. It is checked as
+ * text/tokeniser.py checks a vocabulary. Call tb_tokeniser_free whatever the result. */
 tb_status tb_tokeniser_init(tb_tokeniser *, const uint8_t *pieces, size_t pieces_size,
-                            const uint32_t *characters, const uint32_t *expansions,
-                            size_t n_expansions, unsigned skips);
+                            unsigned folding_version, unsigned skips);
 void tb_tokeniser_free(tb_tokeniser *);
 
 /* Where the text's signature starts, or `end`. */
@@ -221,7 +221,7 @@ const uint8_t *tb_signature_start(const uint8_t *text, const uint8_t *end);
  * byte before, or 0. If there is none, `start` is where the run ends, and `end` is NULL. */
 tb_clutter tb_find_clutter(unsigned skips, int previous, const uint8_t *at, const uint8_t *end);
 
-/* `text` is UTF-8, in which surrogates are allowed. The last ids are left in the sink. */
+/* `text` is any bytes, read as `decode` in characters.h says. The last ids are left in the sink. */
 void tb_tokenise(const tb_tokeniser *, const tb_kernel *, const uint8_t *text, size_t size,
                  tb_sink *);
 

@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "characters.h"
+
 enum { MAX_PIECE_BYTES = 4 * TB_MAX_WORD, SLOTS_PER_PIECE = 2 };
 
 TB_INLINE tb_slot any_key(const uint8_t *word, size_t size) {
@@ -79,80 +81,110 @@ static bool allocate(tb_piece_table *table, size_t n_pieces) {
     return table->slots && table->filter;
 }
 
-static void insert(tb_piece_table *table, const uint8_t *piece, size_t size, uint32_t id) {
-    if (!size || size > MAX_PIECE_BYTES) return; /* no word could match it */
-    uint8_t padded[MAX_PIECE_BYTES + KEY_BYTES] = {0};
-    memcpy(padded, piece, size);
-    tb_slot slot = any_key(padded, size);
+/* Returns false if the piece is there already. */
+static bool insert(tb_tokeniser *tokeniser, tb_piece_table *table, const uint8_t *piece,
+                   size_t size, uint32_t id) {
+    uint8_t padded[2 * KEY_BYTES] = {0};
+    if (size <= KEY_BYTES) piece = memcpy(padded, piece, size);
+    if (find(tokeniser, table, piece, size, true)) return false;
+    tb_slot slot = any_key(piece, size);
     slot.id = id;
     size_t at = home_slot(table, slot);
     table->filter[at] |= (uint8_t)filter_bits(table, slot);
     while (table->slots[at].id) at = (at + 1) & table->mask;
     table->slots[at] = slot;
-    if (size > table->longest) table->longest = size;
+    if (size > table->longest && size <= MAX_PIECE_BYTES) table->longest = size;
+    return true;
 }
 
 /* Every piece ends with a newline, so this never reads past the vocabulary. */
 static bool continues(const uint8_t *piece) { return piece[0] == '#' && piece[1] == '#'; }
 
-static bool folding_is_valid(const tb_tokeniser *tokeniser, size_t n_expansions) {
-    bool valid = true;
-    for (size_t code = 0; code < TB_N_CHARACTERS; code++) {
-        uint32_t entry = tokeniser->characters[code];
-        valid &= TB_START(entry) + TB_LENGTH(entry) <= n_expansions;
-    }
-    for (size_t at = 0; at < n_expansions; at++)
-        valid &= tokeniser->expansions[at] < TB_N_CHARACTERS;
-    return valid;
+static const uint8_t *piece_end(const uint8_t *piece) {
+    while (*piece != '\n') piece++;
+    return piece;
 }
 
-static bool has_usual_ascii(const uint32_t *characters) {
-    for (unsigned c = '!'; c <= '~'; c++) {
-        bool joins = (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9');
-        if (!TB_MAPPED(characters[c]) && joins != (TB_JOINS(characters[c]) != 0)) return false;
+/* Whether it is UTF-8 that starts with the two special pieces, and has no empty piece and no space
+ * or control. */
+static bool is_vocabulary(const uint8_t *pieces, size_t size) {
+    static const char first[] = "[PAD]\n[UNK]\n";
+    if (size < sizeof first - 1 || size > INT32_MAX || memcmp(pieces, first, sizeof first - 1) ||
+        pieces[size - 1] != '\n')
+        return false;
+    for (const uint8_t *at = pieces, *end = pieces + size; at < end;) {
+        const uint8_t *start = at;
+        const uint32_t code = decode(&at, end);
+        if (code <= ' ' && (code != '\n' || start[-1] == '\n')) return false;
+        if (code == REPLACEMENT && (at - start != 3 || *start != 0xEF)) return false;
+        if (code >= 0xD800 && code <= 0xDFFF) return false;
     }
     return true;
 }
 
-tb_status tb_tokeniser_init(tb_tokeniser *tokeniser, const uint8_t *pieces, size_t pieces_size,
-                            const uint32_t *characters, const uint32_t *expansions,
-                            size_t n_expansions, unsigned skips) {
-    *tokeniser = (tb_tokeniser){.pieces = pieces, .characters = characters,
-                                .expansions = expansions, .skips = skips};
-    if (!pieces_size || pieces_size > INT32_MAX || pieces[pieces_size - 1] != '\n' ||
-        !folding_is_valid(tokeniser, n_expansions))
-        return TB_INVALID;
-    tokeniser->usual_ascii = has_usual_ascii(characters);
-
-    const uint8_t *end = pieces + pieces_size;
+static tb_status index_pieces(tb_tokeniser *tokeniser, const uint8_t *end) {
     size_t n_continuations = 0;
-    for (const uint8_t *piece = pieces; piece < end; tokeniser->n_pieces++) {
+    for (const uint8_t *piece = tokeniser->pieces; piece < end; piece = piece_end(piece) + 1) {
+        tokeniser->n_pieces++;
         n_continuations += continues(piece);
-        piece = (const uint8_t *)memchr(piece, '\n', (size_t)(end - piece)) + 1;
     }
-    if (tokeniser->n_pieces <= TB_UNK) return TB_INVALID;
     tokeniser->piece_starts = calloc(tokeniser->n_pieces, sizeof *tokeniser->piece_starts);
     if (!tokeniser->piece_starts ||
         !allocate(&tokeniser->initials, tokeniser->n_pieces - n_continuations) ||
         !allocate(&tokeniser->continuations, n_continuations))
         return TB_NO_MEMORY;
 
-    const uint8_t *piece = pieces;
-    for (uint32_t id = 0; id < tokeniser->n_pieces; id++) {
-        const uint8_t *newline = memchr(piece, '\n', (size_t)(end - piece));
-        tb_piece_table *table = &tokeniser->initials;
-        if (continues(piece)) {
-            table = &tokeniser->continuations;
-            piece += 2;
-        }
-        tokeniser->piece_starts[id] = (uint32_t)(piece - pieces);
-        if (id > TB_UNK) insert(table, piece, (size_t)(newline - piece), id);
+    const uint8_t *piece = piece_end(tokeniser->pieces) + 1; /* [PAD] has no slot */
+    for (uint32_t id = TB_UNK; id < tokeniser->n_pieces; id++) {
+        const uint8_t *newline = piece_end(piece);
+        if (newline - piece == 5 && !memcmp(piece, "[PAD]", 5)) return TB_INVALID;
+        tb_piece_table *table = continues(piece) ? &tokeniser->continuations : &tokeniser->initials;
+        piece += continues(piece) ? 2 : 0;
+        tokeniser->piece_starts[id] = (uint32_t)(piece - tokeniser->pieces);
+        if (!insert(tokeniser, table, piece, (size_t)(newline - piece), id)) return TB_INVALID;
         piece = newline + 1;
     }
     return TB_OK;
 }
 
+/* Marks each character c for which the vocabulary has both c and ##c. */
+static tb_status find_joiners(tb_tokeniser *tokeniser, const uint8_t *end) {
+    for (const uint8_t *piece = tokeniser->pieces; piece < end; piece = piece_end(piece) + 1) {
+        const uint8_t *after = piece;
+        const uint32_t code = decode(&after, end);
+        if (*after != '\n') continue;
+        uint8_t bytes[KEY_BYTES] = {0};
+        if (!find(tokeniser, &tokeniser->continuations, bytes, encode(code, bytes), true)) continue;
+        if (code == '#') return TB_INVALID;
+        uint32_t *entry = tb_own_entry(&tokeniser->characters, code);
+        if (!entry) return TB_NO_MEMORY;
+        *entry |= JOINS;
+    }
+    return TB_OK;
+}
+
+static bool has_usual_ascii(const tb_characters *characters) {
+    for (unsigned c = '!'; c <= '~'; c++) {
+        const uint32_t entry = entry_of(characters, c);
+        bool joins = (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9');
+        if (!TB_MAPPED(entry) && joins != (TB_JOINS(entry) != 0)) return false;
+    }
+    return true;
+}
+
+tb_status tb_tokeniser_init(tb_tokeniser *tokeniser, const uint8_t *pieces, size_t pieces_size,
+                            unsigned folding_version, unsigned skips) {
+    *tokeniser = (tb_tokeniser){.pieces = pieces, .skips = skips};
+    if (!is_vocabulary(pieces, pieces_size)) return TB_INVALID;
+    tb_status status = tb_characters_init(&tokeniser->characters, folding_version);
+    if (!status) status = index_pieces(tokeniser, pieces + pieces_size);
+    if (!status) status = find_joiners(tokeniser, pieces + pieces_size);
+    if (!status) tokeniser->usual_ascii = has_usual_ascii(&tokeniser->characters);
+    return status;
+}
+
 void tb_tokeniser_free(tb_tokeniser *tokeniser) {
+    tb_characters_free(&tokeniser->characters);
     free(tokeniser->piece_starts);
     free(tokeniser->initials.slots);
     free(tokeniser->initials.filter);

@@ -1,13 +1,13 @@
 /* Folding and splitting any text, a character at a time. Kernels take over for plain ASCII. */
+#include "characters.h"
 #include "pieces.h"
 
 enum {
-    END = TB_N_CHARACTERS,
+    END = N_CHARACTERS,
     NO_CLASS = 256,
     DOT_ABOVE = 0x307,
     IOTA_SUBSCRIPT = 0x345,
     IOTA = 0x3B9,
-    REPLACEMENT = 0xFFFD,
 };
 
 /* A place in the folded text, which may be inside the folded form of one character. */
@@ -25,60 +25,13 @@ typedef struct {
     uint32_t previous;
 } word;
 
-TB_INLINE uint32_t decode(cursor *at) {
-    const uint8_t *b = at->text;
-    size_t left = (size_t)(at->end - b);
-    if (b[0] < 0x80) {
-        at->text += 1;
-        return b[0];
-    }
-    if (b[0] < 0xE0 && left >= 2) {
-        at->text += 2;
-        return (b[0] & 0x1Fu) << 6 | (b[1] & 0x3Fu);
-    }
-    if (b[0] < 0xF0 && left >= 3) {
-        at->text += 3;
-        return (b[0] & 0x0Fu) << 12 | (b[1] & 0x3Fu) << 6 | (b[2] & 0x3Fu);
-    }
-    if (left < 4) {
-        at->text = at->end;
-        return REPLACEMENT;
-    }
-    at->text += 4;
-    uint32_t code = (b[0] & 0x07u) << 18 | (b[1] & 0x3Fu) << 12 | (b[2] & 0x3Fu) << 6;
-    return code < TB_N_CHARACTERS ? code | (b[3] & 0x3Fu) : REPLACEMENT;
-}
-
-TB_INLINE size_t encode(uint32_t code, uint8_t *b) {
-    if (code < 0x80) {
-        b[0] = (uint8_t)code;
-        return 1;
-    }
-    if (code < 0x800) {
-        b[0] = (uint8_t)(0xC0 | code >> 6);
-        b[1] = (uint8_t)(0x80 | (code & 0x3F));
-        return 2;
-    }
-    if (code < 0x10000) {
-        b[0] = (uint8_t)(0xE0 | code >> 12);
-        b[1] = (uint8_t)(0x80 | (code >> 6 & 0x3F));
-        b[2] = (uint8_t)(0x80 | (code & 0x3F));
-        return 3;
-    }
-    b[0] = (uint8_t)(0xF0 | code >> 18);
-    b[1] = (uint8_t)(0x80 | (code >> 12 & 0x3F));
-    b[2] = (uint8_t)(0x80 | (code >> 6 & 0x3F));
-    b[3] = (uint8_t)(0x80 | (code & 0x3F));
-    return 4;
-}
-
 /* The next folded character, marks not yet in order, or END. */
 TB_INLINE uint32_t next(const tb_tokeniser *tokeniser, cursor *at) {
     while (!at->n_pending) {
         if (at->text == at->end) return END;
-        uint32_t code = decode(at), entry = tokeniser->characters[code];
+        uint32_t code = decode(&at->text, at->end), entry = entry_of(&tokeniser->characters, code);
         if (!TB_MAPPED(entry)) return code;
-        at->pending = tokeniser->expansions + TB_START(entry);
+        at->pending = tokeniser->characters.expansions + TB_START(entry);
         at->n_pending = TB_LENGTH(entry);
     }
     at->n_pending--;
@@ -97,7 +50,7 @@ TB_INLINE void end_word(const tb_tokeniser *tokeniser, word *current, tb_sink *s
 }
 
 TB_INLINE void add(const tb_tokeniser *tokeniser, uint32_t code, word *current, tb_sink *sink) {
-    bool joins = TB_JOINS(tokeniser->characters[code]);
+    bool joins = TB_JOINS(entry_of(&tokeniser->characters, code));
     current->previous = code;
     if (!joins) end_word(tokeniser, current, sink);
     if (code == ' ') return;
@@ -115,7 +68,7 @@ TB_INLINE cursor add_marks(const tb_tokeniser *tokeniser, cursor start, word *cu
         for (cursor at = start;;) {
             after = at;
             uint32_t code = next(tokeniser, &at);
-            uint32_t rank = code == END ? 0 : TB_CLASS(tokeniser->characters[code]);
+            uint32_t rank = code == END ? 0 : TB_CLASS(entry_of(&tokeniser->characters, code));
             if (!rank) break;
             if (rank > wanted && rank < following) following = rank;
             if (rank == wanted && !(code == DOT_ABOVE && current->previous == 'i'))
@@ -126,11 +79,11 @@ TB_INLINE cursor add_marks(const tb_tokeniser *tokeniser, cursor start, word *cu
 }
 
 /* The fast path for letters that fold to themselves. It stops short of filling the word. */
-TB_INLINE void add_plain(const uint32_t *characters, cursor *at, word *current) {
+TB_INLINE void add_plain(const tb_characters *characters, cursor *at, word *current) {
     while (at->end - at->text >= 4 && current->n_characters < TB_MAX_WORD - 1) {
         cursor after = *at;
-        uint32_t code = decode(&after), entry = characters[code];
-        if (!TB_JOINS(entry) || TB_MAPPED(entry) || TB_CLASS(entry)) return;
+        uint32_t code = decode(&after.text, after.end), entry = entry_of(characters, code);
+        if (!TB_JOINS(entry) || TB_MAPPED(entry) || TB_CLASS(entry) || code == REPLACEMENT) return;
         memcpy(current->bytes + current->end, at->text, 4);
         current->end += (size_t)(after.text - at->text);
         current->n_characters++;
@@ -146,11 +99,11 @@ static const uint8_t *scan_any(const tb_tokeniser *tokeniser, const uint8_t *tex
     word current = {.bytes = bytes, .sizes = sizes};
     cursor at = {.text = text, .end = end};
     for (;;) {
-        if (!at.n_pending) add_plain(tokeniser->characters, &at, &current);
+        if (!at.n_pending) add_plain(&tokeniser->characters, &at, &current);
         cursor before = at;
         uint32_t code = next(tokeniser, &at);
         if (code == END) break;
-        if (TB_CLASS(tokeniser->characters[code])) {
+        if (TB_CLASS(entry_of(&tokeniser->characters, code))) {
             at = add_marks(tokeniser, before, &current, sink);
             continue;
         }

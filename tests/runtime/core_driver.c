@@ -1,6 +1,6 @@
 /* The C core with no Python, for test_aarch64.py. It runs in a folder that holds a model's arrays.
  *
- * The arguments are the settings of tb_tables, from ngram_dim to task, and the tokeniser's skips.
+ * The arguments are the settings of tb_tables, from ngram_dim to task, then the folding and skips.
  * For each text it writes the number of tokens (uint64) and then the outputs (float32) to standard
  * output. */
 #include <assert.h>
@@ -25,12 +25,11 @@ static array read_array(const char *name) {
 }
 
 int main(int argc, char **argv) {
-    assert(argc == 9);
-    array pieces = read_array("pieces"), expansions = read_array("expansions");
+    assert(argc == 10);
+    array pieces = read_array("pieces");
     tb_tokeniser tokeniser = {0};
-    assert(!tb_tokeniser_init(&tokeniser, pieces.data, pieces.size, read_array("characters").data,
-                              expansions.data, expansions.size / sizeof(uint32_t),
-                              (unsigned)atoi(argv[8])));
+    assert(!tb_tokeniser_init(&tokeniser, pieces.data, pieces.size, (unsigned)atoi(argv[8]),
+                              (unsigned)atoi(argv[9])));
 
     array rows = read_array("rows"), widths = read_array("block_widths");
     array biases = read_array("biases"), ngram_rows = read_array("ngram_rows");

@@ -11,7 +11,7 @@ import pytest
 from students import SKIPPING, TEXTS, cluttered_texts, make_model, random_weights
 from test_kernels import BY_LABEL_SHAPES, SHAPES, TOKEN_TABLE_SHAPES, awkward_texts
 
-from textblend.runtime.kernels import make_predictor, skip_bits, tokeniser_arrays
+from textblend.runtime.kernels import make_predictor, tokeniser_arguments
 from textblend.tasks import TASKS
 
 HERE = Path(__file__).parent
@@ -35,11 +35,10 @@ def assert_matches_numpy(driver, model, texts, folder):
     tokeniser, tables = model.student.tokeniser, model.tables
     encoded = [text.encode(errors="surrogatepass") for text in texts]
     names = ("rows", "block_widths", "biases", "ngram_rows", "token_rows", "head", "head_bias")
+    pieces, *rules = tokeniser_arguments(tokeniser)
     arrays = {
         **{name: getattr(tables, name) for name in (*names, "label_scales", "scope")},
-        **dict(
-            zip(("pieces", "characters", "expansions"), tokeniser_arrays(tokeniser), strict=True)
-        ),
+        "pieces": pieces,
         "texts": b"".join(encoded),
         "lengths": np.uint32(list(map(len, encoded))),
     }
@@ -48,9 +47,7 @@ def assert_matches_numpy(driver, model, texts, folder):
     orders = sum(1 << (order - 1) for order in tables.ngram_orders)
     sizes = tables.ngram_dim, tables.token_entries, tables.ngram_entries, tables.ngram_bits
     settings = map(str, (*sizes, orders, int(tables.damps_repeats), list(TASKS).index(model.task)))
-    written = subprocess.check_output(
-        [EMULATOR, driver, *settings, str(skip_bits(tokeniser))], cwd=folder
-    )
+    written = subprocess.check_output([EMULATOR, driver, *settings, *map(str, rules)], cwd=folder)
     found = np.frombuffer(written, [("n_tokens", "<u8"), ("outputs", "<f4", (len(model.labels),))])
 
     expected = np.empty((len(texts), len(model.labels)), np.float32)

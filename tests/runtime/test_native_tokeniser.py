@@ -1,6 +1,8 @@
 """The Python tokeniser and each kernel's, against the `tokenizers` library."""
 
+import runpy
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 from students import CORPUS, FRAGMENTS, VOCABULARY, bucket
 from tokenizers import Tokenizer
 
+from textblend.errors import DataError
 from textblend.runtime.kernels import available_kernels, encode_texts
 from textblend.runtime.ngrams import ngram_buckets
 from textblend.text.folding import fold
@@ -16,6 +19,8 @@ from textblend.text.tokeniser import TextRules, Tokeniser
 
 TOKENISER = Tokeniser(VOCABULARY)
 LIBRARY = Tokenizer.from_str(TOKENISER.to_json())
+
+needs_c = pytest.mark.skipif(available_kernels() == ("numpy",), reason="the C core is not built")
 
 fragments = st.sampled_from(FRAGMENTS)
 ascii_texts = st.text(st.characters(max_codepoint=127), max_size=200)
@@ -46,7 +51,42 @@ def test_any_vocabulary(joiners, pieces, text):
     assert_all_agree(tokeniser, Tokenizer.from_str(tokeniser.to_json()), text)
 
 
-@pytest.mark.skipif(available_kernels() == ("numpy",), reason="the C core is not built")
+def test_the_packed_folding_tables_are_current():
+    script = runpy.run_path(Path(__file__).parents[2] / "scripts/pack_folding.py")
+    assert script["PATH"].read_text() == script["source"]()
+
+
+@needs_c
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        *(b"", b"[PAD]\n", b"[UNK]\n[PAD]\n", b"[PAD]\n[UNK]", b"[PAD]\n[UNK]a\n"),
+        *(
+            b"[PAD]\n[UNK]\n" + b"".join(piece + b"\n" for piece in pieces.split(b","))
+            for pieces in [
+                *(b"", b"a,,b", b"a b", b"\0", b"\r", b"\x7f", b"[PAD]", b"[UNK]", b"##[PAD]"),
+                *(b"a,a", b"##a,##a", b"a,##a", b"##", b"##,##", b"#,##", b"#,###", b"###,####"),
+                *(b"a" * n + b"," + b"a" * m for n in (12, 13, 200) for m in (12, 13, 200)),
+                *(b"\x80", b"\xc0\xa1", b"\xc3", b"\xe0\x80\xa1", b"\xed\xa0\x80", b"\xef\xbf"),
+                *(b"\xef\xbf\xbd", b"\xf0\x9f\xa6", b"\xf4\x8f\xbf\xbf", b"\xf4\x90\x80\x80"),
+            ]
+        ),
+    ],
+    ids=lambda pieces: repr(pieces[-16:]),
+)
+def test_c_accepts_the_vocabularies_that_python_does(pieces):
+    from textblend.runtime import _core
+
+    try:
+        Tokeniser(pieces.decode().split("\n")[:-1])
+    except (UnicodeDecodeError, DataError):
+        with pytest.raises(ValueError):
+            _core.Tokeniser(pieces, 1, 0)
+    else:
+        _core.Tokeniser(pieces, 1, 0)
+
+
+@needs_c
 @pytest.mark.parametrize("version", [1, 2])
 def test_c_folds_every_character_as_python_does(version):
     marked = "".join(f"\u0345{chr(c)}\u0334." for c in range(0x20000) if not 0xD800 <= c < 0xE000)

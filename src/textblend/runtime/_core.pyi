@@ -7,14 +7,7 @@ from numpy.typing import NDArray
 def kernels() -> tuple[str, ...]: ...
 
 class Tokeniser:
-    def __init__(
-        self,
-        pieces: bytes,
-        characters: NDArray[np.uint32],
-        expansions: NDArray[np.uint32],
-        skips: int,
-        /,
-    ) -> None: ...
+    def __init__(self, pieces: bytes, folding: int, skips: int, /) -> None: ...
     def encode(self, texts: list[str], kernel: str, ends: NDArray[np.int64], /) -> bytes: ...
 
 class Predictor:

@@ -7,7 +7,6 @@ compiled for one instruction set.
 import os
 import warnings
 from collections.abc import Iterable
-from functools import cache
 from itertools import chain, islice
 from weakref import WeakKeyDictionary
 
@@ -20,7 +19,6 @@ from textblend.runtime.reference import ReferencePredictor
 from textblend.runtime.tables import Tables
 from textblend.tasks import TASKS
 from textblend.text.clutter import KINDS
-from textblend.text.folding import folding_tables
 from textblend.text.tokeniser import Tokeniser
 
 try:
@@ -29,9 +27,6 @@ except ModuleNotFoundError:  # installed without a compiler
     _NATIVE_KERNELS: tuple[str, ...] = ()
 else:
     _NATIVE_KERNELS = _core.kernels()
-
-# The bit fields of an entry in the table of characters. They must match native/src/core.h.
-_JOINS, _MAPPED, _LENGTH_SHIFT, _START_SHIFT = 1 << 8, 1 << 9, 10, 15
 
 _native_tokenisers: "WeakKeyDictionary[Tokeniser, _core.Tokeniser]" = WeakKeyDictionary()
 
@@ -119,36 +114,11 @@ def encode_texts(
 def native_tokeniser(tokeniser: Tokeniser) -> "_core.Tokeniser":
     """The C core's equivalent of `tokeniser`, built on first use."""
     if tokeniser not in _native_tokenisers:
-        arrays = tokeniser_arrays(tokeniser)
-        _native_tokenisers[tokeniser] = _core.Tokeniser(*arrays, skip_bits(tokeniser))
+        _native_tokenisers[tokeniser] = _core.Tokeniser(*tokeniser_arguments(tokeniser))
     return _native_tokenisers[tokeniser]
 
 
-def skip_bits(tokeniser: Tokeniser) -> int:
-    """The kinds of clutter that it skips, as native/src/core.h numbers them."""
-    return sum(1 << KINDS.index(kind) for kind in tokeniser.rules.skips)
-
-
-def tokeniser_arrays(tokeniser: Tokeniser) -> tuple[bytes, NDArray[np.uint32], NDArray[np.uint32]]:
-    """The pieces, each character's entry and the folded forms, laid out as native/src/core.h says."""
-    codes, entries, expansions = _folding_arrays(tokeniser.rules.folding)
-    characters = np.zeros(0x110000, np.uint32)
-    characters[codes] = entries
-    characters[[ord(c) for c in tokeniser.joiners]] |= _JOINS
-    return "\n".join([*tokeniser.vocabulary, ""]).encode(), characters, expansions
-
-
-@cache
-def _folding_arrays(
-    version: int,
-) -> tuple[NDArray[np.uint32], NDArray[np.uint32], NDArray[np.uint32]]:
-    """The code points that folding changes or reorders, their entries, and the folded forms."""
-    mapping, classes, _ = folding_tables(version)
-    lengths = np.array([len(folded) for folded in mapping.values()])
-    starts = lengths.cumsum() - lengths
-    mapped = _MAPPED | lengths << _LENGTH_SHIFT | starts << _START_SHIFT
-    return (
-        np.array([*mapping, *map(ord, classes)], np.uint32),
-        np.concatenate([mapped, list(classes.values())]).astype(np.uint32),
-        np.frombuffer("".join(mapping.values()).encode("utf-32-le"), np.uint32).copy(),
-    )
+def tokeniser_arguments(tokeniser: Tokeniser) -> tuple[bytes, int, int]:
+    """The pieces, the folding and the kinds of clutter, as tb_tokeniser_init takes them."""
+    skips = sum(1 << KINDS.index(kind) for kind in tokeniser.rules.skips)
+    return "\n".join([*tokeniser.vocabulary, ""]).encode(), tokeniser.rules.folding, skips

@@ -6,12 +6,10 @@ static PyObject *tokeniser_new(PyTypeObject *type, PyObject *args, PyObject *Py_
     if (!self) return NULL;
     Py_buffer *a = self->arrays;
     tb_status status = TB_INVALID;
-    unsigned skips;
-    if (PyArg_ParseTuple(args, "y*y*y*I", &a[PIECES], &a[CHARACTERS], &a[EXPANSIONS], &skips) &&
-        a[CHARACTERS].len == TB_N_CHARACTERS * sizeof(uint32_t))
-        status = tb_tokeniser_init(&self->tokeniser, a[PIECES].buf, (size_t)a[PIECES].len,
-                                   a[CHARACTERS].buf, a[EXPANSIONS].buf,
-                                   (size_t)a[EXPANSIONS].len / sizeof(uint32_t), skips);
+    unsigned folding, skips;
+    if (PyArg_ParseTuple(args, "y*II", &a[PIECES], &folding, &skips))
+        status = tb_tokeniser_init(&self->tokeniser, a[PIECES].buf, (size_t)a[PIECES].len, folding,
+                                   skips);
     return constructed((PyObject *)self, status);
 }
 
