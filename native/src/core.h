@@ -26,6 +26,10 @@
 
 #if defined(__x86_64__) || defined(_M_X64)
 #define TB_X86
+#elif (defined(__aarch64__) && defined(__ARM_NEON)) || defined(_M_ARM64)
+#define TB_NEON
+#elif defined(__wasm_simd128__)
+#define TB_WASM
 #endif
 
 enum {

@@ -41,6 +41,10 @@ static size_t count_kernels(void) {
 
 static bool has_vbmi2(void) { return HAS("avx512vbmi2"); }
 
+#elif defined(TB_NEON)
+
+static size_t count_kernels(void) { return 2; } /* every 64-bit Arm processor has NEON */
+
 #else
 
 static size_t count_kernels(void) { return 1; }
@@ -49,10 +53,14 @@ static size_t count_kernels(void) { return 1; }
 
 const tb_kernel *tb_kernel_at(size_t index) {
     static const tb_kernel *const kernels[] = {
+#if defined(TB_X86)
+        &tb_baseline_kernel, &tb_avx2_kernel, &tb_avx512_kernel,
+#elif defined(TB_NEON)
+        &tb_baseline_kernel, &tb_neon_kernel,
+#elif defined(TB_WASM) /* a module with vectors loads only where they run, so one is enough */
+        &tb_wasm_kernel,
+#else
         &tb_baseline_kernel,
-#ifdef TB_X86
-        &tb_avx2_kernel,
-        &tb_avx512_kernel,
 #endif
     };
     size_t n_kernels = count_kernels();

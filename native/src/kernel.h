@@ -13,7 +13,8 @@ typedef struct {
     uint64_t beyond_ascii;
 } byte_classes;
 
-extern const tb_kernel tb_baseline_kernel, tb_avx2_kernel, tb_avx512_kernel;
+extern const tb_kernel tb_baseline_kernel, tb_avx2_kernel, tb_avx512_kernel, tb_neon_kernel,
+    tb_wasm_kernel;
 
 #ifdef TB_X86
 #include <emmintrin.h>

@@ -1,4 +1,4 @@
-/* Plain C, in loops that compilers turn into SSE2 or NEON. */
+/* Plain C, in loops that compilers can vectorise. */
 #include "kernel.h"
 
 #define TARGET

@@ -38,7 +38,7 @@ int main(int argc, char **argv) {
     array label_scales = read_array("label_scales"), scope = read_array("scope");
     tb_tables model = {
         .tokeniser = &tokeniser,
-        .kernel = tb_kernel_at(0),
+        .kernel = tb_kernel_at(1),
         .rows = rows.data,
         .block_widths = widths.data,
         .biases = biases.data,
@@ -58,7 +58,7 @@ int main(int argc, char **argv) {
         .damps_repeats = (unsigned)atoi(argv[6]),
         .task = (unsigned)atoi(argv[7]),
     };
-    assert(!tb_kernel_at(1)); /* or that kernel would go untested */
+    assert(!tb_kernel_at(2)); /* or that kernel would go untested */
     assert(!tb_tables_prepare(&model, (tb_sizes){rows.size, biases.size, ngram_rows.size,
                                                 token_rows.size, head.size, label_scales.size,
                                                 scope.size}));

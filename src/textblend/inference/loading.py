@@ -25,9 +25,9 @@ _REFERENCE = re.compile(
 def load(path: str | os.PathLike[str], *, kernel: str | None = None) -> Model:
     """Load a model from a path, or from the Hub as "hf://owner/repo[@revision]/file.tblend".
 
-    `kernel` chooses the code that runs a table model: "numpy", "baseline", "avx2" or "avx512". The
-    default is the one that the environment variable TEXTBLEND_KERNEL names, or else the fastest
-    that runs here. Other networks run on torch, on the CPU.
+    `kernel` chooses the code that runs a table model: "numpy", "baseline", "avx2", "avx512" or
+    "neon". The default is the one that the environment variable TEXTBLEND_KERNEL names, or else
+    the fastest that runs here. Other networks run on torch, on the CPU.
     """
     file = local_path(path)
     with container.loading(path):
