@@ -148,7 +148,7 @@ def test_ray_writes_what_the_local_engine_does_and_repeats_no_work(monkeypatch):
     assert redone("--keep-top=50%", "--score-column=q") == NAMES  # the scores are reused
     assert redone("--threshold=0") == NAMES
     write_shard("b.jsonl.gz", seed=1), write_shard("d.jsonl")
-    os.truncate("out/c.parquet", 10)
+    Path("out/c.parquet").unlink()
     assert redone("--threshold=0") == ["b.jsonl.gz", "c.parquet", "d.jsonl"]
     make_model(random_weights(dim=8, n_labels=1), task="score").save("m.tblend")
     assert redone("--threshold=0") == [*NAMES, "d.jsonl"]
@@ -175,6 +175,37 @@ def test_results_that_this_run_could_not_make_again_are_never_deleted():
     Path("out/mine.jsonl").write_text("")
     assert "'mine.jsonl'" in run("shards", "-o", "out", "--threshold=1", exit_code=1)
     assert files_in("out") == before | {"mine.jsonl": b""}
+
+
+@pytest.mark.parametrize(
+    ("edit", "rerun"),
+    [
+        (lambda content: content + b"{}\n", ["--threshold=-1e9"]),
+        (lambda content: content[:10], ["--threshold=1e9"]),
+        (bytes.upper, ["--threshold=1e9"]),
+        (bytes.upper, ["--threshold=-1e9", "--rejected=rest"]),
+    ],
+)
+def test_an_edited_result_is_never_replaced(edit, rerun):
+    run("shards", "-o", "out", "--threshold=-1e9")
+    result = Path("out/a.jsonl")
+    result.write_bytes(edit(result.read_bytes()))
+    before = files_in("out")
+    for _ in range(2):
+        error = run("shards", "-o", "out", *rerun, exit_code=1)
+        assert "changed afterwards: 'a.jsonl'" in error and files_in("out") == before
+    result.unlink()
+    run("shards", "-o", "out", *rerun)
+    assert list(files_in("out")) == NAMES
+
+
+def test_a_file_in_the_place_of_an_unfinished_result_is_never_replaced():
+    Path("shards/d.jsonl").write_text("not JSON\n")
+    run("shards", "-o", "out", "--threshold=0", exit_code=1)
+    write_shard("d.jsonl")
+    Path("out/d.jsonl").write_text("mine")
+    assert "did not write" in run("shards", "-o", "out", "--threshold=0", exit_code=1)
+    assert Path("out/d.jsonl").read_text() == "mine"
 
 
 def test_the_later_of_two_runs_takes_the_folder_over():

@@ -90,7 +90,9 @@ def test_a_rerun_does_only_what_has_changed(engine):
     assert redone(engine, *USUAL) == ["b.jsonl"]
 
     results("out")[0].unlink()
-    os.truncate(results("out")[-1], 100)
+    os.truncate(edited := results("out")[-1], 100)
+    assert "changed afterwards" in on_ray(*USUAL, exit_code=1) and edited.stat().st_size == 100
+    edited.unlink()
     assert redone(engine, *USUAL) == ["a.parquet", "c.jsonl.gz"]
 
     make_model(random_weights(dim=8)).save("m.tblend")

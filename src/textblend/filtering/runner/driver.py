@@ -70,7 +70,9 @@ class Driver(ExitStack):
         """Fill each folder with a result for each shard, and then mark it as a success."""
         folders = self._folders
         for folder in folders:
-            if n_stale := folder.begin(job, shards):
+            folder.survey(job, shards)
+        for folder in folders:
+            if n_stale := folder.begin(shards):
                 self._reporter.info(
                     f"Replacing {counted(n_stale, 'file')} in {folder.folder}, made with another "
                     "model, other options or other data."

@@ -5,6 +5,7 @@ A worker writes only to a hidden store inside the output folder: first the resul
 
 import hashlib
 import pickle
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
@@ -20,6 +21,8 @@ from textblend.runtime.model import Model
 
 KEY_LENGTH = 24
 MAX_ATTEMPTS = 5  # at a shard that kills its workers
+
+_RECEIPT = ".receipt"
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,20 @@ class Receipt(msgspec.Struct, kw_only=True):
     n_unreadable: int = 0
     notes: list[str] = []
     n_bytes: int = 0  # of the result
+    checksum: int = 0  # likewise
+
+    def describes(self, file: Location) -> bool:
+        """Whether the file is the result, just as it was written."""
+        info = file.info()
+        return bool(info and info.size == self.n_bytes and _checksum(file) == self.checksum)
+
+
+def _checksum(file: Location) -> int:
+    checksum = 0
+    with file.open() as stream:
+        while content := stream.read(file.buffer_bytes):
+            checksum = zlib.crc32(content, checksum)
+    return checksum
 
 
 class Slot(NamedTuple):
@@ -83,11 +100,15 @@ class Store:
         return self.folder / self.name_of(shard.key)
 
     def receipt_name(self, shard: Shard) -> str:
-        return f"{self.name_of(shard.key)}.receipt"
+        return f"{self.name_of(shard.key)}{_RECEIPT}"
 
     def read_receipt(self, shard: Shard) -> Receipt | None:
+        return self.receipt_for(self.name_of(shard.key))
+
+    def receipt_for(self, stored_name: str) -> Receipt | None:
+        """The receipt of a result of any run, and of any kind."""
         with suppress(msgspec.DecodeError):
-            content = (self.folder / self.receipt_name(shard)).read()
+            content = (self.folder / f"{stored_name}{_RECEIPT}").read()
             return msgspec.msgpack.decode(content or b"", type=Receipt)
         return None
 
@@ -96,7 +117,9 @@ class Store:
             raise TextBlendError(f"The result for {shard.source} was deleted during this run.")
         # A note may name a file whose name is not valid Unicode.
         notes = [note.encode(errors="backslashreplace").decode() for note in receipt.notes]
-        receipt = msgspec.structs.replace(receipt, n_bytes=info.size, notes=notes)
+        receipt = msgspec.structs.replace(
+            receipt, n_bytes=info.size, checksum=_checksum(self.result(shard)), notes=notes
+        )
         (self.folder / self.receipt_name(shard)).write(msgspec.msgpack.encode(receipt))
 
 
