@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import tiny_models
 import torch
@@ -76,6 +77,20 @@ def test_every_way_of_asking_gives_one_answer(kind, task):
     assert (model.predict([]), model.outputs([]).shape) == ([], (0, len(model.labels)))
     with pytest.raises(DataError, match="position 1 is None"):
         model.predict(["ok", None])
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("kind", STORED)
+def test_a_column_gives_what_a_list_does(kind, task):
+    model, texts = model_of(kind, task), TEXTS[:6]
+    expected, outputs = model.predict(texts), model.outputs(texts)
+    plain = pa.array([None, *texts, texts[0]])
+    for column, threads in (plain, 1), (plain.dictionary_encode(), 2):
+        null, *found = model.predict(column, threads=threads)
+        rows = [*expected, expected[0]]
+        assert (null, found) == (None, pytest.approx(rows) if task == "score" else rows)
+        rows = np.vstack([outputs[0] * np.nan, outputs, outputs[0]])
+        np.testing.assert_allclose(model.outputs(column, threads=threads), rows, 1e-5, 1e-5)
 
 
 def test_a_network_model_is_a_copy_of_the_network_in_the_users_units():

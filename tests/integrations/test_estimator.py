@@ -156,6 +156,10 @@ def test_a_teacher_unlabelled_texts_abstention_and_a_replay(tmp_path):
     again.fit(TEXTS, LABELS, unlabelled=NEW)
     assert_array_equal(again.predict_proba(TEXTS), fitted.predict_proba(TEXTS))
 
+    assert fitted.predict(pd.Series(NEW, dtype="string[pyarrow]")).tolist() == list(CUES)
+    for dtype in object, "string[pyarrow]":
+        with pytest.raises(DataError, match="text at position 1 is None"):
+            fitted.predict(pd.Series(["card", None], dtype=dtype))
     assert fitted.predict([]).shape == (0,)
     assert fitted.predict_proba([]).shape == (0, 3)
     with pytest.raises(NotFittedError):

@@ -52,7 +52,8 @@ def test_kernel_and_fuzz_tests_pass_under_the_sanitisers(tmp_path):
         "PYTHONPATH": str(tmp_path),
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     }
-    tests = [HERE / f"test_{name}.py" for name in ("kernels", "ngram_term", "fuzzing")]
+    names = "kernels", "ngram_term", "fuzzing", "arrow_interface"
+    tests = [HERE / f"test_{name}.py" for name in names]
     only_c = ["-k", "not test_numpy_"]  # those tests never call a C kernel
     output = run([sys.executable, "-c", script, *only_c, *tests], env=environment)
     assert output.startswith(str(core))

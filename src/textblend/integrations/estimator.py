@@ -17,6 +17,7 @@ from textblend import api
 from textblend.data.examples import Examples, Target
 from textblend.errors import ConfigError, DataError, TextBlendWarning, TrainingError
 from textblend.runtime.batching import check_texts
+from textblend.runtime.batching.columns import is_column
 from textblend.runtime.model import Label, Model
 from textblend.settings import KEYS, check_keys
 from textblend.tasks import MULTI, SINGLE
@@ -87,7 +88,12 @@ class TextBlendClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> NDArray[np.float32]:
         """Calibrated probabilities, (n_texts, n_classes), in the order of `classes_`."""
         check_is_fitted(self)
-        return self.model_.predict_proba(as_texts(X))
+        if not is_column(X):
+            return self.model_.predict_proba(as_texts(X))
+        probabilities = self.model_.predict_proba(X)
+        if (is_null := np.isnan(probabilities[:, 0])).any():  # it could be given no class
+            check_texts([None], int(is_null.argmax()))
+        return probabilities
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file, which `textblend.load` opens without scikit-learn."""

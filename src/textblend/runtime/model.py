@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import asdict
 from itertools import chain
@@ -19,6 +19,7 @@ from textblend.runtime.abstention import (
     explain_unmet_precision,
 )
 from textblend.runtime.batching import Predictor, check_count, check_texts, map_batches
+from textblend.runtime.batching.columns import Column, is_column, open_column
 from textblend.runtime.container import Float32
 from textblend.runtime.display import model_html
 from textblend.runtime.explanation import Explanation
@@ -99,12 +100,11 @@ class Model(ABC):
 
         A single-label model gives the most probable label, or None where it abstains. A multi-label
         model gives a list of the labels that reach their thresholds, most probable first, which may
-        be empty. A score model gives a float.
+        be empty. A score model gives a float. A null in a column of pandas, Polars or Arrow gives
+        None.
         """
         if not isinstance(texts, str):
-            check_count("threads", threads)
-            batches = map_batches(self._predict_batch, texts, self._batch_rows, threads)
-            return list(chain.from_iterable(batches))
+            return self._results(self._predict_batch, texts, threads)
         # One text takes microseconds, so these are shortcuts to what `decide` would give.
         if self._gives_best_label:
             return self._labels[self._predictor.best(texts)]
@@ -117,7 +117,10 @@ class Model(ABC):
         return list(map(self._labels.__getitem__, sorted(columns, key=out.item, reverse=True)))
 
     def predict_proba(self, texts: str | Iterable[str], *, threads: int = 1) -> Float32:
-        """Probabilities, (n_texts, n_labels) float32. One str gives (n_labels,)."""
+        """Probabilities, (n_texts, n_labels) float32. One str gives (n_labels,).
+
+        A null in a column gives a row of NaN.
+        """
         if self._gives_score:
             raise ConfigError("This model gives a score, not probabilities. Use predict.")
         if isinstance(texts, str):
@@ -133,18 +136,22 @@ class Model(ABC):
 
         A model that abstains lists them however unsure it is, as suggestions for a person to choose
         from. A multi-label model that does not abstain lists only the labels that reach their
-        thresholds.
+        thresholds. A null in a column gives None.
         """
         if self._gives_score:
             raise ConfigError("This model gives a score, not labels. Use predict.")
         check_count("k", k)
         if isinstance(texts, str):
             return self.predict_top([texts], k)[0]
-        batches, any_label = self._output_batches(texts, threads), self._abstention is not None
-        return [row for batch in batches for row in self.rank(batch, k, any_label=any_label)]
+        any_label = self._abstention is not None
+
+        def rank_batch(batch: Sequence[str], position: int) -> list[Ranked]:
+            return self.rank(self._fill(batch, position), k, any_label=any_label)
+
+        return self._results(rank_batch, texts, threads)
 
     def decide(self, outputs: Float32) -> list[Prediction]:
-        """Turn `outputs`, (n_texts, n_labels), into what `predict` gives for each text."""
+        """Turn `outputs`, (n_texts, n_labels) without NaN, into what `predict` gives."""
         return self._task.decide(outputs, self._labels, self._min_probability)
 
     def rank(
@@ -201,14 +208,20 @@ class Model(ABC):
         )
 
     def outputs(self, texts: Iterable[str], *, threads: int = 1) -> Float32:
-        """Probabilities, or scores for a score model: (n_texts, n_labels) float32."""
-        batches = self._output_batches(texts, threads)
+        """Probabilities, or scores for a score model: (n_texts, n_labels) float32.
+
+        A null in a column gives a row of NaN.
+        """
+        column = open_column(texts) if is_column(texts) else None
+        batches = self._output_batches(column or texts, threads)
         if threads == 1 and type(texts) is list and 0 < len(texts) <= self._batch_rows:
             [out] = batches
             return out
         filled = bytearray()  # grows in place, where joining the batches would hold them twice
         for batch in batches:
             filled += batch.data
+        if column:
+            column.spread_outputs(filled, self._n_labels)
         return np.ndarray((len(filled) // (4 * self._n_labels), self._n_labels), _FLOAT32, filled)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -286,11 +299,21 @@ class Model(ABC):
             )
         return record
 
-    def _output_batches(self, texts: Iterable[str], threads: int) -> Iterator[Float32]:
+    def _results(
+        self, work: Callable[[Sequence[str], int], list[Any]], texts: Iterable[str], threads: int
+    ) -> list[Any]:
+        """A result for each text, from `work`, which gives those of a batch."""
+        check_count("threads", threads)
+        column = open_column(texts) if is_column(texts) else None
+        batches = map_batches(work, column or texts, self._batch_rows, threads)
+        results = list(chain.from_iterable(batches))
+        return column.spread(results) if column else results
+
+    def _output_batches(self, texts: Iterable[str] | Column, threads: int) -> Iterator[Float32]:
         check_count("threads", threads)
         return map_batches(self._fill, texts, self._batch_rows, threads)
 
-    def _predict_batch(self, texts: list[str], position: int) -> list[Prediction]:
+    def _predict_batch(self, texts: Sequence[str], position: int) -> list[Prediction]:
         if not self._gives_best_label:
             return self.decide(self._fill(texts, position))
         labels = self._labels
@@ -300,7 +323,7 @@ class Model(ABC):
             check_texts(texts, position)
             raise
 
-    def _fill(self, texts: list[str], position: int) -> Float32:
+    def _fill(self, texts: Sequence[str], position: int) -> Float32:
         out = np.empty((len(texts), self._n_labels), _FLOAT32)
         try:
             self._predictor.fill(texts, out)

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
@@ -30,13 +31,13 @@ class ReferencePredictor:
     def best(self, text: str) -> int:
         return int(self.one(text).argmax())
 
-    def best_of(self, texts: list[str]) -> list[int]:
+    def best_of(self, texts: Sequence[str]) -> list[int]:
         out = np.empty((len(texts), len(self._tables.head)), np.float32)
         self.fill(texts, out)
         best: list[int] = out.argmax(axis=1).tolist()
         return best
 
-    def fill(self, texts: list[str], out: Float32) -> None:
+    def fill(self, texts: Sequence[str], out: Float32) -> None:
         for row, text in enumerate(texts):
             if not isinstance(text, str):
                 raise TypeError("a text must be a str")

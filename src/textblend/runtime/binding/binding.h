@@ -92,9 +92,14 @@ static inline void restore_gil(PyThreadState *state) {
 }
 
 bool text_open(Text *, PyObject *string);
-/* `out`, if any, must have `item_size` bytes for each text. Call batch_close whatever happens. */
+/* `list` may also be ArrowTexts. `out`, if any, must have `item_size` bytes for each text. Call
+ * batch_close whatever happens. */
 bool batch_open(Batch *, PyObject *list, const Py_buffer *out, size_t item_size);
 void batch_close(Batch *);
+
+bool add_arrow_types(PyObject *module);
+bool is_arrow_texts(PyObject *);
+void arrow_text_open(Text *, PyObject *arrow_texts, size_t index);
 
 const tb_kernel *find_kernel(const char *name);
 PyObject *constructed(PyObject *self, tb_status);

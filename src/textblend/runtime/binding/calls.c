@@ -59,7 +59,7 @@ static PyObject *predictor_best(PyObject *self, PyObject *string) {
 static PyObject *predictor_best_of(PyObject *self, PyObject *args) {
     PyObject *list, *labels = NULL;
     Batch batch;
-    if (!PyArg_ParseTuple(args, "O!", &PyList_Type, &list)) return NULL;
+    if (!PyArg_ParseTuple(args, "O", &list)) return NULL;
     if (batch_open(&batch, list, NULL, 0)) {
         size_t *best = PyMem_Calloc(batch.n, sizeof *best);
         if (best ? find_best((Predictor *)self, &batch, best) : no_memory())
@@ -119,7 +119,7 @@ static PyObject *predictor_fill(PyObject *self, PyObject *args) {
     PyObject *list;
     Py_buffer out;
     Batch batch;
-    if (!PyArg_ParseTuple(args, "O!w*", &PyList_Type, &list, &out)) return NULL;
+    if (!PyArg_ParseTuple(args, "Ow*", &list, &out)) return NULL;
     bool done = batch_open(&batch, list, &out, model->n_labels * sizeof(float)) &&
                 predict_batch((Predictor *)self, &batch, out.buf, NULL);
     batch_close(&batch);

@@ -47,7 +47,7 @@ PyMODINIT_FUNC PyInit__core(void) {
     if (!module || !(tokeniser_type = PyType_FromSpec(&tokeniser_spec)) ||
         !(predictor_type = PyType_FromSpec(&predictor_spec)) ||
         PyModule_AddObjectRef(module, "Tokeniser", tokeniser_type) ||
-        PyModule_AddObjectRef(module, "Predictor", predictor_type))
+        PyModule_AddObjectRef(module, "Predictor", predictor_type) || !add_arrow_types(module))
         Py_CLEAR(module);
     Py_XDECREF(predictor_type);
 #ifdef Py_GIL_DISABLED

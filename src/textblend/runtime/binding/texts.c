@@ -26,15 +26,21 @@ void batch_close(Batch *batch) {
 }
 
 bool batch_open(Batch *batch, PyObject *list, const Py_buffer *out, size_t item_size) {
-    size_t n = (size_t)PyList_Size(list);
-    *batch = (Batch){PyMem_Calloc(n, sizeof(Text)), 0, 0};
-    if (!batch->texts) return no_memory();
+    const bool is_arrow = is_arrow_texts(list);
+    const size_t n = (size_t)(is_arrow ? PySequence_Size(list) : PyList_Size(list));
+    *batch = (Batch){0};
+    if (n == (size_t)-1) return false;
+    if (!(batch->texts = PyMem_Calloc(n, sizeof(Text)))) return no_memory();
     if (out && !has_size(out, n * item_size)) return false;
     for (; batch->n < n; batch->n++) {
-        PyObject *string = LIST_ITEM(list, (Py_ssize_t)batch->n);
-        bool is_open = string && text_open(&batch->texts[batch->n], string);
-        Py_XDECREF(string);
-        if (!is_open) return false;
+        if (is_arrow) {
+            arrow_text_open(&batch->texts[batch->n], list, batch->n);
+        } else {
+            PyObject *string = LIST_ITEM(list, (Py_ssize_t)batch->n);
+            bool is_open = string && text_open(&batch->texts[batch->n], string);
+            Py_XDECREF(string);
+            if (!is_open) return false;
+        }
         batch->size += batch->texts[batch->n].size + 64; /* an empty text takes time too */
     }
     return true;

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import starmap
 from numbers import Integral
 from typing import Any, Protocol, TypeVar
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textblend.errors import ConfigError, DataError
+from textblend.runtime.batching.columns import Column, is_table
 from textblend.runtime.container import Float32
 
 _BATCH_CHARACTERS = 1 << 22  # the most that is held of a stream, for each thread
@@ -23,19 +24,20 @@ class Predictor(Protocol):
     """Turns texts into outputs, which are probabilities or a score.
 
     The C core implements this too, hence a separate method for each kind of call: one text takes
-    microseconds, so a wrapper would show. A text that is not a str raises TypeError.
+    microseconds, so a wrapper would show. A text that is not a str raises TypeError. `texts` is a
+    list, or a batch of a `Column`.
     """
 
     def best(self, text: str, /) -> int:
         """The column of the most probable label."""
 
-    def best_of(self, texts: list[str], /) -> list[int]:
+    def best_of(self, texts: Sequence[str], /) -> list[int]:
         """The column of each text's most probable label."""
 
     def one(self, text: str, /) -> Float32:
         """The outputs for one text: (n_labels,)."""
 
-    def fill(self, texts: list[str], out: Float32, /) -> None:
+    def fill(self, texts: Sequence[str], out: Float32, /) -> None:
         """Write the outputs to `out`: (n_texts, n_labels)."""
 
 
@@ -49,30 +51,38 @@ class BatchPredictor(ABC):
     def best(self, text: str, /) -> int:
         return int(self.outputs([text]).argmax())
 
-    def best_of(self, texts: list[str], /) -> list[int]:
+    def best_of(self, texts: Sequence[str], /) -> list[int]:
         best: list[int] = self._checked_outputs(texts).astype(np.float32).argmax(axis=1).tolist()
         return best
 
     def one(self, text: str, /) -> Float32:
         return np.array(self.outputs([text])[0], np.float32)
 
-    def fill(self, texts: list[str], out: Float32, /) -> None:
+    def fill(self, texts: Sequence[str], out: Float32, /) -> None:
         out[:] = self._checked_outputs(texts)
 
-    def _checked_outputs(self, texts: list[str]) -> NDArray[Any]:
+    def _checked_outputs(self, texts: Sequence[str]) -> NDArray[Any]:
+        texts = list(texts)
         if not all(isinstance(text, str) for text in texts):
             raise TypeError("a text must be a str")
         return self.outputs(texts)
 
 
 def map_batches(
-    work: Callable[[list[str], int], _Result], texts: Iterable[str], size: int, threads: int
+    work: Callable[[Sequence[str], int], _Result],
+    texts: Iterable[str] | Column,
+    size: int,
+    threads: int,
 ) -> Iterator[_Result]:
     """Yield `work(batch, position of its first text)` for each batch of `texts`, in order.
 
     About `size` texts for each thread are in memory at once, so `texts` can be an endless stream.
     """
-    parts = _parts(in_batches(texts, size, threads), 1 if threads == 1 else _PARTS * threads)
+    if isinstance(texts, Column):
+        batches = texts.batches(size * threads, _BATCH_CHARACTERS * threads)
+    else:
+        batches = in_batches(texts, size, threads)
+    parts = _parts(batches, 1 if threads == 1 else _PARTS * threads)
     if threads == 1:
         yield from starmap(work, parts)
         return
@@ -120,7 +130,7 @@ def check_texts(texts: Iterable[object], first_position: int) -> None:
             ) from None
 
 
-def _parts(batches: Iterable[list[str]], n_parts: int) -> Iterator[tuple[list[str], int]]:
+def _parts(batches: Iterable[Sequence[str]], n_parts: int) -> Iterator[tuple[Sequence[str], int]]:
     position = 0
     for batch in batches:
         step = -(-len(batch) // n_parts)
@@ -131,6 +141,11 @@ def _parts(batches: Iterable[list[str]], n_parts: int) -> Iterator[tuple[list[st
 
 def _iterate(texts: Any) -> Iterator[str]:
     """Iterate over texts. A table or a dict is refused, since it would give its column names."""
+    if is_table(texts):
+        raise DataError(
+            f"Expected a str, or a list or column of str, not a whole {type(texts).__name__}. "
+            "Choose its column of texts."
+        )
     if (
         not isinstance(texts, Iterable)
         or isinstance(texts, (Mapping, bytes))
