@@ -38,7 +38,8 @@ TB_API size_t tb_n_labels(const tb_model *model);
 TB_API const char *tb_label(const tb_model *model, size_t index, size_t *size);
 /* Whether the labels were integers in training. tb_label then gives their decimal digits. */
 TB_API bool tb_labels_are_integers(const tb_model *model);
-/* The probability that a label must reach for tb_predict to give it. */
+/* The probability that a label must reach for tb_predict to give it. It is infinite if there is no
+ * such label. */
 TB_API double tb_threshold(const tb_model *model, size_t index);
 /* Whether the model was saved with a rule for withholding a label when it is unsure. */
 TB_API bool tb_abstains(const tb_model *model);

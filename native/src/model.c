@@ -1,0 +1,129 @@
+/* The calls of the public header. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "loader.h"
+
+const char TB_OUT_OF_MEMORY[] = "there is not enough memory";
+
+struct tb_predictor {
+    const tb_model *model;
+    tb_reading *reading;
+    uint32_t *given; /* (n_labels,), after the outputs */
+    float outputs[]; /* (n_labels,) */
+};
+
+static tb_reason read_model(tb_file *file, const uint8_t *bytes, size_t size, bool verifies,
+                            tb_model *model) {
+    tb_student student = {0};
+    TRY(tb_read_header(file, bytes, size));
+    TRY(tb_check_kind(file)); /* first, as other kinds have other types of tensor, and are large */
+    TRY(tb_list_tensors(file));
+    if (verifies) TRY(tb_verify(file));
+    TRY(tb_read_metadata(file, model));
+    TRY(tb_read_student(file, model, &student));
+    return tb_build_tables(file, &student, model);
+}
+
+tb_model *tb_open_with(const void *bytes, size_t size, const tb_kernel *kernel, bool verifies,
+                       tb_reason *error) {
+    tb_reason reason = TB_OUT_OF_MEMORY;
+    tb_model *model = calloc(1, sizeof *model);
+    if (model) {
+        tb_file file = {0};
+        model->tables.kernel = kernel;
+        reason = read_model(&file, bytes, size, verifies, model);
+        tb_release(&file.memory);
+    }
+    if (!reason) return model;
+    if (error) *error = reason;
+    tb_close(model);
+    return NULL;
+}
+
+tb_model *tb_open(const void *bytes, size_t size, const char **error) {
+    size_t quickest = 0;
+    while (tb_kernel_at(quickest + 1)) quickest++;
+    return tb_open_with(bytes, size, tb_kernel_at(quickest), true, error);
+}
+
+void tb_close(tb_model *model) {
+    if (!model) return;
+    tb_tables_free(&model->tables);
+    tb_tokeniser_free(&model->tokeniser);
+    tb_release(&model->memory);
+    free(model);
+}
+
+tb_task tb_model_task(const tb_model *model) { return (tb_task)model->tables.task; }
+
+size_t tb_n_labels(const tb_model *model) { return model->tables.n_labels; }
+
+const char *tb_label(const tb_model *model, size_t index, size_t *size) {
+    const tb_label_entry *label = index < model->tables.n_labels ? &model->labels[index] : NULL;
+    if (size) *size = label ? label->size : 0;
+    return label ? model->label_text + label->start : NULL;
+}
+
+bool tb_labels_are_integers(const tb_model *model) { return model->labels_are_integers; }
+
+double tb_threshold(const tb_model *model, size_t index) {
+    return index < model->tables.n_labels ? model->labels[index].threshold : HUGE_VAL;
+}
+
+bool tb_abstains(const tb_model *model) { return model->abstains; }
+
+tb_predictor *tb_predictor_new(const tb_model *model) {
+    const size_t n_labels = model->tables.n_labels;
+    tb_predictor *predictor =
+        malloc(sizeof *predictor + n_labels * (sizeof(float) + sizeof(uint32_t)));
+    if (!predictor) return NULL;
+    predictor->model = model;
+    predictor->given = (uint32_t *)(predictor->outputs + n_labels);
+    if ((predictor->reading = tb_reading_new(&model->tables))) return predictor;
+    free(predictor);
+    return NULL;
+}
+
+void tb_predictor_free(tb_predictor *predictor) {
+    if (predictor) free(predictor->reading);
+    free(predictor);
+}
+
+/* Other languages often pass NULL for an empty string. */
+static const uint8_t *bytes_of(const char *text, size_t size) {
+    return (const uint8_t *)(size ? text : "");
+}
+
+void tb_predict_proba(tb_predictor *predictor, const char *text, size_t size, float *outputs) {
+    tb_read_outputs(predictor->reading, bytes_of(text, size), size, outputs);
+}
+
+static bool ranks_before(const void *items, uint32_t a, uint32_t b) {
+    const float *probabilities = items;
+    return probabilities[a] != probabilities[b] ? probabilities[a] > probabilities[b] : a < b;
+}
+
+size_t tb_predict(tb_predictor *predictor, const char *text, size_t size, size_t *labels,
+                  size_t capacity) {
+    const tb_model *model = predictor->model;
+    const tb_task task = tb_model_task(model);
+    float *outputs = predictor->outputs;
+    if (task == TB_SCORE || !capacity) return 0;
+    if (task == TB_SINGLE && !model->abstains) {
+        *labels = tb_read_best(predictor->reading, bytes_of(text, size), size, outputs);
+        return 1;
+    }
+    tb_predict_proba(predictor, text, size, outputs);
+    uint32_t *given = predictor->given;
+    size_t n = 0;
+    for (uint32_t label = 0; label < model->tables.n_labels; label++) {
+        if (outputs[label] < model->labels[label].threshold) continue;
+        if (task == TB_MULTI || !n) given[n++] = label;
+        else if (outputs[label] > outputs[*given]) *given = label;
+    }
+    tb_sort(given, n, outputs, ranks_before);
+    if (n > capacity) n = capacity;
+    for (size_t i = 0; i < n; i++) labels[i] = given[i];
+    return n;
+}
