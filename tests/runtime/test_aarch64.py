@@ -11,8 +11,7 @@ import pytest
 from students import SKIPPING, TEXTS, cluttered_texts, make_model, random_weights
 from test_kernels import BY_LABEL_SHAPES, SHAPES, TOKEN_TABLE_SHAPES, awkward_texts
 
-from textblend.runtime.kernels import make_predictor, tokeniser_arguments
-from textblend.tasks import TASKS
+from textblend.runtime.table_model import TableModel
 
 HERE = Path(__file__).parent
 CORE = HERE.parents[1] / "native/src"
@@ -32,26 +31,15 @@ def driver(tmp_path_factory):
 
 
 def assert_matches_numpy(driver, model, texts, folder):
-    tokeniser, tables = model.student.tokeniser, model.tables
     encoded = [text.encode(errors="surrogatepass") for text in texts]
-    names = ("rows", "block_widths", "biases", "ngram_rows", "token_rows", "head", "head_bias")
-    pieces, *rules = tokeniser_arguments(tokeniser)
-    arrays = {
-        **{name: getattr(tables, name) for name in (*names, "label_scales", "scope")},
-        "pieces": pieces,
-        "texts": b"".join(encoded),
-        "lengths": np.uint32(list(map(len, encoded))),
-    }
-    for name, array in arrays.items():
-        (folder / name).write_bytes(array)
-    orders = sum(1 << (order - 1) for order in tables.ngram_orders)
-    sizes = tables.ngram_dim, tables.token_entries, tables.ngram_entries, tables.ngram_bits
-    settings = map(str, (*sizes, orders, int(tables.damps_repeats), list(TASKS).index(model.task)))
-    written = subprocess.check_output([EMULATOR, driver, *settings, *map(str, rules)], cwd=folder)
+    model.save(folder / "model")
+    (folder / "texts").write_bytes(b"".join(encoded))
+    (folder / "lengths").write_bytes(np.uint32(list(map(len, encoded))))
+    written = subprocess.check_output([EMULATOR, driver, "neon"], cwd=folder)
     found = np.frombuffer(written, [("n_tokens", "<u8"), ("outputs", "<f4", (len(model.labels),))])
 
-    expected = np.empty((len(texts), len(model.labels)), np.float32)
-    make_predictor(tokeniser, tables, model.task, "numpy").fill(texts, expected)
+    tokeniser = model.student.tokeniser
+    expected = TableModel(model.file, kernel="numpy").outputs(texts)
     assert found["n_tokens"].tolist() == [len(tokeniser.encode(text)) for text in texts]
     np.testing.assert_allclose(
         found["outputs"], expected, 1e-4, 1e-5 if model.task == "score" else 1e-7
