@@ -15,7 +15,8 @@ end
 function done(summary, latency)
   local errors = summary.errors
   print(string.format(
-    '{"per_second": %f, "p50_ms": %f, "p99_ms": %f, "n_errors": %d}',
+    '{"n_requests": %d, "per_second": %f, "p50_ms": %f, "p99_ms": %f, "n_errors": %d}',
+    summary.requests,
     summary.requests / summary.duration * 1e6,
     latency:percentile(50) / 1e3,
     latency:percentile(99) / 1e3,

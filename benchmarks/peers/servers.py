@@ -1,18 +1,20 @@
 """The servers that `textblend serve` is compared with, started by benchmarks.server.
 
-The only argument is an optional fastText model.
-Both servers have uvicorn's fastest parser, the same event loop as ours and no access log. They
-predict on that loop, and have no limits and no metrics. Without a model, the route only validates
-the body and returns a constant.
+The arguments are the framework, `fastapi` or `asgi` for none, and an optional fastText model.
+The servers have the same HTTP parser and event loop as ours, and no access log. They predict on
+that loop, and have no limits and no metrics. Without a model, the route only validates the body
+and returns a constant.
 """
 
 import sys
 from collections.abc import Callable
 
+import msgspec
 import uvicorn
 from fastapi import FastAPI
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from benchmarks.peers.fasttext_peer import tokenise
 from textblend.integrations.server.process import listen, url_of
@@ -31,19 +33,49 @@ def _fasttext(path: str) -> Predict:
     return lambda texts: [predict(f"{line}\n", 1, 0.0, "strict")[0] for line in tokenise(texts)]
 
 
-def main(arguments: list[str]) -> None:
-    predict: Predict = _fasttext(*arguments) if arguments else lambda texts: [(1, "")] * len(texts)
+def _predictions(predict: Predict, texts: list[str]) -> dict[str, object]:
+    return {"predictions": [{"label": name, "confidence": value} for value, name in predict(texts)]}
+
+
+def _fastapi_app(predict: Predict) -> ASGIApp:
     app = FastAPI()
 
     @app.post("/predict")
     async def answer(body: Texts) -> JSONResponse:
-        rows = [{"label": label, "confidence": value} for value, label in predict(body.texts)]
-        return JSONResponse({"predictions": rows})
+        return JSONResponse(_predictions(predict, body.texts))
 
+    return app
+
+
+def _asgi_app(predict: Predict) -> ASGIApp:
+    """The least that uvicorn can run: it has no routes, and looks at no header."""
+    decode = msgspec.json.Decoder(dict[str, list[str]]).decode
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        body, has_more = b"", True
+        while has_more:
+            message = await receive()
+            if message["type"] != "http.request":
+                return
+            body, has_more = body + message["body"], message["more_body"]
+        content = msgspec.json.encode(_predictions(predict, decode(body)["texts"]))
+        headers = [
+            (b"content-type", b"application/json"),
+            (b"content-length", b"%d" % len(content)),
+        ]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        await send({"type": "http.response.body", "body": content})
+
+    return app
+
+
+def main(framework: str, model: str | None = None) -> None:
+    predict: Predict = _fasttext(model) if model else lambda texts: [(1, "")] * len(texts)
     config = uvicorn.Config(
-        app,
+        {"fastapi": _fastapi_app, "asgi": _asgi_app}[framework](predict),
         http="httptools",
         loop="asyncio",
+        lifespan="off",
         proxy_headers=False,
         server_header=False,
         access_log=False,
@@ -55,4 +87,4 @@ def main(arguments: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(*sys.argv[1:])
