@@ -63,8 +63,8 @@ class PredictionFields:
             rounded = [float(f"{score:.7g}") for score in scores]
             return [rounded] if self.cut is None else [rounded, [s >= self.cut for s in scores]]
         if self._task.is_exclusive:
-            best = outputs.argmax(axis=1)[:, None]  # several times quicker than max on short rows
-            confidences = np.take_along_axis(outputs, best, 1)[:, 0].astype(np.float64).round(6)
+            best = outputs.argmax(axis=1)  # several times quicker than max on short rows
+            confidences = outputs[np.arange(len(best)), best].astype(np.float64).round(6)
             columns += [model.decide(outputs), confidences.tolist()]
         else:
             columns += _ranked_columns(model.rank(outputs, self.top_k))
