@@ -8,7 +8,7 @@ from textblend.errors import MissingExtraError
 _PACKAGES = {
     "train": ("torch", "transformers", "sklearn", "scipy", "matplotlib"),
     "onnx": ("onnx", "onnxruntime", "tokenizers"),
-    "serve": ("fastapi", "fastapi_offline", "prometheus_client", "uvicorn"),
+    "serve": ("fastapi", "fastapi_offline", "httptools", "prometheus_client", "uvicorn"),
     "fasttext": ("fasttext",),
     "ray": ("ray",),
     "llm": ("openai", "huggingface_hub"),

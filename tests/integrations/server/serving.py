@@ -16,6 +16,7 @@ from textblend.runtime.building import StudentWeights, build_model
 from textblend.text.vocabulary import build_vocabulary
 
 JSON = {"Content-Type": "application/json"}
+CHUNKED = "Transfer-Encoding: chunked"
 PATIENCE = 60
 
 
@@ -51,6 +52,10 @@ def serving(model=None, **settings):
     settings = ServerSettings(shutdown_seconds=1, **settings)
     app = create_app(PredictionFields(model or toy_model()), settings)
     return in_thread(make_server(app, settings), listen("127.0.0.1", 0))
+
+
+def chunks(*pieces):
+    return b"".join(b"%x\r\n%s\r\n" % (len(piece), piece) for piece in pieces)
 
 
 def answer_of(response):

@@ -17,7 +17,7 @@ import jsonschema_rs
 import pytest
 from serving import JSON, PATIENCE, Client, finish, in_thread, toy_model
 from typer.testing import CliRunner
-from uvicorn.protocols.http.h11_impl import H11Protocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from textblend.cli.app import app
 from textblend.integrations.server import process
@@ -164,8 +164,8 @@ def test_the_docs_name_the_http_parser_that_is_used(monkeypatch):
     monkeypatch.setattr(process, "run", lambda server, *_: configs.append(server.config))
     run("serve", "m.tblend", "--port", "0")
     configs[0].load()
-    assert issubclass(configs[0].http_protocol_class, H11Protocol)
-    assert "It parses HTTP with `h11`" in " ".join(doc_pages.read("shipping.md").split())
+    assert issubclass(configs[0].http_protocol_class, HttpToolsProtocol)
+    assert "It parses HTTP with `httptools`" in " ".join(doc_pages.read("shipping.md").split())
 
 
 @pytest.mark.parametrize(

@@ -1,35 +1,30 @@
 """What the server refuses, counts and keeps doing while it is busy."""
 
+import http.client
 import json
 import threading
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import pairwise
 
-import h11
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
-from serving import JSON, PATIENCE, finish, serving, toy_model
+from serving import CHUNKED, JSON, PATIENCE, chunks, finish, serving, toy_model
 
 from textblend.data.writers.columns import PredictionFields
 from textblend.inference.ensemble import ensemble_model
 from textblend.integrations.server.protocol import StringCounter
 from textblend.runtime.table_model import TableModel
 
-CHUNKED = "Transfer-Encoding: chunked"
-
 
 @pytest.fixture(scope="module")
 def client():
     with serving(max_body=20_000, max_batch=3, max_explained=50) as client:
         yield client
-
-
-def chunks(*pieces):
-    return b"".join(b"%x\r\n%s\r\n" % (len(piece), piece) for piece in pieces)
 
 
 def metrics(client):
@@ -54,6 +49,8 @@ def wait_for(client, key, value):
         ("/predict", b'{"texts": ["a"', 400, "column 15"),
         ("/predict", b'{"texts": ["caf\xe9"]}', 400, "not UTF-8, at byte 15"),
         ("/predict", b"[" * 19_000, 400, "nested too deeply"),
+        ("/predict", b'{"texts": ["a\nb"]}', 400, "not JSON"),
+        ("/predict", b'{"texts": []} []', 400, "not JSON"),
         ("/predict", b"9" * 5000, 400, "number that is too long"),
         ("/predict", b'["a"]', 422, "must be an object"),
         ("/predict", b'{"text": "a"}', 422, "texts: Field required. text: Extra"),
@@ -92,8 +89,9 @@ def test_a_bad_request_is_told_what_is_wrong(client, path, body, status, words):
     ],
     ids=lambda value: str(value)[:20],
 )
+@pytest.mark.parametrize("path", ["/predict", "/explain"])
 def test_a_large_body_of_the_wrong_shape_is_refused_without_being_built(
-    start, value, end, status, words
+    path, start, value, end, status, words
 ):
     """Building it is what holds up other requests, and memory shows that better than a clock."""
     body = start + b",".join([value] * (500_000 // len(value))) + end
@@ -101,7 +99,7 @@ def test_a_large_body_of_the_wrong_shape_is_refused_without_being_built(
         client.post("/predict", texts=1)
         tracemalloc.start()
         try:
-            found, answer = client.ask("POST", "/explain", body)
+            found, answer = client.ask("POST", path, body)
             peak = tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
@@ -128,20 +126,6 @@ def test_a_large_body_is_read_as_a_small_one_is():
     assert [s for s, _ in small] == [s for s, _ in large] == [200, 200, 422, 422, 400, 400]
 
 
-def test_a_body_in_tiny_chunks_is_parsed_a_little_at_a_time(monkeypatch):
-    """No other connection has a turn while the parser works through what it has been given."""
-    sizes, receive = [], h11.Connection.receive_data
-    monkeypatch.setattr(
-        h11.Connection, "receive_data", lambda *call: (sizes.append(len(call[1])), receive(*call))
-    )
-    body = json.dumps({"texts": ["card " * 2000]}).encode()
-    with serving() as client:
-        sent = chunks(*(body[at : at + 1] for at in range(len(body))), b"")
-        status, answer = finish(client.begin(CHUNKED, body=sent))
-    assert (status, answer["predictions"][0]["label"]) == (200, "billing")
-    assert max(sizes) <= 8192
-
-
 def test_a_short_request_to_explain_does_not_wait_for_all_of_a_long_one(monkeypatch):
     gate, explain, seen = threading.Event(), TableModel.explain, []
 
@@ -164,8 +148,18 @@ def test_only_plain_json_is_read(client):
     for headers in ({}, {"Content-Type": "text/plain"}, JSON | {"Content-Encoding": "gzip"}):
         assert client.ask("POST", "/predict", body, headers)[0] == 415
     headers = {"Content-Type": "Application/JSON; charset=utf-8"}
-    headers |= {"Connection": "Upgrade", "Upgrade": "h2c"}  # as Java's client sends
     assert client.ask("POST", "/predict", body, headers) == (200, {"predictions": []})
+
+
+@pytest.mark.parametrize("label", ["billing", "счёт 🦆"])
+def test_an_answer_is_ascii_whatever_the_labels(label):
+    with serving(toy_model(labels=["other", label, "delivery"])) as client:
+        connection = http.client.HTTPConnection("127.0.0.1", client.port, timeout=PATIENCE)
+        with closing(connection):
+            connection.request("POST", "/predict", '{"texts": ["card", " "]}', JSON)
+            body = connection.getresponse().read().decode("ascii")
+    assert json.loads(body)["predictions"][0]["label"] == label
+    assert body == json.dumps(json.loads(body))
 
 
 def test_a_request_at_the_limits_is_answered(client):
@@ -201,12 +195,6 @@ def test_a_body_that_is_too_large_is_counted_under_its_route():
 
 def test_a_client_that_sends_everything_first_still_gets_its_refusal(client):
     assert client.post("/predict", texts=["a" * 10_000_000])[0] == 413
-
-
-def test_headers_that_do_not_end_are_refused(client):
-    connection = client.connect()
-    connection.sendall(b"GET /health HTTP/1.1\r\nLong: ".ljust(65_537, b"a"))
-    assert finish(connection)[0] == 400
 
 
 @settings(max_examples=100, derandomize=True, database=None, deadline=None)

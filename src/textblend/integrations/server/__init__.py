@@ -1,5 +1,6 @@
 """Serve a model over HTTP.
 
-`app` has the routes, `protocol` the JSON that they take and give, and `process` runs the server.
-Only `settings` can be imported without the serve extra.
+`process` runs the server, `connection` parses HTTP, and `app` has the routes. Those that run the
+model are in `service`, and the JSON that they take and give is in `protocol`. Only `settings` can
+be imported without the serve extra.
 """

@@ -1,6 +1,5 @@
 """Listen on a port, and run uvicorn there until a signal stops it."""
 
-import asyncio
 import os
 import signal
 import socket
@@ -8,29 +7,11 @@ from collections.abc import Callable
 from ipaddress import ip_address
 
 import uvicorn
-from fastapi import FastAPI
-from uvicorn.protocols.http.h11_impl import H11Protocol
+from starlette.types import ASGIApp
 
 from textblend.errors import ConfigError
+from textblend.integrations.server.connection import Connection
 from textblend.integrations.server.settings import ServerSettings
-
-_READ_BYTES = 8192
-_MAX_HEADER_BYTES = 65_536
-
-
-class _SmallReads(H11Protocol, asyncio.BufferedProtocol):
-    """uvicorn's HTTP parser, fed only a few kB of a connection's data at a time.
-
-    It parses all that it is given before another connection gets a turn. asyncio's usual 256 kB
-    can be 40,000 chunks of one byte, which take half a second.
-    """
-
-    def get_buffer(self, sizehint: int) -> bytearray:
-        self._received = bytearray(_READ_BYTES)
-        return self._received
-
-    def buffer_updated(self, nbytes: int) -> None:
-        self.data_received(bytes(self._received[:nbytes]))
 
 
 def listen(host: str, port: int, *, loopback_only: bool = False) -> socket.socket:
@@ -63,14 +44,12 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def make_server(app: FastAPI, settings: ServerSettings) -> uvicorn.Server:
-    # httptools is quicker than h11, but it keeps headers of any size in memory, and loses the body
-    # of a request that offers an upgrade to HTTP/2, as Java's client does by default. uvloop, which
-    # uvicorn takes if it is installed, leaves new connections waiting for seconds under load.
+def make_server(app: ASGIApp, settings: ServerSettings) -> uvicorn.Server:
+    # uvloop, which uvicorn takes if it is installed, is hardly quicker, and under load it leaves
+    # new connections waiting.
     config = uvicorn.Config(
         app,
-        http=_SmallReads,
-        h11_max_incomplete_event_size=_MAX_HEADER_BYTES,
+        http=Connection,
         loop="asyncio",
         ws="none",
         lifespan="off",

@@ -2,14 +2,16 @@
 
 import asyncio
 import json
+from contextlib import suppress
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
-from fastapi import HTTPException, Request
+from fastapi import HTTPException, Request, Response
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
 from starlette.requests import ClientDisconnect
 
 from textblend.data.writers.columns import PredictionFields, output_field
+from textblend.integrations.server.connection import HAS_ARRIVED
 from textblend.integrations.server.settings import ServerSettings
 from textblend.runtime.explanation import DEFAULT_TOP, MAX_TOP
 from textblend.runtime.model import Label, Model
@@ -114,6 +116,13 @@ class _Outline(msgspec.Struct, forbid_unknown_fields=True):
     top: float | None = None
 
 
+class _Texts(msgspec.Struct, forbid_unknown_fields=True):
+    texts: list[str]
+
+
+_decode_texts = msgspec.json.Decoder(_Texts).decode
+
+
 class StringCounter:
     """Counts the strings in a JSON body as it arrives, so that too many are refused before it ends.
 
@@ -132,27 +141,56 @@ class StringCounter:
         return (self._n_quotes + 1) // 2
 
 
+def json_response(content: object, status: int = 200, headers: Any = None) -> Response:
+    """JSON in ASCII, whose escapes can hold a lone surrogate where UTF-8 cannot."""
+    return Response(json.dumps(content), status, headers, "application/json")
+
+
+def plain_json_response(content: object) -> Response:
+    """Like `json_response`, but several times as quick, for content whose strings are all ASCII."""
+    encoded = msgspec.json.format(msgspec.json.encode(content), indent=0)
+    return Response(encoded, media_type="application/json")
+
+
 async def read_body(request: Request, schema: type[Schema], settings: ServerSettings) -> Schema:
-    """The request's body, checked against `schema`. Middleware has already limited its size."""
-    headers = request.headers
-    if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+    """The request's body, checked against `schema` and the limits."""
+    return _validate(_parse(await _read_bytes(request, settings)), schema, settings)
+
+
+async def read_texts(
+    request: Request, schema: type[PredictRequest], settings: ServerSettings
+) -> list[str]:
+    """Like `read_body`, but quicker for a well-formed request to predict."""
+    body = await _read_bytes(request, settings)
+    with suppress(msgspec.DecodeError, ValueError):
+        if len(texts := _decode_texts(body).texts) <= settings.max_batch:
+            return texts
+    return _validate(_parse(body), schema, settings).texts
+
+
+async def _read_bytes(request: Request, settings: ServerSettings) -> bytearray:
+    headers = dict(reversed(request.scope["headers"]))  # of a repeated one, the first counts
+    if headers.get(b"content-type", b"").partition(b";")[0].strip().lower() != b"application/json":
         raise HTTPException(415, "Send JSON, with the header Content-Type: application/json.")
-    if headers.get("content-encoding", "identity").lower() != "identity":
+    if headers.get(b"content-encoding", b"identity").lower() != b"identity":
         raise HTTPException(415, "Send the body as it is, with no Content-Encoding.")
     try:
+        if HAS_ARRIVED in request.scope["state"]:  # as is usual, which saves setting a timer
+            return await _receive(request, settings)
         async with asyncio.timeout(settings.body_seconds):
-            body = await _receive(request, settings)
+            return await _receive(request, settings)
     except TimeoutError:
         detail = f"The body did not arrive within {settings.body_seconds:g} seconds."
         raise HTTPException(408, detail, {"Connection": "close"}) from None
     except ClientDisconnect:
         raise HTTPException(CLIENT_LEFT, "The client left.") from None
-    return _validate(_parse(body), schema, settings)
 
 
 async def _receive(request: Request, settings: ServerSettings) -> bytearray:
     body, strings = bytearray(), StringCounter()
     async for piece in request.stream():
+        if len(body) + len(piece) > settings.max_body:
+            raise too_large(settings)
         if strings.add(piece) > settings.max_batch + _N_OTHER_STRINGS:
             raise _too_many(settings)
         body += piece
@@ -204,6 +242,14 @@ def _place(path: tuple[int | str, ...]) -> str:
     """Where a wrong value is, such as `texts[1]`."""
     name, *rest = path or ("A key",)
     return f"{name!s:.40}" + "".join(f"[{index}]" for index in rest if isinstance(index, int))
+
+
+def too_large(settings: ServerSettings) -> HTTPException:
+    return HTTPException(
+        413,
+        f"The body may have at most {settings.max_body:,} bytes. "
+        "Send less at once, or serve with a larger --max-body.",
+    )
 
 
 def _too_many(settings: ServerSettings) -> HTTPException:
