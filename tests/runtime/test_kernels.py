@@ -3,9 +3,11 @@
 test_sanitisers.py runs this file again on an instrumented build.
 """
 
+import hashlib
 import random
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -24,10 +26,10 @@ from students import (
 
 import textblend
 from textblend.runtime.building import dequantise
-from textblend.runtime.kernels import available_kernels, encode_texts, make_predictor
+from textblend.runtime.kernels import available_kernels, encode_texts
 from textblend.runtime.model_file import ModelFile
+from textblend.runtime.student import Student
 from textblend.runtime.table_model import TableModel
-from textblend.runtime.tables import build_tables
 from textblend.text.tokeniser import Tokeniser
 
 NATIVE = available_kernels()[1:]
@@ -232,16 +234,20 @@ def test_kernel_tokenises_as_python_does(kernel):
 
 
 @pytest.mark.parametrize("kernel", NATIVE)
-@pytest.mark.parametrize(
-    "name", ["rows", "block_widths", "biases", "ngram_rows", "token_rows", "head", "head_bias"]
-)
-@pytest.mark.parametrize("shape", [{}, TOKEN_TABLE_SHAPES[-1]], ids=["hashed", "token table"])
-def test_the_core_refuses_arrays_that_do_not_fit(kernel, name, shape):
-    student = make_model(random_weights(**shape)).student
-    tables = build_tables(student)
-    with pytest.raises(ValueError, match="do not fit"):
-        shortened = replace(tables, **{name: getattr(tables, name)[:-1]})
-        make_predictor(student.tokeniser, shortened, "single", kernel)
+def test_with_a_c_kernel_python_reads_the_weights_once_and_only_if_asked(kernel, tmp_path):
+    built = make_model()
+    with (
+        mock.patch.object(Student, "from_file", wraps=Student.from_file) as reading,
+        mock.patch("hashlib.sha256", wraps=hashlib.sha256) as hashing,
+    ):
+        model = reload(built, kernel, tmp_path)
+        copy = model.abstaining(threshold=0.5)
+        expected = np.log(model.predict_proba(TEXTS))
+        logits = copy.logits(TEXTS)
+        assert (reading.call_count, hashing.call_count) == (0, 2)  # to save, and to load
+        assert copy.explain("late refund") == model.explain("late refund")
+        assert reading.call_count == 1
+    np.testing.assert_allclose(logits - logits[:, :1], expected - expected[:, :1], atol=1e-4)
 
 
 @pytest.mark.parametrize("kernel", NATIVE)

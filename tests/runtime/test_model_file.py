@@ -192,11 +192,12 @@ def test_a_small_file_cannot_ask_for_huge_tables():
 def test_the_limit_on_tables_counts_the_token_table_and_the_hashed_one(monkeypatch):
     weights = random_weights(widths=(1,), dim=1, token_table=True, ngram_dim=256, orders=(2,))
     both = weights.token_table.size + weights.ngram_table.size
+    student = make_model(weights).student
     monkeypatch.setattr(tables, "MAX_TABLE_BYTES", both)
     with pytest.raises(ModelFileError, match="exceed 2 GB"):
-        make_model(weights)
+        tables.build_tables(student)
     monkeypatch.setattr(tables, "MAX_TABLE_BYTES", 2 * both)
-    assert make_model(weights).info()["sizes"]["ngram_dim"] == 256
+    assert tables.build_tables(student).ngram_dim == 256
 
 
 @pytest.mark.parametrize("token_table", [False, True])

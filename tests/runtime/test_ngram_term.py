@@ -22,7 +22,7 @@ from students import (
 from textblend.errors import ModelFileError
 from textblend.runtime import container, ngrams, tables
 from textblend.runtime.building import dequantise, rescaled
-from textblend.runtime.kernels import available_kernels, make_predictor
+from textblend.runtime.kernels import available_kernels
 from textblend.runtime.model_file import ModelFile
 from textblend.runtime.table_model import TableModel
 
@@ -204,30 +204,7 @@ def test_sparse_weights_that_do_not_fit_make_no_model(change, message):
 def test_the_limit_on_tables_counts_a_sparse_entry_at_its_size_in_memory(monkeypatch):
     weights = random_weights(**SPARSE | {"entries": (256, 256), "n_labels": 2})
     n_entries = weights.token_table.size + weights.ngram_table.size
+    student = make_model(weights).student
     monkeypatch.setattr(tables, "MAX_TABLE_BYTES", 4 * n_entries)
     with pytest.raises(ModelFileError, match="exceed 2 GB"):
-        make_model(weights)
-
-
-@pytest.mark.parametrize("kernel", available_kernels()[1:])
-@pytest.mark.parametrize("shape", [SPARSE, DIAGONAL], ids=["sparse", "diagonal"])
-def test_the_core_refuses_a_term_that_does_not_fit(kernel, shape):
-    model = make_model(random_weights(**shape))
-    good = model.tables
-    changes = [
-        *({"label_scales": good.label_scales[:size]} for size in (0, -1)),
-        *({name: getattr(good, name)[:-4]} for name in ("token_rows", "ngram_rows")),
-        *(
-            {name: size}
-            for name in ("ngram_dim", "token_entries", "ngram_entries")
-            for size in (0, 4, 16, 2**30 + getattr(good, name))
-            if size != getattr(good, name)
-        ),
-    ]
-    for name in ("token_rows", "ngram_rows") if good.token_entries else ():
-        rows = getattr(good, name).copy()
-        rows[: -tables.PADDING].view(tables.ENTRY)["label"][-1] = len(model.labels)
-        changes.append({name: rows})
-    for change in changes:
-        with pytest.raises(ValueError, match="do not fit"):
-            make_predictor(model.student.tokeniser, replace(good, **change), "single", kernel)
+        tables.build_tables(student)

@@ -31,7 +31,8 @@ def load(path: str | os.PathLike[str], *, kernel: str | None = None) -> Model:
     """
     file = local_path(path)
     with container.loading(path):
-        return open_model(ModelFile(*container.read(file)), kernel=kernel)
+        metadata, tensors, data = container.read_with_bytes(file)
+        return open_model(ModelFile(metadata, tensors), kernel=kernel, data=data)
 
 
 def is_language_model(path: str | os.PathLike[str]) -> bool:
@@ -40,8 +41,11 @@ def is_language_model(path: str | os.PathLike[str]) -> bool:
         return container.read_metadata(path).get("architecture") == LANGUAGE_MODEL
 
 
-def open_model(file: ModelFile, *, kernel: str | None = None) -> Model:
-    """The model that `file` holds. torch is imported only for a model that runs on it."""
+def open_model(file: ModelFile, *, kernel: str | None = None, data: bytes | None = None) -> Model:
+    """The model that `file` holds. torch is imported only for a model that runs on it.
+
+    `data` is the bytes that it was read from, if they are at hand. The C loader opens those.
+    """
     name = file.architecture
     if name == ENSEMBLE:
         return EnsembleModel(file, [open_model(part, kernel=kernel) for part in member_files(file)])
@@ -51,7 +55,7 @@ def open_model(file: ModelFile, *, kernel: str | None = None) -> Model:
 
         return TransformerModel(file, kernel=kernel)
     if ARCHITECTURES[name].has_tables and "network" not in file.metadata:
-        return TableModel(file, kernel=kernel)
+        return TableModel(file, kernel=kernel, data=data)
     _require_packages(name, "torch")
     from textblend.inference.network import NetworkModel
 

@@ -5,6 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 def kernels() -> tuple[str, ...]: ...
+def open_model(data: bytes, kernel: str, /) -> object: ...
 
 class ArrowReader:
     def __init__(self, stream_or_schema: object, array: object = ..., /) -> None: ...
@@ -17,24 +18,8 @@ class Tokeniser:
 class Predictor:
     def __init__(
         self,
-        tokeniser: Tokeniser,
-        kernel: str,
-        rows: NDArray[np.int8],
-        block_widths: NDArray[np.int32],
-        biases: NDArray[np.int16],
-        ngram_rows: NDArray[np.int8],
-        token_rows: NDArray[np.int8],
-        head: NDArray[np.float32],
-        head_bias: NDArray[np.float32],
-        label_scales: NDArray[np.float32],
-        scope: NDArray[np.float32],
-        ngram_dim: int,
-        token_entries: int,
-        ngram_entries: int,
-        ngram_bits: int,
-        ngram_order_mask: int,
-        damps_repeats: bool,
-        task: int,
+        model: object,
+        gives_logits: bool,
         new_block: Callable[[tuple[int, int]], NDArray[np.float32]],
         /,
     ) -> None: ...

@@ -71,6 +71,12 @@ def pack(metadata: Metadata, tensors: Tensors) -> bytes:
     return data
 
 
+def pack_without_checksum(metadata: Metadata, tensors: Tensors) -> bytes:
+    """As `pack`, for the C loader in this process. Bytes that are never stored need no hashing."""
+    arrays, text = _stored(metadata, tensors)
+    return safetensors.numpy.save(arrays, {_KEY: text})
+
+
 def unpack(data: bytes) -> tuple[Metadata, Tensors]:
     """The inverse of `pack`."""
     _, text, metadata = _read_header(io.BytesIO(data))
@@ -95,13 +101,19 @@ def write(path: str | os.PathLike[str], metadata: Metadata, tensors: Tensors) ->
 
 def read(path: str | os.PathLike[str]) -> tuple[Metadata, Tensors]:
     """The inverse of `write`. `path` may be a pipe."""
+    return read_with_bytes(path)[:2]
+
+
+def read_with_bytes(path: str | os.PathLike[str]) -> tuple[Metadata, Tensors, bytes | None]:
+    """As `read`, and also the file's bytes unless it is too large to hold twice."""
     with Path(path).open("rb") as file:
         header, text, metadata = _read_header(file)
         status = os.fstat(file.fileno())
         with _parsing():
             if stat.S_ISREG(status.st_mode) and status.st_size > _MAPPED_BYTES:
-                return metadata, _verified(text, safetensors.numpy.load_file(path))
-            return metadata, _verified(text, safetensors.numpy.load(header + file.read()))
+                return metadata, _verified(text, safetensors.numpy.load_file(path)), None
+            data = header + file.read()
+            return metadata, _verified(text, safetensors.numpy.load(data)), data
 
 
 def read_metadata(path: str | os.PathLike[str]) -> Metadata:
@@ -123,12 +135,17 @@ def _reason(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error)
 
 
-def _with_checksum(metadata: Metadata, tensors: Tensors) -> tuple[Tensors, dict[str, str]]:
-    """The arguments for safetensors: the tensors with their checksum, and the metadata as text."""
+def _stored(metadata: Metadata, tensors: Tensors) -> tuple[Tensors, str]:
+    """The tensors as contiguous arrays, and the metadata as text."""
     text = json.dumps({**metadata, "format_version": version_of(metadata)}, allow_nan=False)
     _check_header_size(len(text))
     _check_depth(metadata)
-    tensors = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
+    return {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}, text
+
+
+def _with_checksum(metadata: Metadata, tensors: Tensors) -> tuple[Tensors, dict[str, str]]:
+    """The arguments for safetensors: the tensors with their checksum, and the metadata as text."""
+    tensors, text = _stored(metadata, tensors)
     tensors[_CHECKSUM] = np.frombuffer(_checksum(text, tensors), np.uint8)
     return tensors, {_KEY: text}
 

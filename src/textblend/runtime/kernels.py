@@ -1,4 +1,4 @@
-"""Choose the kernel that runs a table model, and pass checked data to the C core.
+"""Choose the kernel that runs a table model, and open the model with it.
 
 A kernel is one implementation of tokenising and predicting: the NumPy reference, or the C core
 compiled for one instruction set.
@@ -7,17 +7,22 @@ compiled for one instruction set.
 import os
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
 from itertools import chain, islice
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
-from textblend.errors import ConfigError, TextBlendWarning
+from textblend.errors import ConfigError, ModelFileError, TextBlendWarning
 from textblend.runtime.batching import Predictor
+from textblend.runtime.container import pack_without_checksum
+from textblend.runtime.model_file import ModelFile
 from textblend.runtime.reference import ReferencePredictor
-from textblend.runtime.tables import Tables
-from textblend.tasks import TASKS
+from textblend.runtime.student import Student
+from textblend.runtime.tables import Tables, build_tables
+from textblend.tasks import SCORE, TASKS
 from textblend.text.clutter import KINDS
 from textblend.text.tokeniser import Tokeniser
 
@@ -59,31 +64,49 @@ def choose_kernel(kernel: str | None) -> str:
     return chosen
 
 
-def make_predictor(tokeniser: Tokeniser, tables: Tables, task: str, kernel: str) -> Predictor:
-    """A predictor that runs `tables` on `kernel`, which is one of `available_kernels()`."""
-    if kernel == "numpy":
-        return ReferencePredictor(tokeniser, tables, TASKS[task])
-    return _core.Predictor(
-        native_tokeniser(tokeniser),
-        kernel,
-        tables.rows,
-        tables.block_widths,
-        tables.biases,
-        tables.ngram_rows,
-        tables.token_rows,
-        tables.head,
-        tables.head_bias,
-        tables.label_scales,
-        tables.scope,
-        tables.ngram_dim,
-        tables.token_entries,
-        tables.ngram_entries,
-        tables.ngram_bits,
-        sum(1 << (order - 1) for order in tables.ngram_orders),
-        tables.damps_repeats,
-        list(TASKS).index(task),
-        lambda shape: np.zeros(shape, np.float32),
-    )
+class OpenStudent:
+    """A table model's weights, checked and ready for `kernel`. Copies of a model share it.
+
+    The C loader opens the file for a C kernel. Python then reads the weights only if something asks
+    for them, such as an explanation or an export. `data` is the bytes that `file` was read from,
+    with their checksum verified. Without it, the file is packed in memory.
+    """
+
+    def __init__(self, file: ModelFile, kernel: str, data: bytes | None) -> None:
+        self._file = file
+        self._native = None if kernel == "numpy" else self._open_natively(kernel, data)
+
+    @cached_property
+    def student(self) -> Student:
+        return Student.from_file(self._file)
+
+    @cached_property
+    def tables(self) -> Tables:
+        return build_tables(self.student)
+
+    def predictor(self, *, gives_logits: bool = False) -> Predictor:
+        """With `gives_logits`, it leaves out the activation and the scope term."""
+        if self._native is not None:
+            return _core.Predictor(self._native, gives_logits, _new_block)
+        tables, task = self.tables, TASKS[self._file.task]
+        if gives_logits:
+            tables, task = replace(tables, scope=tables.scope[:0]), SCORE
+        return ReferencePredictor(self.student.tokeniser, tables, task)
+
+    def _open_natively(self, kernel: str, data: bytes | None) -> object:
+        if data is None:
+            metadata = dict(self._file.metadata, training={})  # its record may be too long to store
+            data = pack_without_checksum(metadata, self._file.tensors)
+        try:
+            return _core.open_model(data, kernel)
+        except ValueError as error:
+            reason = str(error)
+        Student.from_file(self._file)  # it refuses the same files, and says more about why
+        raise ModelFileError(reason)
+
+
+def _new_block(shape: tuple[int, int]) -> NDArray[np.float32]:
+    return np.zeros(shape, np.float32)
 
 
 def encode_texts(

@@ -1,7 +1,6 @@
 """The default kind of model: a quantised CNN that predicts from lookup tables, without torch."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +8,11 @@ import numpy as np
 from textblend.errors import ConfigError
 from textblend.runtime.container import Float32
 from textblend.runtime.explanation import Explanation, attribute, group_phrases, read_words
-from textblend.runtime.kernels import choose_kernel, make_predictor
+from textblend.runtime.kernels import OpenStudent, choose_kernel
 from textblend.runtime.model import Label, Model
 from textblend.runtime.model_file import ModelFile
 from textblend.runtime.student import Student
-from textblend.runtime.tables import build_tables
-from textblend.tasks import SCORE
+from textblend.runtime.tables import Tables
 from textblend.text.booleans import spelt_as
 from textblend.text.tokeniser import CONTINUATION, UNK_ID
 
@@ -22,12 +20,22 @@ from textblend.text.tokeniser import CONTINUATION, UNK_ID
 class TableModel(Model):
     """A `cnn` or a `kim-cnn`. These are also the models that can explain a prediction."""
 
-    def __init__(self, file: ModelFile, *, kernel: str | None = None) -> None:
+    def __init__(
+        self, file: ModelFile, *, kernel: str | None = None, data: bytes | None = None
+    ) -> None:
         super().__init__(file, kernel=kernel)
-        self.student = Student.from_file(file)
         self._kernel = choose_kernel(kernel)
-        self.tables = tables = build_tables(self.student)
-        self._predictor = make_predictor(self.student.tokeniser, tables, self.task, self._kernel)
+        self._weights = OpenStudent(file, self._kernel, data)
+        self._predictor = self._weights.predictor()
+
+    @property
+    def student(self) -> Student:
+        return self._weights.student
+
+    @property
+    def tables(self) -> Tables:
+        """The tables in NumPy. A C kernel has its own, so these are built on first use."""
+        return self._weights.tables
 
     @property
     def words(self) -> list[str]:
@@ -37,9 +45,8 @@ class TableModel(Model):
 
     def logits(self, texts: Sequence[str]) -> Float32:
         """(n_texts, n_labels), before the activation and the scope term."""
-        tables = replace(self.tables, scope=self.tables.scope[:0])
         out = np.empty((len(texts), self._n_labels), np.float32)
-        make_predictor(self.student.tokeniser, tables, SCORE.name, self._kernel).fill([*texts], out)
+        self._weights.predictor(gives_logits=True).fill([*texts], out)
         return out
 
     def explain(self, text: str, label: Label | None = None) -> Explanation:

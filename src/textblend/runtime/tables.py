@@ -1,8 +1,10 @@
-"""The lookup tables that are built from a student on loading.
+"""The lookup tables that are built from a student on loading, in NumPy.
 
 A filter has one weight vector, a tap, for each position in its window. The product of a tap and a
 token's embedding depends on nothing else, so all such products are computed in advance. A
 convolution is then a sum of table rows. docs/model-file.md gives the arithmetic.
+
+This module specifies native/src/tables.c, which builds the same bytes for the C kernels.
 """
 
 from collections.abc import Iterator

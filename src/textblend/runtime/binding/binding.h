@@ -28,10 +28,6 @@ enum {
 };
 
 enum { PIECES, N_TOKENISER_ARRAYS };
-enum {
-    ROWS, BLOCK_WIDTHS, BIASES, NGRAM_ROWS, TOKEN_ROWS, HEAD, HEAD_BIAS, LABEL_SCALES, SCOPE,
-    N_MODEL_ARRAYS
-};
 
 typedef struct {
     PyObject_HEAD
@@ -41,8 +37,7 @@ typedef struct {
 
 typedef struct {
     PyObject_HEAD
-    PyObject *tokeniser;
-    Py_buffer arrays[N_MODEL_ARRAYS];
+    PyObject *owner; /* the open model, which holds the arrays that `model` points to */
     tb_tables model;
 #ifdef Py_GIL_DISABLED
     PyMutex mutex;
@@ -102,6 +97,7 @@ bool is_arrow_texts(PyObject *);
 void arrow_text_open(Text *, PyObject *arrow_texts, size_t index);
 
 const tb_kernel *find_kernel(const char *name);
+PyObject *open_model(PyObject *module, PyObject *args);
 PyObject *constructed(PyObject *self, tb_status);
 void destroy(PyObject *self, Py_buffer *arrays, size_t n_arrays);
 

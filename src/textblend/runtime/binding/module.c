@@ -15,7 +15,7 @@ const tb_kernel *find_kernel(const char *name) {
 PyObject *constructed(PyObject *self, tb_status status) {
     if (status == TB_OK) return self;
     if (status == TB_NO_MEMORY) PyErr_NoMemory();
-    if (!PyErr_Occurred()) PyErr_SetString(PyExc_ValueError, "the arrays do not fit together");
+    if (!PyErr_Occurred()) PyErr_SetString(PyExc_ValueError, "the vocabulary or its rules are invalid");
     Py_DECREF(self);
     return NULL;
 }
@@ -38,7 +38,11 @@ static PyObject *kernels(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused
     return names;
 }
 
-static PyMethodDef module_methods[] = {{"kernels", kernels, METH_NOARGS, NULL}, {0}};
+static PyMethodDef module_methods[] = {
+    {"kernels", kernels, METH_NOARGS, NULL},
+    {"open_model", open_model, METH_VARARGS, NULL},
+    {0},
+};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "textblend.runtime._core",
                                  .m_size = -1, .m_methods = module_methods};
 

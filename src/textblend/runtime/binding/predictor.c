@@ -1,50 +1,52 @@
-/* Making and freeing a Predictor. */
+/* Opening a model, and making and freeing a Predictor. */
 #include "binding.h"
+#include "loader.h"
+
+static const char MODEL[] = "textblend.model";
+
+static void close_model(PyObject *capsule) { tb_close(PyCapsule_GetPointer(capsule, MODEL)); }
+
+/* Python has verified the checksum of a file that it read, and a model that it built has none. */
+PyObject *open_model(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *bytes, *name, *reason;
+    Py_ssize_t size;
+    const tb_kernel *kernel;
+    if (!PyArg_ParseTuple(args, "y#s", &bytes, &size, &name) || !(kernel = find_kernel(name)))
+        return NULL;
+    PyThreadState *state = release_gil((size_t)size);
+    tb_model *model = tb_open_with(bytes, (size_t)size, kernel, false, &reason);
+    restore_gil(state);
+    if (!model && reason == TB_OUT_OF_MEMORY) return PyErr_NoMemory();
+    if (!model) return PyErr_Format(PyExc_ValueError, "%s", reason);
+    PyObject *capsule = PyCapsule_New(model, MODEL, close_model);
+    if (!capsule) tb_close(model);
+    return capsule;
+}
 
 static PyObject *predictor_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
-    Predictor *self = (Predictor *)PyType_GenericAlloc(type, 0);
+    PyObject *capsule, *new_block;
+    int gives_logits;
+    if (!PyArg_ParseTuple(args, "OpO", &capsule, &gives_logits, &new_block)) return NULL;
+    const tb_model *opened = PyCapsule_GetPointer(capsule, MODEL);
+    Predictor *self = opened ? (Predictor *)PyType_GenericAlloc(type, 0) : NULL;
     if (!self) return NULL;
-    Py_buffer *a = self->arrays;
-    tb_tables *model = &self->model;
-    PyObject *tokeniser, *new_block;
-    const char *name;
-    if (!PyArg_ParseTuple(args, "O!sy*y*y*y*y*y*y*y*y*IIIIIIIO", tokeniser_type, &tokeniser, &name,
-                          &a[ROWS], &a[BLOCK_WIDTHS], &a[BIASES], &a[NGRAM_ROWS], &a[TOKEN_ROWS],
-                          &a[HEAD], &a[HEAD_BIAS], &a[LABEL_SCALES], &a[SCOPE], &model->ngram_dim,
-                          &model->token_entries, &model->ngram_entries, &model->ngram_bits,
-                          &model->ngram_order_mask, &model->damps_repeats, &model->task,
-                          &new_block) ||
-        !(model->kernel = find_kernel(name)))
-        return constructed((PyObject *)self, TB_INVALID);
-    self->tokeniser = Py_NewRef(tokeniser);
+    self->owner = Py_NewRef(capsule);
     self->new_block = Py_NewRef(new_block);
-    model->tokeniser = &((Tokeniser *)tokeniser)->tokeniser;
-    model->rows = a[ROWS].buf;
-    model->block_widths = a[BLOCK_WIDTHS].buf;
-    model->biases = a[BIASES].buf;
-    model->ngram_rows = a[NGRAM_ROWS].buf;
-    model->token_rows = a[TOKEN_ROWS].buf;
-    model->head = a[HEAD].buf;
-    model->head_bias = a[HEAD_BIAS].buf;
-    model->label_scales = a[LABEL_SCALES].buf;
-    model->scope = a[SCOPE].buf;
-    model->n_blocks = (size_t)a[BLOCK_WIDTHS].len / sizeof(int32_t);
-    model->n_labels = (size_t)a[HEAD_BIAS].len / sizeof(float);
-    const tb_sizes sizes = {(size_t)a[ROWS].len,       (size_t)a[BIASES].len,
-                            (size_t)a[NGRAM_ROWS].len, (size_t)a[TOKEN_ROWS].len,
-                            (size_t)a[HEAD].len,       (size_t)a[LABEL_SCALES].len,
-                            (size_t)a[SCOPE].len};
-    return constructed((PyObject *)self, tb_tables_prepare(model, sizes));
+    self->model = opened->tables;
+    if (gives_logits) {
+        self->model.task = TB_SCORE;
+        self->model.scope = NULL;
+    }
+    return (PyObject *)self;
 }
 
 static void predictor_dealloc(PyObject *object) {
     Predictor *self = (Predictor *)object;
-    Py_XDECREF(self->tokeniser);
-    Py_XDECREF(self->new_block);
-    PyBuffer_Release(&self->block);
     free(self->idle);
-    tb_tables_free(&self->model);
-    destroy(object, self->arrays, N_MODEL_ARRAYS);
+    PyBuffer_Release(&self->block);
+    Py_DECREF(self->new_block);
+    Py_DECREF(self->owner);
+    destroy(object, NULL, 0);
 }
 
 static PyType_Slot predictor_slots[] = {
@@ -55,4 +57,4 @@ static PyType_Slot predictor_slots[] = {
 };
 
 PyType_Spec predictor_spec = {"textblend.runtime._core.Predictor", sizeof(Predictor), 0,
-                                     Py_TPFLAGS_DEFAULT, predictor_slots};
+                              Py_TPFLAGS_DEFAULT, predictor_slots};
