@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from textblend.errors import ConfigError, ModelFileError, TextBlendWarning
 from textblend.runtime.batching import Predictor
-from textblend.runtime.container import pack_without_checksum
+from textblend.runtime.container import Metadata, pack_without_checksum
 from textblend.runtime.model_file import ModelFile
 from textblend.runtime.reference import ReferencePredictor
 from textblend.runtime.student import Student
@@ -95,7 +95,8 @@ class OpenStudent:
 
     def _open_natively(self, kernel: str, data: bytes | None) -> object:
         if data is None:
-            metadata = dict(self._file.metadata, training={})  # its record may be too long to store
+            # The training record may be too long to store, and predictions do not depend on it.
+            metadata: Metadata = self._file.metadata | {"training": {}}
             data = pack_without_checksum(metadata, self._file.tensors)
         try:
             return _core.open_model(data, kernel)
