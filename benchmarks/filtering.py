@@ -11,11 +11,10 @@ from itertools import cycle, islice
 from pathlib import Path
 from statistics import mean, median
 
-from benchmarks import speed
 from benchmarks.common.cache import CachedRun
 from benchmarks.common.datasets import TRAIN_FILE
 from benchmarks.common.job_sets import JOBS, Rows
-from benchmarks.common.measuring import Usage, hardware, run_python
+from benchmarks.common.measuring import Usage, hardware, run_python, use_one_core
 from benchmarks.common.options import make_parser, require_data
 from benchmarks.common.tables import MISSING, make_table, minutes, notice, percent, publish
 from benchmarks.jobs import default_model
@@ -123,7 +122,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     write_shards(folder / "tenth", texts, n_pages // 10)
     write_shards(folder / "all", texts, n_pages)
     machines = [hardware()]
-    conditions = speed.use_one_core()  # the programs inherit it
+    conditions = use_one_core()  # the programs inherit it
     tenths = {name: _run(commands[name], folder / "tenth")[0] for name in (OURS, TOP)}
     runs: dict[str, list[tuple[Usage, int]]] = {name: [] for name in commands}
     for name in list(commands) * options.rounds:

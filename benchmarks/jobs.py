@@ -4,24 +4,21 @@ import argparse
 import json
 from collections.abc import Sequence
 from functools import partial
-from itertools import cycle, islice
 from pathlib import Path
 from statistics import mean
 
 import textblend
-from benchmarks import speed
 from benchmarks.common.cache import MODEL_FILE, CachedRun, Result
 from benchmarks.common.datasets import TRAIN_FILE
 from benchmarks.common.job_sets import JOBS, Job, Rows
 from benchmarks.common.measuring import measure, training_hardware
 from benchmarks.common.options import make_parser, require_data
-from benchmarks.common.predictors import Predictor, call_on_each, fasttext_predictors
 from benchmarks.common.tables import make_table, minutes, notice, percent, percents, publish
 from benchmarks.peers.job_peers import PEERS
 from textblend.units import parse_duration, show_size
 
 HEADER = ("Set", "Rows", "textblend", "In 30 s", "fastText", "TF-IDF + linear", "Frozen + linear")
-COSTS = ("Set", "Teacher's use", "Training", "Size", "µs per text", "fastText, µs", "Speed-up")
+COSTS = ("Set", "Teacher's use", "Training", "Size")
 SMALL_ROWS, SEEDS_OF_SMALL = 1000, 3
 QUICK_SECONDS = 30.0
 
@@ -63,7 +60,7 @@ def default_model(name: str, options: argparse.Namespace) -> Path:
 
 
 def _train(name: str, options: argparse.Namespace) -> tuple[list[str], list[str]]:
-    """The set's row of the first table, and the start of its row of the second."""
+    """The set's row of each table."""
     job = JOBS[name]
     train, test = job.read(options.data)
     notice(f"{name}: training")
@@ -86,16 +83,6 @@ def _train(name: str, options: argparse.Namespace) -> tuple[list[str], list[str]
     return [name, f"{len(train):,}", *scores], [name, runs[0]["use"], *costs]
 
 
-def _time(name: str, options: argparse.Namespace) -> list[str]:
-    """Both give the best label, in batches. Only fastText gets its text tokenised beforehand."""
-    texts = list(islice(cycle(t for t, _ in JOBS[name].read(options.data)[1]), speed.N_TEXTS))
-    model = textblend.load(default_model(name, options))
-    ours = Predictor("textblend", True, partial(call_on_each, model.predict), texts)
-    peer = next(fasttext_predictors("fastText", _folder(name, options) / "job-fasttext", texts))
-    times = speed.time_predictors([ours, peer])
-    return [f"{times[ours]:.1f}", f"{times[peer]:.1f}", f"{times[peer] / times[ours]:.1f}×"]
-
-
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = make_parser("jobs", __doc__)
     parser.add_argument("--sets", nargs="+", choices=JOBS, default=list(JOBS))
@@ -104,18 +91,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
     require_data(options.data / JOBS[name].folder / TRAIN_FILE for name in options.sets)
     scores, costs = zip(*(_train(name, options) for name in options.sets), strict=True)
     machines = {training_hardware()}
-    conditions = speed.use_one_core()
-    costs = [[*row, *_time(row[0], options)] for row in costs]
     accuracy_caption = (
         "Test accuracy in %; for fineweb_edu Spearman × 100, and for cooking precision at 1. "
         f"textblend has a budget of {minutes(options.time_budget)}, and {SEEDS_OF_SMALL} seeds on "
         f"sets of up to {SMALL_ROWS:,} rows."
     )
-    costs_caption = f"Training is the whole command. Prediction is in batches, with {conditions}."
     publish(
         options,
         make_table(HEADER, scores, accuracy_caption, machines),
-        make_table(COSTS, costs, costs_caption, machines),
+        make_table(COSTS, costs, "Training is the whole command.", machines),
     )
 
 

@@ -1,4 +1,4 @@
-"""Write RESULTS.md, and the headline tables and plot in docs/, from benchmarks/results."""
+"""Write RESULTS.md, and the headline tables and plot of the other pages, from the results."""
 
 import argparse
 import re
@@ -8,10 +8,11 @@ from pathlib import Path
 from benchmarks.common.options import CHECKOUT
 from benchmarks.common.tables import MISSING, markdown, read_results, results_file
 from benchmarks.peers import PEERS
-from textblend.units import parse_duration
+from benchmarks.timing import comparison
 
 RESULTS_PAGE = CHECKOUT / "benchmarks" / "RESULTS.md"
 SUMMARY_PAGE = CHECKOUT / "docs" / "benchmarks.md"
+README = CHECKOUT / "README.md"
 PLOT = CHECKOUT / "docs" / "headline.png"
 
 TITLES = {
@@ -51,12 +52,17 @@ machine. [README.md](README.md) describes the methods and the data, and
 `python -m benchmarks.render` writes this page from the files in [results](results).
 Edit those, not this page."""
 
+_SET_TITLES = {
+    "trec6": "TREC-6",
+    "ag_news": "AG News (a sample)",
+    "dbpedia14": "DBpedia (a sample)",
+    "imdb": "IMDB",
+}
 _PLOT_TITLES = {
     "trec6": "TREC-6: questions",
     "ag_news": "AG News: summaries",
     "imdb": "IMDB: reviews",
 }
-_COLOURS = {"textblend": "#c2410c", "fastText": "#475569", "model2vec": "#475569"}
 _GENERATED = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 Row = dict[str, str]
@@ -82,14 +88,19 @@ def summary_page(page: str) -> str:
     """Refill each `<!-- generated: NAME -->` block of the page, and keep the prose around them."""
 
     def refill(block: re.Match[str]) -> str:
-        benchmark = block[2]
-        rows, measurements = list(_SUMMARIES[benchmark]()), read_results(benchmark)
-        table = markdown(list(rows[0]), [list(row.values()) for row in rows])
+        if (benchmark := block[2]) == "headline":
+            return f"{block[1]}\n{_markdown(_headline())}\n\n{block[3]}"
+        table, measurements = _markdown(_SUMMARIES[benchmark]()), read_results(benchmark)
         machines = sorted({each.hardware for found in measurements for each in found.tables})
         commands = _indented([command for found in measurements for command in found.commands])
         return f"{block[1]}\n{table}\n\nOn {'; '.join(machines)}:\n\n{commands}\n\n{block[3]}"
 
     return _GENERATED.sub(refill, page)
+
+
+def _markdown(rows: Iterable[Row]) -> str:
+    rows = list(rows)
+    return markdown(list(rows[0]), [list(row.values()) for row in rows])
 
 
 def _indented(commands: Sequence[str]) -> str:
@@ -108,25 +119,55 @@ def _rows(benchmark: str, *columns: str) -> list[Row]:
 
 
 def _accuracy() -> Iterator[Row]:
+    """Each set's last recorded run. A peer that was not trained again keeps its last figure."""
     peers = [peer.title for peer in PEERS.values()]
-    rows = _rows("accuracy", "Set", "Budget", "textblend", *peers, "Teacher†", "Blended†")
-    latest = {(row["Set"], row["Budget"]): row for row in rows if row["textblend"] != MISSING}
+    latest: dict[str, Row] = {}
+    for row in _rows("accuracy", "Set", "Budget", "textblend", *peers, "Teacher†", "Blended†"):
+        if row["textblend"] != MISSING:
+            earlier = latest.get(row["Set"], row)
+            latest[row["Set"]] = row | {p: earlier[p] for p in peers if row[p] == MISSING}
     for row in latest.values():
         row["textblend"] = row["textblend"].split()[0]  # the mean, without each seed
         teacher, student = row.pop("Teacher†"), row.pop("Blended†")
         yield row | {"Validation: student / teacher": f"{student} / {teacher}"}
 
 
+def _timed() -> dict[str, dict[str, Row]]:
+    """Each set's row for each library. textblend's first has the kernel that `load` chooses."""
+    sets: dict[str, dict[str, Row]] = {}
+    for row in _rows("speed", *comparison.HEADER):
+        sets.setdefault(row["Set"], {}).setdefault(row["Contender"].split()[0], row)
+    return sets
+
+
+def _both_ways(row: Row, unit: str) -> str:
+    return f"{row[f'Batched, {unit}']} / {row[f'One a call, {unit}']}"
+
+
 def _speed() -> Iterator[Row]:
-    sets: dict[str, Row] = {}
-    for row in _rows("speed", "Set", "Contender", "Batched, µs", "One per call, µs"):
-        name = row["Contender"]
-        if name.startswith("textblend"):  # the last kernel is the one that `load` chooses
-            name = "textblend"
-        if name in _COLOURS:
-            times = f"{row['Batched, µs']} / {row['One per call, µs']}"
-            sets.setdefault(row["Set"], {"Set": row["Set"]})[name] = times
-    yield from sets.values()
+    scored = "textblend", "fastText", "model2vec"
+    for name, rows in _timed().items():
+        yield {
+            "Set": name,
+            **{library: _both_ways(row, "µs") for library, row in rows.items()},
+            "Speed-up": _both_ways(rows["textblend"], "speed-up"),
+            f"Accuracy: {' / '.join(scored)}": " / ".join(rows[n]["Accuracy, %"] for n in scored),
+        }
+
+
+def _headline() -> Iterator[Row]:
+    timed = _timed()
+    for row in _accuracy():
+        peers = [row[peer.title] for peer in PEERS.values() if row[peer.title] != MISSING]
+        ours = timed.get(row["Set"], {}).get("textblend")
+        yield {
+            "Dataset": _SET_TITLES[row["Set"]],
+            "Accuracy, %": row["textblend"],
+            "fastText": row["fastText"],
+            "Best peer": max(peers, key=float, default=MISSING),
+            "µs per text": _both_ways(ours, "µs") if ours else MISSING,
+            "Speed-up": _both_ways(ours, "speed-up") if ours else MISSING,
+        }
 
 
 def _tasks() -> Iterator[Row]:
@@ -170,28 +211,29 @@ _SUMMARIES: dict[str, Callable[[], Iterable[Row]]] = {
 
 
 def plot_points(set_name: str) -> dict[str, tuple[float, float]]:
-    """Each library's batched microseconds per text, and its accuracy with the largest budget."""
-    runs = [row for row in _accuracy() if row["Set"] == set_name]
-    scores = max(runs, key=lambda row: parse_duration(row["Budget"]))
-    [times] = (row for row in _speed() if row["Set"] == set_name)
-    return {name: (float(times[name].split()[0]), float(scores[name])) for name in _COLOURS}
+    """Each library's batched microseconds per text, and the accuracy of the timed model."""
+    rows = _timed()[set_name].items()
+    return {name: (float(row["Batched, µs"]), float(row["Accuracy, %"])) for name, row in rows}
 
 
 def draw_plot(path: Path) -> None:
     from matplotlib.figure import Figure
 
+    beside = {"xytext": (8, 0), "va": "center"}
     above = {"xytext": (0, 8), "ha": "center"}
-    beside = {"xytext": (8, 0), "va": "center"}  # for a point close to the axis
+    below = {"xytext": (0, -8), "ha": "center", "va": "top"}
     figure = Figure(figsize=(9, 2.8), dpi=120, layout="constrained")
     for axes, (set_name, title) in zip(figure.subplots(1, 3), _PLOT_TITLES.items(), strict=True):
         points = plot_points(set_name)
         for name, point in points.items():
-            axes.plot(*point, "o", color=_COLOURS[name], markersize=8)
-            place = beside if name == "textblend" else above
-            axes.annotate(name, point, color=_COLOURS[name], textcoords="offset points", **place)
+            colour = "#c2410c" if name == "textblend" else "#475569"
+            axes.plot(*point, "o", color=colour, markersize=8)
+            # The two fastTexts share a model, and so a height.
+            place = {"textblend": beside, "fasttext-new": below}.get(name, above)
+            axes.annotate(name, point, color=colour, textcoords="offset points", **place)
         axes.margins(y=0.25)
         slowest = max(time for time, _ in points.values())
-        axes.set(title=title, xlabel="µs per text", xlim=(-0.05 * slowest, 1.2 * slowest))
+        axes.set(title=title, xlabel="µs per text", xlim=(0, 1.25 * slowest))
         axes.spines[["top", "right"]].set_visible(False)
     figure.axes[0].set_ylabel("Test accuracy, %")
     figure.savefig(path)
@@ -201,6 +243,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.render", description=__doc__)
     parser.parse_args(arguments)
     RESULTS_PAGE.write_text(results_page(), encoding="utf-8")
+    README.write_text(summary_page(README.read_text(encoding="utf-8")), encoding="utf-8")
     old = SUMMARY_PAGE.read_text(encoding="utf-8")
     if (new := summary_page(old)) != old:  # a redrawn plot's bytes differ between machines
         SUMMARY_PAGE.write_text(new, encoding="utf-8")

@@ -29,13 +29,15 @@ class Job:
 
     def read(self, data: Path) -> tuple[Rows, Rows]:
         """The training and the test rows."""
-        csv.field_size_limit(2**31 - 1)
         train, seen = [], Counter()
         for text, target in self._read_file(data / self.folder / TRAIN_FILE):
             seen[str(target)] += 1
             if not self.rows_per_label or seen[str(target)] <= self.rows_per_label:
                 train.append((text, target))
-        return train, self._read_file(data / self.folder / self.test_file)
+        return train, self.read_test(data)
+
+    def read_test(self, data: Path) -> Rows:
+        return self._read_file(data / self.folder / self.test_file)
 
     def score(self, answers: Sequence[Any], rows: Rows) -> float:
         """How often a text's one answer is among its labels, or Spearman's correlation."""
@@ -45,6 +47,7 @@ class Job:
         return float(np.mean([answer in labels for answer, (_, labels) in pairs]))
 
     def _read_file(self, path: Path) -> Rows:
+        csv.field_size_limit(2**31 - 1)
         with gzip.open(path, "rt", encoding="utf-8", newline="") as file:
             rows = list(csv.DictReader(file))
         if self.is_score:

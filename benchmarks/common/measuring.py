@@ -78,7 +78,8 @@ def median_seconds(
     order = random.Random(0)
     gc.collect()
     gc.freeze()  # or a collection would charge one function for scanning the others' objects
-    for function in functions:
+    for index, function in enumerate(functions):
+        prepare(index)
         function()
     for _ in range(n_rounds):
         for index in order.sample(range(len(functions)), len(functions)):
@@ -88,6 +89,18 @@ def median_seconds(
             seconds[index].append(time.perf_counter() - start)
     gc.unfreeze()
     return list(map(median, seconds))
+
+
+def use_one_core() -> str:
+    """Limit this process to one core, and describe how. Call it before importing the peers."""
+    from threadpoolctl import threadpool_limits
+
+    os.environ.update(RAYON_NUM_THREADS="1", OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
+    threadpool_limits(1)  # NumPy's BLAS is already loaded
+    if sys.platform == "linux":
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+        return "one thread pinned to one core"
+    return "one thread, not pinned"
 
 
 def hardware() -> str:

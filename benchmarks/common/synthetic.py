@@ -1,58 +1,13 @@
-"""Synthetic data for timing, made from real datasets. It says nothing about accuracy.
+"""Make millions of distinct rows, for timing only, by joining the halves of real ones."""
 
-The `swap_` functions make non-Latin text, and models to match, by exchanging each of a to z with a
-Cyrillic letter. Words and their frequencies stay the same, so only the cost of the bytes changes.
-`write_spliced` makes millions of distinct rows by joining the halves of real ones.
-"""
-
-import json
-import string
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 from statistics import median_low
 
 import numpy as np
 
-import textblend
-from benchmarks.common.datasets import Rows, Splits
+from benchmarks.common.datasets import Rows
 from textblend.data.split import duplicate_key
-from textblend.runtime.building import build_model, dequantise
-from textblend.text.tokeniser import CONTINUATION, UNK_ID
-
-_LATIN, _CYRILLIC = string.ascii_lowercase, "абцдефгхижклмнопщрстувшчыз"
-_SMALL = str.maketrans(_LATIN + _CYRILLIC, _CYRILLIC + _LATIN)
-_CAPITAL = str.maketrans((_LATIN + _CYRILLIC).upper(), (_CYRILLIC + _LATIN).upper())
-
-
-def swap_texts(texts: list[str]) -> list[str]:
-    letters = _SMALL | _CAPITAL
-    return [text.translate(letters) for text in texts]
-
-
-def swap_splits(splits: Splits) -> Splits:
-    parts = splits.train, splits.valid, splits.test
-    return Splits(*(Rows(swap_texts(rows.texts), rows.labels) for rows in parts))
-
-
-def swap_tokenizer(spec: str) -> str:
-    """Swap the vocabulary of an uncased tokenizer.json, except its special tokens in capitals."""
-    tokenizer = json.loads(spec)
-    pieces = tokenizer["model"]["vocab"]
-    tokenizer["model"]["vocab"] = {piece.translate(_SMALL): n for piece, n in pieces.items()}
-    return json.dumps(tokenizer)
-
-
-def swap_student(path: Path, target: Path) -> None:
-    """Save a student with its vocabulary swapped, plus the Latin letters that every student has."""
-    model = textblend.load(path)
-    weights, pieces = dequantise(model)
-    letters = [prefix + letter for letter in _LATIN for prefix in ("", CONTINUATION)]
-    vocabulary = list(dict.fromkeys([*(piece.translate(_SMALL) for piece in pieces), *letters]))
-    added = weights.embeddings[[UNK_ID] * (len(vocabulary) - len(pieces))]
-    weights = replace(weights, embeddings=np.vstack([weights.embeddings, added]))
-    build_model(weights, vocabulary=vocabulary, labels=model.labels, training={}).save(target)
-
 
 _CHUNK_ROWS = 100_000
 

@@ -5,7 +5,7 @@ rows once. Their libraries are imported on use, so printing a table needs none o
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -31,8 +31,8 @@ PEERS = {
 }
 
 
-def train_peers(data: Path, work: Path, set_name: str) -> None:
-    """Train and score each peer that has no cached result for this dataset."""
+def train_peers(data: Path, work: Path, set_name: str, names: Iterable[str] = PEERS) -> None:
+    """Train and score each of these peers that has no cached result for this dataset."""
     splits = cache(lambda: read_splits(data / set_name))
 
     def compute(peer: Peer, folder: Path) -> Result:
@@ -41,5 +41,5 @@ def train_peers(data: Path, work: Path, set_name: str) -> None:
         result = peer.train(splits(), folder)
         return {**result, "seconds": time.perf_counter() - start, "hardware": hardware()}
 
-    for name, peer in PEERS.items():
-        peer_run(work, set_name, name).read_or_compute(partial(compute, peer))
+    for name in names:
+        peer_run(work, set_name, name).read_or_compute(partial(compute, PEERS[name]))

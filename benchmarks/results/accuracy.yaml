@@ -16,15 +16,16 @@
     A row with one figure has seed 0. On this machine the `trec6` teacher labels about half of the
     transfer set in 10m. `imdb` also gets 50,000 unlabelled reviews, which no peer can use. The `trec6`
     test split has 500 questions, so one question is 0.2 points.
-- commands: [python -m benchmarks.accuracy --only textblend --sets trec6 ag_news dbpedia14 imdb --time-budget 4m --seeds 0]
+- commands: [python -m benchmarks.accuracy --only textblend --time-budget 4m --seeds 0]
   tables:
   - header: [Set, Budget, textblend, fastText, TF-IDF + SVM, NB n-grams, model2vec, Teacher†, Student alone†, Blended†, int8 cost†]
     rows:
-    - [trec6, 4m, '93.4', –, –, –, –, '94.1', '85.2', '88.1', 0.19 (99.8% same)]
-    - [ag_news, 4m, '91.8', –, –, –, –, '92.4', '91.7', '91.8', 0.00 (100.0% same)]
+    - [trec6, 4m, '93.4', '90.4', –, –, '85.6', '94.1', '85.2', '88.1', 0.19 (99.8% same)]
+    - [ag_news, 4m, '91.8', '89.9', –, –, '90.5', '92.4', '91.7', '91.8', 0.00 (100.0% same)]
     - [dbpedia14, 4m, '97.7', –, –, –, –, '97.8', '97.7', '98.3', 0.17 (99.9% same)]
-    - [imdb, 4m, '91.8', –, –, –, –, –, '91.7', '92.0', 0.20 (99.8% same)]
+    - [imdb, 4m, '91.8', '89.7', –, –, '87.9', –, '91.7', '92.0', 0.20 (99.8% same)]
     caption: Test accuracy in %; with several seeds, the mean and then each seed. † On the validation rows. The int8 cost is in points, with the share of labels that quantising leaves the same.
     hardware: AMD EPYC, 2 cores, Linux x86_64, Python 3.11.7
   findings: |
-    These rows are of the present version, on a slower processor. The peers were not run again.
+    These rows are of the present version, on a slower processor. The fastText and model2vec models are those that
+    `speed` trains and times. The other peers were not run again.

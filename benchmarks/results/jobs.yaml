@@ -17,22 +17,22 @@
     - [cooking, '12,404', '73.8', '73.7', '61.1', '74.1', '72.6']
     caption: Test accuracy in %; for fineweb_edu Spearman × 100, and for cooking precision at 1. textblend has a budget of 4m, and 3 seeds on sets of up to 1,000 rows.
     hardware: AMD EPYC, 2 cores, Linux x86_64, Python 3.11.7
-  - header: [Set, Teacher's use, Training, Size, µs per text, 'fastText, µs', Speed-up]
+  - header: [Set, Teacher's use, Training, Size]
     rows:
-    - [hint3_curekart, frozen, 50 s, 5.5 MB, '0.9', '6.2', 7.1×]
-    - [hint3_sofmattress, frozen, 41 s, 5.2 MB, '0.7', '5.7', 8.1×]
-    - ['clinc150:5', frozen, 65 s, 14.0 MB, '2.7', '12.0', 4.4×]
-    - [sib200_rus, frozen, 77 s, 5.8 MB, '2.9', '20.7', 7.2×]
-    - [sib200_jpn, frozen, 73 s, 5.7 MB, '2.7', '11.6', 4.3×]
-    - [ru_intents, frozen, 207 s, 12.1 MB, '2.4', '11.4', 4.8×]
-    - [clinc150, frozen, 225 s, 14.1 MB, '2.8', '10.0', 3.6×]
-    - [sst2, fine-tuned, 227 s, 5.1 MB, '0.9', '4.9', 5.7×]
-    - [nlbse24_issues, vectors, 80 s, 8.5 MB, '21.4', '63.2', 3.0×]
-    - [fineweb_edu, vectors, 96 s, 6.4 MB, '26.8', '109.1', 4.1×]
-    - [web_topic, vectors, 133 s, 9.4 MB, '28.5', '59.8', 2.1×]
-    - [lid_lingua, vectors, 234 s, 12.0 MB, '5.1', '30.6', 6.0×]
-    - [cooking, vectors, 46 s, 13.5 MB, '18.8', '37.7', 2.0×]
-    caption: Training is the whole command. Prediction is in batches, with one thread pinned to one core.
+    - [hint3_curekart, frozen, 50 s, 5.5 MB]
+    - [hint3_sofmattress, frozen, 41 s, 5.2 MB]
+    - ['clinc150:5', frozen, 65 s, 14.0 MB]
+    - [sib200_rus, frozen, 77 s, 5.8 MB]
+    - [sib200_jpn, frozen, 73 s, 5.7 MB]
+    - [ru_intents, frozen, 207 s, 12.1 MB]
+    - [clinc150, frozen, 225 s, 14.1 MB]
+    - [sst2, fine-tuned, 227 s, 5.1 MB]
+    - [nlbse24_issues, vectors, 80 s, 8.5 MB]
+    - [fineweb_edu, vectors, 96 s, 6.4 MB]
+    - [web_topic, vectors, 133 s, 9.4 MB]
+    - [lid_lingua, vectors, 234 s, 12.0 MB]
+    - [cooking, vectors, 46 s, 13.5 MB]
+    caption: Training is the whole command.
     hardware: AMD EPYC, 2 cores, Linux x86_64, Python 3.11.7
   caveats: |
     The `sib200` sets have 204 test rows, so one row is half a point, and the 30 s run's lead in Russian does not show

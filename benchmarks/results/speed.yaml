@@ -1,71 +1,88 @@
 - commands: [python -m benchmarks.speed]
   tables:
-  - header: [Set, Contender, 'Batched, µs', Speed-up, 'One per call, µs', Speed-up, 'p99, µs']
+  - header: [Set, Contender, 'Accuracy, %', 'Batched, µs', 'Batched, speed-up', 'One a call, µs', 'One a call, speed-up']
     rows:
-    - [trec6, textblend baseline, '0.88', 3.0×, '1.19', 2.2×, '2.2']
-    - [trec6, textblend avx2, '0.57', 4.7×, '0.83', 3.2×, '1.9']
-    - [trec6, textblend avx512, '0.56', 4.8×, '0.83', 3.2×, '1.9']
-    - [trec6, fastText, '2.65', 1.0×, '2.65', 1.0×, '5.9']
-    - [trec6, 'fastText, no bigrams', '2.47', 1.1×, '2.47', 1.1×, '4.5']
-    - [trec6, model2vec, '5.46', 0.5×, '22.09', 0.1×, '33.5']
-    - [ag_news, textblend baseline, '3.03', 2.6×, '3.48', 2.3×, '9.2']
-    - [ag_news, textblend avx2, '2.18', 3.7×, '3.08', 2.6×, '9.3']
-    - [ag_news, textblend avx512, '2.11', 3.8×, '2.94', 2.7×, '7.7']
-    - [ag_news, fastText, '7.99', 1.0×, '7.99', 1.0×, '32.4']
-    - [ag_news, 'fastText, no bigrams', '6.02', 1.3×, '6.02', 1.3×, '28.3']
-    - [ag_news, model2vec, '11.48', 0.7×, '27.15', 0.3×, '81.7']
-    - [ag_news in Cyrillic, textblend baseline, '6.49', 1.6×, '7.43', 1.4×, '23.6']
-    - [ag_news in Cyrillic, textblend avx2, '5.78', 1.8×, '6.29', 1.7×, '16.2']
-    - [ag_news in Cyrillic, textblend avx512, '5.81', 1.8×, '6.35', 1.7×, '17.3']
-    - [ag_news in Cyrillic, fastText, '10.51', 1.0×, '10.51', 1.0×, '24.9']
-    - [ag_news in Cyrillic, model2vec, '20.17', 0.5×, '39.23', 0.3×, '69.1']
-    - [imdb, textblend baseline, '12.38', 2.5×, '13.79', 2.4×, '52.1']
-    - [imdb, textblend avx2, '8.79', 3.6×, '9.82', 3.4×, '54.3']
-    - [imdb, textblend avx512, '7.85', 4.0×, '9.76', 3.4×, '36.1']
-    - [imdb, fastText, '32.98', 1.0×, '32.98', 1.0×, '131.2']
-    - [imdb, 'fastText, no bigrams', '22.65', 1.4×, '22.65', 1.5×, '82.4']
-    - [imdb, model2vec, '31.45', 1.0×, '52.22', 0.6×, '113.8']
-    caption: 'Microseconds per text, in batches of 1,000 or one per call. Speed-up is over the faster of fastText, with bigrams, and model2vec. p99 is of 15,000 single calls, and includes reading the clock. The students have default settings, with budgets of 3m on `trec6` and 5m on the others; a longer one does not change their shape. The Cyrillic text is synthetic: it is `ag_news` with each Latin letter swapped for a Cyrillic one. The vocabularies of textblend and model2vec are swapped likewise, and fastText is trained on it.'
-    hardware: Intel Xeon at 2.0 GHz with AMX, 2 cores, Linux x86_64, Python 3.11.7
-  - header: [Set, Texts, One thread, Two threads, Speed-up]
+    - [trec6, textblend avx2, '93.4', '0.50', 2.5×, '0.60', 2.3×]
+    - [trec6, 'textblend avx2, `predict_proba`', '93.4', '0.51', 2.4×, '0.78', 1.8×]
+    - [trec6, textblend baseline, '93.4', '0.84', 1.5×, '0.96', 1.4×]
+    - [trec6, fastText, '90.4', '2.45', 0.5×, '2.45', 0.6×]
+    - [trec6, fasttext-new, '90.4', '1.25', 1.0×, '1.37', 1.0×]
+    - [trec6, model2vec, '85.6', '4.63', 0.3×, '19.44', 0.1×]
+    - [ag_news, textblend avx2, '91.8', '1.59', 3.5×, '1.70', 3.4×]
+    - [ag_news, 'textblend avx2, `predict_proba`', '91.8', '1.46', 3.8×, '1.86', 3.1×]
+    - [ag_news, textblend baseline, '91.8', '2.75', 2.0×, '2.88', 2.0×]
+    - [ag_news, fastText, '89.9', '7.08', 0.8×, '7.08', 0.8×]
+    - [ag_news, fasttext-new, '89.9', '5.58', 1.0×, '5.80', 1.0×]
+    - [ag_news, model2vec, '90.5', '7.89', 0.7×, '24.16', 0.2×]
+    - [imdb, textblend avx2, '91.8', '8.61', 2.6×, '8.92', 3.2×]
+    - [imdb, 'textblend avx2, `predict_proba`', '91.8', '8.34', 2.7×, '9.05', 3.2×]
+    - [imdb, textblend baseline, '91.8', '11.82', 1.9×, '12.12', 2.4×]
+    - [imdb, fastText, '89.7', '29.65', 0.7×, '29.65', 1.0×]
+    - [imdb, fasttext-new, '89.7', '25.28', 0.9×, '28.59', 1.0×]
+    - [imdb, model2vec, '87.9', '22.21', 1.0×, '40.08', 0.7×]
+    - [web_topic, textblend avx2, '76.6', '29.66', 1.3×, '29.66', 1.9×]
+    - [web_topic, 'textblend avx2, `predict_proba`', '76.6', '28.82', 1.4×, '30.84', 1.8×]
+    - [web_topic, textblend baseline, '76.6', '40.34', 1.0×, '41.53', 1.3×]
+    - [web_topic, fastText, '64.9', '60.69', 0.7×, '60.69', 0.9×]
+    - [web_topic, fasttext-new, '64.9', '50.58', 0.8×, '55.49', 1.0×]
+    - [web_topic, model2vec, '71.4', '40.01', 1.0×, '57.83', 1.0×]
+    - [clinc150, textblend avx2, '93.3', '2.75', 2.4×, '2.92', 2.5×]
+    - [clinc150, 'textblend avx2, `predict_proba`', '93.3', '3.04', 2.2×, '3.90', 1.9×]
+    - [clinc150, textblend baseline, '93.3', '6.65', 1.0×, '6.85', 1.1×]
+    - [clinc150, fastText, '90.3', '10.20', 0.7×, '10.20', 0.7×]
+    - [clinc150, fasttext-new, '90.3', '7.38', 0.9×, '7.38', 1.0×]
+    - [clinc150, model2vec, '93.2', '6.66', 1.0×, '23.50', 0.3×]
+    - [cooking, textblend avx2, '73.8', '19.39', 0.7×, '22.33', 1.5×]
+    - [cooking, 'textblend avx2, `predict_proba`', '73.8', '15.08', 0.9×, '17.39', 1.9×]
+    - [cooking, textblend baseline, '73.8', '37.65', 0.4×, '41.82', 0.8×]
+    - [cooking, fastText, '61.1', '33.56', 0.4×, '33.56', 1.0×]
+    - [cooking, fasttext-new, '61.1', '37.26', 0.4×, '37.26', 0.9×]
+    - [cooking, model2vec, '65.0', '14.22', 1.0×, '46.45', 0.7×]
+    - [ru_intents, textblend avx2, '80.2', '2.50', 2.8×, '2.84', 3.0×]
+    - [ru_intents, 'textblend avx2, `predict_proba`', '80.2', '2.65', 2.6×, '3.16', 2.7×]
+    - [ru_intents, textblend baseline, '80.2', '4.81', 1.5×, '4.93', 1.7×]
+    - [ru_intents, fastText, '70.7', '12.52', 0.6×, '12.52', 0.7×]
+    - [ru_intents, fasttext-new, '70.7', '8.36', 0.8×, '8.57', 1.0×]
+    - [ru_intents, model2vec, '40.7', '6.99', 1.0×, '23.20', 0.4×]
+    - [sib200_jpn, textblend avx2, '79.9', '2.88', 2.5×, '3.09', 2.5×]
+    - [sib200_jpn, 'textblend avx2, `predict_proba`', '79.9', '2.95', 2.4×, '3.45', 2.3×]
+    - [sib200_jpn, textblend baseline, '79.9', '3.56', 2.0×, '3.74', 2.1×]
+    - [sib200_jpn, fastText, '68.1', '12.32', 0.6×, '12.32', 0.6×]
+    - [sib200_jpn, fasttext-new, '68.1', '7.10', 1.0×, '7.82', 1.0×]
+    - [sib200_jpn, model2vec, '51.0', '7.62', 0.9×, '21.64', 0.4×]
+    - [lid_lingua, textblend avx2, '97.3', '5.29', 2.1×, '5.60', 4.2×]
+    - [lid_lingua, 'textblend avx2, `predict_proba`', '97.3', '5.11', 2.1×, '6.07', 3.8×]
+    - [lid_lingua, textblend baseline, '97.3', '8.39', 1.3×, '8.52', 2.7×]
+    - [lid_lingua, fastText, '96.8', '32.49', 0.3×, '32.49', 0.7×]
+    - [lid_lingua, fasttext-new, '96.8', '23.00', 0.5×, '23.37', 1.0×]
+    - [lid_lingua, model2vec, '93.4', '10.98', 1.0×, '29.52', 0.8×]
+    caption: Microseconds a text, median of 3 rounds of 5,000 test texts, in batches of 1,000 or one a call. Speed-up is over the fastest of the three peers. textblend's call is `predict` unless another is named, and its models had a budget of 4m. Accuracy is that of the timed files on the whole test split; for `cooking` it is precision at 1. model2vec has an English vocabulary on every set, which costs it accuracy in other languages.
+    hardware: AMD EPYC, 1 core, Linux x86_64, Python 3.11.7; one thread pinned to one core
+  - header: [Set, Rows, 'File, MB', Command, '`predict_proba`', Share, '`predict`', Share, 'Start-up, s']
     rows:
-    - [trec6, '556,204', '1,550,405', '2,808,280', 1.81×]
-    - [ag_news, '84,451', '357,053', '833,354', 2.33×]
-    - [imdb, '15,469', '103,279', '185,221', 1.79×]
-    caption: Texts a second in one call of `predict_proba`, median of 7 rounds.
-    hardware: Intel Xeon at 2.0 GHz with AMX, 2 cores, Linux x86_64, Python 3.11.7
-  - header: [Set, Rows, 'File, MB', Library, Command, Share, 'Start-up, s']
+    - [trec6, '752,000', '47', '776,119', '1,927,973', 40%, '2,236,688', 35%, '0.52']
+    - [ag_news, '236,000', '62', '343,071', '550,101', 62%, '549,955', 62%, '0.52']
+    - [imdb, '40,000', '52', '73,826', '122,426', 60%, '123,089', 60%, '0.48']
+    - [web_topic, '14,000', '47', '24,263', '33,389', 73%, '33,500', 72%, '0.56']
+    - [clinc150, '132,000', '9', '216,211', '275,126', 79%, '361,766', 60%, '0.52']
+    - [cooking, '25,000', '2', '41,525', '56,523', 73%, '51,538', 81%, '0.56']
+    - [ru_intents, '132,000', '13', '196,349', '371,220', 53%, '406,694', 48%, '0.55']
+    - [sib200_jpn, '135,000', '26', '201,699', '329,035', 61%, '335,932', 60%, '0.53']
+    - [lid_lingua, '82,000', '14', '118,890', '189,480', 63%, '200,838', 59%, '0.54']
+    caption: Texts a second, median of 1 rounds. The command is `textblend predict`, from a JSON Lines file with an id and a text in each row to another. It writes labels with their probabilities, which `predict` does not work out. Each share is the command's rate over that of the method before it, on a list. The command's start-up, which is its time for one row, is left out of its rate.
+    hardware: AMD EPYC, 1 core, Linux x86_64, Python 3.11.7; one thread pinned to one core
+  - header: [Set, Tokens a text, Lines a text, 'Different lines, MB', Head weights, 'Predicting, µs', 'Reading alone, µs', Share of the limit]
     rows:
-    - [trec6, '1,500,000', '91', '1,686,125', '691,016', 41%, '0.67']
-    - [ag_news, '954,433', '250', '406,150', '194,468', 48%, '0.67']
-    - [imdb, '189,312', '250', '139,064', '77,665', 56%, '0.50']
-    caption: 'Texts a second on one core, median of 3 rounds: `predict_proba` on a list, and `textblend predict` from a JSON Lines file with an id and a text in each row to another. The command''s rate leaves out its start-up.'
-    hardware: Intel Xeon at 2.0 GHz with AMX, 2 cores, Linux x86_64, Python 3.11.7
-  - header: [Set, Tokens a text, 'Tables, MB', Bytes a token, 'Predicting, ns', GB/s, 'Reading alone, ns', GB/s, Share of the limit]
-    rows:
-    - [trec6, '8', '9.2', '448', '52.9', '8', '7.4', '61', 14%]
-    - [ag_news, '48', '11.9', '448', '43.2', '10', '22.3', '20', 52%]
-    - [imdb, '296', '9.8', '448', '26.6', '17', '17.1', '26', 64%]
-    caption: 'Times are per token, batched. Bytes are whole 64-byte cache lines: the token''s rows, and one for each n-gram. *Reading alone* is a C loop that is handed those lines'' addresses in the same order, and does no tokenising and no arithmetic. On random lines it reads 67 GB/s within 512 KiB, 18 within 4 MiB, 8 within 16 MiB and 5 within 512 MiB.'
-    hardware: Intel Xeon at 2.0 GHz with AMX, 2 cores, Linux x86_64, Python 3.11.7
+    - [trec6, '8', '33', '0.3', '1,632', '0.46', '0.04', 9%]
+    - [ag_news, '48', '337', '8.5', '1,088', '1.60', '0.44', 27%]
+    - [imdb, '275', '1,822', '8.7', '544', '8.65', '2.02', 23%]
+    - [web_topic, '704', '3,819', '12.0', '6,144', '29.68', '5.21', 18%]
+    - [clinc150, '9', '87', '3.1', '38,400', '2.67', '0.13', 5%]
+    - [cooking, '10', '93', '3.1', '188,160', '18.98', '0.11', 1%]
+    - [ru_intents, '9', '74', '2.8', '20,224', '2.37', '0.13', 6%]
+    - [sib200_jpn, '40', '283', '1.2', '1,904', '2.88', '0.29', 10%]
+    - [lid_lingua, '43', '344', '11.7', '19,200', '4.91', '0.66', 13%]
+    caption: Times are for a text, in batches. Lines are the 64-byte cache lines of the filters' table, the token table and the n-gram table, without the repeats that a model skips. Reading alone is a C loop that is handed their addresses, in the same order, and reads a byte of each. It is a floor, and leaves out the text, the vocabulary and the head. Every text multiplies by all the head's weights, so with many labels the limit is arithmetic and not memory. On random lines the loop reads 92 GB/s in 256 KiB, 54 GB/s in 4 MiB, 19 GB/s in 16 MiB, 9 GB/s in 512 MiB.
+    hardware: AMD EPYC, 1 core, Linux x86_64, Python 3.11.7; one thread pinned to one core
   caveats: |
-    Measured with an [earlier version](#accuracy) of textblend. `THP_MEM_ALLOC_ENABLE=1` was set.
-  findings: |
-    The machine shares its last-level cache with others, so times can double between runs, and ratios
-    vary less. The next table gives their ranges over three runs with `avx512`, the kernel that `load`
-    picks there. The tables above are from the third. A gain of more than 2× from two threads is
-    probably this noise.
-
-    | Set | Speed-up, batched | Speed-up, one per call | Two threads ÷ one | The command's share |
-    | --- | --- | --- | --- | --- |
-    | trec6 | 4.8–5.4× | 3.2–3.5× | 1.31–1.81× | 35–41% |
-    | ag_news | 3.7–3.8× | 2.6–2.7× | 1.86–2.33× | 45–55% |
-    | ag_news in Cyrillic | 1.8–2.3× | 1.7–2.0× | – | – |
-    | imdb | 3.9–4.1× | 3.3–3.4× | 1.59–1.89× | 56–58% |
-
-    The command pays for reading and writing each row, so it falls furthest behind the library on short
-    texts. Standard input and `--keep-columns` are slower still, as they go line by line.
-
-    Memory bandwidth leaves little room on long texts: with tables of this shape they can get at most
-    about twice as fast. Short texts pay mostly for what is done once per text: the call, the output
-    layer and the softmax.
+    A short trial, with fewer rounds than the command makes, while the other core was busy.

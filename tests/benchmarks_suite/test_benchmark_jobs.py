@@ -4,8 +4,7 @@ import gzip
 import pytest
 import toy
 
-import textblend
-from benchmarks import jobs, speed
+from benchmarks import jobs
 from benchmarks.common.job_sets import JOBS, Job
 from benchmarks.peers import job_peers
 
@@ -33,15 +32,12 @@ def test_the_peers_learn_a_score(peer, tmp_path):
     assert job_peers.PEERS[peer](train, test, Job("", task="score"), tmp_path)["score"] > 0.8
 
 
-def test_a_job_is_scored_timed_and_printed(data, capsys, monkeypatch):
+def test_a_job_is_scored_and_printed(data, capsys, monkeypatch):
     def train(train, test, job, budget, seed, folder):
-        model.save(folder / jobs.MODEL_FILE)
         return {"score": 0.5, "seconds": 12.0, "bytes": 2_000_000, "use": "frozen"}
 
-    model = textblend.train(data / "clinc150/train.csv.gz", teacher="none", alone_steps=5)
     monkeypatch.setattr(jobs, "train_textblend", train)
     monkeypatch.setattr(job_peers, "MAX_ENCODED_CHARACTERS", 0)
-    monkeypatch.setattr(speed, "use_one_core", lambda: "one thread")
     jobs.main(["--data", str(data), "--work", str(data / "work"), "--sets", "clinc150"])
     printed = capsys.readouterr().out
     assert "| 50.0 | 100.0 | 100.0 |" in printed

@@ -7,9 +7,10 @@ import shutil
 
 import pytest
 
-from benchmarks import accuracy, footprint, jobs, render, server, sizes, speed
+from benchmarks import accuracy, footprint, jobs, render, server, sizes
 from benchmarks.common import options, tables
 from benchmarks.common.cache import textblend_run
+from benchmarks.timing import comparison
 
 FOLDER = render.RESULTS_PAGE.parent
 STALE = "out of date: run python -m benchmarks.render"
@@ -19,7 +20,7 @@ STALE = "out of date: run python -m benchmarks.render"
 def pages(tmp_path, monkeypatch):
     """A copy of the results and the pages, for a test to overwrite."""
     monkeypatch.setattr(tables, "RESULTS", shutil.copytree(tables.RESULTS, tmp_path / "results"))
-    for name in "RESULTS_PAGE", "SUMMARY_PAGE", "PLOT":
+    for name in "RESULTS_PAGE", "SUMMARY_PAGE", "README", "PLOT":
         copy = tmp_path / getattr(render, name).name
         monkeypatch.setattr(render, name, shutil.copy(getattr(render, name), copy))
 
@@ -34,6 +35,8 @@ def test_the_results_page_is_rendered_from_the_results():
 
 
 def test_the_summary_has_the_same_figures():
+    readme = render.README.read_text("utf-8")
+    assert readme == render.summary_page(readme), STALE
     page = render.SUMMARY_PAGE.read_text("utf-8")
     assert page == render.summary_page(page), STALE
     assert page == render.summary_page(re.sub(r"(?m)^\|.*\n", "", page))  # no table is by hand
@@ -73,9 +76,10 @@ def test_every_published_command_is_accepted(page, monkeypatch):
             importlib.import_module(f"benchmarks.{name}").main(shlex.split(arguments))
 
 
-@pytest.mark.parametrize("benchmark", [accuracy, jobs, speed, footprint, server])
+@pytest.mark.parametrize("benchmark", [accuracy, jobs, comparison, footprint, server])
 def test_a_new_run_has_the_columns_that_the_summary_reads(benchmark):
-    [first, *_] = tables.read_results(benchmark.__name__.removeprefix("benchmarks."))
+    name = "speed" if benchmark is comparison else benchmark.__name__.removeprefix("benchmarks.")
+    [first, *_] = tables.read_results(name)
     assert set(first.tables[0].header) <= set(benchmark.HEADER)
 
 
@@ -103,15 +107,23 @@ def test_recording_replaces_or_appends_and_leaves_out_local_folders(pages, tmp_p
     assert "| trec6 | 1MB | 92.5 | 0.98 |\n\nOn Z80:" in render.SUMMARY_PAGE.read_text("utf-8")
 
 
-def test_the_plot_shows_the_largest_budget(pages, tmp_path):
+def test_the_headline_has_the_last_run_and_each_peer_s_last_figure(pages, tmp_path):
     student = {"name": "blended student", "accuracy": 1, "float_accuracy": 1, "int8_agreement": 1}
     training = {"results": [student], "kept": "blended student"}
-    for budget, score in (36_000, 0.75), (1, 0.5):
-        result = {"accuracy": score, "budget_seconds": budget * 60, "seed": 0, "hardware": "Z80"}
-        run = textblend_run(tmp_path, "trec6", budget * 60, 0)
-        run.read_or_compute(lambda folder, result=result: result | {"training": training})
-    for peer in "fasttext", "model2vec":
-        accuracy.peer_run(tmp_path, "trec6", peer).read_or_compute(lambda _: {"accuracy": 0.25})
-    accuracy.main(["--work", str(tmp_path), "--finished", "--record", "append"])
-    scores = {name: score for name, (_, score) in render.plot_points("trec6").items()}
-    assert scores == {"textblend": 75, "fastText": 25, "model2vec": 25}
+    result = {"accuracy": 0.75, "budget_seconds": 60, "seed": 0, "hardware": "Z80"}
+    for work, peer, score in ("old", "tfidf-svm", 0.995), ("new", "fasttext", 0.25):
+        run = textblend_run(tmp_path / work, "dbpedia14", 60, 0)
+        run.read_or_compute(lambda _: result | {"training": training})
+        cached = accuracy.peer_run(tmp_path / work, "dbpedia14", peer)
+        cached.read_or_compute(lambda _, score=score: {"accuracy": score})
+        accuracy.main(["--work", str(tmp_path / work), "--finished", "--record", "append"])
+    page = render.summary_page(render.README.read_text("utf-8"))
+    assert "| DBpedia (a sample) | 75.0 | 25.0 | 99.5 | – | – |" in page
+
+
+@pytest.mark.parametrize("name", ["trec6", "ag_news", "imdb"])
+def test_accuracy_and_speed_are_published_for_the_same_models(name):
+    [scores] = (row for row in render._accuracy() if row["Set"] == name)
+    points = render.plot_points(name)
+    for library in "textblend", "fastText", "model2vec":
+        assert points[library][1] == pytest.approx(float(scores[library]), abs=0.11)

@@ -5,7 +5,6 @@ import pytest
 from benchmarks import accuracy, footprint, speed
 from benchmarks.common.cache import peer_run, textblend_run
 from benchmarks.common.measuring import run_python
-from benchmarks.common.predictors import Predictor
 
 
 def finish(work, seed, score):
@@ -42,26 +41,6 @@ def test_finished_runs_print_without_data(tmp_path, capsys):
 def test_absent_data_is_named(tmp_path, command):
     with pytest.raises(SystemExit, match=r"trec6.*does not exist.*--data"):
         command.main(["--data", str(tmp_path), "--work", str(tmp_path)])
-
-
-def test_speed_up_is_over_the_fastest_predictor_of_either_peer():
-    timings = {
-        Predictor("textblend avx2", True, list): 1.0,
-        Predictor("textblend avx2", False, list): 2.0,
-        Predictor("fastText, no bigrams", False, list): 4.0,
-        Predictor("fastText", True, list): 9.0,
-        Predictor("fastText", False, list): 8.0,
-        Predictor("model2vec", True, list): 6.0,
-        Predictor("model2vec", True, dict): 5.0,
-        Predictor("model2vec", False, list): 20.0,
-    }
-    tails = {predictor: 3 * value for predictor, value in timings.items() if not predictor.batched}
-    assert list(speed.table_rows("imdb", timings, tails)) == [
-        ["imdb", "textblend avx2", "1.00", "5.0×", "2.00", "4.0×", "6.0"],
-        ["imdb", "fastText, no bigrams", "4.00", "1.2×", "4.00", "2.0×", "12.0"],
-        ["imdb", "fastText", "8.00", "0.6×", "8.00", "1.0×", "24.0"],
-        ["imdb", "model2vec", "5.00", "1.0×", "20.00", "0.4×", "60.0"],
-    ]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="no getrusage")

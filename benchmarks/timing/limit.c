@@ -1,4 +1,4 @@
-/* Reads cache lines and does nothing else, for bandwidth.py. */
+/* Reads cache lines and does nothing else, for limit.py. */
 #include <stddef.h>
 #include <stdint.h>
 
