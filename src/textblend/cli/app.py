@@ -11,7 +11,6 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 import textblend
-from textblend.cli import lm
 from textblend.cli.audit import audit
 from textblend.cli.compare import compare
 from textblend.cli.ensemble import ensemble
@@ -21,6 +20,11 @@ from textblend.cli.export import export
 from textblend.cli.filter import filter
 from textblend.cli.info import info
 from textblend.cli.inspect import inspect
+from textblend.cli.lm.evaluate import evaluate as lm_evaluate
+from textblend.cli.lm.find_rate import find_rate
+from textblend.cli.lm.import_checkpoint import import_checkpoint
+from textblend.cli.lm.parse import parse
+from textblend.cli.lm.train import train as lm_train
 from textblend.cli.predict import predict
 from textblend.cli.serve import serve
 from textblend.cli.shared.output import notice
@@ -120,8 +124,8 @@ _lm = typer.Typer(
     cls=_Group, no_args_is_help=True, help="Pretrain and use language models, which can teach."
 )
 app.add_typer(_lm, name="lm")
-_lm.command("train", cls=_Command)(_reporting_errors(lm.train))
-_lm.command("evaluate", cls=_Command)(_reporting_errors(lm.evaluate))
-_lm.command("parse", cls=_Command)(_reporting_errors(lm.parse))
-_lm.command("find-rate", cls=_Command)(_reporting_errors(lm.find_rate))
-_lm.command("import", cls=_Command)(_reporting_errors(lm.import_checkpoint))
+_lm.command("train", cls=_Command)(_reporting_errors(lm_train))
+_lm.command("evaluate", cls=_Command)(_reporting_errors(lm_evaluate))
+_lm.command("parse", cls=_Command)(_reporting_errors(parse))
+_lm.command("find-rate", cls=_Command)(_reporting_errors(find_rate))
+_lm.command("import", cls=_Command)(_reporting_errors(import_checkpoint))

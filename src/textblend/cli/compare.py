@@ -76,16 +76,16 @@ def compare(
     inputs = {role: expand(paths) for role, paths in sources.items() if paths}
     require_train_extra()
 
-    how = ReadOptions(
+    how = ReadOptions.from_arguments(
         format=format,
         encoding=encoding,
-        text_columns=tuple(text_column or ()),
-        label_columns=tuple(label_column or ()),
+        text_column=text_column,
+        label_column=label_column,
         weight_column=weight_column,
         task=task,
         soft=soft,
         no_header=no_header,
-        merge_labels=not keep_spellings,
+        keep_label_spellings=keep_spellings,
     )
     reading, examples = read_labelled(data, how)
     reading.report(notices)

@@ -94,15 +94,15 @@ def ensemble(
     if valid:
         if soft and not task.has_labels:
             raise ConfigError("These models give a score, not probabilities. Leave out --soft.")
-        options = ReadOptions(
-            text_columns=tuple(text_column or ()),
-            label_columns=tuple(label_column or ()),
+        options = ReadOptions.from_arguments(
+            text_column=text_column,
+            label_column=label_column,
             weight_column=weight_column,
             task=first.task,
             soft=soft,
             no_header=no_header,
-            merge_labels=not keep_spellings,
-            known_labels=tuple(map(str, first.labels)),
+            keep_label_spellings=keep_spellings,
+            known_labels=first.labels,
             format=format,
             encoding=encoding,
         )

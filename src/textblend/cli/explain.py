@@ -47,8 +47,8 @@ def explain(
     encoding: options.Encoding = ReadOptions.encoding,
 ) -> None:
     """Show the phrases for and against a label or, with no --text, each label's strongest."""
-    how = ReadOptions(
-        text_columns=tuple(text_column or ()), no_header=no_header, format=format, encoding=encoding
+    how = ReadOptions.from_arguments(
+        text_column=text_column, no_header=no_header, format=format, encoding=encoding
     )
     check_given(text, files, how)
     model = textblend.load(model_path)
