@@ -16,6 +16,7 @@ from textblend.runtime.building import dequantise
 from textblend.settings import Plan, Settings
 from textblend.supervised.finishing import score_interval
 from textblend.supervised.linear.fitter import fit_ngrams
+from textblend.teachers.catalogue import open_teacher
 from textblend.teachers.protocol import Labeller
 from textblend.training.clock import Clock
 
@@ -171,7 +172,7 @@ def test_a_use_that_cannot_be_had_is_refused(settings, message, train):
 
 def test_an_encoder_reads_the_middle_of_a_long_text(encoder_folder, dataset):
     clock, cpu = Clock(100, Reporter()), torch.device("cpu")
-    teacher = recipe.open_teacher(str(encoder_folder), Settings(), clock, cpu)
+    teacher = open_teacher(str(encoder_folder), Settings(), clock, cpu)
     embed = teacher.prepare(dataset, "float32").embed
     found = embed([f"{'my ' * 99}{word}{' my' * 99}" for word in ("refund", "parcel", "refund")])
     assert torch.allclose(found[0], found[2], atol=1e-5)

@@ -11,7 +11,8 @@ from typer.testing import CliRunner
 
 import textblend
 from textblend.cli.app import app
-from textblend.distil import folds, recipe, routes
+from textblend.distil import recipe, routes
+from textblend.distil.cross_validation import folds
 from textblend.errors import ConfigError
 from textblend.networks.inputs import tokenise
 from textblend.progress import Reporter

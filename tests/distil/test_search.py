@@ -6,7 +6,7 @@ from string import ascii_lowercase
 import pytest
 import toy
 
-from textblend.distil import recipe, student
+from textblend.distil import recipe, shares, student
 from textblend.distil.search import space
 from textblend.distil.search import trials as search_trials
 from textblend.errors import ConfigError
@@ -129,7 +129,7 @@ def test_an_impossible_limit_is_refused_before_any_training(limit, message, monk
 
 
 def test_a_size_limit_narrows_the_vectors_before_it_drops_words(monkeypatch):
-    monkeypatch.setattr(recipe, "_SEARCH", 1e-9)  # so the first trial is the only one
+    monkeypatch.setattr(shares, "SEARCH", 1e-9)  # so the first trial is the only one
     monkeypatch.setattr(space, "_SHRINKING", ({},))
     words = list(map("".join, product(ascii_lowercase, repeat=3)))[::5][:3000]
     documents = [" ".join(random.Random(seed).sample(words, len(words))) for seed in range(3)]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from textblend.distil.retention import given_labels, why_forgetful
+from textblend.distil.further.retention import given_labels, why_forgetful
 from textblend.errors import ConfigError
 from textblend.progress import Reporter
 from textblend.runtime.abstention import abstention_for_precision, explain_unmet_precision
@@ -19,7 +19,6 @@ from textblend.tasks.base import Gain
 from textblend.training.clock import Clock
 
 _FEW_STEPS = 100
-_BUDGET_TOLERANCE = 1.15
 _STANDARD_ERRORS = 2  # a gain must exceed this many to count as more than luck
 _MIN_VALID_ROWS = 20  # fewer are not enough to reject a model that fits its training rows
 _TRAINING_ROWS = 500
@@ -81,7 +80,7 @@ def refuse_precision(settings: Settings, start: Model | None, reporter: Reporter
 def warn_if_short_of_time(clock: Clock, shortfall: str) -> None:
     if shortfall:
         clock.reporter.notice(shortfall)
-    elif clock.elapsed() > _BUDGET_TOLERANCE * clock.budget:
+    elif clock.is_overrun():
         clock.reporter.notice(
             f"The time budget of {clock.budget:.0f} s is too short for this data: it was overrun. "
             "Give a longer --time-budget."

@@ -8,8 +8,8 @@ from textblend.architectures import ARCHITECTURES
 from textblend.data.examples import Examples
 from textblend.data.output_paths import check_output
 from textblend.data.writers.sheet import check_sheet_name
+from textblend.distil.further.fine_tuning import shape_of
 from textblend.distil.routes import why_no_folds, why_not_automatic
-from textblend.distil.train_further import shape_of
 from textblend.errors import ConfigError
 from textblend.runtime.model import Model
 from textblend.settings import Settings

@@ -4,92 +4,58 @@
 
 If there are only raw texts, `labelling` makes the rows first.
 
-With few rows, `_cross_validate` runs a quick form of that once for each fold. Otherwise `_distil`
-holds a tenth of the rows out. It finishes a model without the teacher first, and then uses as much
-of the teacher as is likely to pay.
+`train` gathers the rows, takes a route and judges the result. The main route, `_distil`, holds a
+tenth of the rows out. It finishes a model without the teacher first, and then uses as much of the
+teacher as is likely to pay. With few rows, `cross_validation` runs a quick form of that once for
+each fold. `further` adjusts a saved student.
 
 Each stage takes values and returns values. Amounts of work, such as steps, come from
-`settings.fixed` if they are set there, and otherwise from the time budget. What each stage did is
-collected in a `Plan`, which the model stores so that the run can be replayed.
+`settings.fixed` if they are set there, and otherwise from the `shares` of the time budget. What
+each stage did is collected in a `Plan`, which the model stores so that the run can be replayed.
 """
 
 import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
-from math import inf
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from msgspec.structs import replace
 
 from textblend.data.examples import Examples
-from textblend.distil import (
-    acceptance,
-    evidence,
-    folds,
-    record,
-    retention,
-    routes,
-    teaching,
-    train_further,
-)
+from textblend.distil import acceptance, evidence, record, routes, shares, teaching
 from textblend.distil.checks import check_request
+from textblend.distil.cross_validation.route import cross_validate
+from textblend.distil.further import fine_tuning, retention
+from textblend.distil.further.route import train_further
 from textblend.distil.rows import gather_rows
 from textblend.distil.scope import similarity
-from textblend.distil.scope.term import Familiarity, add_scope, carry_scope
+from textblend.distil.scope.stages import scope_from_words
+from textblend.distil.scope.term import add_scope, carry_scope
 from textblend.distil.search.trials import Search
-from textblend.distil.student import StudentTrainer, Teaching, time_student
+from textblend.distil.setup import Outcome, Setup, open_run, set_up
+from textblend.distil.student import Teaching
 from textblend.distil.transfer import build_transfer_set
-from textblend.distil.word_vectors import WordVectors, open_vectors
+from textblend.distil.word_vectors import WordVectors
 from textblend.errors import ConfigError
 from textblend.labelling.raw_texts import Request
 from textblend.progress import Reporter
-from textblend.runtime.building import dequantise, with_training
+from textblend.runtime.building import with_training
 from textblend.runtime.model import Model
-from textblend.settings import TUNE, Plan, Settings
-from textblend.supervised.dataset import Dataset, build_dataset
+from textblend.settings import TUNE, Settings
 from textblend.supervised.finishing import BASELINE, Candidate, reference_result, score_interval
-from textblend.supervised.holdout import hold_out, keep_whole, limit_validation
-from textblend.supervised.linear.features import TokenFeatures
+from textblend.supervised.holdout import hold_out, keep_whole
 from textblend.supervised.linear.model import NgramModel, is_dense
 from textblend.supervised.vectors import StartingVectors
-from textblend.teachers.catalogue import open_teacher
-from textblend.teachers.protocol import Labeller, Teacher
+from textblend.teachers.protocol import Labeller
 from textblend.training import distributed
-from textblend.training.checkpoints import State
 from textblend.training.clock import Clock
-from textblend.training.device import (
-    best_device,
-    decide_precision,
-    default_preset,
-    forked_rng,
-    gpu_memory,
-    network_precision,
-)
+from textblend.training.device import best_device, forked_rng, gpu_memory
 from textblend.training.loop import load_optimisers
-
-# The time budget. Each stage gets this share of the time that is left when it starts, so whatever
-# one stage does not need goes to the later ones. The blended student gets all that remains.
-_WORD_VECTORS = 0.25
-_TEACHER_VALIDATION, _STUDENT_VALIDATION = 0.06, 0.03  # for one pass over the validation rows
-_NGRAMS, _NGRAMS_IN_SEARCH = 0.75, 0.03
-_BASELINE, _AFTER_SEARCH = 0.08, 0.15  # for the student alone
-_SOLVED = 0.015  # likewise, if the linear model makes next to no mistakes
-_TEACHER = 0.5
-_TEACHER_USES = evidence.Shares(trial=0.08, frozen=0.35, tuning=_TEACHER)
-_LINEAR_VECTORS = 0.1
-_SCOPE = 0.25  # it is left out if it would take more
-_NGRAMS_WITH_VECTORS, _REFIT = 0.3, 0.35  # each is left out if it would take more
-_LABELLING, _SHORTER_LABELLING = 0.7, 0.4  # shorter if the teacher is quick or a search follows
-_SEARCH = 0.5
-_ONLY_MODEL = 0.9  # for a run that trains just one network
-_EMBEDDING, _FOLD_STEPS = 0.4, 0.7  # in cross-validation; the second is shared by all the folds
 
 _ALONE = "Training the student alone"
 _AUTOMATIC_N_VALID = 1000  # at least: a teacher too slow for so many will not read any
 _MAX_REFIT_ROWS = 100_000  # with more, the held-out rows add nothing
-_FOLD_MARGIN = 2.2  # times the last fold's time: enough for one more, and for the final model
 _ROWS_PER_FOLD = 2  # at least, counting near copies once
 
 
@@ -134,8 +100,6 @@ def train(
         key = record.fingerprint(settings, inputs, unlabelled, labels, source, start, device)
         clock.keep_checkpoints(checkpoints, key)
 
-    if start and labels and labels.output:
-        raise ConfigError("With --from no teacher labels any rows, so leave out --save-labels.")
     wants_teacher, named_teacher = bool(teacher_output or teacher_only), settings.teacher
     request = labels and dataclasses.replace(
         labels, has_valid=valid is not None, keeps_teacher=wants_teacher or settings.ensemble
@@ -144,14 +108,16 @@ def train(
         rows = gather_rows(
             examples, valid, unlabelled, None if start else request, source, settings, clock, device
         )
+    if labels and labels.output and not rows.are_made:
+        raise ConfigError("No teacher labels any rows in this run, so leave out --save-labels.")
     examples, valid, unlabelled = rows.train, rows.valid, rows.unlabelled
     source, settings = rows.teacher, rows.settings
 
-    unmarked = train_further.unmarked_labels(start, examples) if start else []
+    unmarked = fine_tuning.unmarked_labels(start, examples) if start else []
     if start:
         examples, valid = (
-            train_further.fill_unmarked(start, examples),
-            valid and train_further.fill_unmarked(start, valid),
+            fine_tuning.fill_unmarked(start, examples),
+            valid and fine_tuning.fill_unmarked(start, valid),
         )
     seed = record.split_seed(source, settings.seed)
     n_folds = 0 if start else routes.choose_n_folds(examples, settings, wants_teacher)
@@ -178,10 +144,10 @@ def train(
 
     with forked_rng(device):
         if start and coverage:
-            run = _train_further(start, coverage, *splits, unlabelled, settings, clock, device)
+            run = train_further(start, coverage, *splits, unlabelled, settings, clock, device)
         elif n_folds:
-            opened = _open(*splits, unlabelled, settings, clock, device, source, None)
-            run = _cross_validate(
+            opened = open_run(*splits, unlabelled, settings, clock, device, source, None)
+            run = cross_validate(
                 opened, n_folds, clock, device, has_valid=not whole, is_automatic=is_automatic
             )
         else:
@@ -214,220 +180,6 @@ def train(
     return with_training(model, training)
 
 
-@dataclass(frozen=True)
-class Setup:
-    """What is ready before any training starts."""
-
-    settings: Settings  # with the default preset and teacher filled in
-    plan: Plan  # the decisions so far
-    clock: Clock
-    dataset: Dataset
-    students: StudentTrainer
-    teacher: Teacher | None
-    untrained: Labeller | None  # the teacher before it learns
-    teacher_limits: teaching.TeacherLimits | None
-
-
-@dataclass(frozen=True)
-class _Outcome:
-    settings: Settings
-    plan: Plan
-    dataset: Dataset
-    kept: Candidate
-    results: list[dict[str, Any]]  # the rows of the closing table
-    familiarity: Familiarity | None = None
-
-
-def set_up(
-    train_rows: Examples,
-    valid_rows: Examples,
-    unlabelled: Sequence[str],
-    settings: Settings,
-    clock: Clock,
-    device: torch.device,
-    source: object = None,
-    vectors: WordVectors | None = None,
-    min_n_valid: int = 0,
-) -> Setup:
-    """Open the teacher, build the dataset, and find how much validation there is time for."""
-    settings, plan, teacher, dataset, pieces = _open(
-        train_rows, valid_rows, unlabelled, settings, clock, device, source, vectors
-    )
-    n_valid, untrained, limits = len(dataset.valid), None, None
-    if teacher:
-        with clock.stage("Timing the teacher") as stage:
-            untrained, limits = teaching.time_teacher(
-                teacher, dataset, settings, stage, device, _TEACHER, _TEACHER_VALIDATION
-            )
-        plan = replace(plan, precision=limits.precision, teacher_max_tokens=limits.max_tokens)
-        n_valid = max(limits.n_valid, min_n_valid)
-    elif not (plan.precision or settings.architecture.has_tables):
-        plan = replace(plan, precision=network_precision(device, decide_precision(device, clock)))
-    student_n_valid, finishing = time_student(dataset, settings, clock, device, _STUDENT_VALIDATION)
-    dataset = limit_validation(dataset, plan.n_valid, min(n_valid, student_n_valid), clock.reporter)
-    plan = replace(plan, n_folds=0, n_valid=len(dataset.valid))
-
-    ngram_share = _NGRAMS_IN_SEARCH if settings.has_limits else _NGRAMS
-    precision = plan.precision or "float32"
-    students = StudentTrainer(dataset, pieces, clock, device, ngram_share, finishing, precision)
-    return Setup(settings, plan, clock, dataset, students, teacher, untrained, limits)
-
-
-class _Opened(NamedTuple):
-    settings: Settings  # with the default preset and teacher filled in
-    plan: Plan
-    teacher: Teacher | None
-    dataset: Dataset
-    pieces: list[str]
-
-
-def _open(
-    train_rows: Examples,
-    valid_rows: Examples,
-    unlabelled: Sequence[str],
-    settings: Settings,
-    clock: Clock,
-    device: torch.device,
-    source: object,
-    vectors: WordVectors | None,
-) -> _Opened:
-    """Open the teacher and any word vectors, and build the dataset."""
-    settings = replace(settings, preset=settings.preset or default_preset(device))
-    source = settings.teacher if source is None else source
-    plan, teacher = settings.fixed, None
-    if settings.vectors and not vectors:
-        vectors = open_vectors(settings.vectors, clock.reporter, clock, device=device.type)
-    pieces = vectors.pieces(settings.vocabulary_size) if vectors else []
-    if settings.teacher != "none":
-        with clock.stage("Loading the teacher"), clock.starting_up():
-            if settings.teacher == "auto":
-                source = teaching.default_teacher(train_rows.texts, clock)
-                settings = replace(settings, teacher=source)
-            teacher = open_teacher(source, settings, clock, device)
-            if teacher and not pieces and record.has_public_words(source):
-                pieces = teacher.vocabulary(train_rows.texts)
-    elif unlabelled:
-        clock.reporter.notice(
-            "With no teacher to label them, the unlabelled texts only shape the vocabulary."
-        )
-
-    with clock.stage("Building the vocabulary"):
-        dataset = build_dataset(train_rows, valid_rows, unlabelled, settings, pieces=pieces)
-    if vectors:
-        with clock.stage("Reading the word vectors", _WORD_VECTORS) as stage:
-            found, n_words = vectors.for_dataset(dataset, stage, plan.n_word_vectors)
-        dataset = dataclasses.replace(dataset, vectors=found)
-        plan = replace(plan, n_word_vectors=n_words)
-    return _Opened(settings, plan, teacher, dataset, pieces)
-
-
-def _cross_validate(
-    opened: _Opened,
-    n_folds: int,
-    clock: Clock,
-    device: torch.device,
-    *,
-    has_valid: bool,
-    is_automatic: bool,
-) -> _Outcome:
-    """Blend from a frozen encoder, once for each fold and then on every row.
-
-    If the user `has_valid` rows, those take the place of the folds.
-    """
-    settings, plan, teacher, dataset, _ = opened
-    fold_of, vocabulary = folds.assign_folds(dataset, n_folds), dataset.tokeniser.vocabulary
-    vectors = embedded = familiarity = None
-    has_teacher = plan.teacher_use != "unused" and teacher is not None
-    if has_valid and not has_teacher:
-        dataset = limit_validation(dataset, plan.n_valid, len(dataset.valid), clock.reporter)
-
-    # 1. The encoder reads the vocabulary, the rows and the transfer set, once for all the folds.
-    if teacher and has_teacher:
-        with clock.stage("Timing the teacher") as stage:
-            labeller, limits = teaching.time_teacher(
-                teacher, dataset, settings, stage, device, 1, _TEACHER_VALIDATION
-            )
-            affordable = _EMBEDDING * stage.seconds / limits.seconds_per_token
-        if not (labeller.embed and labeller.word_vectors):
-            raise ConfigError("Cross-validation needs an encoder to teach. Set n_folds to 0.")
-        if has_valid:
-            dataset = limit_validation(dataset, plan.n_valid, limits.n_valid, clock.reporter)
-        use = plan.teacher_use or folds.choose_use(dataset, inf if plan.n_scored else affordable)
-        plan = replace(plan, precision=limits.precision, teacher_use=use)
-        if settings.teacher_vectors:
-            with clock.stage("Taking its word vectors", _WORD_VECTORS) as stage:
-                vectors, n_words = teaching.take_vectors(
-                    labeller, dataset, settings, stage, plan.n_word_vectors
-                )
-            plan = replace(plan, n_word_vectors=n_words)
-        if use == "frozen":
-            with clock.stage("Reading the transfer set", _EMBEDDING) as stage:
-                embedded = folds.embed_texts(
-                    labeller.embed, dataset, fold_of, vectors, settings, stage
-                )
-            plan = replace(plan, n_scored=len(embedded.texts))
-        if similarity.is_wanted(dataset, settings, is_automatic=is_automatic):
-            familiarity = _learn_scope(
-                labeller, limits, dataset, vectors, settings, clock, embedded
-            )
-
-    # 2. Each fold fits the linear baseline, the teacher and the student, all for the same steps.
-    #    If time runs short, the later folds are not scored.
-    features = TokenFeatures.of(vocabulary, vectors)
-    trainer = folds.FoldTrainer(dataset, fold_of, settings, device, features, vectors, embedded)
-    steps, fold_logits = plan.student_steps, []
-    for fold in range(0 if has_valid else min(plan.n_scored_folds or n_folds, n_folds)):
-        with clock.stage(f"Fold {fold + 1} of {n_folds}", _FOLD_STEPS / (n_folds + 1)) as stage:
-            fitted = trainer.fit(fold, stage, steps)
-            steps, seconds = fitted.steps, stage.elapsed()
-        fold_logits.append(fitted.logits)
-        if not (plan.n_scored_folds or plan.has_steps) and _is_late(clock, fold, seconds):
-            break
-
-    # 3. The same on every row. The held-out logits mix, calibrate and score it.
-    with clock.stage("Training on every row", _FOLD_STEPS) as stage:
-        final = trainer.fit(None, stage, steps)
-        logits = final.logits
-        if not has_valid:
-            rows, valid = folds.out_of_fold_rows(dataset, fold_of < len(fold_logits), settings)
-            dataset = dataclasses.replace(dataset, valid=valid)
-            logits = folds.gather_logits(fold_logits, fold_of, rows)
-        kept, results = folds.finish(final, logits, dataset)
-    plan = replace(plan, n_folds=n_folds, n_scored_folds=len(fold_logits) or None)
-    plan = replace(plan, n_valid=len(dataset.valid), student_steps=final.steps)
-    plan = replace(plan, learns_scope=bool(familiarity))
-    return _Outcome(settings, plan, dataset, kept, results, familiarity)
-
-
-def _learn_scope(
-    untrained: Labeller,
-    limits: teaching.TeacherLimits,
-    dataset: Dataset,
-    vectors: StartingVectors | None,
-    settings: Settings,
-    clock: Clock,
-    embedded: folds.Embedded | None = None,
-) -> Familiarity | None:
-    """None if the teacher is not an encoder, or has no time."""
-    seconds = similarity.n_tokens_to_read(dataset, embedded) * limits.seconds_per_token
-    if not (embed := untrained.embed) or not (
-        settings.fixed.learns_scope
-        or clock.decide("scope", lambda: seconds < _SCOPE * clock.remaining())
-    ):
-        return None
-
-    def compute() -> State:
-        weights = similarity.fit_similarity(embed, dataset, vectors, settings.seed, embedded)
-        return {"weights": torch.from_numpy(weights)}
-
-    with clock.stage("Learning what is out of scope") as stage:
-        return Familiarity(stage.cached(compute)["weights"].numpy(), vectors)
-
-
-def _is_late(clock: Clock, fold: int, seconds: float) -> bool:
-    return clock.decide(f"after fold {fold}", lambda: clock.remaining() < _FOLD_MARGIN * seconds)
-
-
 def _distil(
     setup: Setup,
     teacher_output: Path | None,
@@ -435,7 +187,7 @@ def _distil(
     *,
     is_automatic: bool,
     may_refit: bool,
-) -> _Outcome:
+) -> Outcome:
     """Train a student alone and a student blended from the teacher, and keep the better one.
 
     A run that `is_automatic` chooses how to use the teacher. Any other fine-tunes it. `may_refit`
@@ -455,13 +207,17 @@ def _distil(
     is_solved = is_automatic and evidence.is_solved(results[0][dataset.task.metric], dataset)
     if plan.refit is None and is_automatic and may_refit:
         is_whole = students.n_ngram_texts(None) == len(dataset.train) < _MAX_REFIT_ROWS
-        plan = replace(plan, refit=is_whole and students.has_time_to_fit_again("refit", _REFIT))
+        plan = replace(
+            plan, refit=is_whole and students.has_time_to_fit_again("refit", shares.REFIT)
+        )
     students.extra_reserve = students.ngram_seconds if plan.refit else 0.0
 
     # 2. The student alone. From here on there is a complete model.
     has_baseline = settings.baseline or not has_teacher
     if has_baseline and not settings.has_limits:
-        share = _SOLVED if is_solved else _BASELINE if has_teacher else _ONLY_MODEL
+        share = (
+            shares.SOLVED if is_solved else shares.BASELINE if has_teacher else shares.ONLY_MODEL
+        )
         alone = students.train(planned, _ALONE, share)
 
     # 3. What to use the teacher for, and its word vectors as features of the linear model.
@@ -474,16 +230,18 @@ def _distil(
             plan = replace(plan, n_linear_vectors=n_words)
             ngrams = students.ngrams(planned, linear_vectors)
         elif not alone:
-            alone = students.train(planned, _ALONE, _ONLY_MODEL)
+            alone = students.train(planned, _ALONE, shares.ONLY_MODEL)
 
     if choice.use != "unused" and similarity.is_wanted(
         dataset, settings, is_automatic=is_automatic
     ):
-        familiarity = _scope_from_words(setup, linear_vectors)
+        familiarity = scope_from_words(setup, linear_vectors)
 
     # 4. The teacher learns, and gives its word vectors and its logits on the transfer set.
     if choice.use != "unused":
-        labeller = fit_teacher(setup, _TEACHER) if choice.use == "fine-tuned" else choice.frozen
+        labeller = (
+            fit_teacher(setup, shares.TEACHER) if choice.use == "fine-tuned" else choice.frozen
+        )
         if labeller:
             is_exported = bool(teacher_output or settings.ensemble)
             scored = teaching.score_teacher(labeller, dataset, ngrams, clock, export=is_exported)
@@ -497,10 +255,12 @@ def _distil(
         plan = replace(plan, n_word_vectors=n_word_vectors, n_scored=taught.n_scored)
 
     # 5. With a size or latency limit, or soft_weight "tune", short trials choose the student.
-    chosen, trials = search.run(taught, _SEARCH)
+    chosen, trials = search.run(taught, shares.SEARCH)
     student = settings.with_chosen(chosen)
     if has_baseline and settings.has_limits:
-        alone = students.train(student, _ALONE, _AFTER_SEARCH if has_teacher else _ONLY_MODEL)
+        alone = students.train(
+            student, _ALONE, shares.AFTER_SEARCH if has_teacher else shares.ONLY_MODEL
+        )
 
     # 6. The blended student.
     if taught:
@@ -526,24 +286,7 @@ def _distil(
         student_steps=blended.steps if blended else plan.student_steps,
         learns_scope=bool(familiarity),
     )
-    return _Outcome(settings, plan, dataset, kept, results, familiarity)
-
-
-def _scope_from_words(setup: Setup, vectors: StartingVectors | None) -> Familiarity | None:
-    """`vectors` are the untrained teacher's, if they have been read already."""
-    untrained, limits, dataset, settings = (
-        setup.untrained,
-        setup.teacher_limits,
-        setup.dataset,
-        setup.settings,
-    )
-    if not (untrained and limits and untrained.embed and untrained.word_vectors):
-        return None
-    if not vectors:
-        with setup.clock.stage("Reading words for the scope") as stage:
-            n_words = len(dataset.tokeniser.vocabulary)
-            vectors = teaching.take_vectors(untrained, dataset, settings, stage, n_words)[0]
-    return _learn_scope(untrained, limits, dataset, vectors, settings, setup.clock)
+    return Outcome(settings, plan, dataset, kept, results, familiarity)
 
 
 def _choose_use(setup: Setup, ngrams: NgramModel, is_solved: bool) -> evidence.Choice:
@@ -552,7 +295,7 @@ def _choose_use(setup: Setup, ngrams: NgramModel, is_solved: bool) -> evidence.C
     if is_solved and not plan.teacher_use:
         return evidence.Choice("unused")
     return evidence.choose_use(
-        untrained, limits, setup.dataset, ngrams, plan, setup.clock, _TEACHER_USES
+        untrained, limits, setup.dataset, ngrams, plan, setup.clock, shares.TEACHER_USES
     )
 
 
@@ -563,9 +306,9 @@ def _vectors_for_ngrams(setup: Setup, student: Settings) -> tuple[StartingVector
     is_possible = settings.teacher_vectors and is_dense(dataset.n_classes) and n_words != 0
     if not (is_possible and labeller and labeller.word_vectors):
         return None, 0
-    if not (n_words or students.has_time_to_fit_again("word vectors", _NGRAMS_WITH_VECTORS)):
+    if not (n_words or students.has_time_to_fit_again("word vectors", shares.NGRAMS_WITH_VECTORS)):
         return None, 0
-    with setup.clock.stage("Reading common words", _LINEAR_VECTORS) as stage:
+    with setup.clock.stage("Reading common words", shares.LINEAR_VECTORS) as stage:
         vectors, n_words = teaching.take_vectors(labeller, dataset, settings, stage, n_words)
     is_better = students.ngram_loss(student, vectors) < students.ngram_loss(student, None)
     return (vectors, n_words) if is_better else (None, 0)
@@ -589,49 +332,22 @@ def teach(setup: Setup, labeller: Labeller | None) -> tuple[Teaching, int | None
     vectors, n_words, reserve = dataset.vectors, setup.plan.n_word_vectors, setup.students.reserve
     source = labeller or setup.untrained
     if not vectors and settings.teacher_vectors and source and source.word_vectors:
-        with clock.stage("Taking its word vectors", _WORD_VECTORS, reserve=reserve) as stage:
+        with clock.stage("Taking its word vectors", shares.WORD_VECTORS, reserve=reserve) as stage:
             vectors, n_words = teaching.take_vectors(source, dataset, settings, stage, n_words)
     if not labeller:
         return Teaching(None, vectors), n_words
     has_search = settings.has_limits or settings.soft_weight == TUNE
-    share = _SHORTER_LABELLING if labeller.is_quick or has_search else _LABELLING
+    share = shares.SHORTER_LABELLING if labeller.is_quick or has_search else shares.LABELLING
     with clock.stage("Labelling the transfer set", share, reserve=reserve) as stage:
         transfer = build_transfer_set(labeller, dataset, vectors, settings, stage)
-    return Teaching(transfer, vectors, setup.plan.precision or "float32"), n_words
+    return Teaching(transfer, vectors), n_words
 
 
-def _train_teacher_only(setup: Setup) -> _Outcome:
-    labeller = fit_teacher(setup, _ONLY_MODEL)
+def _train_teacher_only(setup: Setup) -> Outcome:
+    labeller = fit_teacher(setup, shares.ONLY_MODEL)
     scored = teaching.score_teacher(labeller, setup.dataset, None, setup.clock, export=True)
     assert scored.model
     score = scored.result[setup.dataset.task.metric]
     kept = Candidate(scored.model, scored.result, score, 0.0, scored.outputs)
     plan = replace(setup.plan, **labeller.decisions)
-    return _Outcome(setup.settings, plan, setup.dataset, kept, [scored.result])
-
-
-def _train_further(
-    start: Model,
-    coverage: retention.Coverage,
-    train_rows: Examples,
-    valid_rows: Examples,
-    unlabelled: Sequence[str],
-    settings: Settings,
-    clock: Clock,
-    device: torch.device,
-) -> _Outcome:
-    """Adjust a saved student to new rows. There is no teacher."""
-    settings = train_further.inherit_settings(start, settings)
-    weights, vocabulary = dequantise(start)
-    with clock.stage("Building the vocabulary"):
-        dataset = build_dataset(
-            train_rows, valid_rows, unlabelled, settings, known_vocabulary=vocabulary, start=start
-        )
-    dataset = limit_validation(dataset, settings.fixed.n_valid, len(dataset.valid), clock.reporter)
-    with clock.stage("Training further", _ONLY_MODEL) as stage:
-        torch.manual_seed(settings.seed)
-        before, kept = train_further.fine_tune(
-            start, weights, dataset, settings, stage, device, coverage
-        )
-    plan = replace(settings.fixed, n_valid=len(dataset.valid), alone_steps=kept.steps)
-    return _Outcome(settings, plan, dataset, kept, [before, kept.result])
+    return Outcome(setup.settings, plan, setup.dataset, kept, [scored.result])

@@ -13,7 +13,6 @@ from textblend.data.split import strata
 from textblend.data.training_data import like_training_rows
 from textblend.distil.checks import check_task
 from textblend.distil.scope.term import Outside
-from textblend.errors import ConfigError
 from textblend.labelling.raw_texts import Request, label_raw_texts
 from textblend.runtime.model import Label
 from textblend.settings import Settings
@@ -64,8 +63,6 @@ def gather_rows(
         if valid:
             valid = like_training_rows(valid, examples)
             examples = _without_copies(examples, valid, given)
-    elif request and request.output:
-        raise ConfigError("The teacher has no rows to label here, so leave out --save-labels.")
     valid, valid_outside = _set_apart(valid, label) if valid else (valid, [])
     if request and label is not None and not outside and TASKS[examples.task].is_exclusive:
         clock.reporter.notice(f"No training row has the out-of-scope label {label!r:.60}.")

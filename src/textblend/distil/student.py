@@ -36,7 +36,6 @@ class Teaching:
 
     transfer: TransferSet | None
     vectors: StartingVectors | None
-    precision: str = "float32"
     linear_vectors: StartingVectors | None = None  # if the linear model is better with them
 
     @property
@@ -178,7 +177,7 @@ class StudentTrainer:
     ) -> Candidate:
         """Train and finish one student, in a stage with this `title` and `share` of the time."""
         dataset, inputs = self._dataset_for(settings), self._inputs(settings)
-        given = teaching or Teaching(None, dataset.vectors, self._precision)
+        given = teaching or Teaching(None, dataset.vectors)
         ngrams = self.ngrams(settings, given.linear_vectors)
         shape = inputs.sizes, len(inputs.vocabulary), settings.soft_weight, settings.ngram_bits
         key = f" {zlib.crc32(repr(shape).encode())}"
@@ -194,7 +193,7 @@ class StudentTrainer:
                 steps=settings.fixed.student_steps if teaching else settings.fixed.alone_steps,
                 has_vectors=given.vectors is not None,
                 transfer=given.transfer,
-                precision=given.precision,
+                precision=self._precision,
                 effort=effort,
             )
             trained_at, name = stage.elapsed(), BLENDED if teaching else ALONE

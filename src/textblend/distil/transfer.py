@@ -2,16 +2,20 @@
 
 import random
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import count, islice
 
 import numpy as np
+import numpy.typing as npt
 import torch
 
 from textblend.distil.augment import Augmenter
+from textblend.networks.inputs import Tokens
 from textblend.settings import Settings
 from textblend.supervised.dataset import Dataset
 from textblend.supervised.training_set import TransferSet
 from textblend.supervised.vectors import StartingVectors
+from textblend.tasks import Floats
 from textblend.teachers.protocol import Labeller
 from textblend.training import distributed
 from textblend.training.batches import draw_rows
@@ -28,6 +32,18 @@ _CHARACTERS_PER_TEXT = 10  # what a text costs the teacher besides its own
 _WORDS_PER_TOKEN = 0.8
 
 _Row = tuple[int | None, str]  # its index if it is a training text, and the text
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """The rows and the transfer set as a frozen encoder has read them, in cross-validation."""
+
+    train: Floats  # (n_rows, n_views, size)
+    valid: Floats
+    texts: list[str]  # unlabelled and augmented
+    tokens: Tokens
+    others: Floats  # (len(texts), n_views, size)
+    folds: npt.NDArray[np.intp]  # the fold whose rows each of `texts` was made from, if any
 
 
 def build_transfer_set(

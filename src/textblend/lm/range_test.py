@@ -23,7 +23,6 @@ _MAX_STRIDE = 4  # a test that is short of time takes every so many of the rates
 _SMOOTHING = 0.98  # of the loss's exponential moving average, from one of the rates to the next
 _DIVERGENCE = 4  # the test stops once the smoothed loss is this many times its minimum
 _NOISY_STEPS = 10  # at the start, over which the smoothed loss is mostly noise
-_BUDGET_TOLERANCE = 1.15
 _SLOPE_RANGE = 1000  # at rates this many times below the minimum's, a fall is only noise
 
 
@@ -66,7 +65,7 @@ def range_test(setup: TrainingSetup, stage: Stage, highest: float = HIGHEST_RATE
         minimise(recorder, batches, optimisers, schedule)
     if len(recorder.losses) <= _NOISY_STEPS:
         raise TextBlendError("The loss is not finite even at the lowest rates.")
-    if stage.elapsed() > _BUDGET_TOLERANCE * stage.seconds:
+    if stage.is_overrun():
         stage.reporter.notice(
             f"The time budget was overrun, as a test needs about {_N_RATES // _MAX_STRIDE} steps. "
             "A longer --time-budget also gives a finer curve."

@@ -13,6 +13,7 @@ from textblend.training.checkpoints import Checkpoints, State, has_checkpoints
 _MIN_CHECKPOINT_SECONDS = 10.0  # between two checkpoints
 _CHECKPOINT_SHARE = 0.02  # the largest share of the time that writing checkpoints may take
 _START_UP_SHARE = 0.05  # of the budget, at most, for each import of a large library
+_TOLERANCE = 1.15  # work that takes up to this many times its time is not worth a notice
 
 
 def excused(seconds: float, budget: float) -> float:
@@ -59,6 +60,9 @@ class Clock:
 
     def remaining(self) -> float:
         return max(self.budget - self.elapsed(), 0.0)
+
+    def is_overrun(self) -> bool:
+        return self.elapsed() > _TOLERANCE * self.budget
 
     def advance(self, seconds: float) -> None:
         """Count `seconds` more as spent. A negative number gives time back."""
@@ -112,6 +116,9 @@ class Stage:
 
     def elapsed(self) -> float:
         return self._clock.elapsed() - self._start
+
+    def is_overrun(self) -> bool:
+        return self.elapsed() > _TOLERANCE * self.seconds
 
     def leave_at_least(self, share: float) -> None:
         """Lengthen the stage, if need be, so that this `share` of its time is still to come."""

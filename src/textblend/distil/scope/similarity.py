@@ -14,7 +14,7 @@ from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
 
 from textblend.distil.augment import Augmenter
-from textblend.distil.folds import Embedded
+from textblend.distil.transfer import Embedded
 from textblend.networks.inputs import Tokens, tokenise
 from textblend.settings import Settings
 from textblend.supervised.dataset import Dataset

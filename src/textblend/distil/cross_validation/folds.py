@@ -1,9 +1,4 @@
-"""Training on few rows, by cross-validation.
-
-A tenth of a small file is too few rows to choose or calibrate a model on, and too many to leave
-untrained on. So the whole recipe is fitted once for each fold, and then once on every row. Choices,
-calibration and the reported figures all rest on the folds' predictions for rows they did not see.
-"""
+"""Assign the folds, fit the models for one, and finish a model from their held-out logits."""
 
 import dataclasses
 import random
@@ -19,8 +14,9 @@ from torch import Tensor
 
 from textblend.distil.augment import Augmenter
 from textblend.distil.student import ALONE, BLENDED
+from textblend.distil.transfer import Embedded
 from textblend.networks import Network
-from textblend.networks.inputs import Inputs, Tokens, tokenise
+from textblend.networks.inputs import Inputs, tokenise
 from textblend.settings import BALANCED, Settings, TeacherUse
 from textblend.supervised.calibration import ValidationTargets, record_calibration
 from textblend.supervised.dataset import Dataset, Split
@@ -88,18 +84,6 @@ def out_of_fold_rows(dataset: Dataset, is_scored: Mask, settings: Settings) -> t
     is_balanced = settings.balanced_sampling or settings.class_weight == BALANCED
     weights = train.weights * (dataset.draws if is_balanced and dataset.draws is not None else 1)
     return rows, dataclasses.replace(train.take(rows), weights=weights[rows] / weights[rows].mean())
-
-
-@dataclass(frozen=True)
-class Embedded:
-    """What the frozen encoder has read."""
-
-    train: Floats  # (n_rows, n_views, size)
-    valid: Floats
-    texts: list[str]  # unlabelled and augmented
-    tokens: Tokens
-    others: Floats  # (len(texts), n_views, size)
-    folds: Rows  # the fold whose rows each of `texts` was made from, or _EVERY_FOLD
 
 
 def embed_texts(

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from textblend.data.examples import Examples, shares
-from textblend.distil.retention import Coverage, checked_texts
+from textblend.distil.further.retention import Coverage, checked_texts
 from textblend.errors import ConfigError
 from textblend.networks.batches import Rows
 from textblend.networks.cnn import Cnn, KimCnn
