@@ -10,7 +10,7 @@ import pytest
 
 import textblend
 from textblend.cli import main
-from textblend.evaluation import metrics
+from textblend.evaluation import tallies
 from textblend.runtime.building import with_training
 
 STORED = Path(__file__).parent.parent / "runtime"
@@ -85,7 +85,7 @@ def test_a_score_is_read_from_the_column_it_was_trained_on(run, monkeypatch):
     )
     assert "Leave out --soft" in run("evaluate", SCORE, "in.csv", "--soft", code=1)[1]
 
-    monkeypatch.setattr(metrics, "SAMPLE_ROWS", 5)
+    monkeypatch.setattr(tallies, "SAMPLE_ROWS", 5)
     shown, notices = run("evaluate", SCORE, "in.csv")
     assert "Spearman correlation" in shown
     assert "estimated" in notices

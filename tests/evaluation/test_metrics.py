@@ -12,8 +12,8 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 from textblend.evaluation import streaming
-from textblend.evaluation.metrics import new_tally
 from textblend.evaluation.predictions import ModelInfo
+from textblend.evaluation.tallies import new_tally
 from textblend.tasks import rank_metrics as ranks
 
 
@@ -97,7 +97,7 @@ def test_a_tie_goes_to_the_models_first_label_and_a_zero_costs_a_finite_loss():
 
 
 def test_unseen_labels_are_listed_up_to_a_limit_and_all_counted(monkeypatch):
-    monkeypatch.setattr("textblend.evaluation.metrics.MAX_LABELS", 3)
+    monkeypatch.setattr("textblend.evaluation.tallies.MAX_LABELS", 3)
     found = measure(Lookup("ab", [[1, 0]]), ["x" * 9999, *map(str, range(50)), "1", "a"])
     assert found["unseen_labels"] == {"1": 2, "x" * 200: 1, "0": 1}
     assert (found["unseen_rows"], found["accuracy"]) == (52, 1 / 53)
@@ -227,7 +227,7 @@ def test_a_sample_stands_for_a_file_sorted_by_score(monkeypatch):
     truths = np.sort(rng.normal(size=50_000))
     predictions = rng.normal(truths)
     exact = measure_scores(predictions, truths)
-    monkeypatch.setattr("textblend.evaluation.metrics.SAMPLE_ROWS", 10_000)
+    monkeypatch.setattr("textblend.evaluation.tallies.SAMPLE_ROWS", 10_000)
     assert measure_scores(predictions, truths) == exact | {
         "spearman": pytest.approx(exact["spearman"], abs=0.02),
         "top_overlap": pytest.approx(exact["top_overlap"], abs=0.04),
@@ -245,9 +245,9 @@ def test_a_sample_stands_for_a_file_sorted_by_score(monkeypatch):
     ids=["single", "multi", "score"],
 )
 def test_memory_is_flat(monkeypatch, model, target):
-    monkeypatch.setattr("textblend.evaluation.metrics.MAX_LABELS", 100)
+    monkeypatch.setattr("textblend.evaluation.tallies.MAX_LABELS", 100)
     monkeypatch.setattr(streaming, "EXACT_ROWS", 1000)
-    monkeypatch.setattr("textblend.evaluation.metrics.SAMPLE_ROWS", 1000)
+    monkeypatch.setattr("textblend.evaluation.tallies.SAMPLE_ROWS", 1000)
 
     def peak(n):
         tracemalloc.start()

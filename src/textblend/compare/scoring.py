@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy import stats
 
 from textblend.data.examples import Examples
-from textblend.evaluation.metrics import SingleLabelTally
+from textblend.evaluation.intervals import bootstrap, percentiles, proportion
+from textblend.evaluation.tallies import SingleLabelTally
 from textblend.networks.batches import Rows
 from textblend.runtime.model import Label
 from textblend.supervised.dataset import OutputColumns
@@ -37,19 +37,13 @@ def interval(outputs: Floats, labels: Sequence[Label], examples: Examples) -> tu
     n_rows, task = len(examples), TASKS[examples.task]
     if task.is_exclusive:
         n_right = round(score(outputs, labels, examples) * n_rows)
-        low, high = stats.binomtest(n_right, n_rows).proportion_ci(method="wilson")
+        _, low, high = proportion(n_right, n_rows)
     elif n_rows < 2:
         low, high = task.metric_range
     else:
-        low, high = stats.bootstrap(
-            (np.arange(n_rows),),
-            _scorer(outputs, labels, examples),
-            n_resamples=int(np.clip(_RESAMPLED_OUTPUTS // outputs.size, *_RESAMPLES)),
-            batch=1,
-            vectorized=False,
-            method="percentile",
-            random_state=np.random.default_rng(0),
-        ).confidence_interval
+        n_resamples = int(np.clip(_RESAMPLED_OUTPUTS // outputs.size, *_RESAMPLES))
+        scores = bootstrap(_scorer(outputs, labels, examples), n_rows, n_resamples)
+        _, low, high = percentiles(scores)
     return float(low), float(high)
 
 

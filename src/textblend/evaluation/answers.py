@@ -1,7 +1,7 @@
 """Count what a model answers and what it hands over, on rows in scope and out of scope.
 
 To hand a row over is to abstain on it. That is the only right response to an out-of-scope row, so
-such rows are left out of the metrics in metrics.py, which judge the choice between labels.
+such rows are left out of the metrics in tallies.py, which judge the choice between labels.
 """
 
 from collections import Counter
@@ -12,9 +12,10 @@ import numpy as np
 from textblend.data.examples import Target, held_labels, shares
 from textblend.data.schema.spellings import spelling_key
 from textblend.errors import ConfigError
-from textblend.evaluation.metrics import Figures, new_tally, ratio
+from textblend.evaluation.metrics import Figures
 from textblend.evaluation.predictions import ModelInfo, true_label
 from textblend.evaluation.streaming import Columns, StreamingRocAuc, take
+from textblend.evaluation.tallies import new_tally, ratio
 from textblend.runtime.model import Label, Model
 
 ANSWER_TITLES = {

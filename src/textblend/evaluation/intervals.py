@@ -5,7 +5,7 @@ An interval shows how much a figure depends on which rows happened to be in the 
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -14,6 +14,7 @@ from textblend.evaluation.predictions import ModelInfo
 from textblend.evaluation.streaming import Array
 
 Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 MIN_ROWS = 10  # for a bootstrap
 MAX_RESAMPLE_ROWS = 20_000
@@ -60,6 +61,24 @@ def mean(values: Array) -> Estimate:
     return Estimate(centre, centre - margin, centre + margin)
 
 
+def bootstrap(
+    statistic: Callable[[Array], Value],
+    n_rows: int,
+    n_resamples: int,
+    *,
+    size: int | None = None,
+    seed: int | np.random.Generator = 0,
+) -> Iterator[Value]:
+    """The `statistic` of each resample, which is `size` row numbers, or else `n_rows` of them."""
+    rng = np.random.default_rng(seed)
+    return (statistic(rng.integers(n_rows, size=size or n_rows)) for _ in range(n_resamples))
+
+
+def percentiles(draws: Iterable[float]) -> Estimate:
+    """The median of a statistic's `draws` from `bootstrap`, and their middle 95%."""
+    return Estimate(*np.quantile(np.fromiter(draws, np.float64), [0.5, 0.025, 0.975]).tolist())
+
+
 def covers_the_labels(model: ModelInfo, n_sampled: int, n: int) -> bool:
     """Whether a sample of the `n` rows is large enough to bootstrap a mean over the labels."""
     return n_sampled == n or n_sampled >= MIN_ROWS * len(model.labels)
@@ -81,13 +100,13 @@ def bootstrap_margins(
     """
     if n_sampled < MIN_ROWS:
         return {}
-    size, rng = min(n_sampled, MAX_RESAMPLE_ROWS), np.random.default_rng(0)
-    n_labels = len(model.labels)
+    size, n_labels = min(n_sampled, MAX_RESAMPLE_ROWS), len(model.labels)
     outputs_per_row = 10 if model.task.is_multi_label else 200  # that cost as much as a row does
     work = size * (1 + n_labels / outputs_per_row) + 10 * n_labels
     draws: defaultdict[Key, list[float]] = defaultdict(list)
-    for _ in range(int(np.clip(_WORK // work, *_RESAMPLES))):
-        for key, value in figures_of(rng.integers(n_sampled, size=size)).items():
+    n_resamples = int(np.clip(_WORK // work, *_RESAMPLES))
+    for figures in bootstrap(figures_of, n_sampled, n_resamples, size=size):
+        for key, value in figures.items():
             if value is not None:
                 draws[key].append(value)
     scale = _Z * math.sqrt(size / n)

@@ -1,6 +1,6 @@
 """Compare a batch of predictions with the true labels, row by row.
 
-metrics.py keeps only totals. This module says which rows are wrong and how badly, by the same
+tallies.py keeps only totals. This module says which rows are wrong and how badly, by the same
 rules, for a result's list of errors and for the report.
 """
 

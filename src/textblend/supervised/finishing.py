@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy import stats
 
+from textblend.evaluation.intervals import bootstrap, percentiles, proportion
 from textblend.inference.network import network_model
 from textblend.networks import Network
+from textblend.networks.batches import Rows
 from textblend.networks.cnn import Cnn
 from textblend.networks.inputs import Inputs
 from textblend.runtime.building import build_model
@@ -135,16 +136,19 @@ def score_interval(outputs: Floats, dataset: Dataset) -> list[float] | None:
     valid, score, n_rows = dataset.valid_targets, dataset.score(outputs), len(outputs)
     if dataset.task.is_exclusive:
         n_effective = max(round(valid.weights.sum() ** 2 / np.square(valid.weights).sum()), 1)
-        test = stats.binomtest(round(min(score, 1) * n_effective), n_effective)
-        return [float(end) for end in test.proportion_ci(method="wilson")]
+        _, low, high = proportion(round(min(score, 1) * n_effective), n_effective)
+        return [low, high]
     if n_rows < _MIN_RESAMPLED_ROWS:
         return None
     rng = np.random.default_rng(0)
     columns = rng.permutation(dataset.n_classes)[:_MAX_RESAMPLED_LABELS]  # fewer only widen it
     found, targets = outputs[:, columns], valid.targets[:, columns]
-    resamples = rng.integers(n_rows, size=(_N_RESAMPLES, n_rows))
-    scores = [valid.task.score(found[r], targets[r], valid.weights[r]) for r in resamples]
-    ends = np.quantile(scores, [0.025, 0.975]) - np.median(scores) + score
+
+    def score_of(rows: Rows) -> float:
+        return valid.task.score(found[rows], targets[rows], valid.weights[rows])
+
+    median, low, high = percentiles(bootstrap(score_of, n_rows, _N_RESAMPLES, seed=rng))
+    ends = np.array([low, high]) - median + score
     return [float(end) for end in ends.clip(*valid.task.metric_range)]
 
 

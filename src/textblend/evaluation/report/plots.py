@@ -18,10 +18,11 @@ from matplotlib.figure import Figure
 from sklearn.metrics import average_precision_score, precision_recall_curve, roc_curve
 
 from textblend.evaluation.intervals import mean, proportion
-from textblend.evaluation.metrics import N_BINS, Figures, calibration_bins, format_number
+from textblend.evaluation.metrics import Figures, format_number
 from textblend.evaluation.report.data import ReportData
 from textblend.evaluation.report.statistics import ROW_METRIC_TITLES, LengthBand, quantile_groups
 from textblend.evaluation.streaming import Array
+from textblend.evaluation.tallies import N_BINS, calibration_bins
 from textblend.tasks import Task
 from textblend.tasks.rank_metrics import roc_auc
 

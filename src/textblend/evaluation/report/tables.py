@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from textblend.evaluation.metrics import Figures, label_figures
+from textblend.evaluation.metrics import Figures
 from textblend.evaluation.report.data import ReportData
 from textblend.evaluation.streaming import Array
+from textblend.evaluation.tallies import label_figures
 from textblend.tasks.rank_metrics import roc_auc
 
 _MAX_LISTED_LABELS = 300
