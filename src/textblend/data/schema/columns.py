@@ -145,10 +145,9 @@ def _find(sample: Sample, request: Request) -> dict[str, Candidates]:
     asked = {"text": options.text_columns}
     if request.labelled:
         asked["label"] = options.label_columns
-        # `suggest` and `audit` rename the column, but the raw texts beside their file keep it.
-        is_sheet = {"row", "text"} <= set(names[:3])
-        if is_sheet and options.text_columns and not any(map(sample.find, options.text_columns)):
-            asked["text"] = ("text",)
+        renamed = sample.export.renamed_text
+        if renamed and options.text_columns and not any(map(sample.find, options.text_columns)):
+            asked["text"] = (renamed,)
         if options.weight_column:
             asked["weight"] = (options.weight_column,)
     found = {

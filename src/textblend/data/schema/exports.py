@@ -31,6 +31,7 @@ class Export:
 
     tool: str = ""
     text: tuple[str, ...] = ()  # the first of these columns that exists
+    renamed_text: str = ""  # the tool's name for the text column, whatever the user calls it
     labels: tuple[str, ...] = ()  # if there are several, the user must choose
     ignored: str = "(?!)"  # a pattern for the tool's own columns, which are never guessed at
     # Label columns that are worked out from the row. One may raise `BadCell` to skip it.
@@ -43,6 +44,8 @@ class Export:
 
 
 PLAIN = Export()
+# From `audit` or `suggest`. The raw texts that are read beside it keep their own column's name.
+_OWN_SHEET = Export(renamed_text="text")
 
 
 def record_reader(table: Table) -> Callable[[Any], Record]:
@@ -262,7 +265,7 @@ _LAYOUTS = (
 def recognise(table: Table, guide: Guide, earlier: Export = PLAIN) -> Export:
     """The layout of a table. A later file from the same tool is read as the `earlier` one was."""
     if ["row", "text"] in (table.names[:2], table.names[1:3]):
-        return PLAIN  # from `audit` or `suggest`, whose edited labels outrank a tool's old ones
+        return _OWN_SHEET  # its edited labels outrank those of the tool that the rows came from
     names = set(map(fold, table.names))
     for tool, columns, make in () if table.roles else _LAYOUTS:
         if names.issuperset(map(fold, columns)) and (export := make(table, guide)):
