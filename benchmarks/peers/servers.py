@@ -10,14 +10,14 @@ import sys
 from collections.abc import Callable
 
 import msgspec
-import uvicorn
 from fastapi import FastAPI
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from benchmarks.peers.fasttext_peer import tokenise
-from textblend.integrations.server.process import listen, url_of
+from textblend.integrations.server.process import listen, make_server, url_of
+from textblend.integrations.server.settings import ServerSettings
 
 Predict = Callable[[list[str]], list[tuple[float, str]]]
 
@@ -71,19 +71,12 @@ def _asgi_app(predict: Predict) -> ASGIApp:
 
 def main(framework: str, model: str | None = None) -> None:
     predict: Predict = _fasttext(model) if model else lambda texts: [(1, "")] * len(texts)
-    config = uvicorn.Config(
-        {"fastapi": _fastapi_app, "asgi": _asgi_app}[framework](predict),
-        http="httptools",
-        loop="asyncio",
-        lifespan="off",
-        proxy_headers=False,
-        server_header=False,
-        access_log=False,
-        log_level="error",
-    )
+    app = {"fastapi": _fastapi_app, "asgi": _asgi_app}[framework](predict)
+    server = make_server(app, ServerSettings())
+    server.config.http = "httptools"  # as uvicorn has it, without our limits
     listener = listen("127.0.0.1", 0)
     print(f"Serving at {url_of(listener)}", file=sys.stderr, flush=True)
-    uvicorn.Server(config).run([listener])
+    server.run([listener])
 
 
 if __name__ == "__main__":
