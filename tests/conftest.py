@@ -70,3 +70,22 @@ def dataset():
 @pytest.fixture(params=["bilstm", "transformer"])
 def teacher(request, encoder_folder):
     return "bilstm" if request.param == "bilstm" else str(encoder_folder)
+
+
+@pytest.fixture
+def use_hub_at(tmp_path, monkeypatch):
+    """A function that points the Hugging Face client at a stand-in, with an empty cache."""
+    from huggingface_hub import constants
+
+    def use(address):
+        for name, value in {
+            "ENDPOINT": address,
+            "HUGGINGFACE_CO_URL_TEMPLATE": address + "/{repo_id}/resolve/{revision}/{filename}",
+            "HF_HUB_CACHE": str(tmp_path / "cache"),
+            "HF_HUB_OFFLINE": False,
+            "HF_HUB_DISABLE_TELEMETRY": True,
+            "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
+        }.items():
+            monkeypatch.setattr(constants, name, value)
+
+    return use

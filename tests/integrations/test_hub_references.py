@@ -49,7 +49,7 @@ class Hub(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def hub(tmp_path, monkeypatch):
+def hub(tmp_path, monkeypatch, use_hub_at):
     cue_model().save(tmp_path / "tickets.tblend")
     model = (tmp_path / "tickets.tblend").read_bytes()
     with HTTPServer(("127.0.0.1", 0), Hub) as server:
@@ -58,15 +58,7 @@ def hub(tmp_path, monkeypatch):
         server.files["/acme/support/resolve/main/README.md"] = b"# Not a model at all"
         server.asked = []
         address = f"http://127.0.0.1:{server.server_port}"
-        for name, value in {
-            "ENDPOINT": address,
-            "HUGGINGFACE_CO_URL_TEMPLATE": address + "/{repo_id}/resolve/{revision}/{filename}",
-            "HF_HUB_CACHE": str(tmp_path / "cache"),
-            "HF_HUB_OFFLINE": False,
-            "HF_HUB_DISABLE_TELEMETRY": True,
-            "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
-        }.items():
-            monkeypatch.setattr(constants, name, value)
+        use_hub_at(address)
         monkeypatch.chdir(tmp_path)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server

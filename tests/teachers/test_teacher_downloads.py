@@ -10,7 +10,6 @@ from urllib.parse import urlsplit
 import huggingface_hub
 import pytest
 import torch
-from huggingface_hub import constants
 from teacher_folders import WORDS, bert, opened, output, pooling_files, save
 from tiny_bert import tokeniser_of
 from transformers import AutoModel, AutoTokenizer
@@ -83,20 +82,12 @@ class Hub(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def hub(tmp_path, monkeypatch):
+def hub(tmp_path, monkeypatch, use_hub_at):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.folders, server.asked, server.is_down = {}, [], False
         server.main = server.next_main = MAIN
         address = f"http://127.0.0.1:{server.server_port}"
-        for name, value in {
-            "ENDPOINT": address,
-            "HUGGINGFACE_CO_URL_TEMPLATE": address + "/{repo_id}/resolve/{revision}/{filename}",
-            "HF_HUB_CACHE": str(tmp_path / "cache"),
-            "HF_HUB_OFFLINE": False,
-            "HF_HUB_DISABLE_TELEMETRY": True,
-            "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
-        }.items():
-            monkeypatch.setattr(constants, name, value)
+        use_hub_at(address)
         monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", address)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
