@@ -21,6 +21,7 @@ TITLES = {
     "no_labels": "No labels",
     "out_of_scope": "Out of scope",
     "speed": "Speed",
+    "columns": "Columns",
     "footprint": "Size and memory",
     "sizes": "A student of 1 MB",
     "tasks": "Multi-label and score",
