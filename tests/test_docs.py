@@ -23,7 +23,7 @@ from textblend.settings import KEYS, Settings
 
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PAGES = sorted(
-    {*MANUAL, *ROOT.glob("*.md"), *ROOT.glob("benchmarks/*.md"), *ROOT.glob("examples/*.md")}
+    {*MANUAL, *(p for f in (".", "benchmarks", "examples", "js") for p in (ROOT / f).glob("*.md"))}
 )
 NOTEBOOK = ROOT / "examples" / "tickets.ipynb"
 

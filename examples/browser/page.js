@@ -1,10 +1,9 @@
 const MAX_ROWS = 10;
-const MAX_CHARACTERS = 100_000; // a longer text would freeze the page for seconds
 const [input, answer, list, template] = ["text", "answer", "labels", "row"].map((id) =>
   document.getElementById(id),
 );
 
-function showRow({ label, value }, isGiven) {
+function makeRow({ label, value }, isGiven) {
   const row = template.content.firstElementChild.cloneNode(true);
   const [name, share, bar] = row.children;
   row.classList.toggle("given", isGiven);
@@ -14,57 +13,45 @@ function showRow({ label, value }, isGiven) {
   return row;
 }
 
-function show({ task, ranked, given }) {
-  if (task === "score") {
-    answer.textContent = `${ranked[0].label}: ${Number(ranked[0].value.toPrecision(4))}`;
-    return;
-  }
-  answer.textContent = given.map(({ label }) => label).join(", ") || "No label is sure enough.";
-  list.replaceChildren(...ranked.slice(0, MAX_ROWS).map((r) => showRow(r, given.includes(r))));
-}
-
-function showMessage(message) {
+function show(message, rows = []) {
   answer.textContent = message;
-  list.replaceChildren();
+  list.replaceChildren(...rows);
 }
 
-async function showAnswerTo(text, classify) {
-  if (!text.trim()) return showMessage("Type a text.");
-  const length = [...text].length;
-  if (length > MAX_CHARACTERS) {
-    const [found, most] = [length, MAX_CHARACTERS].map((n) => n.toLocaleString("en"));
-    return showMessage(`This text has ${found} characters, and this page takes up to ${most}.`);
-  }
-  show(await classify(text));
+function showAnswer(model, text) {
+  if (!text.trim()) return show("Type a text.");
+  const prediction = model.predict(text);
+  if (model.task === "score") return show(`${model.labels[0]}: ${+prediction.toPrecision(4)}`);
+
+  const given = [prediction ?? []].flat(); // it is null, a label or an array of labels
+  const probabilities = model.predictProba(text);
+  const rows = model.labels
+    .map((label, column) => ({ label, value: probabilities[column] }))
+    .sort((a, b) => b.value - a.value)
+    .slice(0, MAX_ROWS)
+    .map((row) => makeRow(row, given.includes(row.label)));
+  show(given.length ? given.join(", ") : "No label is sure enough.", rows);
 }
 
-// One text runs at a time, and those typed meanwhile are skipped for the latest.
-function classifyAsTyped(classify) {
-  let shown;
-  let isBusy = false;
-  async function update() {
-    if (isBusy) return;
-    isBusy = true;
-    while (shown !== input.value) {
-      shown = input.value;
-      try {
-        await showAnswerTo(shown, classify);
-      } catch (error) {
-        showMessage(`Cannot classify this text: ${error.message}`);
-      }
+function classifyAsTyped(model) {
+  function update() {
+    try {
+      showAnswer(model, input.value);
+    } catch (error) {
+      show(`Cannot classify this text: ${error.message}`);
     }
-    isBusy = false;
   }
   input.addEventListener("input", update);
   update();
 }
 
 try {
-  const { loadClassifier } = await import("./classifier.js");
-  classifyAsTyped(await loadClassifier("model"));
+  const { load } = await import("textblend");
+  // Python's server compares only dates, so a cached model could hide an older one put back.
+  classifyAsTyped(await load(fetch("model.tblend", { cache: "no-store" })));
 } catch (error) {
-  showMessage(
-    `Cannot start: ${error.message}. In this page's folder, run "npm ci" and ` +
-      '"textblend export MODEL -o model".',
+  show(
+    `${error.message.replace(/\.?$/, ".")} In this page's folder, run "npm ci" and copy a ` +
+      "model to model.tblend.",
   );
 }

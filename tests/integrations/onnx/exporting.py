@@ -1,18 +1,12 @@
 """Untrained models of every architecture, and running their exports."""
 
 import dataclasses
-import os
-import shutil
 from functools import partial
-from pathlib import Path
 
 import numpy as np
-import pytest
 from runtime import students
 
 from textblend.integrations.onnx.export import ExportRunner, export_model
-
-CHECKOUT = Path(__file__).parents[3]
 
 # The `tokenizers` library takes no lone surrogate.
 TEXTS = [text.replace("\ud800", "") for text in students.TEXTS]
@@ -56,15 +50,6 @@ def network(name, task="single", *, direction="", labels=("zebra", "apple", "man
         for parameter in module.head.parameters():
             parameter.data /= max(1, torch.cat(logits).abs().max().item() / 2)
     return built()
-
-
-def browser_package(name):
-    """A file of the browser example's packages. Without it or node, skip, or fail in CI."""
-    path = CHECKOUT / "examples/browser/node_modules" / name
-    if not (shutil.which("node") and path.exists()):
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop("needs node, and `npm ci` in examples/browser")
-    return path
 
 
 def exported(model, folder):

@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from doc_pages import blocks
-from exporting import CHECKOUT, network, student
+from doc_pages import ROOT, blocks
+from exporting import network, student
 from typer.testing import CliRunner
 
 import textblend
@@ -166,7 +166,7 @@ def test_a_network_that_torch_cannot_trace_gets_a_message(monkeypatch):
 
 
 def test_a_transformer_is_refused():
-    model = textblend.load(CHECKOUT / "tests/inference/format1-transformer.tblend")
+    model = textblend.load(ROOT / "tests/inference/format1-transformer.tblend")
     assert_refused(run(model), "A transformer cannot be exported")
 
 

@@ -6,7 +6,8 @@ import subprocess
 import numpy as np
 import onnx
 import pytest
-from exporting import TEXTS, assert_agrees, browser_package, exported, network, student
+from exporting import TEXTS, assert_agrees, exported, network, student
+from npm_packages import installed_file
 
 from textblend.architectures import ARCHITECTURES
 from textblend.inference.ensemble import ensemble_model
@@ -128,7 +129,7 @@ def test_exporting_leaves_the_model_as_it_was():
 
 
 def test_every_architecture_runs_on_the_browsers_runtime(tmp_path):
-    library = browser_package("onnxruntime-web/dist/ort.node.min.mjs")
+    library = installed_file("onnxruntime-web/dist/ort.node.min.mjs")
     jobs, expected = [], []
     models = {name: network(name) for name in ARCHITECTURES}
     models["table"] = student(entries=(4, 2), orders=(2, 3), damps_repeats=True)

@@ -4,7 +4,8 @@ import json
 import subprocess
 
 import pytest
-from exporting import VOCABULARY, browser_package, students
+from exporting import VOCABULARY, students
+from npm_packages import installed_file
 from tokenizers import Tokenizer
 
 from textblend.integrations.onnx.export import export_model
@@ -32,7 +33,7 @@ def in_rust(spec):
 
 
 def in_javascript(spec):
-    library = browser_package("@huggingface/tokenizers/dist/tokenizers.min.mjs")
+    library = installed_file("@huggingface/tokenizers/dist/tokenizers.min.mjs")
     given = json.dumps([library.as_uri(), json.loads(spec), TEXTS]).encode()
     command = ["node", "--input-type=module", "--eval", ENCODE]
     return json.loads(subprocess.run(command, input=given, capture_output=True, check=True).stdout)
