@@ -81,6 +81,15 @@ def test_every_python_builds_the_core(is_free_threaded, monkeypatch):
     assert core.py_limited_api != is_free_threaded
 
 
+def test_a_wheel_passes_its_test_only_with_the_core(monkeypatch, capsys):
+    check = runpy.run_path(ROOT / "scripts" / "check_wheel.py")["main"]
+    check()
+    assert "baseline" in capsys.readouterr().out
+    monkeypatch.setattr("textblend.runtime.kernels._NATIVE_KERNELS", ())
+    with pytest.raises(SystemExit, match="without its C core"):
+        check()
+
+
 @pytest.mark.parametrize(("kernel", "n_notices"), [("", 1), ("numpy", 0)])
 def test_falling_back_to_numpy_is_never_silent(kernel, n_notices, monkeypatch):
     monkeypatch.setenv("TEXTBLEND_KERNEL", kernel)
