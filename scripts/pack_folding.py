@@ -44,8 +44,9 @@ def array(name: str, table: Table) -> str:
 
 
 def source() -> str:
-    classes = {ord(mark): [rank] for mark, rank in folding_tables(1).classes.items()}
-    arrays = [array("MARK_CLASSES", classes)]
+    classes = folding_tables(1).classes
+    order = [0, *sorted(set(classes.values()))]  # only their order matters, and it takes fewer bits
+    arrays = [array("MARK_CLASSES", {ord(c): [order.index(n)] for c, n in classes.items()})]
     earlier: dict[int, str] = {}
     for version in range(1, NEWEST_FOLDING + 1):  # each holds what differs from the one before
         mapping = folding_tables(version).mapping

@@ -49,7 +49,8 @@ TB_API tb_predictor *tb_predictor_new(const tb_model *model);
 /* Frees a predictor, which may be NULL. */
 TB_API void tb_predictor_free(tb_predictor *predictor);
 
-/* In both calls, `text` is `size` bytes of UTF-8, and needs no zero after it. */
+/* In both calls, `text` is `size` bytes of UTF-8, and needs no zero after it. Bytes that are not
+ * UTF-8 are read as U+FFFD, and an encoded surrogate as one unknown character. */
 
 /* Writes tb_n_labels probabilities to `outputs` or, for a score model, the score. */
 TB_API void tb_predict_proba(tb_predictor *predictor, const char *text, size_t size,

@@ -1,9 +1,9 @@
 /* The C core: from a text to probabilities or a score. It knows nothing of Python.
  *
  * A text goes through these steps:
- *   1. It is folded and split into words: by scan_template.h where it is ASCII, else tokenise.c.
- *      A tokeniser may skip the mark-up, links and signatures that clutter.c recognises.
- *   2. pieces.c looks the words up, and writes their token ids to a buffer, the sink.
+ *   1. It is folded: by fold_template.h where that is simple, else by tokenise.c. A tokeniser may
+ *      skip the mark-up, links and signatures that clutter.c recognises.
+ *   2. split_template.h finds its words, and writes their token ids to a buffer, the sink.
  *   3. Whenever the sink fills, score_template.h adds up the ids' table rows and pools them.
  *      ngram_template.h adds up the rows of the n-gram term.
  *   4. head_template.h applies the head, and turns the logits into probabilities.
@@ -19,6 +19,7 @@
 #include <stdint.h>
 
 #include "../include/textblend.h"
+#include "arrays.h"
 
 #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "The C core needs a little-endian processor."
@@ -46,7 +47,7 @@ enum {
     TB_MAX_WORD = 32, /* characters */
     TB_UNK = 1,
     TB_NEWEST_FOLDING = 2,
-    TB_WINDOW = 64,    /* bytes of ASCII classified at once */
+    TB_WINDOW = 64,    /* bytes classified at once */
     TB_STRETCH = 1472, /* bytes of text looked up at once, and so the most ids added at once */
     TB_CHUNK = 40,     /* ids that a sink collects before it is emptied */
     TB_GROUP = 16,     /* ids that are hashed at once */
@@ -72,6 +73,21 @@ typedef struct {
 
 static inline bool is_visible(int byte) { return byte > ' ' && byte <= '~'; }
 
+/* A character as it is written in the folded text: see characters.h. */
+typedef struct {
+    uint8_t bytes[6];
+    uint16_t size : 3, first_class : 6, last_class : 6;
+} tb_form;
+
+/* What a tokeniser knows of each character. */
+typedef struct {
+    uint16_t *pages;      /* for each page of code points, its place among the pages of `entries` */
+    uint32_t *entries;    /* the first page stands for all that have only unknown characters */
+    tb_form *forms;       /* one for each entry */
+    uint32_t *expansions; /* the code points that characters fold to, end to end */
+    size_t n_pages, n_expansions;
+} tb_characters;
+
 /* A hash table entry. The key is the piece itself if that fits: see pieces.h. */
 typedef struct {
     uint64_t low;
@@ -81,27 +97,20 @@ typedef struct {
 
 typedef struct {
     tb_slot *slots;
-    uint8_t *filter; /* a Bloom filter: each piece sets two bits in its home slot's byte */
+    uint64_t *filter; /* a Bloom filter, with a byte for each slot */
     size_t mask;
     unsigned shift;
-    size_t longest; /* the size of the longest piece, in bytes */
+    size_t longest; /* the size of the longest piece that a word could have, in bytes */
 } tb_piece_table;
 
-/* What a tokeniser knows of each character: see characters.h. */
 typedef struct {
-    uint16_t *pages;      /* for each page of code points, its place among the pages of `entries` */
-    uint32_t *entries;    /* the first page is zeros, and stands for all that have nothing to say */
-    uint32_t *expansions; /* the folded forms, end to end */
-    size_t n_pages, n_expansions;
-} tb_characters;
-
-typedef struct {
-    const uint8_t *pieces; /* the vocabulary in UTF-8, a newline after each piece */
+    tb_memory memory;
     tb_characters characters;
     uint32_t n_pieces;
-    uint32_t *piece_starts; /* (n_pieces,) into `pieces`, after any "##" */
     tb_piece_table initials, continuations; /* the pieces without and with "##" */
-    bool usual_ascii; /* the ASCII joiners are the letters and digits, as `scan` assumes */
+    uint8_t *long_pieces;                   /* those too long for a key, end to end */
+    uint32_t *piece_starts;                 /* (n_pieces,): where each of those is */
+    bool usual_ascii; /* the ASCII joiners are the letters and digits, so ASCII needs no symbols */
     unsigned skips;   /* the kinds of clutter that are not read */
 } tb_tokeniser;
 
@@ -194,14 +203,21 @@ typedef struct {
     bool is_backward; /* the order in which the last text went through the labels */
 } tb_reading;
 
-struct tb_kernel {
-    const char *name;
-    /* Tokenises from `text`, which is at a word boundary, for as long as it is plain ASCII.
-     * Returns the boundary at which it stopped. */
-    const uint8_t *(*scan)(const tb_tokeniser *, const uint8_t *text, const uint8_t *end,
-                           tb_sink *);
+/* A kernel's part in tokenising. */
+typedef struct {
     /* The first byte that may be a sign of mark-up or a link, or `end`. */
     const uint8_t *(*find_sign)(const uint8_t *text, const uint8_t *end);
+    /* Folds text to `out` until that reaches `full` or the text is not simple. Moves `*text` past
+     * what it read, and returns the end of what it wrote. */
+    uint8_t *(*fold)(const tb_characters *, const uint8_t **text, const uint8_t *end, uint8_t *out,
+                     const uint8_t *full);
+    /* Adds the ids of up to TB_STRETCH folded bytes to the sink. It may read 2 * TB_WINDOW more. */
+    void (*split)(const tb_tokeniser *, const uint8_t *folded, size_t size, tb_sink *);
+} tb_scanner;
+
+struct tb_kernel {
+    const char *name;
+    const tb_scanner *scanner;
     /* Writes the n_labels logits of one text. */
     void (*score)(tb_reading *, const uint8_t *text, size_t size, float *logits);
     /* Turns logits into the task's outputs, in place. */
@@ -213,8 +229,8 @@ struct tb_kernel {
 /* The kernels that run on this processor, slowest first, then NULL. */
 const tb_kernel *tb_kernel_at(size_t index);
 
-/* `pieces` has a newline after each piece, and must outlive the tokeniser. It is checked as
- * text/tokeniser.py checks a vocabulary. Call tb_tokeniser_free whatever the result. */
+/* `pieces` is UTF-8 with a newline after each piece. It is checked as text/tokeniser.py checks a
+ * vocabulary, and is not kept. Call tb_tokeniser_free whatever the result. */
 tb_status tb_tokeniser_init(tb_tokeniser *, const uint8_t *pieces, size_t pieces_size,
                             unsigned folding_version, unsigned skips);
 void tb_tokeniser_free(tb_tokeniser *);

@@ -85,4 +85,4 @@ TB_INLINE byte_classes classify(const uint8_t *text, size_t size, uint8_t *lower
 #include "scan_template.h"
 #include "score_template.h"
 
-const tb_kernel tb_baseline_kernel = {"baseline", scan, find_sign, score, activate, choose};
+const tb_kernel tb_baseline_kernel = {"baseline", &scanner, score, activate, choose};

@@ -93,6 +93,6 @@ TB_INLINE const uint8_t *pass_plain(const uint8_t *text, const uint8_t *end) {
 #include "scan_template.h"
 #include "score_template.h"
 
-const tb_kernel tb_neon_kernel = {"neon", scan, find_sign, score, activate, choose};
+const tb_kernel tb_neon_kernel = {"neon", &scanner, score, activate, choose};
 
 #endif

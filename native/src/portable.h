@@ -8,6 +8,7 @@
 #if defined(__GNUC__) || defined(__clang__)
 
 #define TB_INLINE static inline __attribute__((always_inline))
+#define TB_NOINLINE static __attribute__((noinline))
 #define TB_TARGET(features) __attribute__((target(features)))
 #define TB_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define TB_PREFETCH(address) __builtin_prefetch(address)
@@ -22,6 +23,7 @@ TB_INLINE unsigned highest_bit(uint64_t bits) { return 63 - (unsigned)__builtin_
 #include <intrin.h>
 
 #define TB_INLINE static __forceinline
+#define TB_NOINLINE static __declspec(noinline)
 #define TB_TARGET(features)
 #define TB_LIKELY(condition) (condition)
 #ifdef _M_X64

@@ -86,6 +86,7 @@ static inline void restore_gil(PyThreadState *state) {
     if (state) PyEval_RestoreThread(state);
 }
 
+bool prepare_texts(void); /* once, before any is opened */
 bool text_open(Text *, PyObject *string);
 /* `list` may also be ArrowTexts. `out`, if any, must have `item_size` bytes for each text. Call
  * batch_close whatever happens. */

@@ -48,7 +48,7 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "textblend.run
 
 PyMODINIT_FUNC PyInit__core(void) {
     PyObject *module = PyModule_Create(&definition), *predictor_type = NULL;
-    if (!module || !(tokeniser_type = PyType_FromSpec(&tokeniser_spec)) ||
+    if (!module || !prepare_texts() || !(tokeniser_type = PyType_FromSpec(&tokeniser_spec)) ||
         !(predictor_type = PyType_FromSpec(&predictor_spec)) ||
         PyModule_AddObjectRef(module, "Tokeniser", tokeniser_type) ||
         PyModule_AddObjectRef(module, "Predictor", predictor_type) || !add_arrow_types(module))

@@ -1,20 +1,39 @@
-/* Reading Python strings. */
+/* Reading Python strings.
+ *
+ * One that is ASCII is read in place. Python would lend the UTF-8 of any other too, but would keep
+ * that copy for as long as the string lives. */
 #include "binding.h"
 
+/* The C function behind str.isascii, which only reads a flag. */
+static PyCFunction is_ascii;
+
+bool prepare_texts(void) {
+    PyObject *string = PyUnicode_FromString("");
+    PyObject *method = string ? PyObject_GetAttrString(string, "isascii") : NULL;
+    if (method && PyCFunction_Check(method) && PyCFunction_GetFlags(method) == METH_NOARGS)
+        is_ascii = PyCFunction_GetFunction(method);
+    Py_XDECREF(string);
+    Py_XDECREF(method);
+    return method != NULL;
+}
+
+static PyObject *encoded(PyObject *string) {
+    PyObject *bytes = PyUnicode_AsUTF8String(string);
+    if (bytes || !PyErr_ExceptionMatches(PyExc_UnicodeEncodeError)) return bytes;
+    PyErr_Clear(); /* it has a lone surrogate */
+    return PyUnicode_AsEncodedString(string, "utf-8", "surrogatepass");
+}
+
 bool text_open(Text *text, PyObject *string) {
+    if (!PyUnicode_CheckExact(string) && !PyUnicode_Check(string)) return PyErr_BadArgument();
+    PyObject *answer = is_ascii ? is_ascii(string, NULL) : NULL;
+    const bool is_in_place = answer == Py_True;
+    Py_XDECREF(answer);
+    if (!(text->owner = is_in_place ? Py_NewRef(string) : encoded(string))) return false;
     Py_ssize_t size;
-    const char *bytes = PyUnicode_AsUTF8AndSize(string, &size);
-    if (bytes) {
-        Py_INCREF(string);
-        text->owner = string;
-    } else { /* not a str, or one with a lone surrogate */
-        if (!PyErr_ExceptionMatches(PyExc_UnicodeEncodeError)) return false;
-        PyErr_Clear();
-        text->owner = PyUnicode_AsEncodedString(string, "utf-8", "surrogatepass");
-        if (!text->owner) return false;
-        bytes = PyBytes_AsString(text->owner);
-        size = PyBytes_Size(text->owner);
-    }
+    char *bytes;
+    if (is_in_place) bytes = (char *)PyUnicode_AsUTF8AndSize(string, &size);
+    else PyBytes_AsStringAndSize(text->owner, &bytes, &size);
     text->bytes = (const uint8_t *)bytes;
     text->size = (size_t)size;
     return true;
