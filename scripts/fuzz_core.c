@@ -96,7 +96,8 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!size) return 0;
     tb_tables model = models[data[0] % N_MODELS];
-    float features[MAX_FEATURES], outputs[MAX_LABELS], scratch[MAX_LABELS];
+    float features[MAX_FEATURES], outputs[MAX_LABELS], floors[MAX_LABELS];
+    double thresholds[MAX_LABELS];
     const size_t features_size = model.n_features * sizeof *features;
     uint64_t n_tokens = 0;
     for (size_t i = 0; (model.kernel = tb_kernel_at(i)); i++) {
@@ -108,9 +109,19 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         }
         assert(reading->n_tokens == n_tokens);
         assert(!memcmp(features, reading->features, features_size));
-        const size_t best = tb_read_best(reading, data + 1, size - 1, scratch);
-        for (size_t label = 0; label < model.n_labels; label++)
-            assert(isfinite(outputs[label]) && outputs[label] <= outputs[best]);
+        /* Every other label just reaches its threshold. */
+        for (size_t label = 0; label < model.n_labels; label++) {
+            assert(isfinite(outputs[label]));
+            thresholds[label] = model.task == TB_MULTI ? outputs[label] + 1e-12 * (label % 2) : 0;
+            floors[label] = tb_logit_floor(thresholds[label]);
+        }
+        if (model.task != TB_SCORE) {
+            size_t n = tb_read_labels(reading, (tb_rule){thresholds, floors}, data + 1, size - 1);
+            assert(n == (model.task == TB_MULTI ? (model.n_labels + 1) / 2 : 1));
+            for (size_t label = 0; label < model.n_labels; label++)
+                assert(thresholds[label] > outputs[label] ||
+                       outputs[label] <= outputs[*reading->labels]);
+        }
         free(reading);
     }
     return 0;

@@ -6,7 +6,8 @@
  *   2. split_template.h finds its words, and writes their token ids to a buffer, the sink.
  *   3. Whenever the sink fills, score_template.h adds up the ids' table rows and pools them.
  *      ngram_template.h adds up the rows of the n-gram term.
- *   4. head_template.h applies the head, and turns the logits into probabilities.
+ *   4. head_template.h applies the head, and turns the logits into probabilities. Where only labels
+ *      are wanted, screen_template.h first rules out most of them with a rounded copy of the head.
  * Each kernel_*.c compiles the templates for one instruction set, and dispatch.c picks one.
  *
  * text/tokeniser.py and runtime/reference.py specify the results. A tokeniser and a model are
@@ -51,6 +52,9 @@ enum {
     TB_STRETCH = 1472, /* bytes of text looked up at once, and so the most ids added at once */
     TB_CHUNK = 40,     /* ids that a sink collects before it is emptied */
     TB_GROUP = 16,     /* ids that are hashed at once */
+    TB_QUEUE = 16,     /* texts that share one pass over the head */
+    TB_HEAD_LABELS = 4, /* labels that are scored at once */
+    TB_SCREEN_WEIGHT = 31, /* the largest: eight products with int8 then sum within int16 */
     TB_TEXT_AHEAD = 512,         /* bytes of a text that are fetched before they are read */
     TB_USUAL_ROW = 4 * TB_LANES, /* bytes: the default student has blocks of widths 1 and 3 */
     TB_SINK_IDS = TB_CHUNK + TB_STRETCH + TB_MAX_WIDTH + TB_GROUP,
@@ -131,8 +135,14 @@ typedef struct {
     int8_t weight, unused;
 } tb_entry;
 
-/* How the n-gram term is summed. A model without one counts as narrow. */
-typedef enum { TB_NARROW, TB_WIDE, TB_SPARSE } tb_term;
+/* A head rounded to six bits, and how far each logit may be from the estimate that it gives.
+ * screen_template.h derives the bound. The labels are padded to a multiple of TB_HEAD_LABELS. */
+typedef struct {
+    int8_t *weights;     /* (n_labels, n_used_features), or NULL if the model has no screen */
+    float *steps;        /* (n_labels,): the weight that 1 stands for */
+    float *errors;       /* (n_labels,): at least the length of the vector of rounding errors */
+    float *half_weights; /* (n_labels,): at least half the sum of the weights' sizes */
+} tb_screen;
 
 /* runtime/tables.py describes the arrays. In a sparse term, ngram_dim is 0, and the rows of its
  * two tables have token_entries and ngram_entries of tb_entry. */
@@ -152,8 +162,11 @@ typedef struct {
     unsigned ngram_dim, token_entries, ngram_entries;
     unsigned ngram_bits, ngram_order_mask, damps_repeats, task;
     /* Set by tb_tables_prepare: */
-    tb_term term;
     size_t row_bytes, n_features, max_width;
+    size_t n_used_features; /* without the padding that stands for an absent n-gram term */
+    size_t n_term_sums;     /* the n-gram term's columns, with padding, or its labels if sparse */
+    tb_screen screen;
+    tb_memory memory;
     int8_t *unigram_rows; /* (n_pieces, ngram_dim): hashed order 1, copied into id order */
     const int8_t *order_rows[TB_MAX_ORDER]; /* each n-gram order's table and its rows' size; */
     uint32_t order_steps[TB_MAX_ORDER];     /* for an order that is not used, zeros and 0 */
@@ -175,32 +188,51 @@ typedef struct {
      * counted, that is replaced by what was there before. */
     uint32_t chunk[TB_MAX_ORDER][TB_SINK_IDS];
     uint8_t ngrams[TB_MAX_ORDER - 1][1 << TB_REPEAT_BITS]; /* stamps, for orders 2 and 3 */
-    uint16_t tokens[];                                     /* (n_pieces,): stamp * 256 + count */
+    uint8_t stamp;
+    uint16_t tokens[]; /* (n_pieces,): stamp * 256 + count */
 } tb_occurrences;
 
-/* Scratch for one call: the running totals of the text that is being read. */
+/* Scratch for one thread, mostly the running totals of the text that is being read.
+ *
+ * The totals are narrow, for speed. Before they could overflow, they are carried into doubles,
+ * which hold whole numbers exactly at any length. */
 typedef struct {
     tb_sink sink; /* first, so that `empty` can find the rest */
     const tb_tables *model;
-    uint64_t n_tokens, n_skipped; /* the second counts tokens whose rows were left out */
-    tb_occurrences *occurrences;  /* NULL unless the model damps repeats */
-    uint8_t stamp;
+    uint64_t n_tokens;
     const float *scope_weights; /* NULL if the scope term is not wanted for this text */
     double scope_sum;
+
+    /* Pooling. The arrays are (n_blocks, TB_LANES), and the first two leave out the biases. */
     uint32_t row_starts[TB_MAX_WIDTH + TB_SINK_IDS]; /* max_width - 1 earlier, then the chunk's */
+    int16_t *peaks, *totals;
+    int16_t *floors; /* the biases, negated */
+    double *carried_totals;
+    size_t n_uncarried_positions;
+
+    /* The n-gram term. The sums are (n_term_sums,). */
     uint32_t earlier_ids[TB_MAX_ORDER - 1];
-    size_t n_pending; /* tokens whose n-gram rows are being prefetched, to be summed later */
-    uint32_t ngram_starts[TB_MAX_ORDER][TB_SINK_IDS];
-    double *sums;    /* (n_blocks, TB_LANES): whole numbers, so exact at any length */
-    float *features; /* (n_features,) */
-    int16_t *peaks;  /* (n_blocks, TB_LANES) */
-    double ngram_sums[TB_MAX_NGRAM_DIM];
-    /* For a sparse term, both (n_labels,). A long text's sums are carried before they overflow. */
-    int32_t *label_sums;
-    double *carried_sums;
-    size_t n_uncarried; /* tokens */
-    bool has_carried;
-    bool is_backward; /* the order in which the last text went through the labels */
+    uint32_t ngram_starts[TB_MAX_ORDER][TB_SINK_IDS]; /* the chunk's rows of each order */
+    size_t n_pending; /* tokens whose rows are being fetched, to be summed later */
+    uint64_t n_skipped;          /* tokens whose rows were left out as repeats */
+    tb_occurrences *occurrences; /* NULL unless the model damps repeats */
+    int32_t *term_sums;
+    double *carried_term_sums;
+    size_t n_uncarried_tokens;
+
+    /* Texts that have been read, and are waiting for the head. */
+    size_t n_queued;
+    float *features; /* (TB_QUEUE, n_features) */
+    float *outputs[TB_QUEUE];
+    double scope_means[TB_QUEUE];
+    bool is_backward; /* the order in which the head last went through the labels */
+
+    /* Choosing labels. All but the levels are (n_labels,), with padding. */
+    int8_t *levels; /* (n_features,): the features, rounded for the screen */
+    int32_t *dots;
+    float *logits, *bounds;
+    uint8_t *flags;
+    uint32_t *labels;
 } tb_reading;
 
 /* A kernel's part in tokenising. */
@@ -218,13 +250,21 @@ typedef struct {
 struct tb_kernel {
     const char *name;
     const tb_scanner *scanner;
-    /* Writes the n_labels logits of one text. */
-    void (*score)(tb_reading *, const uint8_t *text, size_t size, float *logits);
-    /* Turns logits into the task's outputs, in place. */
-    void (*activate)(const tb_tables *, float *logits);
-    /* The label whose output would be largest, the first in a tie. It may change the logits. */
-    size_t (*choose)(const tb_tables *, float *logits);
+    /* Writes a text's features. With label scales, it starts the logits as the biases and term. */
+    void (*read)(tb_reading *, const uint8_t *text, size_t size, float *features, float *logits);
+    /* Completes the logits of the queued texts. */
+    void (*apply_head)(tb_reading *);
+    /* For a text that was read into `features` and `logits`, lists in `labels` those whose logits
+     * may reach their `floors`, completes those logits, and returns how many they are. With no
+     * floors, it lists the labels that have or nearly have the largest logit. */
+    size_t (*shortlist)(tb_reading *, const float *floors);
+    /* Turns `n` logits into the task's outputs, in place. */
+    void (*activate)(const tb_tables *, float *logits, size_t n);
 };
+
+/* Sorts indices into `items`. Unlike qsort, it never allocates, and no input makes it slow. */
+void tb_sort(uint32_t *indices, size_t n, const void *items,
+             bool (*is_before)(const void *items, uint32_t a, uint32_t b));
 
 /* The kernels that run on this processor, slowest first, then NULL. */
 const tb_kernel *tb_kernel_at(size_t index);
@@ -250,10 +290,25 @@ void tb_tokenise(const tb_tokeniser *, const tb_kernel *, const uint8_t *text, s
 tb_status tb_tables_prepare(tb_tables *, tb_sizes);
 void tb_tables_free(tb_tables *);
 
-/* Scratch for one thread's calls to tb_read_outputs; NULL if memory is short. Release it by free(). */
+/* Scratch for one thread's calls; NULL if memory is short. Release it by free(). */
 tb_reading *tb_reading_new(const tb_tables *);
+
 void tb_read_outputs(tb_reading *, const uint8_t *text, size_t size, float *outputs);
-/* The label with the largest output, the first in a tie. `scratch` has room for the outputs. */
-size_t tb_read_best(tb_reading *, const uint8_t *text, size_t size, float *scratch);
+/* The same, but quicker for many texts: `outputs` is complete only after tb_flush_outputs, which
+ * must come before any other call with this scratch. */
+void tb_queue_outputs(tb_reading *, const uint8_t *text, size_t size, float *outputs);
+void tb_flush_outputs(tb_reading *);
+
+/* The probability that each label must reach. */
+typedef struct {
+    const double *thresholds; /* (n_labels,) */
+    const float *floors;      /* (n_labels,): tb_logit_floor of each */
+} tb_rule;
+
+/* A logit below which a sigmoid is sure not to reach `threshold`. */
+float tb_logit_floor(double threshold);
+/* Lists in the scratch's `labels` what the outputs would give under the rule, most probable first
+ * and in their own order in a tie, and returns how many. The model must not be a score model. */
+size_t tb_read_labels(tb_reading *, tb_rule, const uint8_t *text, size_t size);
 
 #endif

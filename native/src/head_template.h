@@ -1,60 +1,94 @@
-/* From features to logits, and on to outputs or the best label, compiled once for each kernel.
+/* From features to logits, and on to outputs, compiled once for each kernel.
  *
  * score_template.h lists what the including file defines. The loops over labels are plain C for
- * the compiler to vectorise. It may not do that to comparisons of floats, so they compare bits. */
+ * the compiler to vectorise. It may not do that to a maximum of floats, so they compare bits. */
 
-enum {
-    HEAD_LABELS = 2, /* labels scored in one pass */
-    LARGE_HEAD_LABELS = FLOAT_LANES == 16 ? 4 : HEAD_LABELS, /* AVX-512 has twice the registers */
-    MANY_LABELS = 16, /* from here on, vectors are quicker than calls to expf */
-};
+enum { MANY_LABELS = 16 }; /* from here on, vectors are quicker than calls to expf */
 
-/* Logits that are further apart than this cannot round to the same probability. */
-static const float NEAR_TIE = 1e-6f;
-
-/* The logits of `n` labels, at most LARGE_HEAD_LABELS, which share each load of the features.
- * It reads four vectors of features at a time, and then the last `n_last` features. */
-TARGET TB_INLINE void score_labels(const tb_tables *model, const float *features, size_t first,
-                                   size_t n, size_t n_last, float *logits) {
-    const size_t n_features = model->n_features, n_grouped = n_features - n_last;
-    const float *weights = model->head + first * n_features;
-    floats sums[LARGE_HEAD_LABELS][4];
-    for (size_t label = 0; label < n; label++)
-        for (size_t k = 0; k < 4; k++) sums[label][k] = floats_zero();
-    for (size_t i = 0; i < n_grouped; i += 4 * FLOAT_LANES)
-        for (size_t k = 0, at = i; k < 4; k++, at += FLOAT_LANES)
-            for (size_t label = 0; label < n; label++)
-                sums[label][k] = floats_add_products(
-                    sums[label][k], weights + label * n_features + at, features + at);
-    for (size_t label = 0; label < n; label++) {
-        floats *s = sums[label];
-        for (size_t i = n_grouped; i < n_features; i += FLOAT_LANES)
-            s[0] = floats_add_products(s[0], weights + label * n_features + i, features + i);
-        floats all = floats_add(floats_add(s[0], s[1]), floats_add(s[2], s[3]));
-        logits[first + label] = floats_total(all) + model->head_bias[first + label];
+/* Adds the products at one place in the rows to `sums`, for one text or two. */
+TARGET TB_INLINE void multiply_at(size_t at, const float *const *rows, size_t n_rows,
+                                  const float *const *features, size_t n_texts,
+                                  floats sums[][TB_HEAD_LABELS]) {
+    floats loaded[2];
+    for (size_t text = 0; text < n_texts; text++) loaded[text] = floats_load(features[text] + at);
+    for (size_t k = 0; k < n_rows; k++) {
+        const floats weights = floats_load(rows[k] + at);
+        for (size_t text = 0; text < n_texts; text++)
+            sums[text][k] = floats_add_products(sums[text][k], weights, loaded[text]);
     }
 }
 
-TARGET TB_INLINE void apply_head(const tb_tables *model, const float *features, size_t n_last,
-                                 float *logits) {
-    size_t label = 0;
-    for (; label + HEAD_LABELS <= model->n_labels; label += HEAD_LABELS)
-        score_labels(model, features, label, HEAD_LABELS, n_last, logits);
-    if (label < model->n_labels) score_labels(model, features, label, 1, n_last, logits);
+/* Multiplies `n_rows` rows of the head, at most TB_HEAD_LABELS, by the features of one text or two.
+ *
+ * A product is summed in the same order whatever it is grouped with, so a text's logit is the same
+ * in any batch and on any shortlist. The peaks are summed apart from the rest, so that one text
+ * alone has enough sums in progress to keep the processor busy. */
+TARGET TB_INLINE void multiply(const tb_tables *model, const float *const *rows, size_t n_rows,
+                               const float *const *features, size_t n_texts,
+                               float products[][TB_HEAD_LABELS]) {
+    const size_t n_peaks = model->n_blocks * TB_LANES, n_features = model->n_used_features;
+    floats peaks[2][TB_HEAD_LABELS], rest[2][TB_HEAD_LABELS];
+    for (size_t text = 0; text < n_texts; text++)
+        for (size_t k = 0; k < TB_HEAD_LABELS; k++) peaks[text][k] = rest[text][k] = floats_zero();
+    for (size_t at = 0; at < n_peaks; at += FLOAT_LANES) {
+        multiply_at(at, rows, n_rows, features, n_texts, peaks);
+        if (n_texts == 1) multiply_at(n_peaks + at, rows, n_rows, features, 1, rest);
+    }
+    for (size_t at = n_texts == 1 ? 2 * n_peaks : n_peaks; at < n_features; at += FLOAT_LANES)
+        multiply_at(at, rows, n_rows, features, n_texts, rest);
+    for (size_t text = 0; text < n_texts; text++) {
+        for (size_t k = 0; k < n_rows; k++)
+            rest[text][k] = floats_add(rest[text][k], peaks[text][k]);
+        floats_store_totals(products[text], rest[text]);
+    }
 }
 
-/* As apply_head, for a head that may outgrow a cache. Every other text takes the labels from last
- * to first, and so starts with the weights that the text before it has just read. */
-TARGET static void apply_large_head(tb_reading *reading, float *logits) {
+/* What the head's products are added to. */
+TB_INLINE const float *bases_of(const tb_tables *model, const float *logits) {
+    return model->label_scales ? logits : model->head_bias;
+}
+
+/* Completes the logits of `n` labels from `first`, for `n_texts` queued texts from `place`. */
+TARGET TB_INLINE void score_tile(tb_reading *reading, size_t first, size_t n, size_t place,
+                                 size_t n_texts) {
     const tb_tables *model = reading->model;
-    const size_t n_passes = model->n_labels / LARGE_HEAD_LABELS;
-    const bool is_backward = reading->is_backward = !reading->is_backward;
-    for (size_t pass = 0; pass < n_passes; pass++) {
-        const size_t first = (is_backward ? n_passes - 1 - pass : pass) * LARGE_HEAD_LABELS;
-        score_labels(model, reading->features, first, LARGE_HEAD_LABELS, 0, logits);
+    const float *rows[TB_HEAD_LABELS], *features[2];
+    float products[2][TB_HEAD_LABELS];
+    for (size_t k = 0; k < n; k++) rows[k] = model->head + (first + k) * model->n_features;
+    for (size_t text = 0; text < n_texts; text++)
+        features[text] = reading->features + (place + text) * model->n_features;
+    multiply(model, rows, n, features, n_texts, products);
+    for (size_t text = 0; text < n_texts; text++) {
+        float *logits = reading->outputs[place + text];
+        const float *bases = bases_of(model, logits) + first;
+        for (size_t k = 0; k < n; k++) products[text][k] += bases[k];
+        memcpy(logits + first, products[text], n * sizeof *logits);
     }
-    for (size_t label = n_passes * LARGE_HEAD_LABELS; label < model->n_labels; label++)
-        score_labels(model, reading->features, label, 1, 0, logits);
+}
+
+/* The same for every queued text, while those labels' weights stay in the nearest cache. */
+TARGET TB_INLINE void score_labels(tb_reading *reading, size_t first, size_t n) {
+    size_t place = 0;
+    for (; place + 2 <= reading->n_queued; place += 2) score_tile(reading, first, n, place, 2);
+    if (place < reading->n_queued) score_tile(reading, first, n, place, 1);
+}
+
+/* The first label of a pass over the head. A head may outgrow a cache, so every other time it is
+ * read from last to first, starting with the weights that have just been read. */
+TB_INLINE size_t first_of_pass(size_t pass, size_t n_passes, bool is_backward) {
+    return (is_backward ? n_passes - 1 - pass : pass) * TB_HEAD_LABELS;
+}
+
+TARGET static void apply_head(tb_reading *reading) {
+    const size_t n_labels = reading->model->n_labels, n_passes = n_labels / TB_HEAD_LABELS;
+    const bool is_backward = reading->is_backward = !reading->is_backward;
+    for (size_t pass = 0; pass < n_passes; pass++)
+        score_labels(reading, first_of_pass(pass, n_passes, is_backward), TB_HEAD_LABELS);
+    switch (n_labels % TB_HEAD_LABELS) { /* a constant count keeps the sums in registers */
+        case 1: score_labels(reading, n_labels - 1, 1); break;
+        case 2: score_labels(reading, n_labels - 2, 2); break;
+        case 3: score_labels(reading, n_labels - 3, 3);
+    }
 }
 
 /* e to the power of -|x|, to float32 rounding, or 0 where that is near the smallest normal float.
@@ -124,36 +158,13 @@ TARGET TB_INLINE void sigmoids_of_few(float *values, size_t n) {
     }
 }
 
-TARGET static void activate(const tb_tables *model, float *logits) {
-    const size_t n = model->n_labels;
+TARGET static void activate(const tb_tables *model, float *logits, size_t n) {
+    const bool are_few = model->n_labels < MANY_LABELS;
     if (model->task == TB_SINGLE) {
-        if (n < MANY_LABELS) softmax_of_few(logits, n);
+        if (are_few) softmax_of_few(logits, n);
         else softmax_of_many(logits, n);
     } else if (model->task == TB_MULTI) {
-        if (n < MANY_LABELS) sigmoids_of_few(logits, n);
+        if (are_few) sigmoids_of_few(logits, n);
         else sigmoids_of_many(logits, n);
     }
-}
-
-/* The first of `n` values that reaches `least`, or else the last. */
-TB_INLINE size_t first_to_reach(const float *values, size_t n, float least) {
-    size_t first = n - 1;
-    if (n < MANY_LABELS) { /* without a branch, which would often be mispredicted */
-        for (size_t i = first; i--;) first = values[i] >= least ? i : first;
-        return first;
-    }
-    for (first = 0; first + 1 < n && values[first] < least;) first++;
-    return first;
-}
-
-/* A softmax keeps the order of its logits, so it is needed only to settle a near tie. */
-TARGET static size_t choose(const tb_tables *model, float *logits) {
-    const size_t n = model->n_labels;
-    if (model->task == TB_SINGLE) {
-        const float largest = largest_of(logits, n);
-        const size_t first = first_to_reach(logits, n, largest - NEAR_TIE);
-        if (logits[first] == largest) return first;
-    }
-    activate(model, logits);
-    return first_to_reach(logits, n, largest_of(logits, n));
 }

@@ -13,6 +13,8 @@ typedef struct {
     uint64_t beyond_ascii;
 } byte_classes;
 
+enum { SCREEN_RUN = 2 * TB_LANES }; /* weights of a screen that are multiplied at once */
+
 extern const tb_kernel tb_baseline_kernel, tb_avx2_kernel, tb_avx512_kernel, tb_neon_kernel,
     tb_wasm_kernel;
 
@@ -62,31 +64,6 @@ TB_INLINE const uint8_t *pass_blocks(const uint8_t *text, const uint8_t *end) {
     for (; text < last; text += 16)
         if (has_sign(text)) return text;
     return has_sign(last) ? last : end;
-}
-
-/* Sums the rows of the n-grams, of every order, that end at tokens `from` to `to`. It reads only
- * `size` bytes, at most 8, from column `first`: more could touch a line that is not in cache. */
-TB_INLINE void sum_rows(const tb_reading *reading, size_t from, size_t to, size_t first,
-                        size_t size, int16_t *totals) {
-    const int8_t *const *rows = reading->model->order_rows;
-#ifdef TB_X86
-    if (size > 1) {
-        __m128i total = _mm_setzero_si128();
-        for (size_t t = from; t < to; t++)
-            for (size_t order = 0; order < TB_MAX_ORDER; order++) {
-                int64_t bytes = 0;
-                memcpy(&bytes, rows[order] + reading->ngram_starts[order][t] + first, size);
-                __m128i row = _mm_cvtsi64_si128(bytes);
-                total = _mm_add_epi16(total, _mm_srai_epi16(_mm_unpacklo_epi8(row, row), 8));
-            }
-        _mm_storeu_si128((__m128i *)(totals + first), total);
-        return;
-    }
-#endif
-    for (size_t t = from; t < to; t++)
-        for (size_t order = 0; order < TB_MAX_ORDER; order++)
-            for (size_t i = first; i < first + size; i++)
-                totals[i] += rows[order][reading->ngram_starts[order][t] + i];
 }
 
 #endif

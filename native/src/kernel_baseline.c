@@ -8,15 +8,21 @@
 #define EACH(count) for (size_t i = 0; i < (count); i++)
 #endif
 
-enum { SHORT_LANES = 16, FLOAT_LANES = 4 };
+enum { SHORT_LANES = 16, FLOAT_LANES = 4, POOLED_VECTORS = 2 };
 
 typedef struct { int16_t at[SHORT_LANES]; } shorts;
 typedef struct { float at[FLOAT_LANES]; } floats;
+typedef int32_t ints;
 
 TB_INLINE shorts shorts_widen(const int8_t *from) {
     shorts x;
     EACH(SHORT_LANES) x.at[i] = from[i];
     return x;
+}
+
+TB_INLINE shorts shorts_widen_eight(int64_t bytes) {
+    const int64_t padded[] = {bytes, 0};
+    return shorts_widen((const int8_t *)padded);
 }
 
 TB_INLINE shorts shorts_load(const int16_t *from) {
@@ -45,17 +51,34 @@ TB_INLINE shorts shorts_max(shorts x, shorts y) {
 
 TB_INLINE floats floats_zero(void) { return (floats){{0}}; }
 
+TB_INLINE floats floats_load(const float *from) {
+    floats x;
+    memcpy(&x, from, sizeof x);
+    return x;
+}
+
 TB_INLINE floats floats_add(floats x, floats y) {
     EACH(FLOAT_LANES) x.at[i] += y.at[i];
     return x;
 }
 
-TB_INLINE floats floats_add_products(floats x, const float *a, const float *b) {
-    EACH(FLOAT_LANES) x.at[i] += a[i] * b[i];
+TB_INLINE floats floats_add_products(floats x, floats a, floats b) {
+    EACH(FLOAT_LANES) x.at[i] += a.at[i] * b.at[i];
     return x;
 }
 
-TB_INLINE float floats_total(floats x) { return (x.at[0] + x.at[2]) + (x.at[1] + x.at[3]); }
+TB_INLINE void floats_store_totals(float *to, const floats *x) {
+    for (size_t k = 0; k < 4; k++) to[k] = (x[k].at[0] + x[k].at[2]) + (x[k].at[1] + x[k].at[3]);
+}
+
+TB_INLINE ints ints_zero(void) { return 0; }
+
+TB_INLINE ints ints_add_products(ints x, const int8_t *weights, const int8_t *levels) {
+    EACH(SCREEN_RUN) x += weights[i] * levels[i];
+    return x;
+}
+
+TB_INLINE void ints_store_totals(int32_t *to, const ints *x) { memcpy(to, x, 4 * sizeof *x); }
 
 /* Bit number `bit` of each of TB_WINDOW bytes. */
 TB_INLINE uint64_t gather_bit(const uint8_t *flags, unsigned bit) {
@@ -85,4 +108,4 @@ TB_INLINE byte_classes classify(const uint8_t *text, size_t size, uint8_t *lower
 #include "scan_template.h"
 #include "score_template.h"
 
-const tb_kernel tb_baseline_kernel = {"baseline", &scanner, score, activate, choose};
+const tb_kernel tb_baseline_kernel = {"baseline", &scanner, SCORING};

@@ -6,14 +6,19 @@
 
 #define TARGET
 
-enum { SHORT_LANES = 16, FLOAT_LANES = 4 };
+enum { SHORT_LANES = 16, FLOAT_LANES = 4, POOLED_VECTORS = 4 };
 
 typedef struct { int16x8_t low, high; } shorts;
 typedef float32x4_t floats;
+typedef int32x4_t ints;
 
 TB_INLINE shorts shorts_widen(const int8_t *from) {
     const int8x16_t bytes = vld1q_s8(from);
     return (shorts){vmovl_s8(vget_low_s8(bytes)), vmovl_high_s8(bytes)};
+}
+
+TB_INLINE shorts shorts_widen_eight(int64_t bytes) {
+    return (shorts){vmovl_s8(vcreate_s8((uint64_t)bytes)), vdupq_n_s16(0)};
 }
 
 TB_INLINE shorts shorts_load(const int16_t *from) {
@@ -38,9 +43,28 @@ TB_INLINE shorts shorts_max(shorts x, shorts y) {
 }
 
 #define floats_zero() vdupq_n_f32(0)
+#define floats_load vld1q_f32
 #define floats_add vaddq_f32
-#define floats_add_products(x, a, b) vfmaq_f32(x, vld1q_f32(a), vld1q_f32(b))
-#define floats_total vaddvq_f32
+#define floats_add_products vfmaq_f32
+#define ints_zero() vdupq_n_s32(0)
+
+TB_INLINE void floats_store_totals(float *to, const floats *x) {
+    vst1q_f32(to, vpaddq_f32(vpaddq_f32(x[0], x[1]), vpaddq_f32(x[2], x[3])));
+}
+
+TB_INLINE ints ints_add_products(ints x, const int8_t *weights, const int8_t *levels) {
+    shorts sums = shorts_fill(0);
+    for (size_t i = 0; i < SCREEN_RUN; i += 16) {
+        const int8x16_t a = vld1q_s8(weights + i), b = vld1q_s8(levels + i);
+        sums.low = vmlal_s8(sums.low, vget_low_s8(a), vget_low_s8(b));
+        sums.high = vmlal_high_s8(sums.high, a, b);
+    }
+    return vpadalq_s16(vpadalq_s16(x, sums.low), sums.high);
+}
+
+TB_INLINE void ints_store_totals(int32_t *to, const ints *x) {
+    vst1q_s32(to, vpaddq_s32(vpaddq_s32(x[0], x[1]), vpaddq_s32(x[2], x[3])));
+}
 
 TB_INLINE uint8x16_t between(uint8x16_t bytes, uint8_t first, uint8_t last) {
     return vcleq_u8(vsubq_u8(bytes, vdupq_n_u8(first)), vdupq_n_u8((uint8_t)(last - first)));
@@ -93,6 +117,6 @@ TB_INLINE const uint8_t *pass_plain(const uint8_t *text, const uint8_t *end) {
 #include "scan_template.h"
 #include "score_template.h"
 
-const tb_kernel tb_neon_kernel = {"neon", &scanner, score, activate, choose};
+const tb_kernel tb_neon_kernel = {"neon", &scanner, SCORING};
 
 #endif

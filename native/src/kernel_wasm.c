@@ -7,13 +7,17 @@
 
 #define TARGET
 
-enum { SHORT_LANES = 16, FLOAT_LANES = 4 };
+enum { SHORT_LANES = 16, FLOAT_LANES = 4, POOLED_VECTORS = 2 };
 
 typedef struct { v128_t low, high; } shorts;
-typedef v128_t floats;
+typedef v128_t floats, ints;
 
 TB_INLINE shorts shorts_widen(const int8_t *from) {
     return (shorts){wasm_i16x8_load8x8(from), wasm_i16x8_load8x8(from + 8)};
+}
+
+TB_INLINE shorts shorts_widen_eight(int64_t bytes) {
+    return (shorts){wasm_i16x8_extend_low_i8x16(wasm_i64x2_splat(bytes)), wasm_i16x8_splat(0)};
 }
 
 TB_INLINE shorts shorts_load(const int16_t *from) {
@@ -38,15 +42,31 @@ TB_INLINE shorts shorts_max(shorts x, shorts y) {
 }
 
 #define floats_zero() wasm_f32x4_const_splat(0)
+#define floats_load wasm_v128_load
 #define floats_add wasm_f32x4_add
+#define floats_add_products(x, a, b) wasm_f32x4_add(x, wasm_f32x4_mul(a, b))
+#define ints_zero() wasm_i32x4_const_splat(0)
 
-TB_INLINE floats floats_add_products(floats x, const float *a, const float *b) {
-    return wasm_f32x4_add(x, wasm_f32x4_mul(wasm_v128_load(a), wasm_v128_load(b)));
+/* The sums of neighbouring lanes of `a`, and then of `b`. */
+#define PAIRS(add, a, b) \
+    add(wasm_i32x4_shuffle(a, b, 0, 2, 4, 6), wasm_i32x4_shuffle(a, b, 1, 3, 5, 7))
+
+TB_INLINE void floats_store_totals(float *to, const floats *x) {
+    const floats ab = PAIRS(wasm_f32x4_add, x[0], x[1]), cd = PAIRS(wasm_f32x4_add, x[2], x[3]);
+    wasm_v128_store(to, PAIRS(wasm_f32x4_add, ab, cd));
 }
 
-TB_INLINE float floats_total(floats x) {
-    const floats two = wasm_f32x4_add(x, wasm_i32x4_shuffle(x, x, 2, 3, 2, 3));
-    return wasm_f32x4_extract_lane(two, 0) + wasm_f32x4_extract_lane(two, 1);
+TB_INLINE ints ints_add_products(ints x, const int8_t *weights, const int8_t *levels) {
+    for (size_t i = 0; i < SCREEN_RUN; i += 8) {
+        const v128_t a = wasm_i16x8_load8x8(weights + i), b = wasm_i16x8_load8x8(levels + i);
+        x = wasm_i32x4_add(x, wasm_i32x4_dot_i16x8(a, b));
+    }
+    return x;
+}
+
+TB_INLINE void ints_store_totals(int32_t *to, const ints *x) {
+    const ints ab = PAIRS(wasm_i32x4_add, x[0], x[1]), cd = PAIRS(wasm_i32x4_add, x[2], x[3]);
+    wasm_v128_store(to, PAIRS(wasm_i32x4_add, ab, cd));
 }
 
 /* The range is moved to the bottom of the signed bytes, so that one comparison tests it. */
@@ -95,6 +115,6 @@ TB_INLINE const uint8_t *pass_plain(const uint8_t *text, const uint8_t *end) {
 #include "scan_template.h"
 #include "score_template.h"
 
-const tb_kernel tb_wasm_kernel = {"wasm", &scanner, score, activate, choose};
+const tb_kernel tb_wasm_kernel = {"wasm", &scanner, SCORING};
 
 #endif

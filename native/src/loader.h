@@ -120,8 +120,4 @@ void tb_sha256_start(tb_sha256 *);
 void tb_sha256_add(tb_sha256 *, const void *data, size_t size);
 void tb_sha256_finish(tb_sha256 *, uint8_t *digest);
 
-/* Sorts indices into `items`. Unlike qsort, it never allocates, and no input makes it slow. */
-void tb_sort(uint32_t *indices, size_t n, const void *items,
-             bool (*is_before)(const void *items, uint32_t a, uint32_t b));
-
 #endif

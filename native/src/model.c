@@ -9,8 +9,8 @@ const char TB_OUT_OF_MEMORY[] = "there is not enough memory";
 struct tb_predictor {
     const tb_model *model;
     tb_reading *reading;
-    uint32_t *given; /* (n_labels,), after the outputs */
-    float outputs[]; /* (n_labels,) */
+    tb_rule rule;
+    double thresholds[]; /* (n_labels,), and then the rule's floors */
 };
 
 static tb_reason read_model(tb_file *file, const uint8_t *bytes, size_t size, bool verifies,
@@ -76,10 +76,13 @@ bool tb_abstains(const tb_model *model) { return model->abstains; }
 tb_predictor *tb_predictor_new(const tb_model *model) {
     const size_t n_labels = model->tables.n_labels;
     tb_predictor *predictor =
-        malloc(sizeof *predictor + n_labels * (sizeof(float) + sizeof(uint32_t)));
+        malloc(sizeof *predictor + n_labels * (sizeof(double) + sizeof(float)));
     if (!predictor) return NULL;
     predictor->model = model;
-    predictor->given = (uint32_t *)(predictor->outputs + n_labels);
+    float *floors = (float *)(predictor->thresholds + n_labels);
+    for (size_t i = 0; i < n_labels; i++)
+        floors[i] = tb_logit_floor(predictor->thresholds[i] = model->labels[i].threshold);
+    predictor->rule = (tb_rule){predictor->thresholds, floors};
     if ((predictor->reading = tb_reading_new(&model->tables))) return predictor;
     free(predictor);
     return NULL;
@@ -99,31 +102,11 @@ void tb_predict_proba(tb_predictor *predictor, const char *text, size_t size, fl
     tb_read_outputs(predictor->reading, bytes_of(text, size), size, outputs);
 }
 
-static bool ranks_before(const void *items, uint32_t a, uint32_t b) {
-    const float *probabilities = items;
-    return probabilities[a] != probabilities[b] ? probabilities[a] > probabilities[b] : a < b;
-}
-
 size_t tb_predict(tb_predictor *predictor, const char *text, size_t size, size_t *labels,
                   size_t capacity) {
-    const tb_model *model = predictor->model;
-    const tb_task task = tb_model_task(model);
-    float *outputs = predictor->outputs;
-    if (task == TB_SCORE || !capacity) return 0;
-    if (task == TB_SINGLE && !model->abstains) {
-        *labels = tb_read_best(predictor->reading, bytes_of(text, size), size, outputs);
-        return 1;
-    }
-    tb_predict_proba(predictor, text, size, outputs);
-    uint32_t *given = predictor->given;
-    size_t n = 0;
-    for (uint32_t label = 0; label < model->tables.n_labels; label++) {
-        if (outputs[label] < model->labels[label].threshold) continue;
-        if (task == TB_MULTI || !n) given[n++] = label;
-        else if (outputs[label] > outputs[*given]) *given = label;
-    }
-    tb_sort(given, n, outputs, ranks_before);
+    if (tb_model_task(predictor->model) == TB_SCORE) return 0;
+    size_t n = tb_read_labels(predictor->reading, predictor->rule, bytes_of(text, size), size);
     if (n > capacity) n = capacity;
-    for (size_t i = 0; i < n; i++) labels[i] = given[i];
+    for (size_t i = 0; i < n; i++) labels[i] = predictor->reading->labels[i];
     return n;
 }

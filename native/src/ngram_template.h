@@ -4,35 +4,41 @@
 
 enum {
     SUMMED_TOKENS = 256 / TB_MAX_ORDER, /* at once: 256 int8 sum within int16 */
-    /* The sparse rows of this many tokens, and of one more sink of them, sum within int32. */
+    /* The rows of this many tokens, and of one more sink of them, sum within int32. */
     CARRIED_TOKENS = INT32_MAX / (TB_MAX_ORDER * TB_MAX_ENTRIES * 128) - TB_SINK_IDS,
 };
 
 /* Forgets the last text's tokens and n-grams. */
 TB_INLINE void renew_stamp(tb_reading *reading) {
-    if (++reading->stamp) return;
-    const size_t tokens_size = reading->model->tokeniser->n_pieces * sizeof(uint16_t);
-    memset(reading->occurrences, 0, sizeof *reading->occurrences + tokens_size);
-    reading->stamp = 1;
+    tb_occurrences *seen = reading->occurrences;
+    if (++seen->stamp) return;
+    memset(seen, 0, sizeof *seen + reading->model->tokeniser->n_pieces * sizeof *seen->tokens);
+    seen->stamp = 1;
 }
 
-/* Records the token at position `t` of the chunk, and the n-grams that end at it. */
-TB_INLINE void count_position(tb_occurrences *seen, size_t t, uint32_t stamp) {
-    uint16_t *entry = &seen->tokens[seen->chunk[0][t]];
-    const uint32_t none = stamp << 8, count = *entry > none ? *entry : none;
-    *entry = (uint16_t)(count + (count < none + TB_LAST_COUNTED));
-    seen->chunk[0][t] = count;
-    for (size_t order = 1; order < TB_MAX_ORDER; order++) {
-        uint8_t *last = &seen->ngrams[order - 1][seen->chunk[order][t]];
-        seen->chunk[order][t] = *last;
-        *last = (uint8_t)stamp;
+/* Records the chunk's `n` tokens, and the n-grams of up to `n_orders` tokens that end at them. */
+TB_INLINE void count_chunk(tb_occurrences *seen, size_t n, size_t n_orders) {
+    const uint32_t stamp = seen->stamp, none = stamp << 8;
+    for (size_t t = 0; t < n; t++) {
+        uint16_t *entry = &seen->tokens[seen->chunk[0][t]];
+        const uint32_t count = *entry > none ? *entry : none;
+        *entry = (uint16_t)(count + (count < none + TB_LAST_COUNTED));
+        seen->chunk[0][t] = count;
+        for (size_t order = 1; order < n_orders; order++) {
+            uint8_t *last = &seen->ngrams[order - 1][seen->chunk[order][t]];
+            seen->chunk[order][t] = *last;
+            *last = (uint8_t)stamp;
+        }
     }
 }
 
-/* Once the chunk is counted, moves the rows that are not to be added to their tables' zeros. */
+/* Moves the rows that are not to be added to their tables' zeros. Closing the gaps instead would
+ * make each step wait for the one before. */
 TARGET static void skip_repeats(tb_reading *reading) {
-    const tb_occurrences *seen = reading->occurrences;
-    const uint32_t n = (uint32_t)reading->sink.n, stamp = reading->stamp;
+    tb_occurrences *seen = reading->occurrences;
+    const uint32_t n = (uint32_t)reading->sink.n, stamp = seen->stamp;
+    if (reading->model->order_steps[2]) count_chunk(seen, n, 3);
+    else count_chunk(seen, n, 2);
     uint32_t ends[TB_MAX_ORDER], n_skipped = 0;
     memcpy(ends, reading->model->order_ends, sizeof ends);
     const size_t n_grouped = (n + TB_GROUP - 1) / TB_GROUP * TB_GROUP;
@@ -54,25 +60,21 @@ TARGET static void skip_repeats(tb_reading *reading) {
  *
  * It works in whole groups, which compilers vectorise with no remainder. What follows the ids in
  * the sink is older ids or zeros, so the surplus starts are harmless to fetch. */
-TARGET TB_INLINE void place_rows(tb_reading *reading, size_t n_positions, uint32_t *starts,
-                                 bool damps_repeats) {
+TARGET TB_INLINE void place_ngrams(tb_reading *reading, bool damps_repeats) {
     const tb_tables *model = reading->model;
-    const uint32_t shift = (32 - model->ngram_bits) % 32, row_bytes = (uint32_t)model->row_bytes;
-    const uint32_t zero_row = model->tokeniser->n_pieces, n = (uint32_t)reading->sink.n;
+    const uint32_t shift = (32 - model->ngram_bits) % 32;
+    const size_t n = reading->sink.n, n_grouped = (n + TB_GROUP - 1) / TB_GROUP * TB_GROUP;
     uint32_t steps[TB_MAX_ORDER], window[2 + TB_SINK_IDS];
     tb_occurrences *seen = reading->occurrences;
     memcpy(steps, model->order_steps, sizeof steps);
     memcpy(window, reading->earlier_ids, sizeof reading->earlier_ids);
-    for (size_t t = 0; t < n_positions; t += TB_GROUP)
+    for (size_t t = 0; t < n; t += TB_GROUP)
         memcpy(window + 2 + t, reading->sink.ids + t, TB_GROUP * sizeof *window);
     memcpy(reading->earlier_ids, window + n, sizeof reading->earlier_ids);
-
-    const size_t n_placed = (n_positions + TB_GROUP - 1) / TB_GROUP * TB_GROUP;
-    for (size_t t = 0; t < n_placed; t++) {
+    for (size_t t = 0; t < n_grouped; t++) {
         uint32_t id = window[t + 2];
         uint32_t two = TB_NGRAM_FACTORS[0] * (id + 1) + TB_NGRAM_FACTORS[1] * (window[t + 1] + 1);
         uint32_t three = two + TB_NGRAM_FACTORS[2] * (window[t] + 1);
-        starts[t] = ((uint32_t)t < n ? id : zero_row) * row_bytes;
         reading->ngram_starts[0][t] = id * steps[0];
         reading->ngram_starts[1][t] = (two >> shift) * steps[1];
         reading->ngram_starts[2][t] = (three >> shift) * steps[2];
@@ -82,77 +84,82 @@ TARGET TB_INLINE void place_rows(tb_reading *reading, size_t n_positions, uint32
             seen->chunk[2][t] = three >> (32 - TB_REPEAT_BITS);
         }
     }
+    reading->n_pending = n;
 }
 
-/* As sum_rows, for `n_vectors` vectors of columns, at most 4, whose totals stay in registers. */
-TARGET TB_INLINE void sum_vectors(const tb_reading *reading, size_t from, size_t to, size_t first,
-                                  size_t n_vectors, int16_t *totals) {
-    shorts sums[4];
-    for (size_t k = 0; k < n_vectors; k++) sums[k] = shorts_fill(0);
-    for (size_t order = 0; order < TB_MAX_ORDER; order++) {
-        if (!reading->model->order_steps[order]) continue;
-        const int8_t *columns = reading->model->order_rows[order] + first;
-        for (size_t t = from; t < to; t++) {
-            const int8_t *row = columns + reading->ngram_starts[order][t];
-            for (size_t k = 0; k < n_vectors; k++)
-                sums[k] = shorts_add(sums[k], shorts_widen(row + k * SHORT_LANES));
-        }
-    }
-    for (size_t k = 0; k < n_vectors; k++) shorts_store(totals + first + k * SHORT_LANES, sums[k]);
-}
-
-/* Fetches every line of the wide rows that were last placed. `pool` fetches only a row's first. */
-TARGET TB_INLINE void prefetch_wide_ngrams(const tb_reading *reading) {
+/* Fetches every line of rows that may lie on more than one. `pool` fetches only a row's first. */
+TARGET TB_INLINE void prefetch_long_rows(const tb_reading *reading) {
     const tb_tables *model = reading->model;
     for (size_t order = 0; order < TB_MAX_ORDER; order++) {
-        const size_t dim = model->order_steps[order];
-        for (size_t t = 0; dim && t < reading->n_pending; t++) {
+        const size_t size = model->order_steps[order];
+        if (size <= 64 && !(size & (size - 1))) continue;
+        for (size_t t = 0; t < reading->n_pending; t++) {
             const int8_t *row = model->order_rows[order] + reading->ngram_starts[order][t];
-            for (size_t at = 0; at < dim; at += 64) TB_PREFETCH_L2(row + at);
-            TB_PREFETCH_L2(row + dim - 1); /* a row need not start on a line */
+            for (size_t at = 0; at < size; at += 64) TB_PREFETCH_L2(row + at);
+            TB_PREFETCH_L2(row + size - 1); /* a row need not start on a line */
         }
     }
 }
 
-/* As sum_narrow_ngrams, for rows of more than TB_NGRAM_LANES columns.
+/* Adds `n_columns` columns, from `first`, of each order's rows `from` to `from + SUMMED_TOKENS`.
  *
- * The last vector may reach TB_NGRAM_LANES bytes into the next row, or into the table's padding.
- * Those totals are not used. */
-TARGET static void sum_wide_ngrams(tb_reading *reading) {
-    const size_t dim = reading->model->ngram_dim, n = reading->n_pending;
-    for (size_t from = 0; from < n; from += SUMMED_TOKENS) {
-        size_t to = from + SUMMED_TOKENS < n ? from + SUMMED_TOKENS : n, first = 0;
-        int16_t totals[TB_MAX_NGRAM_DIM];
-        for (; first + 4 * SHORT_LANES <= dim; first += 4 * SHORT_LANES)
-            sum_vectors(reading, from, to, first, 4, totals);
-        for (; first + SHORT_LANES < dim; first += 2 * SHORT_LANES)
-            sum_vectors(reading, from, to, first, 2, totals);
-        if (first < dim) sum_vectors(reading, from, to, first, 1, totals);
-        for (size_t i = 0; i < dim; i++) reading->ngram_sums[i] += totals[i];
+ * They are 8 or fewer, and then only they are read, as more could touch a line that is not in
+ * cache. Or they fill up to 4 vectors, the last of which may reach into the next row. */
+TARGET TB_INLINE void sum_columns(tb_reading *reading, size_t from, size_t first,
+                                  size_t n_columns) {
+    const size_t n_vectors = (n_columns + SHORT_LANES - 1) / SHORT_LANES;
+    const size_t n = reading->n_pending, to = from + SUMMED_TOKENS < n ? from + SUMMED_TOKENS : n;
+    shorts sums[4];
+    for (size_t k = 0; k < n_vectors; k++) sums[k] = shorts_fill(0);
+    const int8_t *const *rows = reading->model->order_rows;
+    if (n_columns == 1) {
+        int32_t sum = 0;
+        for (size_t t = from; t < to; t++)
+            for (size_t order = 0; order < TB_MAX_ORDER; order++)
+                sum += rows[order][reading->ngram_starts[order][t]];
+        reading->term_sums[0] += sum;
+        return;
     }
+    const bool has_trigrams = reading->model->order_steps[2];
+    for (size_t t = from; t < to; t++)
+        for (size_t order = 0; order < TB_MAX_ORDER; order++) {
+            const int8_t *row = rows[order] + first + reading->ngram_starts[order][t];
+            if (n_columns <= 8) {
+                int64_t bytes = 0;
+                memcpy(&bytes, row, n_columns);
+                sums[0] = shorts_add(sums[0], shorts_widen_eight(bytes));
+            } else if (order < 2 || has_trigrams) {
+                for (size_t k = 0; k < n_vectors; k++)
+                    sums[k] = shorts_add(sums[k], shorts_widen(row + k * SHORT_LANES));
+            }
+        }
+    int16_t totals[4 * SHORT_LANES];
+    for (size_t k = 0; k < n_vectors; k++) shorts_store(totals + k * SHORT_LANES, sums[k]);
+    for (size_t i = 0; i < n_columns; i++) reading->term_sums[first + i] += totals[i];
 }
 
-/* Adds the rows of the tokens and n-grams that were last placed. */
-TARGET static void sum_narrow_ngrams(tb_reading *reading) {
-    const size_t n = reading->n_pending;
-    for (size_t from = 0; from < n; from += SUMMED_TOKENS) {
-        size_t to = from + SUMMED_TOKENS < n ? from + SUMMED_TOKENS : n;
-        int16_t totals[TB_NGRAM_LANES] = {0};
-        switch (reading->model->ngram_dim) {
-            case 1: sum_rows(reading, from, to, 0, 1, totals); break;
-            case 2: sum_rows(reading, from, to, 0, 2, totals); break;
-            case 4: sum_rows(reading, from, to, 0, 4, totals); break;
-            case 16: sum_rows(reading, from, to, 8, 8, totals); /* fall through */
-            default: sum_rows(reading, from, to, 0, 8, totals);
+/* Adds the rows that were last placed. Constant numbers of columns keep the sums in registers. */
+TARGET TB_INLINE void sum_dense_rows(tb_reading *reading) {
+    const size_t dim = reading->model->ngram_dim;
+    for (size_t from = 0; from < reading->n_pending; from += SUMMED_TOKENS) {
+        size_t first = 0;
+        switch (dim) {
+            case 1: sum_columns(reading, from, 0, 1); continue;
+            case 2: sum_columns(reading, from, 0, 2); continue;
+            case 4: sum_columns(reading, from, 0, 4); continue;
+            case 8: sum_columns(reading, from, 0, 8); continue;
         }
-        for (size_t i = 0; i < TB_NGRAM_LANES; i++) reading->ngram_sums[i] += totals[i];
+        for (; first + 4 * SHORT_LANES <= dim; first += 4 * SHORT_LANES)
+            sum_columns(reading, from, first, 4 * SHORT_LANES);
+        for (; first + 32 <= dim; first += 32) sum_columns(reading, from, first, 32);
+        if (first < dim) sum_columns(reading, from, first, 16);
     }
 }
 
 /* Adds each entry of the sparse rows that were last placed to its label's sum. */
-TARGET static void sum_sparse_ngrams(tb_reading *reading) {
+TARGET TB_INLINE void sum_sparse_rows(tb_reading *reading) {
     const tb_tables *model = reading->model;
-    int32_t *sums = reading->label_sums;
+    int32_t *sums = reading->term_sums;
     for (size_t order = 0; order < TB_MAX_ORDER; order++) {
         const size_t n_entries = model->order_steps[order] / sizeof(tb_entry);
         for (size_t t = 0; n_entries && t < reading->n_pending; t++) {
@@ -165,47 +172,38 @@ TARGET static void sum_sparse_ngrams(tb_reading *reading) {
             for (; k < n_entries; k++) sums[row[k].label] += row[k].weight;
         }
     }
-    if ((reading->n_uncarried += reading->n_pending) < CARRIED_TOKENS) return;
-    for (size_t label = 0; label < model->n_labels; label++) {
-        reading->carried_sums[label] += sums[label];
-        sums[label] = 0;
+}
+
+TARGET static void carry_term_sums(tb_reading *reading) {
+    for (size_t i = 0; i < reading->model->n_term_sums; i++) {
+        reading->carried_term_sums[i] += reading->term_sums[i];
+        reading->term_sums[i] = 0;
     }
-    reading->n_uncarried = 0;
-    reading->has_carried = true;
+    reading->n_uncarried_tokens = 0;
 }
 
-TARGET TB_INLINE void sum_ngrams(tb_reading *reading, tb_term term) {
-    if (term == TB_NARROW) sum_narrow_ngrams(reading);
-    else if (term == TB_WIDE) sum_wide_ngrams(reading);
-    else sum_sparse_ngrams(reading);
+/* Adds the rows that were last placed. */
+TARGET static void sum_ngrams(tb_reading *reading) {
+    if (reading->model->token_entries) sum_sparse_rows(reading);
+    else sum_dense_rows(reading);
+    reading->n_uncarried_tokens += reading->n_pending;
+    reading->n_pending = 0;
+    if (reading->n_uncarried_tokens >= CARRIED_TOKENS) carry_term_sums(reading);
 }
 
-/* What the sums are multiplied by once the whole text has been read. */
-TB_INLINE double ngram_scale(const tb_reading *reading) {
+/* Writes the first `n` sums of the whole text, scaled, and clears them all for the next text. */
+TARGET TB_INLINE void take_term(tb_reading *reading, float *term, size_t n) {
+    const size_t n_sums = reading->model->n_term_sums;
     const uint64_t n_added = reading->n_tokens - reading->n_skipped;
-    return n_added ? 1 / sqrt((double)n_added) : 1;
-}
-
-/* Adds a term that has a sum for each label to the logits, and clears it for the next text. */
-TARGET static void add_label_sums(tb_reading *reading, float *logits) {
-    const tb_tables *model = reading->model;
-    const size_t n_labels = model->n_labels;
-    const float *scales = model->label_scales, scale = (float)ngram_scale(reading);
-    int32_t *sums = reading->label_sums;
-    if (model->term == TB_WIDE) {
-        for (size_t i = 0; i < n_labels; i++)
-            logits[i] += (float)reading->ngram_sums[i] * scale * scales[i];
-        memset(reading->ngram_sums, 0, model->ngram_dim * sizeof(double));
-        return;
-    }
-    if (reading->has_carried) {
-        for (size_t i = 0; i < n_labels; i++)
-            logits[i] += (float)(reading->carried_sums[i] + sums[i]) * scale * scales[i];
-        memset(reading->carried_sums, 0, n_labels * sizeof(double));
+    const float scale = n_added ? 1 / sqrtf((float)n_added) : 1;
+    sum_ngrams(reading); /* only now, to give their rows the longest to arrive */
+    const int32_t *sums = reading->term_sums;
+    if (reading->n_uncarried_tokens == reading->n_tokens) {
+        for (size_t i = 0; i < n; i++) term[i] = (float)sums[i] * scale;
     } else {
-        for (size_t i = 0; i < n_labels; i++) logits[i] += (float)sums[i] * scale * scales[i];
+        for (size_t i = 0; i < n; i++)
+            term[i] = (float)(reading->carried_term_sums[i] + sums[i]) * scale;
+        memset(reading->carried_term_sums, 0, n_sums * sizeof(double));
     }
-    memset(sums, 0, n_labels * sizeof *sums);
-    reading->n_uncarried = 0;
-    reading->has_carried = false;
+    memset(reading->term_sums, 0, n_sums * sizeof *sums);
 }

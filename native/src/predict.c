@@ -1,4 +1,5 @@
-/* Checking a model, and predicting with it. */
+/* Checking a model's tables, and deriving what the kernels need from them. */
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -49,7 +50,7 @@ static bool ngrams_are_valid(const tb_tables *model, tb_sizes sizes) {
 }
 
 static tb_status prepare_ngrams(tb_tables *model, bool has_token_rows) {
-    static const int8_t zeros[TB_NGRAM_LANES] = {0};
+    static const int8_t zeros[TB_PADDING] = {0};
     const size_t n_pieces = model->tokeniser->n_pieces, dim = model->ngram_dim;
     for (size_t order = 0; order < TB_MAX_ORDER; order++) {
         bool is_used = model->ngram_order_mask >> order & 1;
@@ -62,14 +63,53 @@ static tb_status prepare_ngrams(tb_tables *model, bool has_token_rows) {
         model->order_steps[0] = row_size(model, model->token_entries);
         model->order_ends[0] = (uint32_t)n_pieces * model->order_steps[0];
     }
-    model->term = model->token_entries ? TB_SPARSE : dim > TB_NGRAM_LANES ? TB_WIDE : TB_NARROW;
     if (!(model->ngram_order_mask & 1)) return TB_OK;
-    if (!(model->unigram_rows = malloc(n_pieces * dim))) return TB_NO_MEMORY;
+    if (!(model->unigram_rows = tb_allocate(&model->memory, n_pieces * dim))) return TB_NO_MEMORY;
     for (uint32_t id = 0; id < n_pieces; id++) {
         uint32_t bucket = TB_NGRAM_FACTORS[0] * (id + 1) >> (32 - model->ngram_bits);
         memcpy(model->unigram_rows + id * dim, model->ngram_rows + bucket * dim, dim);
     }
     model->order_rows[0] = model->unigram_rows;
+    return TB_OK;
+}
+
+/* Rounds one label's weights for the screen. */
+static void round_label(tb_tables *model, size_t label) {
+    const size_t n = model->n_used_features;
+    const float *weights = model->head + label * model->n_features;
+    tb_screen *screen = &model->screen;
+    float largest = 1e-20f;
+    for (size_t i = 0; i < n; i++)
+        if (fabsf(weights[i]) > largest) largest = fabsf(weights[i]);
+    const double step = screen->steps[label] = largest / TB_SCREEN_WEIGHT;
+    double sizes = 0, squares = 0, squared_errors = 0;
+    for (size_t i = 0; i < n; i++) {
+        const double weight = weights[i];
+        const int rounded = (int)(weight / step + 128.5) - 128;
+        screen->weights[label * n + i] = (int8_t)rounded;
+        sizes += fabs(weight);
+        squares += weight * weight;
+        squared_errors += (weight - rounded * step) * (weight - rounded * step);
+    }
+    /* The slack covers float32's rounding, both of the estimate and of the exact product. */
+    const double slack = (double)(n + 16) * FLT_EPSILON * sqrt(squares);
+    screen->errors[label] = (float)(sqrt(squared_errors) + slack);
+    screen->half_weights[label] = (float)(0.501 * sizes + slack * sqrt((double)n));
+}
+
+/* A screen needs features that are never negative, which those of the n-gram term may be. */
+static tb_status prepare_screen(tb_tables *model) {
+    enum { MIN_LABELS = 16, MAX_FEATURES = INT32_MAX / (INT8_MAX * TB_SCREEN_WEIGHT) };
+    const size_t n = model->n_used_features, n_labels = model->n_labels;
+    if (n_labels < MIN_LABELS || n != 2 * model->n_blocks * TB_LANES || n > MAX_FEATURES)
+        return TB_OK;
+    tb_screen *screen = &model->screen;
+    screen->weights = tb_allocate(&model->memory, (n_labels + TB_HEAD_LABELS - 1) * n);
+    screen->steps = tb_allocate(&model->memory, 3 * n_labels * sizeof(float));
+    if (!screen->weights || !screen->steps) return TB_NO_MEMORY;
+    screen->errors = screen->steps + n_labels;
+    screen->half_weights = screen->errors + n_labels;
+    for (size_t label = 0; label < n_labels; label++) round_label(model, label);
     return TB_OK;
 }
 
@@ -106,64 +146,11 @@ tb_status tb_tables_prepare(tb_tables *model, tb_sizes sizes) {
     /* Ids come only from the tokeniser, so this bounds every lookup. */
     uint64_t wanted = ((uint64_t)model->tokeniser->n_pieces + 1) * model->row_bytes;
     if (sizes.rows != wanted || wanted > INT32_MAX) return TB_INVALID;
-    return prepare_ngrams(model, sizes.token_rows != TB_PADDING);
+    model->n_used_features = model->ngram_dim ? model->n_features : 2 * n_filters;
+    model->n_term_sums = model->ngram_dim ? ngram_lanes : 0;
+    if (model->token_entries) model->n_term_sums = model->n_labels;
+    const tb_status status = prepare_ngrams(model, sizes.token_rows != TB_PADDING);
+    return status == TB_OK ? prepare_screen(model) : status;
 }
 
-void tb_tables_free(tb_tables *model) { free(model->unigram_rows); }
-
-tb_reading *tb_reading_new(const tb_tables *model) {
-    size_t n_filters = model->n_blocks * TB_LANES;
-    size_t n_sums = model->term == TB_SPARSE ? model->n_labels : 0;
-    size_t arrays_size = n_filters * (sizeof(double) + sizeof(int16_t)) +
-                         model->n_features * sizeof(float) +
-                         n_sums * (sizeof(double) + sizeof(int32_t));
-    if (model->damps_repeats)
-        arrays_size += sizeof(tb_occurrences) + model->tokeniser->n_pieces * sizeof(uint16_t);
-    tb_reading *reading = calloc(1, sizeof *reading + 64 + arrays_size);
-    if (!reading) return NULL;
-    char *after = (char *)(reading + 1);
-    reading->model = model;
-    reading->sums = (double *)(after + (64 - (uintptr_t)after % 64)); /* on a cache line */
-    reading->features = (float *)(reading->sums + n_filters);
-    reading->peaks = (int16_t *)(reading->features + model->n_features);
-    reading->carried_sums = (double *)(reading->peaks + n_filters);
-    reading->label_sums = (int32_t *)(reading->carried_sums + n_sums);
-    if (model->damps_repeats)
-        reading->occurrences = (tb_occurrences *)(reading->label_sums + n_sums);
-    return reading;
-}
-
-/* The softmax, with the chance of being out of scope shared evenly among the labels. */
-static void activate_in_scope(const tb_reading *reading, float *outputs) {
-    static const double MIN_CHANCE = 0.01;
-    const tb_tables *model = reading->model;
-    const float *factors = model->scope + model->tokeniser->n_pieces;
-    size_t top = 0;
-    float largest = outputs[0];
-    for (size_t i = 1; i < model->n_labels; i++)
-        if (outputs[i] > largest) largest = outputs[top = i];
-    model->kernel->activate(model, outputs);
-
-    const double log_sum_exp = largest - logf(outputs[top]);
-    const double mean = reading->n_tokens ? reading->scope_sum / (double)reading->n_tokens : 0;
-    const double estimate = 1 / (1 + exp(-(mean + factors[0] * log_sum_exp + factors[1])));
-    const double chance = estimate > MIN_CHANCE ? estimate : MIN_CHANCE;
-    const float kept = (float)chance, share = (float)((1 - chance) / (double)model->n_labels);
-    for (size_t i = 0; i < model->n_labels; i++) outputs[i] = kept * outputs[i] + share;
-}
-
-void tb_read_outputs(tb_reading *reading, const uint8_t *text, size_t size, float *outputs) {
-    const tb_tables *model = reading->model;
-    reading->scope_weights = model->scope;
-    reading->scope_sum = 0;
-    model->kernel->score(reading, text, size, outputs);
-    if (model->scope) activate_in_scope(reading, outputs);
-    else model->kernel->activate(model, outputs);
-}
-
-size_t tb_read_best(tb_reading *reading, const uint8_t *text, size_t size, float *scratch) {
-    const tb_tables *model = reading->model;
-    reading->scope_weights = NULL; /* it changes no label's rank */
-    model->kernel->score(reading, text, size, scratch);
-    return model->kernel->choose(model, scratch);
-}
+void tb_tables_free(tb_tables *model) { tb_release(&model->memory); }

@@ -1,5 +1,5 @@
 /* Heapsort. */
-#include "loader.h"
+#include "core.h"
 
 void tb_sort(uint32_t *indices, size_t n, const void *items,
              bool (*is_before)(const void *items, uint32_t a, uint32_t b)) {

@@ -36,7 +36,9 @@ def assert_matches_numpy(driver, model, texts, folder):
     (folder / "texts").write_bytes(b"".join(encoded))
     (folder / "lengths").write_bytes(np.uint32(list(map(len, encoded))))
     written = subprocess.check_output([EMULATOR, driver, "neon"], cwd=folder)
-    found = np.frombuffer(written, [("n_tokens", "<u8"), ("outputs", "<f4", (len(model.labels),))])
+    shape = (len(model.labels),)
+    fields = [("n_tokens", "<u8"), ("outputs", "<f4", shape), ("labels", "<i4", shape)]
+    found = np.frombuffer(written, fields)
 
     tokeniser = model.student.tokeniser
     expected = TableModel(model.file, kernel="numpy").outputs(texts)
@@ -44,6 +46,10 @@ def assert_matches_numpy(driver, model, texts, folder):
     np.testing.assert_allclose(
         found["outputs"], expected, 1e-4, 1e-5 if model.task == "score" else 1e-7
     )
+    if model.task != "score":
+        given = [[model.labels[i] for i in row[row >= 0]] for row in found["labels"]]
+        decided = model.decide(found["outputs"])
+        assert given == (decided if model.task == "multi" else [[label] for label in decided])
 
 
 @pytest.mark.parametrize(
@@ -51,6 +57,7 @@ def assert_matches_numpy(driver, model, texts, folder):
     [
         *(("single", shape) for shape in SHAPES + TOKEN_TABLE_SHAPES[::3] + BY_LABEL_SHAPES),
         *(("multi", {"n_labels": n_labels}) for n_labels in (3, 21)),
+        ("multi", BY_LABEL_SHAPES[0]),
         ("score", {"n_labels": 1}),
     ],
     ids=str,

@@ -183,8 +183,10 @@ def test_an_object_column_is_not_converted(model):
 
 def test_each_used_value_of_a_dictionary_is_predicted_once(monkeypatch):
     model, asked = make_model(task="multi", thresholds=[0.1] * 3), []
-    fill = model._fill
-    monkeypatch.setattr(model, "_fill", lambda texts, at: asked.extend(texts) or fill(texts, at))
+    work = model._predict_batch
+    monkeypatch.setattr(
+        model, "_predict_batch", lambda texts, at: asked.extend(texts) or work(texts, at)
+    )
     column = pa.DictionaryArray.from_arrays([4, 1, 4, 2] * 20_000, CORPUS)
     found = model.predict(pa.chunked_array([column[:3], column[3:]]))
     assert asked == [CORPUS[4], CORPUS[1], CORPUS[2]]

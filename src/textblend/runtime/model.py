@@ -18,7 +18,7 @@ from textblend.runtime.abstention import (
     checked_share,
     explain_unmet_precision,
 )
-from textblend.runtime.batching import Predictor, check_count, check_texts, map_batches
+from textblend.runtime.batching import Decider, Predictor, check_count, check_texts, map_batches
 from textblend.runtime.batching.columns import Column, is_column, open_column
 from textblend.runtime.container import Float32
 from textblend.runtime.display import model_html
@@ -106,15 +106,11 @@ class Model(ABC):
         if not isinstance(texts, str):
             return self._results(self._predict_batch, texts, threads)
         # One text takes microseconds, so these are shortcuts to what `decide` would give.
-        if self._gives_best_label:
-            return self._labels[self._predictor.best(texts)]
+        if self._decider is not None:
+            return self._decider.one(texts)
         if self._gives_score:
             return self._predictor.one(texts).item()
-        if not self._task.is_multi_label:
-            return self.predict([texts])[0]
-        out = self._predictor.one(texts)
-        columns = (out >= self._thresholds).nonzero()[0].tolist()
-        return list(map(self._labels.__getitem__, sorted(columns, key=out.item, reverse=True)))
+        return self.decide(self._predictor.one(texts)[None])[0]
 
     def predict_proba(self, texts: str | Iterable[str], *, threads: int = 1) -> Float32:
         """Probabilities, (n_texts, n_labels) float32. One str gives (n_labels,).
@@ -281,7 +277,7 @@ class Model(ABC):
         overall = np.float64(rule.threshold if rule else 0)
         self._thresholds = np.maximum(per_label, overall)
         self._min_probability = self._thresholds if self._task.is_multi_label else overall
-        self._gives_best_label = self._task.is_exclusive and rule is None
+        self._decider: Decider | None = None  # a subclass may have one
 
     def _copy(self) -> Self:
         """A shallow copy. `copy.copy` would go through `__reduce__`, and load the model again."""
@@ -314,11 +310,11 @@ class Model(ABC):
         return map_batches(self._fill, texts, self._batch_rows, threads)
 
     def _predict_batch(self, texts: Sequence[str], position: int) -> list[Prediction]:
-        if not self._gives_best_label:
+        # Abstaining from a single label takes every probability, and `fill` is quickest at those.
+        if self._decider is None or (self._abstention and self._task.is_exclusive):
             return self.decide(self._fill(texts, position))
-        labels = self._labels
         try:
-            return [labels[column] for column in self._predictor.best_of(texts)]
+            return self._decider.each(texts)
         except TypeError:
             check_texts(texts, position)
             raise

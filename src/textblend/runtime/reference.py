@@ -28,15 +28,6 @@ class ReferencePredictor:
         self._task = task
         self._widths: list[int] = tables.block_widths.tolist()
 
-    def best(self, text: str) -> int:
-        return int(self.one(text).argmax())
-
-    def best_of(self, texts: Sequence[str]) -> list[int]:
-        out = np.empty((len(texts), len(self._tables.head)), np.float32)
-        self.fill(texts, out)
-        best: list[int] = out.argmax(axis=1).tolist()
-        return best
-
     def fill(self, texts: Sequence[str], out: Float32) -> None:
         for row, text in enumerate(texts):
             if not isinstance(text, str):

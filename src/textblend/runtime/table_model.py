@@ -1,7 +1,7 @@
 """The default kind of model: a quantised CNN that predicts from lookup tables, without torch."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -27,6 +27,7 @@ class TableModel(Model):
         self._kernel = choose_kernel(kernel)
         self._weights = OpenStudent(file, self._kernel, data)
         self._predictor = self._weights.predictor()
+        self._make_decider()
 
     @property
     def student(self) -> Student:
@@ -51,10 +52,20 @@ class TableModel(Model):
 
     def explain(self, text: str, label: Label | None = None) -> Explanation:
         words = read_words(self.student.tokeniser, text)
-        column = self._predictor.best(text) if label is None else self._column(label)
+        column = int(self._predictor.one(text).argmax()) if label is None else self._column(label)
         ids = [token for word in words for token in word.ids]
         base, shares = attribute(self.tables, ids, column, is_centred=self._task.is_exclusive)
         return Explanation(self._labels[column], base, group_phrases(text, words, shares.tolist()))
+
+    def with_file(self, file: ModelFile) -> Self:
+        model = super().with_file(file)
+        model._make_decider()
+        return model
+
+    def _make_decider(self) -> None:
+        if self._task.has_labels and hasattr(self._predictor, "decider"):  # only the C core's has
+            thresholds = np.full(self._n_labels, self._min_probability)
+            self._decider = self._predictor.decider(tuple(self._labels), thresholds)
 
     def _column(self, label: Label) -> int:
         names = list(map(str, self._labels))

@@ -28,17 +28,19 @@ class Predictor(Protocol):
     list, or a batch of a `Column`.
     """
 
-    def best(self, text: str, /) -> int:
-        """The column of the most probable label."""
-
-    def best_of(self, texts: Sequence[str], /) -> list[int]:
-        """The column of each text's most probable label."""
-
     def one(self, text: str, /) -> Float32:
         """The outputs for one text: (n_labels,)."""
 
     def fill(self, texts: Sequence[str], out: Float32, /) -> None:
         """Write the outputs to `out`: (n_texts, n_labels)."""
+
+
+class Decider(Protocol):
+    """Gives what `Model.decide` would for the outputs of texts, without computing all of those."""
+
+    def one(self, text: str, /) -> Any: ...
+
+    def each(self, texts: Sequence[str], /) -> list[Any]: ...
 
 
 class BatchPredictor(ABC):
@@ -47,13 +49,6 @@ class BatchPredictor(ABC):
     @abstractmethod
     def outputs(self, texts: list[str]) -> NDArray[Any]:
         """Probabilities or scores: (n_texts, n_labels)."""
-
-    def best(self, text: str, /) -> int:
-        return int(self.outputs([text]).argmax())
-
-    def best_of(self, texts: Sequence[str], /) -> list[int]:
-        best: list[int] = self._checked_outputs(texts).astype(np.float32).argmax(axis=1).tolist()
-        return best
 
     def one(self, text: str, /) -> Float32:
         return np.array(self.outputs([text])[0], np.float32)

@@ -23,7 +23,6 @@
 
 enum {
     GIL_BYTES = 4096, /* less text than this is done in microseconds, so the GIL is kept */
-    STACK_LABELS = 256,
     BLOCK_OUTPUTS = 256,
 };
 
@@ -61,8 +60,8 @@ typedef struct {
     size_t n, size;
 } Batch;
 
-extern PyObject *tokeniser_type;
-extern PyType_Spec tokeniser_spec, predictor_spec;
+extern PyObject *tokeniser_type, *decider_type;
+extern PyType_Spec tokeniser_spec, predictor_spec, decider_spec;
 extern PyMethodDef predictor_methods[];
 
 /* Each function that returns false has set a Python error. */
@@ -92,6 +91,18 @@ bool text_open(Text *, PyObject *string);
  * batch_close whatever happens. */
 bool batch_open(Batch *, PyObject *list, const Py_buffer *out, size_t item_size);
 void batch_close(Batch *);
+
+static inline void prefetch_next_text(const Batch *batch, size_t index) {
+    if (index + 1 == batch->n) return;
+    const Text *next = &batch->texts[index + 1];
+    for (size_t at = 0; at < next->size && at < TB_TEXT_AHEAD; at += 64)
+        TB_PREFETCH(next->bytes + at);
+}
+
+/* Scratch for one call, or NULL with an error set. */
+tb_reading *borrow_reading(Predictor *);
+void return_reading(Predictor *, tb_reading *);
+PyObject *predictor_decider(PyObject *predictor, PyObject *args);
 
 bool add_arrow_types(PyObject *module);
 bool is_arrow_texts(PyObject *);

@@ -50,6 +50,7 @@ PyMODINIT_FUNC PyInit__core(void) {
     PyObject *module = PyModule_Create(&definition), *predictor_type = NULL;
     if (!module || !prepare_texts() || !(tokeniser_type = PyType_FromSpec(&tokeniser_spec)) ||
         !(predictor_type = PyType_FromSpec(&predictor_spec)) ||
+        !(decider_type = PyType_FromSpec(&decider_spec)) ||
         PyModule_AddObjectRef(module, "Tokeniser", tokeniser_type) ||
         PyModule_AddObjectRef(module, "Predictor", predictor_type) || !add_arrow_types(module))
         Py_CLEAR(module);
