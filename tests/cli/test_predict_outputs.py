@@ -12,6 +12,7 @@ import unicodedata
 from decimal import Decimal
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -75,6 +76,50 @@ def test_every_format_holds_the_same_results(format):
     assert [{**row, "confidence": float(row["confidence"])} for row in rows] == [
         json.loads(line) for line in run("predict", "m.tblend", "in.csv").stdout.splitlines()
     ]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize(
+    "labels", [["0.5", "=a;=b", 'é "\n\x1b', " c,\td", "\ud800"], [3, -1, 2**40]]
+)
+def test_best_labels_are_written_as_other_rows_are(format, labels):
+    rng, plan = (
+        np.random.default_rng(0),
+        layout.Layout(fields=("label", "confidence"), labels=labels),
+    )
+    outputs = []
+    for smallest in 1e-4, 3e-5:
+        indices = rng.integers(-1, len(labels), 303)
+        values = np.concatenate(
+            [[smallest, 1, 0.999999], *(rng.uniform(0.1, 1, 50).round(n) for n in range(1, 7))]
+        )
+        names = [None if index < 0 else labels[index] for index in indices]
+        for batch in layout.Best(indices, values), layout.Batch([names, values.tolist()], None, []):
+            with open_writer(Destination(Path("out"), format), plan) as write:
+                write(batch)
+            outputs.append(Path("out").read_bytes())
+    assert outputs[0::2] == outputs[1::2]
+
+
+@pytest.mark.parametrize(
+    ("save", "flags"),
+    [
+        (save_model, ["--threshold=0.7"]),
+        (save_model, ["--top-k=2"]),
+        (save_multi_model, []),
+        (save_score_model, ["--keep-top=30%"]),
+    ],
+)
+def test_a_long_file_is_answered_as_single_rows_are(save, flags, monkeypatch):
+    save()
+    monkeypatch.setattr("textblend.data.writers.predictions.batch_rows", lambda n_labels: 70)
+    texts = ["card", "parcel card", "hello"]
+    write_json_lines({"text": texts[n % 3] * bool(n % 200)} for n in range(1700))
+    quick = run("predict", "m.tblend", "in.jsonl", *flags)
+    monkeypatch.setattr("textblend.data.formats.batches._HAS_CORE", False)
+    plain = run("predict", "m.tblend", "in.jsonl", *flags)
+    assert (quick.stdout, quick.stderr) == (plain.stdout, plain.stderr)
+    assert quick.stdout.count("\n") == 1700
 
 
 def test_output_format_outranks_the_extension_and_works_on_standard_output():

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from textblend.data.field_paths import value_at
-from textblend.data.formats.table import TextBatch
+from textblend.data.formats.batches import TextBatch
 from textblend.data.options import ReadOptions
 from textblend.data.reader import each_row, read_labelled, stream_batches, stream_records
 from textblend.data.sources import as_source

@@ -53,6 +53,7 @@ def test_kernel_and_fuzz_tests_pass_under_the_sanitisers(tmp_path):
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     }
     names = "kernels", "ngram_term", "shortlist", "fuzzing", "arrow_interface", "folded_text"
+    names += ("row_scans",)
     tests = [HERE / f"test_{name}.py" for name in names]
     only_c = ["-k", "not test_numpy_"]  # those tests never call a C kernel
     output = run([sys.executable, "-c", script, *only_c, *tests], env=environment)

@@ -12,8 +12,9 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from textblend.data.examples import Example, Examples, Target
+from textblend.data.formats.batches import TextBatch
 from textblend.data.formats.files import too_long
-from textblend.data.formats.table import Table, TextBatch
+from textblend.data.formats.table import Table
 from textblend.data.names import distinct, fold
 from textblend.data.options import ReadOptions
 from textblend.data.reading import NO_LABEL, UNLABELLED, Place, Reading
@@ -379,7 +380,7 @@ def each_row(rows: Iterable[TextRow | TextBatch]) -> Iterator[TextRow]:
     """Take any batches apart into rows."""
     for row in rows:
         if isinstance(row, TextBatch):
-            yield from zip(row, repeat(None))
+            yield from zip(row.texts, repeat(None))
         else:
             yield row
 
@@ -397,10 +398,7 @@ def _text_rows(part: Part, reading: Reading, keep_columns: bool) -> Iterator[Tex
     kept: dict[Any, Any] | None = None
     for position, cells, problem in rows:
         if type(cells) is TextBatch:
-            if all(cells) and not any(map(str.isspace, cells)):
-                yield cells
-            else:
-                yield from _rows_of_batch(cells, int(position), part, reading)
+            yield cells
             continue
         text = cells[key]
         if problem is None:
@@ -421,14 +419,6 @@ def _text_rows(part: Part, reading: Reading, keep_columns: bool) -> Iterator[Tex
         elif keep_columns:
             kept = dict(zip(names, cells, strict=True))
         yield text, kept
-
-
-def _rows_of_batch(batch: TextBatch, start: int, part: Part, reading: Reading) -> Iterator[TextRow]:
-    """The rows of a batch in which some texts are empty."""
-    for position, text in enumerate(batch, start):
-        if is_empty := not text or text.isspace():
-            reading.skip("no text", part.prefix, part.table.unit, position)
-        yield None if is_empty else text, None
 
 
 def _joined_text(part: Part, position: int | str, cells: list[Any]) -> str:

@@ -16,6 +16,7 @@ from typing import IO, Any
 import msgspec
 
 from textblend.data.field_paths import value_at
+from textblend.data.formats.batches import TextBatch, json_batch
 from textblend.data.formats.compression import COMPRESSIONS, corruption_errors, open_compressed
 from textblend.errors import DataError
 from textblend.filtering.rules import Mask, as_numbers
@@ -83,11 +84,14 @@ class JsonLinesReader(ShardReader):
         records = map(self._record, batch.rows, batch.positions)
         return [record for record in records if record]
 
-    def texts(self, batch: Batch) -> list[str]:
+    def texts(self, batch: Batch) -> list[str] | TextBatch:
         columns = self.layout.text_columns
         if len(columns) == 1:
+            if usual := json_batch(batch.rows, tuple(columns[0].split("."))):
+                self.has_text_column = True
+                return usual
             decode, text_of = _text_decoder(columns[0])
-            # The fast path: no loop runs in Python, and msgspec skips the other values unparsed.
+            # Some line is unusual. Still, no loop runs in Python, and msgspec skips other values.
             with suppress(ValueError, RecursionError):
                 texts = list(map(text_of, map(decode, batch.rows)))
                 self.has_text_column = True

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from textblend.data.field_paths import value_at
+from textblend.data.formats.batches import TextBatch, arrow_batch
 from textblend.data.formats.parquet import arrow_cells
 from textblend.errors import DataError, TextBlendError
 from textblend.filtering.rules import Mask
@@ -70,11 +71,15 @@ class ParquetReader(ShardReader):
     def records(self, batch: Batch) -> list[dict[str, Any]]:
         return _records(batch.rows, self._schema.names)
 
-    def texts(self, batch: Batch) -> list[str]:
+    def texts(self, batch: Batch) -> list[str] | TextBatch:
         columns = self.layout.text_columns
         if len(columns) == 1 and columns[0] in self._text_roots:
             with self._explaining_errors():  # two columns may have this name
-                cells = arrow_cells(batch.rows.column(columns[0]))
+                column = batch.rows.column(columns[0])
+                if usual := arrow_batch(column):
+                    self.has_text_column = True
+                    return usual
+                cells = arrow_cells(column)
             values = [[_decoded(cell)] for cell in cells]
             self.has_text_column = not pa.types.is_nested(self._schema.field(columns[0]).type)
         else:

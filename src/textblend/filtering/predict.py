@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from textblend.data.formats.batches import TextBatch
 from textblend.data.formats.files import STANDARD_INPUT
-from textblend.data.formats.table import TextBatch
 from textblend.data.options import ReadOptions
 from textblend.data.reader import (
     TextRow,

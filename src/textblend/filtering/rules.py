@@ -8,6 +8,7 @@ from numbers import Real
 import numpy as np
 from numpy.typing import NDArray
 
+from textblend.data.formats.batches import TextBatch
 from textblend.data.names import listed
 from textblend.errors import ConfigError
 from textblend.runtime.abstention import checked_share
@@ -36,16 +37,19 @@ class Rule:
     labels: tuple[Label, ...]
     threshold: float | None
 
-    def judge(self, texts: list[str]) -> tuple[Mask, Float32]:
+    def judge(self, texts: list[str] | TextBatch) -> tuple[Mask, Float32]:
         """Which texts to keep, and their scores. An empty one is not kept, and scores NaN."""
-        is_kept, scores = np.zeros(len(texts), bool), np.full(len(texts), np.nan, np.float32)
-        rows, step = (
-            [row for row, text in enumerate(texts) if text],
-            batch_rows(len(self.model.labels)),
-        )
+        if isinstance(texts, TextBatch):
+            filled, n_rows = texts.texts, len(texts.texts)
+            rows = np.arange(n_rows)
+        else:
+            filled, n_rows = list(filter(None, texts)), len(texts)
+            rows = np.flatnonzero(list(map(bool, texts)))
+        is_kept, scores = np.zeros(n_rows, bool), np.full(n_rows, np.nan, np.float32)
+        step = batch_rows(len(self.model.labels))
         for start in range(0, len(rows), step):
             batch = rows[start : start + step]
-            outputs = self.model.outputs([texts[row] for row in batch])
+            outputs = self.model.outputs(filled[start : start + step])
             scores[batch] = self._scores(outputs)
             if self.threshold is None and self.labels:
                 is_kept[batch] = self._have_label(outputs)

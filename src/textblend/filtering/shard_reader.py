@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from typing import IO, Any, NamedTuple
 
+from textblend.data.formats.batches import TextBatch
 from textblend.data.formats.files import too_long
 from textblend.data.schema.cells import BadCell, as_text
 from textblend.errors import DataError
@@ -56,7 +57,7 @@ class ShardReader(ExitStack, ABC):
         """The rows as Python values, for choosing the text columns from."""
 
     @abstractmethod
-    def texts(self, batch: Batch) -> list[str]:
+    def texts(self, batch: Batch) -> list[str] | TextBatch:
         """Each row's text, or "" if it has none. Several threads may call this at once."""
 
     @abstractmethod

@@ -19,7 +19,7 @@ from textblend.runtime.abstention import (
     explain_unmet_precision,
 )
 from textblend.runtime.batching import Decider, Predictor, check_count, check_texts, map_batches
-from textblend.runtime.batching.columns import Column, is_column, open_column
+from textblend.runtime.batching.columns import Column, is_column, is_in_memory, open_column
 from textblend.runtime.container import Float32
 from textblend.runtime.display import model_html
 from textblend.runtime.explanation import Explanation
@@ -210,7 +210,7 @@ class Model(ABC):
         """
         column = open_column(texts) if is_column(texts) else None
         batches = self._output_batches(column or texts, threads)
-        if threads == 1 and type(texts) is list and 0 < len(texts) <= self._batch_rows:
+        if threads == 1 and is_in_memory(texts) and 0 < len(texts) <= self._batch_rows:
             [out] = batches
             return out
         filled = bytearray()  # grows in place, where joining the batches would hold them twice

@@ -5,7 +5,6 @@ Predicting needs neither torch nor SciPy, so a method that only training calls i
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -142,13 +141,24 @@ def rank_labels(
     probabilities: Floats, labels: Sequence[Any], minimum: Thresholds | int, k: int | None = None
 ) -> list[list[tuple[Any, float]]]:
     """Each row's top `k` labels among those that reach `minimum`, most probable first."""
+    columns, values, rows = ranked_cells(probabilities, minimum, k)
+    pairs = list(zip(map(labels.__getitem__, columns.tolist()), values.tolist(), strict=True))
+    return list(map(pairs.__getitem__, rows))
+
+
+def ranked_cells(
+    probabilities: Floats, minimum: Thresholds | int, k: int | None
+) -> tuple[NDArray[np.intp], Floats, list[slice]]:
+    """The columns and probabilities of `rank_labels`, end to end, and each row's part of them."""
+    n_rows, n_labels = probabilities.shape
     is_given = probabilities >= minimum
-    if k is not None and k < len(labels):
+    if k is not None and k < n_labels:
         passing = np.where(is_given, probabilities, -1)
         is_given &= passing >= np.partition(passing, -k, axis=1)[:, -k, None]
-    rows, columns = is_given.nonzero()
-    order = np.lexsort((-probabilities[rows, columns], rows))
-    names = map(labels.__getitem__, columns[order].tolist())
-    pairs = zip(names, probabilities[rows, columns][order].tolist(), strict=True)
-    counts = np.bincount(rows, minlength=len(probabilities))
-    return [list(islice(pairs, count))[:k] for count in counts.tolist()]
+    rows, columns = np.divmod(np.flatnonzero(is_given), n_labels)  # far quicker than nonzero
+    values = probabilities[rows, columns]
+    order = np.lexsort((-values, rows))
+    counts = np.bincount(rows, minlength=n_rows)
+    starts = counts.cumsum() - counts
+    ends = starts + (counts if k is None else np.minimum(counts, min(k, n_labels)))
+    return columns[order], values[order], list(map(slice, starts.tolist(), ends.tolist()))

@@ -7,11 +7,12 @@ the ways in which real files break the rules.
 import csv
 import re
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from typing import NamedTuple
 
+from textblend.data.formats.batches import Scan, TextBatch, delimited_scan
 from textblend.data.formats.files import MAX_HEAD_LINES, InputFile, joined_at_returns, too_long
 from textblend.data.formats.formulas import restored
 from textblend.data.formats.quotes import MAX_CHANCE_ROWS, StrayQuotes, padded_cells
@@ -104,10 +105,18 @@ def read_delimited(file: InputFile, guide: Guide) -> Table:
     quotes = StrayQuotes(header.separator, len(header.names), first_lines)
     body: Iterator[str] = chain(head.lines[header.n_lines :], head.rest())
     if _ends_lines_with_feeds(head.lines, header):
-        body = joined_at_returns(body, file.name, _hide_returns)
+        body = joined_at_returns(body, file, _hide_returns)
     notes = title_notes(header.n_title_rows)
-    records = _records(body, header, quotes, file.name)
-    return Table(
+
+    def find_scan() -> Scan | None:
+        if not table.batch_keys or quotes.n_to_learn:
+            return None
+        column, width = table.names.index(str(table.batch_keys[0])), len(table.names)
+        line_breaks = header.separator != "\t" and not quotes.may_pad
+        return delimited_scan(header.separator, column, width, line_breaks=line_breaks)
+
+    records = _records(body, header, quotes, file, find_scan)
+    table = Table(
         names=[restored(name) for name in header.names],
         rows=_rows(records, header, quotes, notes),
         is_spreadsheet=True,
@@ -115,6 +124,7 @@ def read_delimited(file: InputFile, guide: Guide) -> Table:
         has_header=has_header,
         notes=notes,
     )
+    return table
 
 
 def _ends_lines_with_feeds(lines: list[str], header: _Header) -> bool:
@@ -180,9 +190,14 @@ def _header_by_shape(
 
 
 def _records(
-    lines: Iterator[str], header: _Header, quotes: StrayQuotes, where: str
-) -> Iterator[_Record]:
-    """Split the lines below the header into cells."""
+    lines: Iterator[str],
+    header: _Header,
+    quotes: StrayQuotes,
+    file: InputFile,
+    find_scan: Callable[[], Scan | None],
+) -> Iterator[_Record | TextBatch]:
+    """Split the lines below the header into cells. A scan, once found, takes the usual rows."""
+    where, scan = file.name, None
     taken: list[str] = []  # the lines of the record being parsed
     put_back: deque[str] = deque()
 
@@ -260,6 +275,10 @@ def _records(
             cells = [restored(cell) if cell[:1] == "'" else cell for cell in cells]
         yield number, cells, len(taken) > 1
         number += len(taken)
+        if not put_back and (scan := scan or find_scan()):
+            n_before = file.n_scanned_lines
+            yield from file.batches(scan)
+            number += file.n_scanned_lines - n_before
 
 
 def _has_odd_blank(text: str) -> bool:
@@ -267,13 +286,17 @@ def _has_odd_blank(text: str) -> bool:
 
 
 def _rows(
-    records: Iterator[_Record], header: _Header, quotes: StrayQuotes, notes: list[str]
+    records: Iterator[_Record | TextBatch], header: _Header, quotes: StrayQuotes, notes: list[str]
 ) -> Iterator[Row]:
     """Give every record a cell for each column, or a reason why it cannot be used."""
     width = len(header.names)
     first_width = 0
     previous: list[str] = []
-    for number, cells, is_multiline in records:
+    for record in records:
+        if isinstance(record, TextBatch):
+            yield 0, record, None
+            continue
+        number, cells, is_multiline = record
         if is_multiline and quotes.joins_rows(number, cells, previous):
             yield number, (cells + [""] * width)[:width], _STRAY_QUOTE
             continue

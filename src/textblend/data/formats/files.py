@@ -12,6 +12,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from textblend.data.formats.batches import Scan, SharedBytes, TextBatch
 from textblend.data.formats.compression import COMPRESSIONS, corruption_errors, open_compressed
 from textblend.data.spool import explaining_no_room, temporary_file
 from textblend.errors import DataError
@@ -39,7 +40,7 @@ def too_long(where: str, advice: str = "") -> DataError:
 
 
 def joined_at_returns(
-    lines: Iterable[str], where: str, change: Callable[[str], str] = str
+    lines: Iterable[str], file: "InputFile", change: Callable[[str], str] = str
 ) -> Iterator[str]:
     """Treat a lone carriage return as text, by joining its line to the next.
 
@@ -51,7 +52,7 @@ def joined_at_returns(
         if line[-1] == "\r" or parts:
             parts.append(line)
             if (size := size + len(line)) > MAX_TEXT_CHARACTERS:
-                raise too_long(f"{where}, line {number + 1:,}")
+                raise too_long(f"{file.name}, line {number + file.n_scanned_lines + 1:,}")
             if line[-1] == "\r":
                 continue
             line, parts, size = change("".join(parts)), [], 0
@@ -81,6 +82,7 @@ class InputFile(ExitStack):
         self._compression = COMPRESSIONS.get(self._suffix)
         # The start of a line of `head` that an error cut short. It may hold items of a JSON array.
         self._damaged_line = ""
+        self._last_line = ""
         self.corruption_errors: tuple[type[Exception], ...] = ()
 
     @property
@@ -118,7 +120,8 @@ class InputFile(ExitStack):
                 for line in lines:
                     number += 1
                     if len(line) > MAX_TEXT_CHARACTERS:
-                        raise too_long(f"{self.name}, line {number:,}")
+                        raise too_long(f"{self.name}, line {number + self.n_scanned_lines:,}")
+                    self._last_line = line
                     if not self._intact.error or line[-1] in "\r\n":
                         yield line
             self._intact.raise_any_error()
@@ -129,25 +132,20 @@ class InputFile(ExitStack):
         first = list(islice(rest, len(self.head)))
         has_feeds = any(line.endswith("\n") for line in first)
         lines = chain(first, rest)
-        return joined_at_returns(lines, self.name) if has_feeds else lines
+        return joined_at_returns(lines, self) if has_feeds else lines
 
-    def blocks(self) -> Iterator[list[str]]:
-        """The lines without their ends, many at a time. Not for use if the file `is_live`."""
-        with self._explaining_errors():
-            n_lines, block = 0, "".join(self._whole_head())
-            while block:
-                if "\r" in block:
-                    block = block.replace("\r\n", "\n").replace("\r", "\n")
-                lines = block.split("\n")
-                is_ended = not lines[-1]
-                if is_ended:
-                    lines.pop()
-                n_lines += len(lines)
-                if len(lines[-1]) + is_ended > MAX_TEXT_CHARACTERS:  # only the last can be so long
-                    raise too_long(f"{self.name}, line {n_lines:,}")
-                yield lines if is_ended or not self._intact.error else lines[:-1]
-                block = self._text.read(_PIECE_CHARACTERS) + self._read_line()
-            self._intact.raise_any_error()
+    def batches(self, scan: Scan) -> Iterable[TextBatch]:
+        """The usual rows after the last of `lines` that was taken, which `lines` then leaves out.
+
+        The caller must hold no line that it has yet to parse.
+        """
+        is_at_line_feed = self._last_line.endswith("\n") and not self._intact.error
+        return self._bytes.batches(scan) if is_at_line_feed and self._is_utf8 else ()
+
+    @property
+    def n_scanned_lines(self) -> int:
+        """How many lines `batches` has taken."""
+        return self._bytes.n_scanned_lines
 
     def pieces(self) -> Iterator[str]:
         """The text in pieces of no particular length."""
@@ -196,8 +194,16 @@ class InputFile(ExitStack):
         return head
 
     @cached_property
+    def _is_utf8(self) -> bool:
+        return codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig")
+
+    @cached_property
+    def _bytes(self) -> SharedBytes:
+        return SharedBytes(self.decompressed())
+
+    @cached_property
     def _intact(self) -> "_IntactBytes":
-        return _IntactBytes(self.decompressed(), self.encoding, self.corruption_errors)
+        return _IntactBytes(self._bytes, self.encoding, self.corruption_errors)
 
     @cached_property
     def _text(self) -> io.TextIOWrapper:
@@ -259,8 +265,10 @@ class _IntactBytes(io.BufferedIOBase):
 
     name = ""  # TextIOWrapper expects its buffer to have one
 
-    def __init__(self, stream: Any, encoding: str, errors: tuple[type[Exception], ...]) -> None:
-        self._read: Callable[[int], bytes] = getattr(stream, "read1", stream.read)
+    def __init__(
+        self, stream: SharedBytes, encoding: str, errors: tuple[type[Exception], ...]
+    ) -> None:
+        self._read = stream.read1
         self._decoder = codecs.getincrementaldecoder(encoding)()
         self._corruption_errors = errors
         self.error: Exception | None = None

@@ -2,17 +2,20 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from operator import attrgetter
 from typing import Any
 
-import msgspec
-
-from textblend.data.field_paths import Keys
+from textblend.data.formats.batches import Scan, json_scan
 from textblend.data.formats.files import InputFile, too_long
-from textblend.data.formats.table import Guide, Row, Table, TextBatch, field_names, table_of_objects
+from textblend.data.formats.table import (
+    Guide,
+    Row,
+    Table,
+    field_names,
+    table_of_objects,
+    with_batches,
+)
 from textblend.data.names import listed
 from textblend.errors import DataError
 from textblend.limits import MAX_TEXT_CHARACTERS
@@ -30,27 +33,19 @@ def read_json_lines(file: InputFile, guide: Guide) -> Table:
     first = next((line.strip() for line in file.head if not line.isspace()), "")
     if first == "{" or first.startswith("["):
         return _read_document(file, guide)
-    decoder = _decoder(guide)
-    if file.is_live:
-        return _table(_line_rows(file.lines(), 1, decoder), file, guide, unit="line")
     table: Table | None = None
 
-    def rows() -> Iterator[Row]:
-        start = 1
-        for lines in file.blocks():
-            if table and table.batch_keys and (batch := _as_batch(lines, table.batch_keys)):
-                yield start, batch, None
-            else:
-                yield from _line_rows(lines, start, decoder)
-            start += len(lines)
+    def find_scan() -> Scan | None:
+        return json_scan(table.batch_keys) if table and table.batch_keys else None
 
-    table = _table(rows(), file, guide, unit="line")
+    rows = with_batches(_line_rows(file.lines(), _decoder(guide)), file, find_scan)
+    table = _table(rows, file, guide, unit="line")
     return table
 
 
-def _line_rows(lines: Iterable[str], start: int, decoder: json.JSONDecoder) -> Iterator[Row]:
-    for number, line in enumerate(lines, start):
-        if not line or line.isspace():
+def _line_rows(lines: Iterable[str], decoder: json.JSONDecoder) -> Iterator[Row]:
+    for number, line in enumerate(lines, 1):
+        if line.isspace():
             continue
         value, problem = None, _NOT_OBJECT
         try:
@@ -65,26 +60,6 @@ def _line_rows(lines: Iterable[str], start: int, decoder: json.JSONDecoder) -> I
 def _exceeded_limit(error: Exception) -> str:
     """Which of Python's limits stopped it from reading valid JSON."""
     return _TOO_DEEP if isinstance(error, RecursionError) else _LONG_NUMBER
-
-
-def _as_batch(lines: list[str], keys: Keys) -> TextBatch | None:
-    """The texts, if each line is a strict JSON object with a string at `keys`.
-
-    This is the fast path: no loop runs in Python, and msgspec skips the other values unparsed.
-    """
-    try:
-        text_of = attrgetter(".".join(["value"] * len(keys)))
-        return TextBatch(map(text_of, map(_text_decoder(keys), lines)))
-    except (msgspec.DecodeError, ValueError, RecursionError):
-        return None
-
-
-@lru_cache(maxsize=8)
-def _text_decoder(keys: Keys) -> Callable[[str], Any]:
-    kind: type = str
-    for key in reversed(keys):
-        kind = msgspec.defstruct("Row", [("value", kind)], rename={"value": str(key)}, gc=False)
-    return msgspec.json.Decoder(kind).decode
 
 
 def read_json(file: InputFile, guide: Guide) -> Table:

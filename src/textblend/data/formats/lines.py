@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from textblend.data.formats.batches import plain_scan
 from textblend.data.formats.files import InputFile
-from textblend.data.formats.table import Guide, Row, Table
+from textblend.data.formats.table import Guide, Row, Table, with_batches
 from textblend.errors import NoLabelsError
 from textblend.tasks import MULTI
 
@@ -23,7 +24,9 @@ def read_plain_lines(file: InputFile, guide: Guide) -> Table:
     if guide.labelled:
         raise NoLabelsError(f"Plain lines have no labels. Give {file.name} as CSV or JSON Lines.")
     rows = ((n, [line.rstrip("\r\n")], None) for n, line in enumerate(file.plain_lines(), 1))
-    return Table(names=["text"], rows=rows, roles=("text", ()))
+    table = Table(names=["text"], rows=rows, roles=("text", ()))
+    table.rows = with_batches(rows, file, lambda: plain_scan() if table.batch_keys else None)
+    return table
 
 
 def read_fasttext(file: InputFile, guide: Guide) -> Table:

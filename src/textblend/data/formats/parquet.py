@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import unquote
 
+from textblend.data.formats.batches import arrow_batch
 from textblend.data.formats.compression import optional_library
 from textblend.data.formats.files import InputFile, too_long
 from textblend.data.formats.table import Guide, ObjectTable, Row
@@ -15,6 +16,7 @@ from textblend.errors import DataError
 from textblend.limits import MAX_TEXT_CHARACTERS
 
 _BATCH_ROWS = 1024
+_TEXT_BATCH_ROWS = 4096
 _BATCH_BYTES = 1 << 23
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
@@ -63,8 +65,20 @@ class ParquetTable(ObjectTable):
                 row_bytes = group.total_byte_size // max(group.num_rows, 1) + 1
                 if row_bytes > 4 * MAX_TEXT_CHARACTERS:
                     raise too_long(f"{self._file.name}, row {number + 1:,}")
-                size = min(_BATCH_ROWS, _BATCH_BYTES // row_bytes + 1)
+                is_one_column = (
+                    names is not None and len(names) == 1 and self.batch_keys == (*names,)
+                )
+                size = _TEXT_BATCH_ROWS if is_one_column else _BATCH_ROWS
+                size = min(size, _BATCH_BYTES // row_bytes + 1)
                 for batch in self._parquet.iter_batches(size, [index], names, use_threads=False):
+                    if (
+                        is_one_column
+                        and batch.num_columns == 1
+                        and (texts := arrow_batch(batch[0]))
+                    ):
+                        number += len(batch)
+                        yield 0, texts, None
+                        continue
                     records: list[dict[str, Any]] = [{} for _ in range(len(batch))]
                     for name, cells in self._columns(batch, used):
                         for record, cell in zip(records, cells, strict=True):

@@ -57,7 +57,7 @@ class StrayQuotes:
                 is_padded.append(separator + " " in line)
             is_quoted ^= line.count('"') % 2 == 1
         # In prose a space follows a comma. Between cells that happens only in hand-typed files.
-        may_pad = 2 * sum(is_padded) > len(is_padded)
+        self.may_pad = may_pad = 2 * sum(is_padded) > len(is_padded)
         self._between_cells = re.compile(re.escape(separator) + ("" if may_pad else "(?! )"))
 
     def learn(self, cells: Sequence[str]) -> None:
@@ -79,7 +79,10 @@ class StrayQuotes:
         return bool(are_rows)
 
     def are_rows(self, cells: Sequence[str], previous: Sequence[str] = ()) -> bool | None:
-        """Whether a record's lines resemble the other rows. None if they cannot even be rows."""
+        """Whether a record's lines resemble the other rows. None if they cannot even be rows.
+
+        `may_be_rows` in binding/rows.c takes some records for which this would give None.
+        """
         column = next((at for at, cell in enumerate(cells) if "\n" in cell or "\r" in cell), None)
         # Whoever doubles the quotes inside a cell also meant the ones around it.
         if column is None or column >= self._width or '"' in cells[column]:

@@ -6,6 +6,8 @@ from itertools import chain, islice
 from typing import Any, Protocol
 
 from textblend.data.field_paths import Keys, dotted, nested_fields
+from textblend.data.formats.batches import Scan, TextBatch
+from textblend.data.formats.files import InputFile
 from textblend.data.names import fold
 from textblend.data.options import ReadOptions
 from textblend.errors import DataError
@@ -17,10 +19,6 @@ _SAMPLE_CHARACTERS = 10_000_000
 # This is a plain tuple because one is made for every row.
 Row = tuple[int | str, Any, str | None]
 NumberedCells = tuple[int, list[str]]  # a row's number in a CSV file or a sheet, and its cells
-
-
-class TextBatch(list[str]):
-    """The texts of consecutive rows, given in place of one row's cells because that is faster."""
 
 
 class Uncalculated(str):
@@ -145,6 +143,21 @@ class ObjectTable(Table):
 
     def cells(self, cells: Any) -> list[Any]:
         return [cells.get(name) for name in self.names]
+
+
+def with_batches(
+    rows: Iterator[Row], file: InputFile, find_scan: Callable[[], Scan | None]
+) -> Iterator[Row]:
+    """Let a scan take the usual ones among `rows`, which are each read from one line of `file`.
+
+    `find_scan` gives None until the text's column has been chosen.
+    """
+    scan = None
+    for number, cells, problem in rows:
+        yield int(number) + file.n_scanned_lines, cells, problem
+        if scan := scan or find_scan():
+            for batch in file.batches(scan):
+                yield 0, batch, None
 
 
 def table_of_objects(

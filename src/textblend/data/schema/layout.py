@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from textblend.data.formats import EXTENSIONS, FORMATS
+from textblend.data.formats.batches import TextBatch
 from textblend.data.formats.compression import extension
 from textblend.data.formats.delimited import SEPARATORS
 from textblend.data.formats.files import InputFile, is_folder
@@ -138,6 +139,10 @@ def _marking_totals(rows: Iterator[Row]) -> Iterator[Row]:
     """Mark a last row such as `Total,,120`, which only adds up the others."""
     held: list[Row] = []  # a row that looks like totals, and any empty rows after it
     for row in rows:
+        if type(row[1]) is TextBatch:  # it never has the last row
+            yield from [*held, row]
+            held = []
+            continue
         if held:
             if not n_filled(row[1]):
                 held.append(row)

@@ -7,7 +7,8 @@ from itertools import chain, islice
 from typing import Any
 
 from textblend.data.field_paths import Keys, dotted, nested_fields, value_at
-from textblend.data.formats.table import ObjectTable, Row, Table, TextBatch
+from textblend.data.formats.batches import TextBatch
+from textblend.data.formats.table import ObjectTable, Row, Table
 from textblend.data.names import listed, named
 from textblend.data.schema.cells import BadCell
 from textblend.data.schema.contents import Contents

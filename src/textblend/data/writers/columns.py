@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from textblend.data.names import KEPT_PREFIX
 from textblend.data.reading import Reading
@@ -15,8 +17,9 @@ from textblend.limits import MAX_COLUMNS
 from textblend.progress import Reporter
 from textblend.runtime.container import Float32
 from textblend.runtime.explanation import Phrase
-from textblend.runtime.model import Label, Model, Ranked
+from textblend.runtime.model import Label, Model
 from textblend.tasks import TASKS, Task
+from textblend.tasks.base import Doubles, ranked_cells
 from textblend.units import counted
 
 Cells = dict[str, Any]  # one input row, by column name
@@ -26,6 +29,13 @@ ERROR_FIELD, UNREADABLE = "error", "unreadable row"  # in JSON, marks a row with
 _BEST, _RANKED = ("label", "confidence"), ("labels", "confidences")
 _SUGGESTIONS = ("suggestions", "suggestion_confidences")
 _FIXED_COLUMNS = ("csv", "tsv", "lines", "fasttext")  # formats that cannot add a column later
+
+
+class Best(NamedTuple):
+    """Each text's most probable label and its confidence, in a form that is quick to write."""
+
+    indices: NDArray[np.intp]  # among the labels, or -1 where the model abstains
+    confidences: NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -54,7 +64,15 @@ class PredictionFields:
         """Whether the most probable labels follow the prediction, whatever the thresholds."""
         return bool(self.top_k and (self._task.is_exclusive or self.model.abstention))
 
-    def predict(self, texts: list[str]) -> list[list[Any]]:
+    @cached_property
+    def _labels(self) -> NDArray[np.object_]:
+        return np.array(self.model.labels, object)
+
+    @cached_property
+    def _thresholds(self) -> Doubles:
+        return np.array(self.model.thresholds, np.float64)
+
+    def predict(self, texts: Sequence[str]) -> list[list[Any]]:
         """A column of values for each of `names`. They are rounded here, so all formats agree."""
         model, columns = self.model, []
         outputs = model.outputs(texts)
@@ -63,17 +81,32 @@ class PredictionFields:
             rounded = [float(f"{score:.7g}") for score in scores]
             return [rounded] if self.cut is None else [rounded, [s >= self.cut for s in scores]]
         if self._task.is_exclusive:
-            best = outputs.argmax(axis=1)  # several times quicker than max on short rows
-            confidences = outputs[np.arange(len(best)), best].astype(np.float64).round(6)
-            columns += [model.decide(outputs), confidences.tolist()]
+            columns += [model.decide(outputs), _best(outputs).confidences.tolist()]
         else:
-            columns += _ranked_columns(model.rank(outputs, self.top_k))
+            columns += self._ranked_columns(outputs, self._thresholds)
         if self._suggests:
-            columns += _ranked_columns(model.rank(outputs, self.top_k, any_label=True))
+            columns += self._ranked_columns(outputs, 0)
         return columns
 
-    def count_accepted(self, columns: list[list[Any]]) -> int:
-        """How many of the rows from `predict` were given a label, or marked to keep."""
+    def _ranked_columns(self, outputs: Float32, minimum: Doubles | int) -> list[list[Any]]:
+        """A column of lists of labels, and one of their probabilities."""
+        indices, values, rows = ranked_cells(outputs, minimum, self.top_k)
+        cells = self._labels.take(indices).tolist(), values.astype(np.float64).round(6).tolist()
+        return [list(map(column.__getitem__, rows)) for column in cells]
+
+    def predict_many(self, texts: Sequence[str]) -> list[list[Any]] | Best:
+        """Like `predict`, but where there is only a label and its confidence, gives `Best`."""
+        if self.names != _BEST:
+            return self.predict(texts)
+        best = _best(outputs := self.model.outputs(texts))
+        if self.model.abstention:
+            best.indices[[label is None for label in self.model.decide(outputs)]] = -1
+        return best
+
+    def count_accepted(self, columns: list[list[Any]] | Best) -> int:
+        """How many of the predicted rows were given a label, or marked to keep."""
+        if isinstance(columns, Best):
+            return int(np.count_nonzero(columns.indices >= 0))
         if self._task.is_exclusive:
             return len(columns[0]) - columns[0].count(None)
         return sum(map(bool, columns[0 if self._task.is_multi_label else -1]))
@@ -97,12 +130,9 @@ class PredictionFields:
         return replace(self, cut=float(scores[-n_kept]), top_share=None)
 
 
-def _ranked_columns(ranked: list[Ranked]) -> list[list[Any]]:
-    """A column of lists of labels, and one of their probabilities."""
-    return [
-        [[label for label, _ in row] for row in ranked],
-        [[round(value, 6) for _, value in row] for row in ranked],
-    ]
+def _best(outputs: Float32) -> Best:
+    indices = outputs.argmax(axis=1)  # several times quicker than max on short rows
+    return Best(indices, outputs[np.arange(len(indices)), indices].astype(np.float64).round(6))
 
 
 def output_field(model: Model) -> str:
@@ -138,7 +168,7 @@ class Batch(NamedTuple):
     unreadable: list[int]  # the indices of the rows whose fields are all None
 
 
-Write = Callable[[Batch], None]
+Write = Callable[[Batch | Best], None]  # `Best` comes only where no columns are kept
 
 
 class KeptColumns:

@@ -10,12 +10,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from textblend.data.formats.parquet import ExactTime
 from textblend.data.spool import Spool, open_spool
-from textblend.data.writers.columns import Batch, Layout, Write
+from textblend.data.writers.columns import Batch, Best, Layout, Write
 from textblend.data.writers.text import as_text
 
 _GROUP_ROWS = 1 << 16
@@ -53,6 +54,9 @@ def _write_groups(stream: IO[bytes], layout: Layout, kept: dict[str, Any]) -> It
     field_types = [kinds.get(field, pa.float64()) for field in layout.fields]
     names, types = [*map(_utf8, kept), *layout.fields], [*kept.values(), *field_types]
     schema = pa.schema(zip(names, types, strict=True))
+    labels = np.array(
+        [*(_utf8(x) if isinstance(x, str) else x for x in layout.labels), None], object
+    )
     group: list[Any] = []
     n_rows = n_bytes = 0
 
@@ -63,10 +67,14 @@ def _write_groups(stream: IO[bytes], layout: Layout, kept: dict[str, Any]) -> It
         group.clear()
         n_rows = n_bytes = 0
 
-    def write(batch: Batch) -> None:
+    def write(batch: Batch | Best) -> None:
         nonlocal n_rows, n_bytes
-        columns = [*(_column(batch, name) for name in kept), *batch.predictions]
-        group.append(pa.record_batch(list(map(_array, columns, types)), schema=schema))
+        if isinstance(batch, Best):
+            arrays = [pa.array(labels.take(batch.indices), label), pa.array(batch.confidences)]
+        else:
+            columns = [*(_column(batch, name) for name in kept), *batch.predictions]
+            arrays = list(map(_array, columns, types))
+        group.append(pa.record_batch(arrays, schema=schema))
         n_rows, n_bytes = n_rows + len(group[-1]), n_bytes + group[-1].nbytes
         if n_rows >= _GROUP_ROWS or n_bytes >= _GROUP_BYTES:
             end_group()

@@ -2,9 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from itertools import groupby
+from typing import cast
 
+import numpy as np
+
+from textblend.data.formats.batches import TextBatch
 from textblend.data.formats.files import can_read_again
-from textblend.data.formats.table import TextBatch
 from textblend.data.options import ReadOptions
 from textblend.data.reader import TextRow, check_text_column, each_row, stream_batches
 from textblend.data.reading import Reading
@@ -13,6 +17,7 @@ from textblend.data.spool import Spool, open_spool
 from textblend.data.writers import Destination, open_writer
 from textblend.data.writers.columns import (
     Batch,
+    Best,
     Cells,
     Layout,
     PredictionFields,
@@ -22,13 +27,14 @@ from textblend.data.writers.columns import (
 from textblend.errors import DataError
 from textblend.progress import Reporter
 from textblend.runtime.container import Float32
-from textblend.runtime.model import Model
+from textblend.runtime.model import Model, batch_rows
 from textblend.units import counted
 
 Rows = Iterable[TextRow | TextBatch]
 
 _BATCH_ROWS = 1024
 _BATCH_CHARACTERS = 1 << 22
+_FEW_ROWS = 32  # a `TextBatch` of fewer is not worth a batch of its own
 
 
 def predict_files(
@@ -85,7 +91,15 @@ def predict_texts(
 
 def score_rows(model: Model, rows: Rows) -> Float32:
     """A score model's outputs for the rows that have a text."""
-    return model.outputs(text for text, _ in each_row(rows) if text is not None)[:, 0]
+    scores = bytearray()  # grows in place, where joining would need twice the memory
+    for is_batch, run in groupby(rows, lambda row: isinstance(row, TextBatch)):
+        if is_batch:
+            parts: Iterable[Iterable[str]] = (cast(TextBatch, batch).texts for batch in run)
+        else:
+            parts = [(text for text, _ in each_row(run) if text is not None)]
+        for texts in parts:
+            scores += model.outputs(texts).tobytes()
+    return np.frombuffer(scores, np.float32)
 
 
 def _spooled(rows: Rows, spool: Spool) -> Spool:
@@ -129,7 +143,7 @@ class Batcher:
         self.n_written = 0
         self.n_accepted = 0  # the rows that were given a label, or marked to keep
         self._texts: list[str] = []
-        self._cells: list[Cells | None] = []  # used only with kept columns, so with no TextBatch
+        self._cells: list[Cells | None] = []
         self._unreadable: list[int] = []
         self._n_characters = 0
 
@@ -167,24 +181,30 @@ class Batcher:
 
     def _add(self, rows: Rows) -> None:
         for row in rows:
-            if isinstance(row, TextBatch):
-                self._add_texts(row)
+            if not isinstance(row, TextBatch):
+                self._add_row(*row)
+            elif len(row.texts) < _FEW_ROWS:
+                for text in row.texts:
+                    self._add_row(text, None)
             else:
-                text, cells = row
-                if text is None:
-                    text = ""
-                    self._unreadable.append(len(self._texts))
-                self._texts.append(text)
-                self._cells.append(cells)
-                self._n_characters += len(text)
-            if len(self._texts) >= _BATCH_ROWS or self._n_characters >= _BATCH_CHARACTERS:
                 self.flush()
+                self._write_texts(row.texts)
 
-    def _add_texts(self, texts: list[str]) -> None:
-        """Split them if they overfill the batch, since a row takes memory for every label."""
-        while len(texts) > (room := _BATCH_ROWS - len(self._texts)):
-            self._texts += texts[:room]
-            texts = texts[room:]
+    def _add_row(self, text: str | None, cells: Cells | None) -> None:
+        if text is None:
+            text = ""
+            self._unreadable.append(len(self._texts))
+        self._texts.append(text)
+        self._cells.append(cells)
+        self._n_characters += len(text)
+        if len(self._texts) >= _BATCH_ROWS or self._n_characters >= _BATCH_CHARACTERS:
             self.flush()
-        self._texts += texts
-        self._n_characters += sum(map(len, texts))
+
+    def _write_texts(self, texts: Sequence[str]) -> None:
+        """They are split, since a row takes memory for every label."""
+        step = batch_rows(len(self._layout.labels))
+        for start in range(0, len(texts), step):
+            found = self.fields.predict_many(texts[start : start + step])
+            self._write(found if isinstance(found, Best) else Batch(found, None, []))
+            self.n_accepted += self.fields.count_accepted(found)
+        self.n_written += len(texts)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textblend.errors import ConfigError, DataError
-from textblend.runtime.batching.columns import Column, is_table
+from textblend.runtime.batching.columns import Column, is_in_memory, is_table
 from textblend.runtime.container import Float32
 
 _BATCH_CHARACTERS = 1 << 22  # the most that is held of a stream, for each thread
@@ -93,10 +93,10 @@ def map_batches(
             yield waiting.popleft().result()
 
 
-def in_batches(texts: Iterable[str], size: int, threads: int) -> Iterator[list[str]]:
+def in_batches(texts: Iterable[str], size: int, threads: int) -> Iterator[Sequence[str]]:
     """Split `texts` into lists of `size * threads`, or fewer where a stream's texts are long."""
     size *= threads
-    if type(texts) is list:
+    if is_in_memory(texts):
         yield from (texts[start : start + size] for start in range(0, len(texts), size))
         return
     batch, n_characters = [], 0  # a list is in memory anyway, but a stream may be huge

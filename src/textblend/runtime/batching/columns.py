@@ -8,7 +8,7 @@ import math
 import sys
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from itertools import islice
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from textblend.errors import DataError
 
 try:
-    from textblend.runtime._core import ArrowReader
+    from textblend.runtime._core import ArrowReader, ArrowTexts
 except ModuleNotFoundError:  # installed without a compiler
     _HAS_CORE = False
 else:
@@ -82,6 +82,11 @@ class Column:
 
     def _row_places(self) -> NDArray[np.int64]:
         return np.frombuffer(self._places, np.int64)
+
+
+def is_in_memory(texts: object) -> TypeGuard[Sequence[str]]:
+    """Whether a predictor takes `texts`, or a slice of them, as they are."""
+    return type(texts) is list or (_HAS_CORE and type(texts) is ArrowTexts)
 
 
 def is_column(texts: object) -> bool:

@@ -20,13 +20,8 @@ static const char *const FORMATS[N_LAYOUTS] = {"n", "u", "U", "vu"};
 static const char CHUNK[] = "textblend.chunk";
 
 typedef struct {
-    const uint8_t *bytes;
-    size_t size;
-} Span;
-
-typedef struct {
     PyObject_HEAD
-    PyObject *owner; /* the list of chunks or, for a slice, the whole */
+    PyObject *owner; /* what holds the bytes, such as a list of chunks or, for a slice, the whole */
     Span *spans;
     size_t n;
     bool is_slice;
@@ -145,6 +140,13 @@ static ArrowTexts *texts_new(PyObject *owner) {
     ArrowTexts *self = (ArrowTexts *)PyType_GenericAlloc((PyTypeObject *)texts_type, 0);
     if (self) self->owner = Py_NewRef(owner);
     return self;
+}
+
+PyObject *arrow_texts_of(PyObject *owner, Span *spans, size_t n) {
+    ArrowTexts *self = texts_new(owner);
+    if (self) self->spans = spans, self->n = n;
+    else PyMem_Free(spans);
+    return (PyObject *)self;
 }
 
 static void texts_dealloc(PyObject *object) {
@@ -382,7 +384,8 @@ static PyType_Spec reader_spec = {"textblend.runtime._core.ArrowReader", sizeof(
 bool add_arrow_types(PyObject *module) {
     if (!(texts_type = PyType_FromSpec(&texts_spec))) return false;
     PyObject *reader_type = PyType_FromSpec(&reader_spec);
-    bool done = reader_type && !PyModule_AddObjectRef(module, "ArrowReader", reader_type);
+    bool done = reader_type && !PyModule_AddObjectRef(module, "ArrowReader", reader_type) &&
+                !PyModule_AddObjectRef(module, "ArrowTexts", texts_type);
     Py_XDECREF(reader_type);
     return done;
 }

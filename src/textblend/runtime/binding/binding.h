@@ -48,6 +48,11 @@ typedef struct {
     Py_ssize_t n_unused; /* of those rows */
 } Predictor;
 
+typedef struct {
+    const uint8_t *bytes;
+    size_t size;
+} Span;
+
 /* The UTF-8 of a str, which stays valid without the GIL while `owner` is held. */
 typedef struct {
     PyObject *owner;
@@ -62,7 +67,7 @@ typedef struct {
 
 extern PyObject *tokeniser_type, *decider_type;
 extern PyType_Spec tokeniser_spec, predictor_spec, decider_spec;
-extern PyMethodDef predictor_methods[];
+extern PyMethodDef predictor_methods[], row_functions[];
 
 /* Each function that returns false has set a Python error. */
 
@@ -105,6 +110,8 @@ void return_reading(Predictor *, tb_reading *);
 PyObject *predictor_decider(PyObject *predictor, PyObject *args);
 
 bool add_arrow_types(PyObject *module);
+/* Texts whose bytes `owner` holds. It takes over `spans`, which are from PyMem_Malloc. */
+PyObject *arrow_texts_of(PyObject *owner, Span *spans, size_t n);
 bool is_arrow_texts(PyObject *);
 void arrow_text_open(Text *, PyObject *arrow_texts, size_t index);
 

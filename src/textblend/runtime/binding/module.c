@@ -52,7 +52,8 @@ PyMODINIT_FUNC PyInit__core(void) {
         !(predictor_type = PyType_FromSpec(&predictor_spec)) ||
         !(decider_type = PyType_FromSpec(&decider_spec)) ||
         PyModule_AddObjectRef(module, "Tokeniser", tokeniser_type) ||
-        PyModule_AddObjectRef(module, "Predictor", predictor_type) || !add_arrow_types(module))
+        PyModule_AddObjectRef(module, "Predictor", predictor_type) || !add_arrow_types(module) ||
+        PyModule_AddFunctions(module, row_functions))
         Py_CLEAR(module);
     Py_XDECREF(predictor_type);
 #ifdef Py_GIL_DISABLED
