@@ -16,13 +16,14 @@ import msgspec
 
 import textblend
 from textblend.errors import TextBlendError
-from textblend.filtering.runner.storage import Location
+from textblend.filtering.runner.storage import Location, buffered
 from textblend.runtime.model import Model
 
 KEY_LENGTH = 24
 MAX_ATTEMPTS = 5  # at a shard that kills its workers
 
 _RECEIPT = ".receipt"
+_PIECE_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,8 @@ class Receipt(msgspec.Struct, kw_only=True):
 
 def _checksum(file: Location) -> int:
     checksum = 0
-    with file.open() as stream:
-        while content := stream.read(file.buffer_bytes):
+    with buffered(file) as stream:
+        while content := stream.read(_PIECE_BYTES):
             checksum = zlib.crc32(content, checksum)
     return checksum
 
