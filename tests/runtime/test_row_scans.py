@@ -9,6 +9,7 @@ from functools import partial
 
 import pytest
 
+from textblend.data.formats.quotes import StrayQuotes
 from textblend.runtime import _core
 
 TEXT = "é\x7f a 日本 😀 \ud7ff\U0010ffff да"
@@ -50,6 +51,19 @@ def test_damaged_rows_are_read_rightly_or_left(name):
         assert n_lines == block[:end].count(b"\n")
         n_taken += len(texts)
     assert n_taken > 2000
+
+
+def test_lines_that_might_be_rows_are_left():
+    rng, n_taken = random.Random(0), 0
+    parts, weights = ["a", "\n", ",", ", ", " ", "\u2028", '"'], [8, 5, 4, 1, 1, 1, 0.2]
+    for _ in range(3000):
+        width = rng.randint(2, 3)
+        cells = ["".join(rng.choices(parts, weights, k=rng.randrange(15))) for _ in range(width)]
+        csv.writer(rows := io.StringIO(), quoting=csv.QUOTE_ALL).writerows([cells, ["a"] * width])
+        if _core.scan_delimited(b",", 0, width, True, rows.getvalue().encode(), 0, 2)[0]:
+            assert StrayQuotes(",", width, []).are_rows(cells) is None
+            n_taken += 1
+    assert n_taken > 500
 
 
 def test_no_white_space_counts_as_text():
