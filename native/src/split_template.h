@@ -23,32 +23,40 @@ TARGET TB_INLINE void add_word(const tb_piece_table *table, const uint8_t *folde
     words->sizes[index] = (uint8_t)size;
 }
 
+/* The places from which at least TB_MAX_WORD bits in a row are set. */
+TB_INLINE uint64_t long_runs(uint64_t bits) {
+    for (size_t n = 1; n < TB_MAX_WORD; n *= 2) bits &= bits >> n;
+    return bits;
+}
+
 /* Finds up to MAX_WORDS words from `*done`, moves that past them, and counts them. */
 TARGET TB_INLINE size_t find_words(const tb_tokeniser *tokeniser, const uint8_t *folded,
                                    size_t size, size_t *done, word_list *words) {
     const tb_piece_table table = tokeniser->initials; /* a copy, which can stay in registers */
     size_t n = 0, at = *done;
+    uint8_t unused[TB_WINDOW];
+    byte_classes is = classify(folded + at, TB_WINDOW, unused);
     while (at < size && n + TB_WINDOW <= MAX_WORDS) {
-        uint8_t unused[TB_WINDOW];
-        const byte_classes is = classify(folded + at, TB_WINDOW, unused);
         uint64_t joiner = is.joiner | is.beyond_ascii;
         size_t used = size - at;
         if (used > TB_WINDOW) used = ~joiner ? highest_bit(~joiner) + 1 : 0; /* not half a word */
         joiner &= low_bits(used);
-        const uint64_t alone = is.visible & ~joiner & low_bits(used);
+        const uint64_t alone = is.visible & ~joiner & low_bits(used), too_long = long_runs(joiner);
         uint64_t firsts = (joiner & ~(joiner << 1)) | alone;
         uint64_t lasts = (joiner & ~(joiner >> 1)) | alone;
+        if (!TB_LIKELY(used && !too_long)) { /* stop at the long run or, if it is first, cut it */
+            used = too_long ? lowest_bit(too_long) : 0;
+            firsts &= low_bits(used);
+            if (!used) {
+                used = (size_t)(word_end(folded + at, folded + size) - (folded + at));
+                add_word(&table, folded, at, used, words, n++);
+            }
+        }
+        /* The end of the loop below is mispredicted, and the next window is ready by then. */
+        if (at + used < size) is = classify(folded + at + used, TB_WINDOW, unused);
         for (; firsts; firsts &= firsts - 1, lasts &= lasts - 1) {
             const size_t first = lowest_bit(firsts), length = lowest_bit(lasts) + 1 - first;
-            if (!TB_LIKELY(length <= TB_MAX_WORD)) {
-                used = first;
-                break;
-            }
             add_word(&table, folded, at + first, length, words, n++);
-        }
-        if (!used) { /* a run of joiners that may be too long for one word */
-            used = (size_t)(word_end(folded + at, folded + size) - (folded + at));
-            add_word(&table, folded, at, used, words, n++);
         }
         at += used;
     }
@@ -60,7 +68,8 @@ TB_INLINE void fetch_row(const int8_t *rows, size_t row_bytes, uint32_t id) {
     for (size_t at = 0; at < row_bytes; at += TB_LANES) TB_PREFETCH_L2(rows + id * row_bytes + at);
 }
 
-/* WordPiece. Writes at most one id for each character, and returns their end. */
+/* WordPiece. Writes at most one id for each character, and returns their end. Every joiner is a
+ * piece in both tables, so only a word of one character can be unknown. */
 TARGET TB_NOINLINE uint32_t *spell(const tb_tokeniser *tokeniser, const uint8_t *word, size_t size,
                                    uint32_t *ids) {
     if ((*ids = find(tokeniser, &tokeniser->initials, any_key(word, size), word, size)))

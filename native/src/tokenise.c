@@ -98,7 +98,6 @@ static const uint8_t *fold_slowly(buffer *folded, const uint8_t *text, const uin
     }
 }
 
-/* Adds some text and a space. */
 TB_INLINE void add_text(buffer *folded, const uint8_t *text, const uint8_t *end) {
     const tb_tokeniser *tokeniser = folded->tokeniser;
     while (text < end) {
@@ -108,8 +107,12 @@ TB_INLINE void add_text(buffer *folded, const uint8_t *text, const uint8_t *end)
         if (is_full(folded)) drain(folded);
         else if (text < end) text = fold_slowly(folded, text, end);
     }
-    *folded->end++ = ' ';
-    if (is_full(folded)) drain(folded);
+}
+
+/* Adds some text that clutter follows. */
+static void add_part(buffer *folded, const uint8_t *text, const uint8_t *end) {
+    add_text(folded, text, end);
+    add_character(folded, ' ');
 }
 
 void tb_tokenise(const tb_tokeniser *tokeniser, const tb_kernel *kernel, const uint8_t *text,
@@ -125,12 +128,13 @@ void tb_tokenise(const tb_tokeniser *tokeniser, const tb_kernel *kernel, const u
     if (tokeniser->skips & TB_SIGNATURE) end = tb_signature_start(text, end);
     /* Mark-up or a link can start only in a run of visible ASCII that has one of their signs. */
     while (tokeniser->skips & (TB_MARKUP | TB_LINKS) && (at = scanner->find_sign(at, end)) < end) {
-        while (at > unread && is_visible(at[-1])) at--;
+        if (*at != '<' && *at != '&') /* only a link's sign comes after its start */
+            while (at > unread && is_visible(at[-1])) at--;
         tb_clutter found = tb_find_clutter(tokeniser->skips, at > text ? at[-1] : 0, at, end);
         at = found.start;
         if (!found.end) continue;
-        add_text(&folded, unread, found.start);
-        if (found.character) add_text(&folded, &found.character, &found.character + 1);
+        add_part(&folded, unread, found.start);
+        if (found.character) add_part(&folded, &found.character, &found.character + 1);
         unread = at = found.end;
     }
     add_text(&folded, unread, end);

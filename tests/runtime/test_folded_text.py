@@ -10,6 +10,7 @@ from students import VOCABULARY, make_model
 from test_arrow_interface import Producer, integers
 
 from textblend.runtime.kernels import available_kernels, encode_texts
+from textblend.text.folding import folding_tables
 from textblend.text.tokeniser import TextRules, Tokeniser
 
 C_KERNELS = available_kernels()[1:]
@@ -47,6 +48,20 @@ def test_symbols_of_every_size(n_before, folding):
     expected = [token for text in texts for token in tokeniser.encode(text)]
     for kernel in C_KERNELS:
         assert encode_texts(tokeniser, texts, kernel=kernel)[0].tolist() == expected, kernel
+
+
+@pytest.mark.parametrize("folding", [1, 2])
+def test_the_form_of_every_character_that_folds(folding):
+    """Each has a text to itself, since one form that is not simple slows its whole window."""
+    mapping, classes, _ = folding_tables(folding)
+    known = sorted({*"".join(mapping.values()), *classes} - {" "})
+    joiners = {c for c in known if (c.isalnum() if c.isascii() else ord(c) % 3)}
+    pieces = ["[PAD]", "[UNK]", *known, *(f"##{c}" for c in sorted(joiners))]
+    tokeniser = Tokeniser(pieces, TextRules(folding))
+    characters = [*(chr(c) for c in mapping if not 0xAD00 <= c < 0xD700), *classes]
+    texts = [text for c in characters for text in (f"i{c}", f"é{c}", f"{c}\u0323")]
+    ids, _ = encode_texts(tokeniser, texts, kernel=C_KERNELS[-1])
+    assert ids.tolist() == tokeniser.encode(" ".join(texts))
 
 
 def test_bytes_that_are_not_utf8_are_read_as_python_replaces_them():
