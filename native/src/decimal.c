@@ -62,7 +62,7 @@ static int bit_length(const whole *x) {
     return length;
 }
 
-/* The bits of the double nearest to `digits` × 10^power. It uses `digits` up. */
+/* The bits of the double nearest to `digits` * 10^power. It uses `digits` up. */
 static uint64_t nearest(whole *digits, int power) {
     whole divisor = {1, {1}};
     scale(digits, 10, power);
@@ -101,7 +101,7 @@ static int read_exponent(const char *at) {
 
 double tb_decimal(const char *number) {
     whole digits = {0};
-    int n_digits = 0, places = 0; /* the number is 0.DIGITS × 10^places */
+    int n_digits = 0, places = 0; /* the number is 0.DIGITS * 10^places */
     bool is_fraction = false, has_more = false;
     const char *at = number + (*number == '-');
     for (; is_digit(*at) || (*at == '.' && !is_fraction); at++) {

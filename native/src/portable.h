@@ -34,6 +34,8 @@ TB_INLINE unsigned highest_bit(uint64_t bits) { return 63 - (unsigned)__builtin_
 #define TB_PREFETCH_L2(address) ((void)(address))
 #endif
 
+#ifdef _WIN64
+
 TB_INLINE unsigned lowest_bit(uint64_t bits) {
     unsigned long index;
     _BitScanForward64(&index, bits);
@@ -45,6 +47,24 @@ TB_INLINE unsigned highest_bit(uint64_t bits) {
     _BitScanReverse64(&index, bits);
     return index;
 }
+
+#else
+
+TB_INLINE unsigned lowest_bit(uint64_t bits) {
+    unsigned long index;
+    if (_BitScanForward(&index, (unsigned long)bits)) return index;
+    _BitScanForward(&index, (unsigned long)(bits >> 32));
+    return 32 + index;
+}
+
+TB_INLINE unsigned highest_bit(uint64_t bits) {
+    unsigned long index;
+    if (_BitScanReverse(&index, (unsigned long)(bits >> 32))) return 32 + index;
+    _BitScanReverse(&index, (unsigned long)bits);
+    return index;
+}
+
+#endif
 
 #endif
 

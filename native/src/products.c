@@ -7,6 +7,10 @@
 
 #include "loader.h"
 
+#if defined(__FAST_MATH__) || defined(_M_FP_FAST)
+#error "Build this library without -ffast-math or /fp:fast, which would change its results."
+#endif
+
 enum {
     STRIP = 16, /* filters that are multiplied at once, at one tap */
     CHUNK = 64, /* tokens, whose embeddings stay in the first-level cache for all the strips */

@@ -37,6 +37,7 @@ static size_t place_arrays(tb_reading *reading, const tb_tables *model) {
 }
 
 tb_reading *tb_reading_new(const tb_tables *model) {
+    if (model->n_features > SIZE_MAX / 8 / TB_QUEUE / sizeof(float)) return NULL; /* on 32 bits */
     tb_reading *reading = calloc(1, sizeof *reading + 64 + place_arrays(NULL, model));
     if (!reading) return NULL;
     place_arrays(reading, model);
