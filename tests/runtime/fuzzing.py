@@ -66,17 +66,27 @@ class Choices:
 def model_bytes(data):
     """Any bytes as a file, and again with the checksum that they would need."""
     _load_and_use(data)
-    with suppress(ModelFileError):
-        with container._parsing():
-            header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
-            repaired = _sealed(header["__metadata__"]["textblend"], safetensors.numpy.load(data))
+    if repaired := resealed(data):
         _load_and_use(repaired)
+
+
+def resealed(data):
+    """The file with the checksum that it needs, or None if it cannot be taken apart."""
+    with suppress(ModelFileError), container._parsing():
+        header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+        return sealed(header["__metadata__"]["textblend"], safetensors.numpy.load(data))
+    return None
 
 
 def model_structure(data):
     """A stored file with some of its parts changed, under a valid checksum."""
+    _load_and_use(changed_file(data, [*STORED, *STORED, NO_MODEL]))
+
+
+def changed_file(data, files):
+    """One of `files`, with the changes that `data` chooses and a valid checksum."""
     choose = Choices(data)
-    metadata, tensors = container.unpack(choose.among([*STORED, *STORED, NO_MODEL]))
+    metadata, tensors = container.unpack(choose.among(files))
     retype = [choose.among(STORED_TYPES) for _ in range(2)] if choose.byte() > 230 else None
     while choose.data:
         change = choose.among([_change_value, _change_tensor, _change_piece, _resize])
@@ -88,12 +98,12 @@ def model_structure(data):
     text = json.dumps(metadata)
     for index, value in enumerate(VALUES):
         text = text.replace(f'"value {index}"', value)
-    data = _sealed(text, tensors)
+    data = sealed(text, tensors)
     if retype:
         end = 8 + int.from_bytes(data[:8], "little")
         header = data[8:end].replace(*(b'"%s"' % name for name in retype))
         data = len(header).to_bytes(8, "little") + header + data[end:]
-    _load_and_use(data)
+    return data
 
 
 def text(data):
@@ -153,7 +163,7 @@ def _load_and_use(data):
     dequantise(model)
 
 
-def _sealed(text, tensors):
+def sealed(text, tensors):
     tensors = {name: np.asarray(t, order="C") for name, t in tensors.items() if name != "checksum"}
     tensors["checksum"] = np.frombuffer(container._checksum(text, tensors), np.uint8)
     return safetensors.numpy.save(tensors, {"textblend": text})
