@@ -8,8 +8,13 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#ifndef TB_API
+/* TB_EXPORT is defined only while the shared library is built. */
+#if !defined(TB_EXPORT)
 #define TB_API
+#elif defined(_WIN32)
+#define TB_API __declspec(dllexport)
+#else
+#define TB_API __attribute__((visibility("default")))
 #endif
 
 #ifdef __cplusplus
