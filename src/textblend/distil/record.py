@@ -17,7 +17,7 @@ from textblend.labelling.raw_texts import Request
 from textblend.runtime import container, overlap
 from textblend.runtime.building import with_training
 from textblend.runtime.model import Model
-from textblend.runtime.model_file import TRANSFORMER
+from textblend.runtime.model_file import LANGUAGE_MODEL, TRANSFORMER
 from textblend.settings import Plan, Settings
 from textblend.supervised.dataset import Dataset
 from textblend.teachers.catalogue import is_file
@@ -67,7 +67,10 @@ def save_teacher(
 
 def split_seed(teacher: object, seed: int) -> int:
     """A saved teacher's own seed, so that the rows which it did not train on are held out again."""
-    for record in (metadata["training"] for metadata in _saved_models(teacher)):
+    for metadata in _saved_models(teacher):
+        if metadata.get("architecture") == LANGUAGE_MODEL:  # its seed split no labelled rows
+            continue
+        record = metadata["training"]
         plan = record.get("plan")
         found = record.get("split_seed", plan.get("seed") if isinstance(plan, dict) else None)
         if isinstance(found, int):
