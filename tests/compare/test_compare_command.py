@@ -13,6 +13,8 @@ from textblend.cli.app import app
 from textblend.compare import comparison, results, timing
 from textblend.compare.timing import as_network
 from textblend.distil import recipe
+from textblend.training.clock import Clock
+from textblend.training.schedule import Schedule
 
 CUES = {"$a^$": "refund", "[bold]": "parcel", "c": "login"}
 FILLER = ["my", "the", "please", "today", "help", "is", "again", "with", "about", "now"]
@@ -121,6 +123,24 @@ def test_a_setting_retrains_only_the_models_that_use_it(trained):
     assert trained == []
     run(*PAPER, "--set", "temperature=2", "--set", "teacher_sizes.pooling=last")
     assert trained == ["blended-fasttext"]
+
+
+def test_a_teacher_is_not_said_to_have_learnt_the_rows_that_it_held_out():
+    rng = random.Random(0)
+    rows = [(label, rng.sample(range(500), 5)) for label in rng.choices(list(CUES), k=1500)]
+    lines = [{"text": f"{CUES[label]} {numbers}", "label": label} for label, numbers in rows]
+    Path("train.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    result = run(*PAPER)
+    assert result.exit_code == 0 and "flatters" not in result.stderr
+
+
+@pytest.mark.parametrize("is_slow", [False, True])
+def test_a_model_that_has_learnt_nothing_is_pointed_out(is_slow, monkeypatch):
+    monkeypatch.setattr(Schedule, "factor", lambda *_: None)
+    monkeypatch.setattr(Clock, "elapsed", lambda _: 110.0 * is_slow)
+    said = " ".join(run("--models", "kim-cnn", "--set", "alone_steps=200").stderr.split())
+    assert "The model is no better than" in said
+    assert ("may only need a longer --time-budget" in said) == is_slow
 
 
 def test_a_stopped_model_goes_on_from_its_checkpoint(monkeypatch):

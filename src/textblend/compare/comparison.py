@@ -29,6 +29,7 @@ from textblend.inference.loading import load
 from textblend.inference.runner import TorchModel
 from textblend.progress import Reporter
 from textblend.runtime.building import with_training
+from textblend.runtime.overlap import RECORD_KEY, TextSketch
 from textblend.settings import Settings
 from textblend.supervised.calibration import ValidationTargets, calibrate
 from textblend.supervised.dataset import OutputColumns
@@ -37,6 +38,8 @@ from textblend.supervised.holdout import hold_out
 from textblend.tasks import TASKS, Floats
 from textblend.training.checkpoints import remove_checkpoints
 from textblend.training.device import best_device, default_preset
+
+_MAY_BE_SLOW = " It used most of its time, so it may only need a longer --time-budget."
 
 
 class Comparison:
@@ -61,7 +64,7 @@ class Comparison:
         self._examples, self._valid, self._unlabelled = examples, valid, unlabelled
         self._vectors, self._is_warm, self._lm_texts = vectors, False, lm_texts
         seed = lineup.base.seed
-        held_out = hold_out(examples, valid, seed=seed, reporter=Reporter())[1]
+        self._trained_on, held_out = hold_out(examples, valid, seed=seed, reporter=Reporter())
         order = np.random.default_rng(seed).permutation(len(held_out))
         self._held_out = held_out.take(sorted(order[:MAX_VALID_ROWS].tolist()))
         self._data_key = key_of([examples_key(examples), valid and examples_key(valid)], unlabelled)
@@ -120,7 +123,7 @@ class Comparison:
             teacher = str(self._files(entry.teacher).model.resolve())
             settings = settings.changed(teacher=teacher, baseline=False)
         self._warm_up(reporter)
-        recipe.train(
+        model = recipe.train(
             self._examples,
             settings,
             valid=self._valid,
@@ -129,7 +132,16 @@ class Comparison:
             teacher_only=entry.model == ULMFIT,
             checkpoints=self._files(entry.name).checkpoints,
             reporter=reporter,
-        ).save(path)
+        )
+        record = model.info()["training"]
+        if failure := record.get("failure"):
+            is_slow = not failure["is_starved"] and record["seconds"] > settings.time_budget / 2
+            reporter.notice(failure["message"] + _MAY_BE_SLOW * is_slow)
+        if any(other.teacher == entry.name for other in self.lineup.entries):
+            # As in any saved teacher, the sketch leaves out the rows that its student validates on.
+            sketch = TextSketch(self._trained_on.texts).stored()
+            model = with_training(model, record | {RECORD_KEY: [sketch]})
+        model.save(path)
 
     def _warm_up(self, reporter: Reporter) -> None:
         """Read the vectors before the first model, so that they count against no model's budget."""
