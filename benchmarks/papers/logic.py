@@ -27,7 +27,6 @@ from textblend.networks.on_lstm import OrderedNeurons
 from textblend.training.clock import Clock
 from textblend.training.device import best_device
 from textblend.training.loop import Objective, minimise
-from textblend.training.memory import reused_memory
 from textblend.training.schedule import Schedule
 from textblend.units import counted
 
@@ -37,6 +36,7 @@ MAX_TRAINED, MAX_OPERATORS = 6, 12
 _BATCH_SIZE, _SCORING_SIZE = 128, 1024
 _N_GROUPS = 4  # of a batch's formulas, by length, so that little is padding
 _PUBLISHED = {"lstm": (88, 84, 80, 78, 71, 69), "on-lstm": (91, 87, 85, 81, 78, 75)}  # 7+ operators
+_UNEVEN = " **Time ran out, which favours the LSTM**, whose steps are quicker. Lower `--epochs`."
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Recipe:
 
 
 RECIPES = {
-    "small": Recipe(32, 128, 8, dropout=0.0, rate=6e-3, epochs=6),
+    "small": Recipe(32, 200, 10, dropout=0.1, rate=3e-3, epochs=20),
     "published": Recipe(128, 400, 10, dropout=0.2, rate=1e-3, epochs=50),  # Shen et al. (2019)
 }
 
@@ -141,15 +141,16 @@ def _compute(
     recipe, per_epoch = RECIPES[options.preset], math.ceil(len(rows) / _BATCH_SIZE)
     torch.manual_seed(seed)
     network = PairNetwork(cell, recipe).to(best_device())
-    with stage_bars() as reporter, reused_memory():
+    with stage_bars() as reporter:
         clock = Clock(options.time_budget, reporter)
         clock.keep_checkpoints(folder / CHECKPOINTS, "logic")
         with clock.stage(f"Training the {cell}") as stage:
+            schedule = Schedule(stage, max_steps=epochs * per_epoch)
             n_steps = minimise(
                 _Inference(network, train),
                 _batches(rows, per_epoch, seed),
                 [torch.optim.Adam(network.parameters(), lr=recipe.rate, fused=True)],
-                Schedule(stage, max_steps=epochs * per_epoch),
+                schedule,
                 validate=lambda: accuracy(network, train, valid),
                 validate_every=per_epoch,
                 stops_early=True,
@@ -158,6 +159,7 @@ def _compute(
     return {
         "seconds": clock.elapsed(),
         "epochs": n_steps / per_epoch,
+        "ran_out_of_time": n_steps == schedule.n_steps < epochs * per_epoch,
         "validation": accuracy(network, train, valid),
         "test": [accuracy(network, test, rows) if len(rows) else None for rows in groups],
         "hardware": training_hardware(),
@@ -169,7 +171,7 @@ def _mean_row(name: str, results: Sequence[Result]) -> list[str]:
     return [
         name,
         *(percent(None if None in seeds else np.mean(seeds)) for seeds in accuracies),
-        f"{np.mean([result['epochs'] for result in results]):.0f}",
+        f"{np.mean([result['epochs'] for result in results]):.1f}",
         f"{np.mean([result['seconds'] for result in results]) / 60:.0f}",
     ]
 
@@ -184,7 +186,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = parser.parse_args(arguments)
     require_data(options.data / "logic" / name for name in (TRAIN_FILE, TEST_FILE))
     recipe, rows, machines = RECIPES[options.preset], [], set()
-    epochs = options.epochs or recipe.epochs
+    epochs, is_uneven = options.epochs or recipe.epochs, False
     for cell in options.models:
         run = f"{cell}-{options.preset}-{epochs}-{options.time_budget:g}s"
         results = [
@@ -197,13 +199,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
         published = [*[MISSING] * MAX_TRAINED, *map(str, _PUBLISHED[cell]), "50", MISSING]
         rows += [_mean_row(cell, results), ["Published", *published]]
         machines |= {result["hardware"] for result in results}
+        is_uneven |= any(result.get("ran_out_of_time") for result in results)
     table = make_table(
         ["Operators", *map(str, range(1, MAX_OPERATORS)), f"{MAX_OPERATORS}+", "Epochs", "Minutes"],
         rows,
         f"Test accuracy in %, the mean of {counted(len(options.seeds), 'seed')}, with "
         f"{recipe.hidden_size} units. Trained on at most {MAX_TRAINED} operators until validation "
         f"stalls, for at most {epochs} epochs or {minutes(options.time_budget)}. Published: 400 "
-        "units; those figures are not checked against the paper.",
+        "units; those figures are not checked against the paper." + _UNEVEN * is_uneven,
         machines,
     )
     publish(options, table)

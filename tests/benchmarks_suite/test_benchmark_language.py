@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+import textblend
 from benchmarks.common import language_models
 from benchmarks.papers import blending, logic, perplexity, toxic
 from textblend.progress import ConsoleReporter
@@ -61,7 +62,10 @@ def test_a_pair_scores_the_same_in_any_batch_and_the_table_goes_by_operators(tmp
     torch.testing.assert_close(network(pairs, np.arange(80))[5:7], network(pairs, np.array([5, 6])))
     folders = ["--data", str(tmp_path), "--work", str(tmp_path)]
     logic.main([*folders, "--preset", "small", "--epochs", "5"])
-    assert "| lstm | 100.0 | – | – | – | – | – | 0.0 | – |" in capsys.readouterr().out
+    table = capsys.readouterr().out
+    assert "| lstm | 100.0 | – | – | – | – | – | 0.0 | – |" in table and "Time ran out" not in table
+    logic.main([*folders, "--preset", "small", "--epochs", "100000", "--time-budget", "0.1s"])
+    assert "Time ran out" in capsys.readouterr().out
 
 
 @pytest.fixture
@@ -109,8 +113,10 @@ def test_a_killed_row_of_the_toxic_table_goes_on_from_its_step(folders, monkeypa
     assert "| LSTM |" in table and "| ULMFiT, AWD-LSTM |" in table
 
 
-def test_only_ulmfit_reads_the_unlabelled_reviews(folders, tmp_path):
-    blending.main([*folders, "--sets", "imdb", "--models", "ulmfit", "--only", "training"])
+def test_ulmfit_holds_out_the_same_rows_and_alone_reads_the_unlabelled_reviews(folders, tmp_path):
+    rows = ["--sets", "imdb", "--models", "ulmfit", "--seeds", "1"]  # pretraining has seed 0
+    blending.main([*folders, *rows, "--only", "training"])
     for name in ("ulmfit", "kim-cnn", "blended-ulmfit"):
-        path = blending.finished_model(tmp_path, "imdb", 0, name)[0]
+        path = blending.finished_model(tmp_path, "imdb", 1, name)[0]
+        assert textblend.load(path).info()["training"]["split_seed"] == 1
         assert (b"sequel" in path.read_bytes()) == (name == "ulmfit")
