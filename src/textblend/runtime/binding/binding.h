@@ -26,11 +26,8 @@ enum {
     BLOCK_OUTPUTS = 256,
 };
 
-enum { PIECES, N_TOKENISER_ARRAYS };
-
 typedef struct {
     PyObject_HEAD
-    Py_buffer arrays[N_TOKENISER_ARRAYS];
     tb_tokeniser tokeniser;
 } Tokeniser;
 
@@ -118,6 +115,6 @@ void arrow_text_open(Text *, PyObject *arrow_texts, size_t index);
 const tb_kernel *find_kernel(const char *name);
 PyObject *open_model(PyObject *module, PyObject *args);
 PyObject *constructed(PyObject *self, tb_status);
-void destroy(PyObject *self, Py_buffer *arrays, size_t n_arrays);
+void destroy(PyObject *self);
 
 #endif

@@ -46,7 +46,7 @@ static void decider_dealloc(PyObject *object) {
     PyMem_Free(self->labels);
     PyMem_Free(self->thresholds);
     PyMem_Free(self->floors);
-    destroy(object, NULL, 0);
+    destroy(object);
 }
 
 static size_t read_labels(const Decider *self, tb_reading *reading, const Text *text) {

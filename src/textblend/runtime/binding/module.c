@@ -20,9 +20,8 @@ PyObject *constructed(PyObject *self, tb_status status) {
     return NULL;
 }
 
-void destroy(PyObject *self, Py_buffer *arrays, size_t n_arrays) {
+void destroy(PyObject *self) {
     PyObject *type = (PyObject *)Py_TYPE(self);
-    for (size_t i = 0; i < n_arrays; i++) PyBuffer_Release(&arrays[i]);
     PyObject_Free(self);
     Py_DECREF(type);
 }

@@ -46,7 +46,7 @@ static void predictor_dealloc(PyObject *object) {
     PyBuffer_Release(&self->block);
     Py_DECREF(self->new_block);
     Py_DECREF(self->owner);
-    destroy(object, NULL, 0);
+    destroy(object);
 }
 
 static PyType_Slot predictor_slots[] = {

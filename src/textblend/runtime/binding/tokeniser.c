@@ -4,18 +4,18 @@
 static PyObject *tokeniser_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
     Tokeniser *self = (Tokeniser *)PyType_GenericAlloc(type, 0);
     if (!self) return NULL;
-    Py_buffer *a = self->arrays;
     tb_status status = TB_INVALID;
+    const uint8_t *pieces;
+    Py_ssize_t size;
     unsigned folding, skips;
-    if (PyArg_ParseTuple(args, "y*II", &a[PIECES], &folding, &skips))
-        status = tb_tokeniser_init(&self->tokeniser, a[PIECES].buf, (size_t)a[PIECES].len, folding,
-                                   skips);
+    if (PyArg_ParseTuple(args, "y#II", &pieces, &size, &folding, &skips))
+        status = tb_tokeniser_init(&self->tokeniser, pieces, (size_t)size, folding, skips);
     return constructed((PyObject *)self, status);
 }
 
 static void tokeniser_dealloc(PyObject *self) {
     tb_tokeniser_free(&((Tokeniser *)self)->tokeniser);
-    destroy(self, ((Tokeniser *)self)->arrays, N_TOKENISER_ARRAYS);
+    destroy(self);
 }
 
 typedef struct {
