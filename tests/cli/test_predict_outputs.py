@@ -113,13 +113,14 @@ def test_best_labels_are_written_as_other_rows_are(format, labels):
 def test_a_long_file_is_answered_as_single_rows_are(save, flags, monkeypatch):
     save()
     monkeypatch.setattr("textblend.data.writers.predictions.batch_rows", lambda n_labels: 70)
+    monkeypatch.setattr("textblend.data.writers.predictions._FEW_BYTES", 3000)
     texts = ["card", "parcel card", "hello"]
-    write_json_lines({"text": texts[n % 3] * bool(n % 200)} for n in range(1700))
+    write_json_lines({"text": texts[n % 3] * bool(n % 200 and n % 290)} for n in range(2000))
     quick = run("predict", "m.tblend", "in.jsonl", *flags)
     monkeypatch.setattr("textblend.data.formats.batches._HAS_CORE", False)
     plain = run("predict", "m.tblend", "in.jsonl", *flags)
     assert (quick.stdout, quick.stderr) == (plain.stdout, plain.stderr)
-    assert quick.stdout.count("\n") == 1700
+    assert quick.stdout.count("\n") == 2000
 
 
 def test_output_format_outranks_the_extension_and_works_on_standard_output():

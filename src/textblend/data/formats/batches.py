@@ -4,7 +4,7 @@ It stops at any row that is unusual. The format's own parser reads that one, and
 is tolerated and every message. Without the core, the parser reads them all.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -34,9 +34,10 @@ class TextBatch:
     """The texts of consecutive rows, none of them blank, given in place of one row's cells."""
 
     texts: Sequence[str]  # a model reads these in place
+    size: int  # about how many bytes they have
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return TextBatch, (list(self.texts),)
+        return TextBatch, (list(self.texts), self.size)
 
 
 def plain_scan() -> Scan | None:
@@ -61,8 +62,8 @@ def delimited_scan(separator: str, column: int, width: int, *, line_breaks: bool
 def json_batch(lines: list[bytes], keys: Keys) -> TextBatch | None:
     """The texts of some JSON Lines, if every line is a usual one."""
     if scan := json_scan(keys):
-        texts, _, n_lines = scan(b"".join(lines), 0, len(lines))
-        return TextBatch(texts) if n_lines == len(lines) else None
+        texts, size, n_lines = scan(b"".join(lines), 0, len(lines))
+        return TextBatch(texts, size) if n_lines == len(lines) else None
     return None
 
 
@@ -77,7 +78,7 @@ def arrow_batch(column: Any) -> TextBatch | None:
         column.validate(full=True)
     except ValueError:  # they are not strings, or not UTF-8
         return None
-    return TextBatch(found[0])
+    return TextBatch(found[0], column.nbytes)
 
 
 class SharedBytes:
@@ -104,15 +105,18 @@ class SharedBytes:
         start, self._at = self._at, end or len(self._block)
         return self._block[start : self._at]
 
-    def batches(self, scan: Scan) -> Iterator[TextBatch]:
+    def batches(self, scan: Scan) -> Iterable[TextBatch]:
         """The usual rows that come next. The last line that was read must have ended in LF."""
         self._has_scan = True
-        while self._gave_one_line and self._at < len(self._block):
-            texts, self._at, n_lines = scan(self._block, self._at, _MAX_ROWS)
+        return self._scanned(scan) if self._gave_one_line else ()
+
+    def _scanned(self, scan: Scan) -> Iterator[TextBatch]:
+        while (start := self._at) < len(self._block):
+            texts, self._at, n_lines = scan(self._block, start, _MAX_ROWS)
             if not texts:
                 self._n_misses += 1
                 self._n_unscanned = _UNSCANNED_BYTES if self._n_misses > _MAX_MISSES else 0
                 return
             self._n_misses = 0
             self.n_scanned_lines += n_lines
-            yield TextBatch(texts)
+            yield TextBatch(texts, self._at - start)

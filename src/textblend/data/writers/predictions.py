@@ -34,7 +34,7 @@ Rows = Iterable[TextRow | TextBatch]
 
 _BATCH_ROWS = 1024
 _BATCH_CHARACTERS = 1 << 22
-_FEW_ROWS = 32  # a `TextBatch` of fewer is not worth a batch of its own
+_FEW_BYTES = 1 << 15  # a smaller `TextBatch` is not worth a batch of its own
 
 
 def predict_files(
@@ -143,7 +143,7 @@ class Batcher:
         self.n_written = 0
         self.n_accepted = 0  # the rows that were given a label, or marked to keep
         self._texts: list[str] = []
-        self._cells: list[Cells | None] = []
+        self._cells: list[Cells | None] = []  # used only with kept columns, so with no TextBatch
         self._unreadable: list[int] = []
         self._n_characters = 0
 
@@ -182,23 +182,21 @@ class Batcher:
     def _add(self, rows: Rows) -> None:
         for row in rows:
             if not isinstance(row, TextBatch):
-                self._add_row(*row)
-            elif len(row.texts) < _FEW_ROWS:
-                for text in row.texts:
-                    self._add_row(text, None)
+                text, cells = row
+                if text is None:
+                    text = ""
+                    self._unreadable.append(len(self._texts))
+                self._texts.append(text)
+                self._cells.append(cells)
+                self._n_characters += len(text)
+            elif row.size < _FEW_BYTES and len(row.texts) < _BATCH_ROWS:
+                self._texts += row.texts
+                self._n_characters += row.size
             else:
                 self.flush()
                 self._write_texts(row.texts)
-
-    def _add_row(self, text: str | None, cells: Cells | None) -> None:
-        if text is None:
-            text = ""
-            self._unreadable.append(len(self._texts))
-        self._texts.append(text)
-        self._cells.append(cells)
-        self._n_characters += len(text)
-        if len(self._texts) >= _BATCH_ROWS or self._n_characters >= _BATCH_CHARACTERS:
-            self.flush()
+            if len(self._texts) >= _BATCH_ROWS or self._n_characters >= _BATCH_CHARACTERS:
+                self.flush()
 
     def _write_texts(self, texts: Sequence[str]) -> None:
         """They are split, since a row takes memory for every label."""

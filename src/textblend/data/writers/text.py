@@ -10,7 +10,7 @@ import operator
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
@@ -32,6 +32,9 @@ _SHORT_DIGITS = np.array([digits.rstrip("0") for digits in _DIGITS], object)
 _SMALLEST_PLAIN = 1e-4  # Python writes a smaller float with an exponent
 _SOME_NUMBER = 0.5  # shows where the confidence goes in a row
 
+_Encode = Callable[[list[Any]], Iterable[str]]  # gives the text of each value in a column
+_Decimals = Callable[[Doubles], list[list[str]]]
+
 # A CSV row that matches this gets quotes round every cell, for one of three reasons:
 # - the csv module quotes a lone carriage return only from Python 3.13 on;
 # - a spreadsheet can be set to split at all three separators, which could expose a formula;
@@ -46,11 +49,12 @@ def write_json_lines(stream: IO[bytes], layout: Layout, scratch: Path | None) ->
     nulls = "".join(f'"{field}": null, ' for field in layout.fields)
     unreadable = f'{{{nulls}"{ERROR_FIELD}": "{UNREADABLE}"}}\n'
     encode_labels = partial(map, encoded_labels.__getitem__)
-    encoders: dict[str, Callable[[list[Any]], Iterable[str]]] = {  # each for a whole column
+    six_decimals = partial(_probabilities, _six_decimals)
+    encoders: dict[str, _Encode] = {
         "label": encode_labels,
-        "confidence": _probabilities,
+        "confidence": six_decimals,
         "labels": partial(_json_lists, encode_labels),
-        "confidences": partial(_json_lists, _probabilities),
+        "confidences": partial(_json_lists, six_decimals),
         "score": partial(map, str),
         "keep": partial(map, {value: as_json(value) for value in (True, False, None)}.__getitem__),
     }
@@ -86,14 +90,14 @@ def write_json_lines(stream: IO[bytes], layout: Layout, scratch: Path | None) ->
     yield write
 
 
-def _probabilities(values: list[float | None]) -> Iterable[str]:
-    return map(operator.add, *_six_decimals(np.array(values, np.float64)))
+def _probabilities(decimals: _Decimals, values: list[float | None]) -> Iterable[str]:
+    return map(operator.add, *decimals(np.array(values, np.float64)))
 
 
-def _json_lists(encode: Callable[[list[Any]], Iterable[str]], rows: list[Any]) -> list[str]:
-    """Each row's list as JSON. `encode` gets the items of all the rows at once."""
+def _json_lists(encode: _Encode, rows: list[list[Any] | None]) -> list[str]:
+    """Each row's list as JSON, or "" if it has none. The items are all encoded at once."""
     items = iter(encode(list(chain.from_iterable(filter(None, rows)))))
-    return [f"[{', '.join(islice(items, len(row)))}]" if row else "[]" for row in rows]
+    return ["" if row is None else f"[{', '.join(islice(items, len(row)))}]" for row in rows]
 
 
 class _BestRows:
@@ -108,7 +112,7 @@ class _BestRows:
         rows = map(self._row, self._labels)
         return np.array([row.rsplit(str(_SOME_NUMBER), 1) for row in rows], object).T.copy()
 
-    def text(self, best: Best, decimals: Callable[[Doubles], list[list[str]]]) -> str:
+    def text(self, best: Best, decimals: _Decimals) -> str:
         parts = [""] * (4 * len(best.indices))
         parts[0::4], parts[3::4] = self._around_number.take(best.indices, axis=1).tolist()
         parts[1::4], parts[2::4] = decimals(best.confidences)
@@ -126,7 +130,7 @@ def _six_decimals(probabilities: Doubles) -> list[list[str]]:
 
 def _fewest_decimals(probabilities: Doubles) -> list[list[str]]:
     """The same, but as `str` writes numbers that have been rounded to six decimals."""
-    if not probabilities.min() >= _SMALLEST_PLAIN:
+    if not (probabilities >= _SMALLEST_PLAIN).all():
         return [list(map(str, probabilities.tolist())), [""] * len(probabilities)]
     first, last = _halves(probabilities)
     starts = _WHOLE_AND_THOUSANDTHS.take(first)
@@ -151,13 +155,21 @@ def write_delimited(
         return _delimited_text([[label, _SOME_NUMBER]], separator, stream.isatty())
 
     best_rows = _BestRows(layout.labels, best_row)
+    labels = partial(_json_lists, partial(map, cache(as_json)))
+    confidences = partial(_json_lists, partial(_probabilities, _fewest_decimals))
+    lists = {"labels": labels, "confidences": confidences}
+    lists |= {"suggestions": labels, "suggestion_confidences": confidences}
 
     def write(batch: Batch | Best) -> None:
         if isinstance(batch, Best):
             _write_text(stream, best_rows.text(batch, _fewest_decimals))
             return
         kept = [[cells.get(name) for cells in batch.cells or ()] for name in layout.kept_names]
-        write_rows(zip(*kept, *batch.predictions, strict=True))
+        predictions = [
+            lists[field](values) if field in lists else values
+            for field, values in zip(layout.fields, batch.predictions, strict=True)
+        ]
+        write_rows(zip(*kept, *predictions, strict=True))
 
     if layout.columns_can_grow:  # the rows wait on disk until the header is known
         with open_spool(scratch) as spool:

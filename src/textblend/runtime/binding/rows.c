@@ -181,6 +181,7 @@ static bool json_value(Scan *scan, int depth) {
     case 't': return take_word(scan, "true");
     case 'f': return take_word(scan, "false");
     case 'n': return take_word(scan, "null");
+    case 'N': return take_word(scan, "NaN"); /* as pandas and Python's json module write */
     case '{': return json_object(scan, NULL, depth);
     case '[': scan->at++; break;
     default: return json_number(scan);
