@@ -104,11 +104,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         tb_reading *reading = tb_reading_new(&model);
         tb_read_outputs(reading, data + 1, size - 1, outputs);
         if (!i) {
-            memcpy(features, reading->features, features_size);
+            memcpy(features, reading->queue->features, features_size);
             n_tokens = reading->n_tokens;
         }
         assert(reading->n_tokens == n_tokens);
-        assert(!memcmp(features, reading->features, features_size));
+        assert(!memcmp(features, reading->queue->features, features_size));
         /* Every other label just reaches its threshold. */
         for (size_t label = 0; label < model.n_labels; label++) {
             assert(isfinite(outputs[label]));

@@ -192,6 +192,20 @@ typedef struct {
     uint16_t tokens[]; /* (n_pieces,): stamp * 256 + count */
 } tb_occurrences;
 
+/* A text that has been read, and is waiting for the head. */
+typedef struct {
+    const uint8_t *text;
+    size_t size;
+    double scope_mean;
+    float *features; /* (n_features,) */
+    float *logits;   /* (n_labels,): the caller's outputs, or `own_logits` */
+    float *own_logits;
+    /* For the screen: see screen_template.h. */
+    int8_t *levels; /* (n_features,) */
+    float unit, length;
+    int32_t *dots; /* (n_labels,) */
+} tb_queued;
+
 /* Scratch for one thread, mostly the running totals of the text that is being read.
  *
  * The totals are narrow, for speed. Before they could overflow, they are carried into doubles,
@@ -220,17 +234,12 @@ typedef struct {
     double *carried_term_sums;
     size_t n_uncarried_tokens;
 
-    /* Texts that have been read, and are waiting for the head. */
-    size_t n_queued;
-    float *features; /* (TB_QUEUE, n_features) */
-    float *outputs[TB_QUEUE];
-    double scope_means[TB_QUEUE];
+    tb_queued queue[TB_QUEUE];
+    size_t n_queued, n_taken;
     bool is_backward; /* the order in which the head last went through the labels */
 
-    /* Choosing labels. All but the levels are (n_labels,), with padding. */
-    int8_t *levels; /* (n_features,): the features, rounded for the screen */
-    int32_t *dots;
-    float *logits, *bounds;
+    /* For one text's shortlist, all (n_labels,). */
+    float *bounds;
     uint8_t *flags;
     uint32_t *labels;
 } tb_reading;
@@ -251,13 +260,14 @@ struct tb_kernel {
     const char *name;
     const tb_scanner *scanner;
     /* Writes a text's features. With label scales, it starts the logits as the biases and term. */
-    void (*read)(tb_reading *, const uint8_t *text, size_t size, float *features, float *logits);
-    /* Completes the logits of the queued texts. */
-    void (*apply_head)(tb_reading *);
-    /* For a text that was read into `features` and `logits`, lists in `labels` those whose logits
-     * may reach their `floors`, completes those logits, and returns how many they are. With no
-     * floors, it lists the labels that have or nearly have the largest logit. */
-    size_t (*shortlist)(tb_reading *, const float *floors);
+    void (*read)(tb_reading *, tb_queued *);
+    /* Completes the logits of `n` texts. */
+    void (*apply_head)(tb_reading *, const tb_queued *, size_t n);
+    /* Prepares them for `shortlist`: by the screen or, if the model has none, by the head. */
+    void (*apply_screen)(tb_reading *, tb_queued *, size_t n);
+    /* Lists in `labels` those whose logits may reach their `floors`, completes those logits, and
+     * counts them. With no floors, it only lists those that have or nearly have the largest. */
+    size_t (*shortlist)(tb_reading *, const tb_queued *, const float *floors);
     /* Turns `n` logits into the task's outputs, in place. */
     void (*activate)(const tb_tables *, float *logits, size_t n);
 };
@@ -310,5 +320,9 @@ float tb_logit_floor(double threshold);
 /* Lists in the scratch's `labels` what the outputs would give under the rule, most probable first
  * and in their own order in a tie, and returns how many. The model must not be a score model. */
 size_t tb_read_labels(tb_reading *, tb_rule, const uint8_t *text, size_t size);
+/* The same in two steps, which is quicker for many texts. Queue up to TB_QUEUE, and then take the
+ * labels of them all, in order. */
+void tb_queue_labels(tb_reading *, tb_rule, const uint8_t *text, size_t size);
+size_t tb_take_labels(tb_reading *, tb_rule);
 
 #endif

@@ -7,10 +7,11 @@ enum { MANY_LABELS = 16 }; /* from here on, vectors are quicker than calls to ex
 
 /* Adds the products at one place in the rows to `sums`, for one text or two. */
 TARGET TB_INLINE void multiply_at(size_t at, const float *const *rows, size_t n_rows,
-                                  const float *const *features, size_t n_texts,
+                                  const tb_queued *texts, size_t n_texts,
                                   floats sums[][TB_HEAD_LABELS]) {
     floats loaded[2];
-    for (size_t text = 0; text < n_texts; text++) loaded[text] = floats_load(features[text] + at);
+    for (size_t text = 0; text < n_texts; text++)
+        loaded[text] = floats_load(texts[text].features + at);
     for (size_t k = 0; k < n_rows; k++) {
         const floats weights = floats_load(rows[k] + at);
         for (size_t text = 0; text < n_texts; text++)
@@ -24,18 +25,18 @@ TARGET TB_INLINE void multiply_at(size_t at, const float *const *rows, size_t n_
  * in any batch and on any shortlist. The peaks are summed apart from the rest, so that one text
  * alone has enough sums in progress to keep the processor busy. */
 TARGET TB_INLINE void multiply(const tb_tables *model, const float *const *rows, size_t n_rows,
-                               const float *const *features, size_t n_texts,
+                               const tb_queued *texts, size_t n_texts,
                                float products[][TB_HEAD_LABELS]) {
     const size_t n_peaks = model->n_blocks * TB_LANES, n_features = model->n_used_features;
     floats peaks[2][TB_HEAD_LABELS], rest[2][TB_HEAD_LABELS];
     for (size_t text = 0; text < n_texts; text++)
         for (size_t k = 0; k < TB_HEAD_LABELS; k++) peaks[text][k] = rest[text][k] = floats_zero();
     for (size_t at = 0; at < n_peaks; at += FLOAT_LANES) {
-        multiply_at(at, rows, n_rows, features, n_texts, peaks);
-        if (n_texts == 1) multiply_at(n_peaks + at, rows, n_rows, features, 1, rest);
+        multiply_at(at, rows, n_rows, texts, n_texts, peaks);
+        if (n_texts == 1) multiply_at(n_peaks + at, rows, n_rows, texts, 1, rest);
     }
     for (size_t at = n_texts == 1 ? 2 * n_peaks : n_peaks; at < n_features; at += FLOAT_LANES)
-        multiply_at(at, rows, n_rows, features, n_texts, rest);
+        multiply_at(at, rows, n_rows, texts, n_texts, rest);
     for (size_t text = 0; text < n_texts; text++) {
         for (size_t k = 0; k < n_rows; k++)
             rest[text][k] = floats_add(rest[text][k], peaks[text][k]);
@@ -44,50 +45,49 @@ TARGET TB_INLINE void multiply(const tb_tables *model, const float *const *rows,
 }
 
 /* What the head's products are added to. */
-TB_INLINE const float *bases_of(const tb_tables *model, const float *logits) {
-    return model->label_scales ? logits : model->head_bias;
+TB_INLINE const float *bases_of(const tb_tables *model, const tb_queued *text) {
+    return model->label_scales ? text->logits : model->head_bias;
 }
 
-/* Completes the logits of `n` labels from `first`, for `n_texts` queued texts from `place`. */
-TARGET TB_INLINE void score_tile(tb_reading *reading, size_t first, size_t n, size_t place,
-                                 size_t n_texts) {
-    const tb_tables *model = reading->model;
-    const float *rows[TB_HEAD_LABELS], *features[2];
+/* Completes the logits of `n` labels from `first`, for one text or two. */
+TARGET TB_INLINE void score_tile(const tb_tables *model, size_t first, size_t n,
+                                 const tb_queued *texts, size_t n_texts) {
+    const float *rows[TB_HEAD_LABELS];
     float products[2][TB_HEAD_LABELS];
     for (size_t k = 0; k < n; k++) rows[k] = model->head + (first + k) * model->n_features;
-    for (size_t text = 0; text < n_texts; text++)
-        features[text] = reading->features + (place + text) * model->n_features;
-    multiply(model, rows, n, features, n_texts, products);
+    multiply(model, rows, n, texts, n_texts, products);
     for (size_t text = 0; text < n_texts; text++) {
-        float *logits = reading->outputs[place + text];
-        const float *bases = bases_of(model, logits) + first;
+        const float *bases = bases_of(model, &texts[text]) + first;
         for (size_t k = 0; k < n; k++) products[text][k] += bases[k];
-        memcpy(logits + first, products[text], n * sizeof *logits);
+        memcpy(texts[text].logits + first, products[text], n * sizeof(float));
     }
 }
 
-/* The same for every queued text, while those labels' weights stay in the nearest cache. */
-TARGET TB_INLINE void score_labels(tb_reading *reading, size_t first, size_t n) {
-    size_t place = 0;
-    for (; place + 2 <= reading->n_queued; place += 2) score_tile(reading, first, n, place, 2);
-    if (place < reading->n_queued) score_tile(reading, first, n, place, 1);
+/* The same for any number of texts, while those labels' weights stay in the nearest cache. */
+TARGET TB_INLINE void score_labels(const tb_tables *model, size_t first, size_t n,
+                                   const tb_queued *texts, size_t n_texts) {
+    for (; n_texts >= 2; texts += 2, n_texts -= 2) score_tile(model, first, n, texts, 2);
+    if (n_texts) score_tile(model, first, n, texts, 1);
 }
 
-/* The first label of a pass over the head. A head may outgrow a cache, so every other time it is
+/* The part of a head to read at this step. A head may outgrow a cache, so every other time it is
  * read from last to first, starting with the weights that have just been read. */
-TB_INLINE size_t first_of_pass(size_t pass, size_t n_passes, bool is_backward) {
-    return (is_backward ? n_passes - 1 - pass : pass) * TB_HEAD_LABELS;
+TB_INLINE size_t in_turn(size_t step, size_t n_steps, bool is_backward) {
+    return is_backward ? n_steps - 1 - step : step;
 }
 
-TARGET static void apply_head(tb_reading *reading) {
-    const size_t n_labels = reading->model->n_labels, n_passes = n_labels / TB_HEAD_LABELS;
+TARGET static void apply_head(tb_reading *reading, const tb_queued *texts, size_t n_texts) {
+    const tb_tables *model = reading->model;
+    const size_t n_labels = model->n_labels, n_passes = n_labels / TB_HEAD_LABELS;
     const bool is_backward = reading->is_backward = !reading->is_backward;
-    for (size_t pass = 0; pass < n_passes; pass++)
-        score_labels(reading, first_of_pass(pass, n_passes, is_backward), TB_HEAD_LABELS);
+    for (size_t pass = 0; pass < n_passes; pass++) {
+        const size_t first = in_turn(pass, n_passes, is_backward) * TB_HEAD_LABELS;
+        score_labels(model, first, TB_HEAD_LABELS, texts, n_texts);
+    }
     switch (n_labels % TB_HEAD_LABELS) { /* a constant count keeps the sums in registers */
-        case 1: score_labels(reading, n_labels - 1, 1); break;
-        case 2: score_labels(reading, n_labels - 2, 2); break;
-        case 3: score_labels(reading, n_labels - 3, 3);
+        case 1: score_labels(model, n_labels - 1, 1, texts, n_texts); break;
+        case 2: score_labels(model, n_labels - 2, 2, texts, n_texts); break;
+        case 3: score_labels(model, n_labels - 3, 3, texts, n_texts);
     }
 }
 

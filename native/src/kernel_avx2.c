@@ -12,7 +12,8 @@ typedef __m256i shorts, ints;
 typedef __m256 floats;
 
 #define shorts_widen(from) _mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i *)(from)))
-#define shorts_widen_eight(bytes) _mm256_cvtepi8_epi16(_mm_cvtsi64_si128(bytes))
+#define shorts_widen_eight(bytes) \
+    _mm256_zextsi128_si256(_mm_cvtepi8_epi16(_mm_cvtsi64_si128(bytes)))
 #define shorts_load(from) _mm256_loadu_si256((const __m256i *)(from))
 #define shorts_store(to, x) _mm256_storeu_si256((__m256i *)(to), x)
 #define shorts_fill _mm256_set1_epi16

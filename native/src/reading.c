@@ -21,13 +21,15 @@ static size_t place_arrays(tb_reading *reading, const tb_tables *model) {
     TAKE(carried_totals, n_filters);
     TAKE(term_sums, model->n_term_sums);
     TAKE(carried_term_sums, model->n_term_sums);
-    TAKE(levels, model->n_features);
-    TAKE(dots, n_labels);
-    TAKE(logits, n_labels);
     TAKE(bounds, n_labels);
     TAKE(flags, n_labels);
     TAKE(labels, n_labels);
-    TAKE(features, TB_QUEUE * model->n_features);
+    for (size_t i = 0; i < TB_QUEUE; i++) {
+        TAKE(queue[i].features, model->n_features);
+        TAKE(queue[i].own_logits, n_labels);
+        TAKE(queue[i].levels, model->n_features);
+        TAKE(queue[i].dots, n_labels);
+    }
     if (model->damps_repeats) {
         PLACE(occurrences, sizeof(tb_occurrences) + model->tokeniser->n_pieces * sizeof(uint16_t));
     }
@@ -70,25 +72,39 @@ static void activate_in_scope(const tb_tables *model, double mean, float *output
     for (size_t i = 0; i < model->n_labels; i++) outputs[i] = kept * outputs[i] + share;
 }
 
-void tb_queue_outputs(tb_reading *reading, const uint8_t *text, size_t size, float *outputs) {
-    const tb_tables *model = reading->model;
-    if (reading->n_queued == TB_QUEUE) tb_flush_outputs(reading);
-    const size_t place = reading->n_queued++;
-    reading->scope_weights = model->scope;
+/* The scope term changes no label's rank, so it is wanted only for probabilities. */
+static void read_queued(tb_reading *reading, tb_queued *text, bool wants_scope) {
+    reading->scope_weights = wants_scope ? reading->model->scope : NULL;
     reading->scope_sum = 0;
-    float *features = reading->features + place * model->n_features;
-    model->kernel->read(reading, text, size, features, outputs);
-    reading->outputs[place] = outputs;
-    reading->scope_means[place] =
-        reading->n_tokens ? reading->scope_sum / (double)reading->n_tokens : 0;
+    reading->model->kernel->read(reading, text);
+    if (reading->scope_weights)
+        text->scope_mean = reading->n_tokens ? reading->scope_sum / (double)reading->n_tokens : 0;
+}
+
+static void enqueue(tb_reading *reading, const uint8_t *text, size_t size, float *outputs,
+                    bool wants_scope) {
+    tb_queued *queued = &reading->queue[reading->n_queued++];
+    queued->text = text;
+    queued->size = size;
+    queued->logits = outputs ? outputs : queued->own_logits;
+    read_queued(reading, queued, wants_scope);
+}
+
+static void complete_outputs(tb_reading *reading, const tb_queued *texts, size_t n) {
+    const tb_tables *model = reading->model;
+    model->kernel->apply_head(reading, texts, n);
+    for (const tb_queued *text = texts; text < texts + n; text++)
+        if (model->scope) activate_in_scope(model, text->scope_mean, text->logits);
+        else model->kernel->activate(model, text->logits, model->n_labels);
+}
+
+void tb_queue_outputs(tb_reading *reading, const uint8_t *text, size_t size, float *outputs) {
+    if (reading->n_queued == TB_QUEUE) tb_flush_outputs(reading);
+    enqueue(reading, text, size, outputs, true);
 }
 
 void tb_flush_outputs(tb_reading *reading) {
-    const tb_tables *model = reading->model;
-    model->kernel->apply_head(reading);
-    for (size_t i = 0; i < reading->n_queued; i++)
-        if (model->scope) activate_in_scope(model, reading->scope_means[i], reading->outputs[i]);
-        else model->kernel->activate(model, reading->outputs[i], model->n_labels);
+    complete_outputs(reading, reading->queue, reading->n_queued);
     reading->n_queued = 0;
 }
 
@@ -103,22 +119,23 @@ float tb_logit_floor(double threshold) {
     return (float)(log(least / (1 - least)) - 1e-4);
 }
 
-static size_t shortlist(tb_reading *reading, const uint8_t *text, size_t size,
-                        const float *floors) {
-    const tb_kernel *kernel = reading->model->kernel;
-    reading->scope_weights = NULL; /* it changes no label's rank */
-    kernel->read(reading, text, size, reading->features, reading->logits);
-    return kernel->shortlist(reading, floors);
+/* Whether a single label may be withheld. Its probability then depends on every logit. */
+static bool needs_outputs(const tb_reading *reading, tb_rule rule) {
+    return reading->model->task == TB_SINGLE && rule.thresholds[0] > 0;
 }
 
-/* A softmax keeps the order of its logits, so it is needed only for a threshold or a near tie. */
-static size_t choose_one(tb_reading *reading, double threshold, const uint8_t *text, size_t size) {
-    if (threshold <= 0 && shortlist(reading, text, size, NULL) == 1) return 1;
-    float *outputs = reading->logits;
-    tb_read_outputs(reading, text, size, outputs);
-    const size_t best = first_largest(outputs, reading->model->n_labels);
+static size_t choose_by_output(tb_reading *reading, const tb_queued *text, double threshold) {
+    const size_t best = first_largest(text->logits, reading->model->n_labels);
     reading->labels[0] = (uint32_t)best;
-    return !(outputs[best] < threshold);
+    return text->logits[best] >= threshold;
+}
+
+/* A softmax keeps the order of its logits, so it is needed only to settle a near tie. */
+static size_t choose_by_logit(tb_reading *reading, tb_queued *text) {
+    if (reading->model->kernel->shortlist(reading, text, NULL) == 1) return 1;
+    read_queued(reading, text, true);
+    complete_outputs(reading, text, 1);
+    return choose_by_output(reading, text, 0);
 }
 
 static bool ranks_before(const void *items, uint32_t a, uint32_t b) {
@@ -126,10 +143,10 @@ static bool ranks_before(const void *items, uint32_t a, uint32_t b) {
     return probabilities[a] != probabilities[b] ? probabilities[a] > probabilities[b] : a < b;
 }
 
-static size_t choose_any(tb_reading *reading, tb_rule rule, const uint8_t *text, size_t size) {
-    const size_t n_listed = shortlist(reading, text, size, rule.floors);
+static size_t choose_any(tb_reading *reading, const tb_queued *text, tb_rule rule) {
+    const size_t n_listed = reading->model->kernel->shortlist(reading, text, rule.floors);
     uint32_t *labels = reading->labels;
-    float *outputs = reading->logits, *listed = reading->bounds;
+    float *outputs = text->logits, *listed = reading->bounds;
     for (size_t i = 0; i < n_listed; i++) listed[i] = outputs[labels[i]];
     reading->model->kernel->activate(reading->model, listed, n_listed);
     size_t n = 0;
@@ -142,7 +159,23 @@ static size_t choose_any(tb_reading *reading, tb_rule rule, const uint8_t *text,
     return n;
 }
 
+void tb_queue_labels(tb_reading *reading, tb_rule rule, const uint8_t *text, size_t size) {
+    enqueue(reading, text, size, NULL, needs_outputs(reading, rule));
+}
+
+size_t tb_take_labels(tb_reading *reading, tb_rule rule) {
+    tb_queued *text = &reading->queue[reading->n_taken];
+    if (!reading->n_taken++) {
+        if (needs_outputs(reading, rule)) complete_outputs(reading, text, reading->n_queued);
+        else reading->model->kernel->apply_screen(reading, text, reading->n_queued);
+    }
+    if (reading->n_taken == reading->n_queued) reading->n_taken = reading->n_queued = 0;
+    if (reading->model->task == TB_MULTI) return choose_any(reading, text, rule);
+    if (needs_outputs(reading, rule)) return choose_by_output(reading, text, rule.thresholds[0]);
+    return choose_by_logit(reading, text);
+}
+
 size_t tb_read_labels(tb_reading *reading, tb_rule rule, const uint8_t *text, size_t size) {
-    if (reading->model->task == TB_MULTI) return choose_any(reading, rule, text, size);
-    return choose_one(reading, rule.thresholds[0], text, size);
+    tb_queue_labels(reading, rule, text, size);
+    return tb_take_labels(reading, rule);
 }

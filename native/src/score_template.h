@@ -13,7 +13,7 @@
 #include "screen_template.h"
 
 /* The members of a tb_kernel that these templates provide. */
-#define SCORING read_text, apply_head, shortlist, activate
+#define SCORING read_text, apply_head, apply_screen, shortlist, activate
 
 enum { POOLED_LANES = POOLED_VECTORS * SHORT_LANES };
 
@@ -21,7 +21,7 @@ enum { POOLED_LANES = POOLED_VECTORS * SHORT_LANES };
  * cache, and prefetching them at a steady pace hides more of the wait than a burst does. */
 typedef struct {
     const int8_t *rows;
-    const uint32_t *starts;
+    const uint32_t *starts, *token_starts;
 } wanted_rows;
 
 /* Pools POOLED_LANES filters at `n` positions. Tap j of position t is in the row starts[t + j].
@@ -30,6 +30,7 @@ typedef struct {
 TARGET TB_INLINE void pool_filters(tb_reading *reading, size_t filter, const int8_t *taps,
                                    const uint32_t *starts, size_t n, size_t width,
                                    wanted_rows wanted) {
+    const int8_t *token_rows = reading->model->order_rows[0];
     int16_t *all_peaks = reading->peaks + filter, *all_totals = reading->totals + filter;
     shorts floors[POOLED_VECTORS], peaks[POOLED_VECTORS], totals[POOLED_VECTORS];
     for (size_t k = 0; k < POOLED_VECTORS; k++) {
@@ -39,6 +40,7 @@ TARGET TB_INLINE void pool_filters(tb_reading *reading, size_t filter, const int
     }
     for (size_t t = 0; t < n; t++) {
         TB_PREFETCH_L2(wanted.rows + wanted.starts[t]);
+        if (width == 1) TB_PREFETCH_L2(token_rows + wanted.token_starts[t]); /* the lightest pass */
         for (size_t k = 0; k < POOLED_VECTORS; k++) {
             const int8_t *tap = taps + k * SHORT_LANES;
             shorts x = shorts_widen(tap + starts[t]);
@@ -65,7 +67,8 @@ TARGET static void pool(tb_reading *reading, size_t first, size_t n) {
         const uint32_t *starts = reading->row_starts + first + model->max_width - width;
         for (size_t lane = 0; lane < TB_LANES; lane += POOLED_LANES) {
             const wanted_rows wanted = {model->order_rows[order],
-                                        reading->ngram_starts[order] + first};
+                                        reading->ngram_starts[order] + first,
+                                        reading->ngram_starts[0] + first};
             order -= order > 0;
 #define POOL(width) \
     pool_filters(reading, block * TB_LANES + lane, taps + lane, starts, n, width, wanted)
@@ -173,13 +176,13 @@ TARGET TB_INLINE void start_text(tb_reading *reading) {
     }
 }
 
-TARGET static void read_text(tb_reading *reading, const uint8_t *text, size_t size, float *features,
-                             float *logits) {
+TARGET static void read_text(tb_reading *reading, tb_queued *text) {
     const tb_tables *model = reading->model;
     const size_t n_labels = model->n_labels, n_outside = model->max_width - 1;
     const float *biases = model->head_bias, *scales = model->label_scales;
+    float *features = text->features, *logits = text->logits;
     start_text(reading);
-    tb_tokenise(model->tokeniser, model->kernel, text, size, &reading->sink);
+    tb_tokenise(model->tokeniser, model->kernel, text->text, text->size, &reading->sink);
     read_chunk(reading, n_outside);
     take_features(reading, reading->n_tokens + n_outside, features);
     if (scales) {

@@ -9,36 +9,33 @@
  * is at most unit * (half_weights + errors * |q|), and a label that is ruled out could not have
  * been given. */
 
-enum { USUAL_FEATURES = 4 * TB_LANES }; /* the default student's, whose loop is unrolled */
+enum {
+    USUAL_FEATURES = 4 * TB_LANES, /* the default student's, for which the loops are unrolled */
+    SCREEN_PART = 64,              /* labels */
+};
 
 /* Logits that are further apart than this cannot round to the same probability, even once the
  * scope term has flattened them. */
 static const float NEAR_TIE = 2e-4f;
 
-/* Rounds the features to levels. Returns their unit, and sets `*length` to that of their vector. */
-TARGET TB_INLINE float round_features(tb_reading *reading, float *length) {
-    const size_t n = reading->model->n_used_features;
-    const float *features = reading->features;
-    int8_t *levels = reading->levels;
+/* Rounds `n` features to levels, and sets their unit and the length of their vector. */
+TARGET TB_INLINE void round_features(tb_queued *text, size_t n) {
+    const float *restrict features = text->features;
+    int8_t *restrict levels = text->levels;
     int32_t largest = bits_of(1), squares = 0; /* no mean exceeds its peak, and none is negative */
     for (size_t i = 0; i < n / 2; i++)
         largest = bits_of(features[i]) > largest ? bits_of(features[i]) : largest;
     const float per_unit = INT8_MAX / float_of(largest);
     for (size_t i = 0; i < n; i++) levels[i] = (int8_t)(int32_t)(features[i] * per_unit + 0.5f);
     for (size_t i = 0; i < n; i++) squares += levels[i] * levels[i];
-    *length = sqrtf((float)squares);
-    return float_of(largest) / INT8_MAX;
+    text->length = sqrtf((float)squares);
+    text->unit = float_of(largest) / INT8_MAX;
 }
 
-/* Multiplies the rounded head by the levels. */
-TARGET TB_INLINE void multiply_levels(tb_reading *reading, size_t n_features) {
-    const tb_tables *model = reading->model;
-    const size_t n_passes = (model->n_labels + TB_HEAD_LABELS - 1) / TB_HEAD_LABELS;
-    const bool is_backward = reading->is_backward = !reading->is_backward;
-    const int8_t *weights = model->screen.weights, *levels = reading->levels;
-    int32_t *dots = reading->dots;
-    for (size_t pass = 0; pass < n_passes; pass++) {
-        const size_t first = first_of_pass(pass, n_passes, is_backward);
+/* Multiplies the rounded weights of `n` labels, and of any that complete their pass, by levels. */
+TARGET TB_INLINE void multiply_levels(const int8_t *restrict weights, const int8_t *restrict levels,
+                                      size_t n_features, size_t n, int32_t *restrict dots) {
+    for (size_t first = 0; first < n; first += TB_HEAD_LABELS) {
         const int8_t *rows = weights + first * n_features;
         ints sums[TB_HEAD_LABELS];
         for (size_t k = 0; k < TB_HEAD_LABELS; k++) sums[k] = ints_zero();
@@ -49,15 +46,35 @@ TARGET TB_INLINE void multiply_levels(tb_reading *reading, size_t n_features) {
     }
 }
 
-/* Writes the most that each logit can be to `bounds`. Returns the least that the largest can be. */
-TARGET TB_INLINE float bound_logits(tb_reading *reading) {
+/* The texts take turns at a part of the screen that fits in the nearest cache. */
+TARGET TB_INLINE void screen_texts(tb_reading *reading, tb_queued *texts, size_t n_texts,
+                                   size_t n_features) {
     const tb_tables *model = reading->model;
+    const size_t n_parts = (model->n_labels + SCREEN_PART - 1) / SCREEN_PART;
+    const bool is_backward = reading->is_backward = !reading->is_backward;
+    for (size_t text = 0; text < n_texts; text++) round_features(&texts[text], n_features);
+    for (size_t part = 0; part < n_parts; part++) {
+        const size_t first = in_turn(part, n_parts, is_backward) * SCREEN_PART;
+        const size_t left = model->n_labels - first, n = left < SCREEN_PART ? left : SCREEN_PART;
+        for (size_t text = 0; text < n_texts; text++)
+            multiply_levels(model->screen.weights + first * n_features, texts[text].levels,
+                            n_features, n, texts[text].dots + first);
+    }
+}
+
+TARGET static void apply_screen(tb_reading *reading, tb_queued *texts, size_t n_texts) {
+    const size_t n_features = reading->model->n_used_features;
+    if (!reading->model->screen.weights) apply_head(reading, texts, n_texts);
+    else if (n_features == USUAL_FEATURES) screen_texts(reading, texts, n_texts, USUAL_FEATURES);
+    else screen_texts(reading, texts, n_texts, n_features);
+}
+
+/* Writes the most that each logit can be to `bounds`. Returns the least that the largest can be. */
+TARGET TB_INLINE float bound_logits(const tb_tables *model, const tb_queued *text,
+                                    float *restrict bounds) {
     const tb_screen screen = model->screen;
-    float length, *bounds = reading->bounds;
-    const float unit = round_features(reading, &length), *bases = bases_of(model, reading->logits);
-    if (model->n_used_features == USUAL_FEATURES) multiply_levels(reading, USUAL_FEATURES);
-    else multiply_levels(reading, model->n_used_features);
-    const int32_t *dots = reading->dots;
+    const float unit = text->unit, length = text->length, *bases = bases_of(model, text);
+    const int32_t *dots = text->dots;
     int32_t least = INT32_MIN;
     for (size_t i = 0, n = model->n_labels; i < n; i++) {
         const float estimate = screen.steps[i] * (float)dots[i];
@@ -94,18 +111,17 @@ TARGET TB_INLINE size_t list_reaching(tb_reading *reading, const float *values, 
 }
 
 /* Completes the logits of the `n` listed labels. */
-TARGET TB_INLINE void score_listed(tb_reading *reading, size_t n) {
-    const tb_tables *model = reading->model;
-    const uint32_t *labels = reading->labels;
-    const float *features = reading->features, *bases = bases_of(model, reading->logits);
+TARGET TB_INLINE void score_listed(const tb_tables *model, const tb_queued *text,
+                                   const uint32_t *labels, size_t n) {
+    const float *bases = bases_of(model, text);
     for (size_t first = 0; first < n; first += TB_HEAD_LABELS) {
         const float *rows[TB_HEAD_LABELS];
         float products[1][TB_HEAD_LABELS];
         for (size_t k = 0; k < TB_HEAD_LABELS; k++)
             rows[k] = model->head + labels[first + k < n ? first + k : first] * model->n_features;
-        multiply(model, rows, TB_HEAD_LABELS, &features, 1, products);
+        multiply(model, rows, TB_HEAD_LABELS, text, 1, products);
         for (size_t k = 0; k < TB_HEAD_LABELS && first + k < n; k++)
-            reading->logits[labels[first + k]] = products[0][k] + bases[labels[first + k]];
+            text->logits[labels[first + k]] = products[0][k] + bases[labels[first + k]];
     }
 }
 
@@ -120,20 +136,15 @@ TB_INLINE size_t keep_largest(uint32_t *labels, size_t n, const float *logits) {
     return n_kept;
 }
 
-TARGET static size_t shortlist(tb_reading *reading, const float *floors) {
+TARGET static size_t shortlist(tb_reading *reading, const tb_queued *text, const float *floors) {
     const tb_tables *model = reading->model;
-    float *logits = reading->logits;
     if (!model->screen.weights) {
-        reading->outputs[0] = logits;
-        reading->n_queued = 1;
-        apply_head(reading);
-        reading->n_queued = 0;
-        const float largest = largest_of(logits, model->n_labels);
-        return list_reaching(reading, logits, floors, largest - NEAR_TIE);
+        const float largest = largest_of(text->logits, model->n_labels);
+        return list_reaching(reading, text->logits, floors, largest - NEAR_TIE);
     }
-    const float least = bound_logits(reading) - NEAR_TIE;
+    const float least = bound_logits(model, text, reading->bounds) - NEAR_TIE;
     const size_t n = list_reaching(reading, reading->bounds, floors, least);
     if (!floors && n == 1) return n;
-    score_listed(reading, n);
-    return floors ? n : keep_largest(reading->labels, n, logits);
+    score_listed(model, text, reading->labels, n);
+    return floors ? n : keep_largest(reading->labels, n, text->logits);
 }

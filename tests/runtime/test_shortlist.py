@@ -88,6 +88,7 @@ def test_thresholds_at_the_ends_of_the_range(kernel):
 def test_one_label_is_withheld_just_below_the_threshold(kernel):
     model = on_kernel(kernel, make_model(random_weights(**SHAPES[3])))
     top = float(model.predict_proba("refund").max())
+    assert None in predicted(model.abstaining(threshold=top))
     assert predicted(model.abstaining(threshold=top), ["refund"]) == [model.predict("refund")]
     assert predicted(model.abstaining(threshold=np.nextafter(top, 1)), ["refund"]) == [None]
 
@@ -100,7 +101,7 @@ def test_a_tie_that_the_scope_term_makes_goes_to_the_first_label(kernel):
     metadata = plain.file.metadata | {"format_version": 2}
     scope = np.float32([0] * len(VOCABULARY) + [0, -9])
     doubting = TableModel(ModelFile(metadata, plain.file.tensors | {"scope": scope}), kernel=kernel)
-    assert predicted(plain, ["ok"]) + predicted(doubting, ["ok"]) == ["label 1", "label 0"]
+    assert set(predicted(plain)) == {"label 1"} and set(predicted(doubting)) == {"label 0"}
 
 
 @pytest.mark.parametrize("kernel", NATIVE)

@@ -310,8 +310,7 @@ class Model(ABC):
         return map_batches(self._fill, texts, self._batch_rows, threads)
 
     def _predict_batch(self, texts: Sequence[str], position: int) -> list[Prediction]:
-        # Abstaining from a single label takes every probability, and `fill` is quickest at those.
-        if self._decider is None or (self._abstention and self._task.is_exclusive):
+        if self._decider is None:
             return self.decide(self._fill(texts, position))
         try:
             return self._decider.each(texts)

@@ -49,10 +49,7 @@ static void decider_dealloc(PyObject *object) {
     destroy(object);
 }
 
-static size_t read_labels(const Decider *self, tb_reading *reading, const Text *text) {
-    const tb_rule rule = {self->thresholds, self->floors};
-    return tb_read_labels(reading, rule, text->bytes, text->size);
-}
+static tb_rule rule_of(const Decider *self) { return (tb_rule){self->thresholds, self->floors}; }
 
 /* One label or None or, for a multi-label model, a list. */
 static PyObject *answer(const Decider *self, const uint32_t *labels, size_t n) {
@@ -72,7 +69,7 @@ static PyObject *decider_one(PyObject *object, PyObject *string) {
     tb_reading *reading = borrow_reading(self->predictor);
     if (reading) {
         PyThreadState *state = release_gil(text.size);
-        const size_t n = read_labels(self, reading, &text);
+        const size_t n = tb_read_labels(reading, rule_of(self), text.bytes, text.size);
         restore_gil(state);
         result = answer(self, reading->labels, n);
         return_reading(self->predictor, reading);
@@ -86,8 +83,11 @@ static uint32_t *read_batch(const Decider *self, tb_reading *reading, const Batc
     size_t used = 0, capacity = 2 * batch->n + 1;
     uint32_t *found = malloc(capacity * sizeof *found);
     for (size_t i = 0; found && i < batch->n; i++) {
-        prefetch_next_text(batch, i);
-        const size_t n = read_labels(self, reading, &batch->texts[i]);
+        for (size_t k = i; i % TB_QUEUE == 0 && k < i + TB_QUEUE && k < batch->n; k++) {
+            prefetch_next_text(batch, k);
+            tb_queue_labels(reading, rule_of(self), batch->texts[k].bytes, batch->texts[k].size);
+        }
+        const size_t n = tb_take_labels(reading, rule_of(self));
         if (used + 1 + n > capacity) {
             capacity = 2 * (used + 1 + n);
             uint32_t *grown = realloc(found, capacity * sizeof *found);
@@ -109,7 +109,8 @@ static PyObject *decider_each(PyObject *object, PyObject *texts) {
         PyThreadState *state = release_gil(batch.size);
         uint32_t *found = read_batch(self, reading, &batch);
         restore_gil(state);
-        return_reading(self->predictor, reading);
+        if (found) return_reading(self->predictor, reading);
+        else free(reading); /* texts may be left in its queue */
         results = found ? PyList_New((Py_ssize_t)batch.n) : PyErr_NoMemory();
         for (size_t i = 0, at = 0; results && i < batch.n; i++, at += 1 + found[at]) {
             PyObject *result = answer(self, found + at + 1, found[at]);
