@@ -22,6 +22,7 @@ TITLES = {
     "out_of_scope": "Out of scope",
     "speed": "Speed",
     "columns": "Columns",
+    "arm": "Instructions on Arm",
     "footprint": "Size and memory",
     "sizes": "A student of 1 MB",
     "tasks": "Multi-label and score",
