@@ -1,9 +1,10 @@
 """Count the instructions that the NEON and baseline kernels execute on an emulated Arm core."""
 
-import os
+import re
 import shutil
 import subprocess
 import tempfile
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,16 +21,22 @@ def build(folder: Path) -> None:
     sources = [Path(__file__).parent / "timing" / "arm.c", *CORE.glob("*.c")]
     heap = [f"-D{name}=heap_{name}" for name in ("malloc", "calloc", "realloc", "free")]
     flags = ["-std=c11", "-O3", "-static", "-U__linux__", *heap]  # on Linux it would also use mmap
-    subprocess.run([COMPILER, *flags, "-I", CORE, *sources, "-lm", "-o", folder / "arm"], check=True)
+    subprocess.run(
+        [COMPILER, *flags, "-I", CORE, *sources, "-lm", "-o", folder / "arm"], check=True
+    )
 
 
 def count_instructions(folder: Path, kernel: str, n_texts: int) -> int:
-    """The emulator logs a line for each block that it runs, and each block is one instruction."""
-    one_at_a_time = {"QEMU_SINGLESTEP": "1", "QEMU_ONE_INSN_PER_TB": "1"}  # its old and new names
-    command = [EMULATOR, "-d", "exec,nochain", "-D", "trace", "arm", kernel, str(n_texts)]
-    subprocess.run(command, cwd=folder, env=os.environ | one_at_a_time, check=True)
-    with (folder / "trace").open("rb") as trace:
-        return sum(line.startswith(b"Trace") for line in trace)
+    """The emulator lists each block of code when it first meets it, and logs each run of it."""
+    command = [EMULATOR, "-d", "in_asm,exec,nochain", "-D", "trace", "arm", kernel, str(n_texts)]
+    subprocess.run(command, cwd=folder, check=True)
+    trace = (folder / "trace").read_text()
+    listings = re.findall(r"^IN:.*\n((?:0x.*\n)+)", trace, re.MULTILINE)
+    if not listings or "OBJD" in trace:
+        raise SystemExit(f"This {EMULATOR} was built without a disassembler.")
+    sizes = {int(listing.partition(":")[0], 16): listing.count("\n") for listing in listings}
+    runs = Counter(re.findall(r"^Trace [^/]*/(\w+)/", trace, re.MULTILINE))
+    return sum(sizes[int(address, 16)] * count for address, count in runs.items())
 
 
 def set_row(each: TimedSet, folder: Path) -> list[str]:

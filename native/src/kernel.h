@@ -13,8 +13,6 @@ typedef struct {
     uint64_t beyond_ascii;
 } byte_classes;
 
-enum { SCREEN_RUN = 2 * TB_LANES }; /* weights of a screen that are multiplied at once */
-
 extern const tb_kernel tb_baseline_kernel, tb_avx2_kernel, tb_avx512_kernel, tb_neon_kernel,
     tb_wasm_kernel;
 

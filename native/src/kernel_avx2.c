@@ -6,7 +6,7 @@
 
 #define TARGET TB_TARGET("avx2,fma,bmi,bmi2")
 
-enum { SHORT_LANES = 16, FLOAT_LANES = 8, POOLED_VECTORS = 4 };
+enum { SHORT_LANES = 16, FLOAT_LANES = 8, POOLED_VECTORS = 4, SCREEN_RUN = 128 };
 
 typedef __m256i shorts, ints;
 typedef __m256 floats;

@@ -6,7 +6,7 @@
 
 #define TARGET TB_TARGET("avx512f,avx512bw,avx512dq,avx512vl,avx2,fma,bmi,bmi2")
 
-enum { SHORT_LANES = 32, FLOAT_LANES = 16, POOLED_VECTORS = 2 };
+enum { SHORT_LANES = 32, FLOAT_LANES = 16, POOLED_VECTORS = 2, SCREEN_RUN = 128 };
 
 typedef __m512i shorts, ints;
 typedef __m512 floats;

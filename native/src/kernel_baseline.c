@@ -8,7 +8,7 @@
 #define EACH(count) for (size_t i = 0; i < (count); i++)
 #endif
 
-enum { SHORT_LANES = 16, FLOAT_LANES = 4, POOLED_VECTORS = 2 };
+enum { SHORT_LANES = 16, FLOAT_LANES = 4, POOLED_VECTORS = 2, SCREEN_RUN = 128 };
 
 typedef struct { int16_t at[SHORT_LANES]; } shorts;
 typedef struct { float at[FLOAT_LANES]; } floats;
@@ -21,8 +21,16 @@ TB_INLINE shorts shorts_widen(const int8_t *from) {
 }
 
 TB_INLINE shorts shorts_widen_eight(int64_t bytes) {
-    const int64_t padded[] = {bytes, 0};
-    return shorts_widen((const int8_t *)padded);
+    shorts x = {{0}};
+#ifdef TB_X86 /* GCC would pass the bytes through memory, and stall */
+    const __m128i eight = _mm_cvtsi64_si128(bytes);
+    _mm_storeu_si128((__m128i *)x.at, _mm_srai_epi16(_mm_unpacklo_epi8(eight, eight), 8));
+#else
+    int8_t eight[8];
+    memcpy(eight, &bytes, sizeof eight);
+    EACH(8) x.at[i] = eight[i];
+#endif
+    return x;
 }
 
 TB_INLINE shorts shorts_load(const int16_t *from) {
@@ -74,7 +82,10 @@ TB_INLINE void floats_store_totals(float *to, const floats *x) {
 TB_INLINE ints ints_zero(void) { return 0; }
 
 TB_INLINE ints ints_add_products(ints x, const int8_t *weights, const int8_t *levels) {
-    EACH(SCREEN_RUN) x += weights[i] * levels[i];
+    int16_t sums[16] = {0};
+    for (size_t at = 0; at < SCREEN_RUN; at += 16)
+        EACH(16) sums[i] = (int16_t)(sums[i] + weights[at + i] * (uint8_t)levels[at + i]);
+    EACH(16) x += sums[i];
     return x;
 }
 

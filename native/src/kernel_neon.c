@@ -6,7 +6,7 @@
 
 #define TARGET
 
-enum { SHORT_LANES = 16, FLOAT_LANES = 4, POOLED_VECTORS = 4 };
+enum { SHORT_LANES = 16, FLOAT_LANES = 4, POOLED_VECTORS = 4, SCREEN_RUN = 128 };
 
 typedef struct { int16x8_t low, high; } shorts;
 typedef float32x4_t floats;

@@ -7,7 +7,8 @@
 
 #define TARGET
 
-enum { SHORT_LANES = 16, FLOAT_LANES = 4, POOLED_VECTORS = 2 };
+/* V8 makes all the loads of a loop before it uses any, so a longer one would spill registers. */
+enum { SHORT_LANES = 16, FLOAT_LANES = 4, POOLED_VECTORS = 1, SCREEN_RUN = 16 };
 
 typedef struct { v128_t low, high; } shorts;
 typedef v128_t floats, ints;

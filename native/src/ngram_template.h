@@ -120,19 +120,23 @@ TARGET TB_INLINE void sum_columns(tb_reading *reading, size_t from, size_t first
         reading->term_sums[0] += sum;
         return;
     }
-    const bool has_trigrams = reading->model->order_steps[2];
-    for (size_t t = from; t < to; t++)
-        for (size_t order = 0; order < TB_MAX_ORDER; order++) {
-            const int8_t *row = rows[order] + first + reading->ngram_starts[order][t];
-            if (n_columns <= 8) {
+    if (n_columns <= 8) {
+        for (size_t t = from; t < to; t++)
+            for (size_t order = 0; order < TB_MAX_ORDER; order++) {
                 int64_t bytes = 0;
-                memcpy(&bytes, row, n_columns);
+                memcpy(&bytes, rows[order] + reading->ngram_starts[order][t], n_columns);
                 sums[0] = shorts_add(sums[0], shorts_widen_eight(bytes));
-            } else if (order < 2 || has_trigrams) {
+            }
+    } else {
+        for (size_t order = 0; order < TB_MAX_ORDER; order++) {
+            if (!reading->model->order_steps[order]) continue;
+            for (size_t t = from; t < to; t++) {
+                const int8_t *row = rows[order] + first + reading->ngram_starts[order][t];
                 for (size_t k = 0; k < n_vectors; k++)
                     sums[k] = shorts_add(sums[k], shorts_widen(row + k * SHORT_LANES));
             }
         }
+    }
     int16_t totals[4 * SHORT_LANES];
     for (size_t k = 0; k < n_vectors; k++) shorts_store(totals + k * SHORT_LANES, sums[k]);
     for (size_t i = 0; i < n_columns; i++) reading->term_sums[first + i] += totals[i];

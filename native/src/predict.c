@@ -50,7 +50,7 @@ static bool ngrams_are_valid(const tb_tables *model, tb_sizes sizes) {
 }
 
 static tb_status prepare_ngrams(tb_tables *model, bool has_token_rows) {
-    static const int8_t zeros[TB_PADDING] = {0};
+    static const int8_t zeros[TB_NGRAM_LANES] = {0};
     const size_t n_pieces = model->tokeniser->n_pieces, dim = model->ngram_dim;
     for (size_t order = 0; order < TB_MAX_ORDER; order++) {
         bool is_used = model->ngram_order_mask >> order & 1;

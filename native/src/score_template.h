@@ -4,7 +4,8 @@
  *   `shorts`, of SHORT_LANES int16, with shorts_load, _store, _fill, _add (which wraps), _max,
  *     _widen (from int8 in memory) and _widen_eight (from the bytes of an int64);
  *   `floats`, of FLOAT_LANES, with floats_zero, _load, _add, _add_products and _store_totals;
- *   `ints`, of int32, with ints_zero, _add_products (of SCREEN_RUN weights) and _store_totals.
+ *   `ints`, of int32, with ints_zero, _add_products (of SCREEN_RUN weights, at most 128) and
+ *     _store_totals.
  * _store_totals writes the total of each of four vectors, and sums them all in the same order.
  * POOLED_VECTORS is how many `shorts` of filters to pool at once, with three registers for each. */
 
