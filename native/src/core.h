@@ -105,6 +105,8 @@ typedef struct {
     size_t mask;
     unsigned shift;
     size_t longest; /* the size of the longest piece that a word could have, in bytes */
+    uint32_t *spilled; /* the ids of the pieces that found no slot near their own, sorted */
+    size_t n_spilled;
 } tb_piece_table;
 
 typedef struct {
@@ -112,8 +114,8 @@ typedef struct {
     tb_characters characters;
     uint32_t n_pieces;
     tb_piece_table initials, continuations; /* the pieces without and with "##" */
-    uint8_t *long_pieces;                   /* those too long for a key, end to end */
-    uint32_t *piece_starts;                 /* (n_pieces,): where each of those is */
+    uint8_t *long_pieces;                   /* those spilled or too long for a key, end to end */
+    uint32_t *piece_starts;                 /* (n_pieces + 1,): where each of those is */
     bool usual_ascii; /* the ASCII joiners are the letters and digits, so ASCII needs no symbols */
     unsigned skips;   /* the kinds of clutter that are not read */
 } tb_tokeniser;

@@ -69,9 +69,13 @@ static bool allocate(tb_tokeniser *tokeniser, size_t n_initials) {
     place_table(&tokeniser->initials, memory);
     place_table(&tokeniser->continuations, memory + first);
     tokeniser->characters.forms = (tb_form *)(memory + both);
-    tokeniser->piece_starts =
-        tb_allocate(&tokeniser->memory, tokeniser->n_pieces * sizeof *tokeniser->piece_starts);
-    return tokeniser->piece_starts != NULL;
+    const size_t ids_size = tokeniser->n_pieces * sizeof(uint32_t);
+    uint32_t *spilled = tb_allocate(&tokeniser->memory, ids_size);
+    tokeniser->piece_starts = tb_allocate(&tokeniser->memory, ids_size + sizeof(uint32_t));
+    if (!spilled || !tokeniser->piece_starts) return false;
+    tokeniser->initials.spilled = spilled;
+    tokeniser->continuations.spilled = spilled + n_initials;
+    return true;
 }
 
 static void add_to_filter(tb_piece_table *table, uint64_t hash) {
@@ -79,16 +83,54 @@ static void add_to_filter(tb_piece_table *table, uint64_t hash) {
         UINT64_C(1) << (hash >> FIRST_BIT & 63) | UINT64_C(1) << (hash >> SECOND_BIT & 63);
 }
 
-/* Returns false if the piece is there already. */
+/* Orders a spilled piece and another by size, and then by bytes. */
+static int compare(const tb_tokeniser *tokeniser, uint32_t id, const uint8_t *piece, size_t size) {
+    const uint32_t *starts = tokeniser->piece_starts + id, own_size = starts[1] - starts[0];
+    if (own_size != size) return own_size < size ? -1 : 1;
+    return memcmp(tokeniser->long_pieces + *starts, piece, size);
+}
+
+static bool is_before(const void *items, uint32_t a, uint32_t b) {
+    const tb_tokeniser *tokeniser = items;
+    const uint32_t *starts = tokeniser->piece_starts + b;
+    return compare(tokeniser, a, tokeniser->long_pieces + *starts, starts[1] - starts[0]) < 0;
+}
+
+/* Returns false if a piece is there twice. */
+static bool sort_spilled(const tb_tokeniser *tokeniser, tb_piece_table *table) {
+    tb_sort(table->spilled, table->n_spilled, tokeniser, is_before);
+    for (size_t i = 1; i < table->n_spilled; i++)
+        if (!is_before(tokeniser, table->spilled[i - 1], table->spilled[i])) return false;
+    return true;
+}
+
+uint32_t tb_find_spilled(const tb_tokeniser *tokeniser, const tb_piece_table *table,
+                         const uint8_t *piece, size_t size) {
+    for (size_t low = 0, high = table->n_spilled; low < high;) {
+        const size_t middle = low + (high - low) / 2;
+        const int order = compare(tokeniser, table->spilled[middle], piece, size);
+        if (!order) return table->spilled[middle];
+        if (order < 0) low = middle + 1;
+        else high = middle;
+    }
+    return 0;
+}
+
+/* Adds the piece that was written at its start, and keeps those bytes if a search will need them.
+ * Returns false if the piece is found already. */
 static bool insert(tb_tokeniser *tokeniser, bool is_initial, const uint8_t *piece, size_t size,
                    uint32_t id) {
     tb_piece_table *table = is_initial ? &tokeniser->initials : &tokeniser->continuations;
     tb_slot slot = any_key(piece, size);
     if (find(tokeniser, table, slot, piece, size)) return false;
     slot.id = id;
-    size_t at = home_slot(table, slot);
-    while (table->slots[at].id) at = (at + 1) & table->mask;
-    table->slots[at] = slot;
+    const size_t home = home_slot(table, slot);
+    size_t n_full = 0;
+    while (n_full < MAX_PROBES && table->slots[(home + n_full) & table->mask].id) n_full++;
+    if (n_full < MAX_PROBES) table->slots[(home + n_full) & table->mask] = slot;
+    else table->spilled[table->n_spilled++] = id;
+    const bool is_kept = size > KEY_BYTES || n_full == MAX_PROBES;
+    tokeniser->piece_starts[id + 1] = tokeniser->piece_starts[id] + (is_kept ? (uint32_t)size : 0);
     add_to_filter(table, hash_of(slot));
     const size_t n_short = is_initial ? SHORT_INITIAL : SHORT_CONTINUATION;
     if (size > n_short) add_to_filter(table, hash_of_start(piece, n_short));
@@ -110,22 +152,22 @@ static tb_status index_pieces(tb_tokeniser *tokeniser, const uint8_t *pieces, co
     if (total > INT32_MAX || !(tokeniser->long_pieces = tb_allocate(&tokeniser->memory, total)))
         return TB_NO_MEMORY;
 
-    uint8_t *piece = tokeniser->long_pieces;
     const uint8_t *at = pieces + sizeof PAD - 1; /* which has no slot */
     for (uint32_t id = TB_UNK; id < tokeniser->n_pieces; id++, at++) {
         if (end - at >= (int)sizeof PAD - 1 && !memcmp(at, PAD, sizeof PAD - 1)) return TB_INVALID;
         const bool is_initial = !continues(at);
+        uint8_t *piece = tokeniser->long_pieces + tokeniser->piece_starts[id];
         size_t size = 0;
         for (at += is_initial ? 0 : 2; *at != '\n';) {
             const tb_form *form = &characters->forms[place_of(characters, decode(&at, end))];
             memcpy(piece + size, form->bytes, sizeof form->bytes);
             size += form->size;
         }
-        tokeniser->piece_starts[id] = (uint32_t)(piece - tokeniser->long_pieces);
         if (!insert(tokeniser, is_initial, piece, size, id)) return TB_INVALID;
-        if (size > KEY_BYTES) piece += size;
     }
-    return TB_OK;
+    const bool are_distinct = sort_spilled(tokeniser, &tokeniser->initials) &&
+                              sort_spilled(tokeniser, &tokeniser->continuations);
+    return are_distinct ? TB_OK : TB_INVALID;
 }
 
 tb_status tb_tokeniser_init(tb_tokeniser *tokeniser, const uint8_t *pieces, size_t pieces_size,

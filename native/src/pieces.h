@@ -2,6 +2,8 @@
  *
  * A piece of up to KEY_BYTES is its own key, padded with zeros, so one load of a slot both finds
  * and confirms it. A longer piece has a hash for its key and is compared with the vocabulary.
+ * A search stops after MAX_PROBES slots and bisects a list of the pieces that found no room, so a
+ * vocabulary whose hashes collide slows neither loading nor predicting by much.
  * Every word passed here must be followed by KEY_BYTES readable bytes. */
 #ifndef TB_PIECES_H
 #define TB_PIECES_H
@@ -10,6 +12,7 @@
 
 enum {
     KEY_BYTES = 12,
+    MAX_PROBES = 32,
     MAX_WORD_BYTES = 4 * TB_MAX_WORD,
     /* Most pieces that words are split into have at most this many bytes. */
     SHORT_INITIAL = 8,
@@ -62,17 +65,21 @@ TB_INLINE unsigned may_have(const tb_piece_table *table, uint64_t hash) {
     return bits >> (hash >> FIRST_BIT & 63) & bits >> (hash >> SECOND_BIT & 63) & 1;
 }
 
+uint32_t tb_find_spilled(const tb_tokeniser *, const tb_piece_table *, const uint8_t *piece,
+                         size_t size);
+
 /* The piece's id, or 0. */
 TB_INLINE uint32_t find(const tb_tokeniser *tokeniser, const tb_piece_table *table, tb_slot key,
                         const uint8_t *piece, size_t size) {
-    for (size_t at = home_slot(table, key);; at = (at + 1) & table->mask) {
-        const tb_slot slot = table->slots[at];
+    for (size_t at = home_slot(table, key), end = at + MAX_PROBES; at < end; at++) {
+        const tb_slot slot = table->slots[at & table->mask];
         if (same_key(slot, key) &&
             (size <= KEY_BYTES ||
              !memcmp(piece, tokeniser->long_pieces + tokeniser->piece_starts[slot.id], size)))
             return slot.id;
         if (!slot.id) return 0;
     }
+    return tb_find_spilled(tokeniser, table, piece, size);
 }
 
 /* Writes the id of the longest piece that `size` bytes start with, and returns its size. If there
