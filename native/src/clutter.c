@@ -3,7 +3,7 @@
  * A function that returns a place in the text returns the end of its match, or NULL for none. */
 #include <string.h>
 
-#include "core.h"
+#include "characters.h"
 
 enum { MAX_SIGNATURE = 500, NAME_WORDS = 3, DEVICE_WORDS = 5 };
 
@@ -209,8 +209,15 @@ static bool starts_signature(place line, place end) {
     return false;
 }
 
+static bool is_near_end(place at, place end) {
+    size_t n_left = MAX_SIGNATURE;
+    for (; n_left && (size_t)(end - at) > n_left; n_left--) decode(&at, end);
+    return (size_t)(end - at) <= n_left;
+}
+
 const uint8_t *tb_signature_start(const uint8_t *text, const uint8_t *end) {
-    /* Go back over a line break and MAX_SIGNATURE characters, but not to the text's first byte. */
+    /* Go back over a line break and MAX_SIGNATURE characters, but not to the text's first byte.
+     * A stray continuation byte is a character too, so that may be too far. */
     place at = end;
     size_t n_wanted = MAX_SIGNATURE + 1;
     while (n_wanted && (size_t)(at - text) > n_wanted) {
@@ -222,6 +229,6 @@ const uint8_t *tb_signature_start(const uint8_t *text, const uint8_t *end) {
     }
     if (n_wanted && text < end) at = text + 1;
     for (; at < end && (at = memchr(at, '\n', (size_t)(end - at))); at++)
-        if (starts_signature(at + 1, end)) return at;
+        if (starts_signature(at + 1, end) && is_near_end(at + 1, end)) return at;
     return end;
 }

@@ -3,10 +3,11 @@
 import random
 import string
 import sys
+from itertools import product
 
 import numpy as np
 import pytest
-from students import VOCABULARY, make_model
+from students import SKIPPING, VOCABULARY, make_model
 from test_arrow_interface import Producer, integers
 
 from textblend.runtime.kernels import available_kernels, encode_texts
@@ -72,11 +73,41 @@ def test_bytes_that_are_not_utf8_are_read_as_python_replaces_them():
     texts = [b"".join(rng.choices(parts, k=rng.choice([3, 8, 150]))) for _ in range(600)]
     texts += [b"a" * n + end for n in range(60, 66) for end in (b"\xd0", b"\xe8\xaa", b"\xd0a")]
     texts += [b"\xff" * 2000, b"\x80" * 2000]
+    endings = (b"\x80", b"\xe0\x80", b"\xe8\xaa", "語".encode())  # of a signature, if short enough
+    texts += [b"late\n--\n" + end * n for end in endings for n in (248, 249, 497, 498, 3000)]
     offsets = integers("i", 0, *np.cumsum([*map(len, texts)]))
     column = Producer("u", {"length": len(texts), "buffers": [None, offsets, b"".join(texts)]})
-    model = make_model(vocabulary=[*VOCABULARY[:-1], "\ufffd"])
+    model = make_model(vocabulary=[*VOCABULARY[:-1], "\ufffd"], rules=SKIPPING)
     expected = model.predict_proba([text.decode(errors="replace") for text in texts])
     np.testing.assert_array_equal(model.predict_proba(column), expected)
+
+
+def colliding_words():
+    """A key is hashed as the sum of its first eight bytes and its last four, which these share."""
+    return [
+        f"{start}word{''.join(chr(ord('a') + ord('z') - ord(c)) for c in start)}"
+        for start in map("".join, product("abcdefg", repeat=4))
+    ]
+
+
+def test_pieces_whose_hashes_collide_are_found():
+    words = colliding_words()
+    pieces = ["[PAD]", "[UNK]", *joining([*string.ascii_lowercase, *words[1:], "a" * 20])]
+    tokeniser = Tokeniser(pieces)
+    texts = [*words, *map(str.__add__, words, reversed(words)), "a" * 21]
+    expected = tokeniser.encode(" ".join(texts))
+    for kernel in C_KERNELS:
+        assert encode_texts(tokeniser, texts, kernel=kernel)[0].tolist() == expected, kernel
+
+
+@pytest.mark.parametrize("repeated", [0, 40, 1000, -1])
+def test_a_repeat_among_colliding_pieces_is_refused(repeated):
+    from textblend.runtime import _core
+
+    words = colliding_words()[::-1]
+    pieces = ["[PAD]", "[UNK]", *joining(string.ascii_lowercase), *words, words[repeated], ""]
+    with pytest.raises(ValueError, match="invalid"):
+        _core.Tokeniser("\n".join(pieces).encode(), 1, 0)
 
 
 def test_predicting_leaves_no_copy_on_a_string():
