@@ -1,6 +1,7 @@
 import json
 import os
 import random
+import subprocess
 import sys
 import threading
 import tracemalloc
@@ -187,6 +188,27 @@ def test_a_small_file_cannot_ask_for_huge_tables():
     weights = random_weights(widths=(1,) * 300, n_filters=1, dim=1, n_labels=15_000, orders=())
     with pytest.raises(ModelFileError, match="exceed 2 GB"):
         make_model(weights)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits the address space")
+@pytest.mark.parametrize("kernel", sorted({"numpy", available_kernels()[-1]}))
+def test_tables_that_do_not_fit_in_memory_get_a_clear_error(kernel, tmp_path):
+    file = make_model(random_weights(widths=(8,) * 290, n_filters=1, dim=1, orders=())).file
+    pieces = ["[PAD]", "[UNK]", *map(chr, range(0x4E00, 0x4E00 + 14_000))]
+    tokens = {
+        "vocabulary": container.pack_vocabulary(pieces),
+        "embeddings": np.ones((len(pieces), 1), np.int8),
+        "embedding_scales": np.ones(len(pieces), np.float32),
+    }
+    container.write(tmp_path / "wide.tblend", file.metadata, file.tensors | tokens)
+    script = (
+        "import resource, sys, textblend; load = textblend.load\n"
+        "resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))\n"
+        "load(sys.argv[1], kernel=sys.argv[2])"
+    )
+    command = [sys.executable, "-c", script, tmp_path / "wide.tblend", kernel]
+    last = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()[-1]
+    assert "ModelFileError: Cannot load" in last and last.endswith("not enough memory.")
 
 
 def test_the_limit_on_tables_counts_the_token_table_and_the_hashed_one(monkeypatch):

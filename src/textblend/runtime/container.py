@@ -129,6 +129,8 @@ def loading(path: str | os.PathLike[str]) -> Iterator[None]:
         yield
     except (ModelFileError, OSError) as error:
         raise ModelFileError(f"Cannot load {path}: {_reason(error)}.") from error
+    except MemoryError as error:  # a small file can have large tables
+        raise ModelFileError(f"Cannot load {path}: there is not enough memory.") from error
 
 
 def _reason(error: Exception) -> str:
