@@ -176,6 +176,13 @@ def test_no_chunks_and_long_runs_without_a_text(model):
     assert model.predict(column) == [None] * 140_000 + model.predict(CORPUS)
 
 
+def test_pandas_on_a_pyarrow_that_exports_no_stream(model, monkeypatch):
+    """The base install does not choose pyarrow's version."""
+    column = pd.Series(["refund", None], dtype="string[pyarrow]")
+    monkeypatch.setattr(type(column.array), "__arrow_array__", lambda self: object())
+    assert model.predict(column) == [model.predict("refund"), None]
+
+
 def test_an_object_column_is_not_converted(model):
     cells = ["refund \ud800", None, np.str_("late")]  # Arrow cannot hold a lone surrogate
     check(model, pd.Series(cells, dtype=object), cells)

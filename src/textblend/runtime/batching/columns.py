@@ -106,7 +106,7 @@ def is_table(texts: object) -> bool:
 def open_column(column: Any) -> Column:
     """Start to read something that `is_column`: in place if it can be, or else cell by cell."""
     arrow = _arrow_data(column)
-    if arrow is not None and _HAS_CORE:
+    if _HAS_CORE and _exports_arrow(arrow):  # the arrays of an older pyarrow do not
         try:
             if hasattr(arrow, "__arrow_c_stream__"):
                 return Column(ArrowReader(arrow.__arrow_c_stream__()))
