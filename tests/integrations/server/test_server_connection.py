@@ -59,6 +59,27 @@ def test_what_is_not_http_is_refused(client, sent):
     assert all_answers(client, sent).startswith("HTTP/1.1 400")
 
 
+def test_lines_that_end_in_a_bare_line_feed_are_refused(client):
+    """A proxy might read them differently, and so pass on a request that it has not seen."""
+    assert all_answers(client, request("card").replace(b"\r\n", b"\n")).startswith("HTTP/1.1 400")
+
+
+@pytest.mark.parametrize("version", [b"1.0", b"1.1"])
+def test_no_host_is_needed(client, version):
+    """Load balancers often send none with their health checks."""
+    sent = b"GET /health HTTP/%s\r\nConnection: close\r\n\r\n" % version
+    assert all_answers(client, sent).startswith("HTTP/1.1 200")
+
+
+def test_a_token_serves_only_the_request_whose_header_it_is():
+    token = "Authorization: Bearer sesame"
+    with serving(token="sesame") as client:
+        sent = request("card", token) + request("card", *UPGRADE, "Connection: close")
+        assert re.findall(r"HTTP/1.1 (\d+)", all_answers(client, sent)) == ["200", "401"]
+        trailed = chunks(BODY) + f"0\r\n{token}\r\n\r\n".encode()
+        assert finish(client.begin(CHUNKED, body=trailed))[0] == 401
+
+
 @pytest.mark.parametrize(
     "sent",
     [
