@@ -1,4 +1,5 @@
 // Compiles the C library in ../native to dist/wasm.js. `npm install` and `npm pack` run this.
+// It is not the `prepare` script, which npm would ask the packed file's users to approve.
 import { spawnSync } from "node:child_process";
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";

@@ -44,4 +44,4 @@ def npm(*arguments, cwd, **variables):
         command, cwd=cwd, env=os.environ | variables, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return done.stdout + done.stderr

@@ -1,7 +1,6 @@
 """The npm package in Node, installed from its packed file into an empty project."""
 
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -13,7 +12,7 @@ import numpy as np
 import pytest
 from doc_pages import blocks
 from integrations.server.serving import toy_model
-from npm_packages import CHECKOUT, fresh_clone, installed_file, npm, program
+from npm_packages import CHECKOUT, fresh_clone, installed_file, npm
 from package_models import ANSWERS, MODELS, TEXTS, assert_answers_as_python
 from runtime.students import make_model
 
@@ -39,7 +38,8 @@ def packed(tmp_path_factory):
 def project(packed, tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
     (folder / "package.json").write_text('{"type": "module"}')
-    npm("install", packed, cwd=folder, CLANG=str(folder / "no-such-compiler"))
+    printed = npm("install", packed, cwd=folder, CLANG=str(folder / "no-such-compiler"))
+    assert "script" not in printed
     toy_model().save(folder / "tickets.tblend")
     return folder
 
@@ -83,12 +83,9 @@ def test_it_is_small_and_needs_nothing_else(packed, project):
     assert {"LICENSE", "README.md"} <= {path.name for path in installed.iterdir()}
 
 
-def test_a_missing_toolchain_is_explained(tmp_path):
-    shutil.copy(CHECKOUT / "js" / "build.js", script := tmp_path / "build.mjs")
-    variables = os.environ | {"CLANG": str(tmp_path / "no-such-compiler")}
-    done = subprocess.run([program("node"), script], env=variables, capture_output=True, text=True)
-    assert done.returncode == 1
-    assert "apt-get install clang lld wasi-libc" in done.stderr
+def test_npm_install_builds_and_so_explains_a_missing_toolchain(tmp_path):
+    with pytest.raises(AssertionError, match="apt-get install clang lld wasi-libc"):
+        npm("install", cwd=fresh_clone(tmp_path) / "js", CLANG=str(tmp_path / "no-such-compiler"))
 
 
 def test_no_lock_file_names_a_registry():
