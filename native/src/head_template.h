@@ -5,6 +5,12 @@
 
 enum { MANY_LABELS = 16 }; /* from here on, vectors are quicker than calls to expf */
 
+#ifdef TB_WASM
+enum { HAS_SPARE_REGISTERS = false }; /* for one text's two sets of sums: see kernel_wasm.c */
+#else
+enum { HAS_SPARE_REGISTERS = true };
+#endif
+
 /* Adds the products at one place in the rows to `sums`, for one text or two. */
 TARGET TB_INLINE void multiply_at(size_t at, const float *const *rows, size_t n_rows,
                                   const tb_queued *texts, size_t n_texts,
@@ -31,11 +37,12 @@ TARGET TB_INLINE void multiply(const tb_tables *model, const float *const *rows,
     floats peaks[2][TB_HEAD_LABELS], rest[2][TB_HEAD_LABELS];
     for (size_t text = 0; text < n_texts; text++)
         for (size_t k = 0; k < TB_HEAD_LABELS; k++) peaks[text][k] = rest[text][k] = floats_zero();
+    const bool in_step = n_texts == 1 && HAS_SPARE_REGISTERS;
     for (size_t at = 0; at < n_peaks; at += FLOAT_LANES) {
         multiply_at(at, rows, n_rows, texts, n_texts, peaks);
-        if (n_texts == 1) multiply_at(n_peaks + at, rows, n_rows, texts, 1, rest);
+        if (in_step) multiply_at(n_peaks + at, rows, n_rows, texts, 1, rest);
     }
-    for (size_t at = n_texts == 1 ? 2 * n_peaks : n_peaks; at < n_features; at += FLOAT_LANES)
+    for (size_t at = in_step ? 2 * n_peaks : n_peaks; at < n_features; at += FLOAT_LANES)
         multiply_at(at, rows, n_rows, texts, n_texts, rest);
     for (size_t text = 0; text < n_texts; text++) {
         for (size_t k = 0; k < n_rows; k++)

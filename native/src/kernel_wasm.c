@@ -18,7 +18,9 @@ TB_INLINE shorts shorts_widen(const int8_t *from) {
 }
 
 TB_INLINE shorts shorts_widen_eight(int64_t bytes) {
-    return (shorts){wasm_i16x8_extend_low_i8x16(wasm_i64x2_splat(bytes)), wasm_i16x8_splat(0)};
+    v128_t all = wasm_i64x2_splat(bytes);
+    __asm__("" : "+r"(all)); /* or Clang would make a slow shuffle of the two steps */
+    return (shorts){wasm_i16x8_extend_low_i8x16(all), wasm_i16x8_splat(0)};
 }
 
 TB_INLINE shorts shorts_load(const int16_t *from) {

@@ -7,7 +7,8 @@
  *   ints_add_products    adds to each lane the dot product of its pair of int16 and a shared pair
  *   ints_store_rounded   multiplies by a shared scale, then by each lane's, and clips and rounds */
 
-TARGET static void MULTIPLY(const chunk *tokens, const strip *filters) {
+/* V8 optimises a function only between calls, so inlined, this would never be optimised. */
+TARGET TB_NOINLINE void MULTIPLY(const chunk *tokens, const strip *filters) {
     enum { N_VECTORS = STRIP / LANES, TILE = (LANES + 1) / 2 }; /* tokens, for eight sums at once */
     const size_t n_pairs = tokens->n_pairs;
     for (size_t first = 0; first < tokens->n_tokens; first += TILE) {

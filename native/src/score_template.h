@@ -9,6 +9,7 @@
  * _store_totals writes the total of each of four vectors, and sums them all in the same order.
  * POOLED_VECTORS is how many `shorts` of filters to pool at once, with three registers for each. */
 
+#include "conversion_template.h"
 #include "head_template.h"
 #include "ngram_template.h"
 #include "screen_template.h"
@@ -88,11 +89,6 @@ TARGET static void pool(tb_reading *reading, size_t first, size_t n) {
     reading->n_uncarried_positions += n;
 }
 
-/* A filter's sum over the `n` positions since its total was last carried. */
-TB_INLINE uint16_t sum_of(int16_t total, int16_t bias, size_t n) {
-    return (uint16_t)(total + bias * (int16_t)n);
-}
-
 TARGET static void carry_totals(tb_reading *reading) {
     const size_t n_filters = reading->model->n_blocks * TB_LANES;
     const size_t n = reading->n_uncarried_positions;
@@ -147,9 +143,9 @@ TARGET TB_INLINE void take_features(tb_reading *reading, uint64_t n_positions, f
     const int16_t *peaks = reading->peaks, *totals = reading->totals;
     const float scale = n_positions ? 1 / (float)n_positions : 1;
     float *means = features + n_filters;
-    for (size_t i = 0; i < n_filters; i++) features[i] = (int16_t)(peaks[i] + biases[i]);
+    scale_sums(features, peaks, biases, 1, 1, n_filters);
     if (n == n_positions) {
-        for (size_t i = 0; i < n_filters; i++) means[i] = sum_of(totals[i], biases[i], n) * scale;
+        scale_sums(means, totals, biases, n, scale, n_filters);
     } else {
         carry_totals(reading);
         for (size_t i = 0; i < n_filters; i++) means[i] = (float)reading->carried_totals[i] * scale;

@@ -22,13 +22,11 @@ static const float NEAR_TIE = 2e-4f;
 TARGET TB_INLINE void round_features(tb_queued *text, size_t n) {
     const float *restrict features = text->features;
     int8_t *restrict levels = text->levels;
-    int32_t largest = bits_of(1), squares = 0; /* no mean exceeds its peak, and none is negative */
+    int32_t largest = bits_of(1); /* no mean exceeds its peak, and none is negative */
     for (size_t i = 0; i < n / 2; i++)
         largest = bits_of(features[i]) > largest ? bits_of(features[i]) : largest;
     const float per_unit = INT8_MAX / float_of(largest);
-    for (size_t i = 0; i < n; i++) levels[i] = (int8_t)(int32_t)(features[i] * per_unit + 0.5f);
-    for (size_t i = 0; i < n; i++) squares += levels[i] * levels[i];
-    text->length = sqrtf((float)squares);
+    text->length = sqrtf((float)round_to_levels(levels, features, per_unit, n));
     text->unit = float_of(largest) / INT8_MAX;
 }
 
