@@ -13,12 +13,14 @@ const TARGET = [
 ];
 const EXPORTS = [
   ...["malloc", "free", "tb_open", "tb_model_task", "tb_n_labels", "tb_label", "tb_threshold"],
-  ...["tb_labels_are_integers", "tb_abstains", "tb_predictor_new", "tb_predict_proba", "tb_predict"],
+  ...["tb_labels_are_integers", "tb_abstains", "tb_predictor_new", "tb_predict"],
+  ...["tb_predict_proba", "tb_predict_proba_many"],
 ];
 const OPTIONS = [
   ...["-std=c11", "-O3", "-DNDEBUG", "-I../native/include"],
   // Every engine that has SIMD has the other two.
   ...["-msimd128", "-mnontrapping-fptoint", "-msign-ext"],
+  ...["-mllvm", "-unroll-runtime=false"], // engines unroll loops themselves
   // With the stack first, an overflow leaves the memory and traps, and cannot overwrite a model.
   `-Wl,--stack-first,-z,stack-size=${2 ** 20}`,
   "-Wl,--strip-all",

@@ -6,7 +6,10 @@ import { readUtf8, writeUtf8 } from "./utf8.js";
 /** @typedef {Record<string, (...parameters: number[]) => number>} Functions See textblend.h. */
 
 const TASKS = /** @type {const} */ (["single", "multi", "score"]);
-const MIN_TEXT_BYTES = 2 ** 16;
+const GROUP = 16; // texts whose probabilities are worked out together, each in a slot of the buffer
+const SLOT_BYTES = 6000;
+const MIN_TEXT_BYTES = GROUP * SLOT_BYTES;
+const BYTES_PER_UNIT = 3; // the most that a unit of UTF-16 takes in UTF-8
 
 /** @type {Promise<WebAssembly.Module> | undefined} */
 let compiled;
@@ -41,18 +44,16 @@ export class Core {
     const c = (this.c = /** @type {Functions} */ (exports));
     this.memory = /** @type {WebAssembly.Memory} */ (exports.memory);
     c._initialize();
-    this.cell = address(c.malloc(4)); // for a result that C returns through a pointer
+    this.cell = this.#allocate(4); // for a result that C returns through a pointer
     this.model = this.#openModel(file);
     this.task = TASKS[c.tb_model_task(this.model)];
     this.abstains = Boolean(c.tb_abstains(this.model));
     this.nLabels = c.tb_n_labels(this.model);
     this.predictor = address(c.tb_predictor_new(this.model));
-    this.resultsAt = address(c.malloc(4 * this.nLabels));
-    this.textAt = address(c.malloc(MIN_TEXT_BYTES));
-    // Growing the memory empties these views. Only #makeRoom does that, and it renews them.
-    this.text = new Uint8Array(this.memory.buffer, this.textAt, MIN_TEXT_BYTES);
-    this.outputs = new Float32Array(this.memory.buffer, this.resultsAt, this.nLabels);
-    this.indices = new Int32Array(this.memory.buffer, this.resultsAt, this.nLabels);
+    this.resultsAt = this.#allocate(4 * GROUP * this.nLabels);
+    this.listsAt = this.#allocate(2 * 4 * GROUP);
+    this.textAt = this.#allocate(MIN_TEXT_BYTES);
+    this.views = this.#makeViews(MIN_TEXT_BYTES);
   }
 
   /** @returns {import("textblend").Label[]} */
@@ -76,11 +77,36 @@ export class Core {
   predictOutputs(text) {
     const size = this.#write(text);
     this.c.tb_predict_proba(this.predictor, this.textAt, size, this.resultsAt);
-    return this.outputs;
+    return this.views.outputs;
   }
 
   /**
-   * Leaves the predicted labels in `indices`, and returns how many there are.
+   * The probabilities of all the texts, one row after another.
+   * @param {string[]} texts
+   */
+  predictAllOutputs(texts) {
+    const all = new Float32Array(texts.length * this.nLabels);
+    for (let done = 0; done < texts.length; ) {
+      const { slots, sizes, groupOutputs } = this.views;
+      let n = 0;
+      for (; n < GROUP && done + n < texts.length; n++) {
+        if (BYTES_PER_UNIT * texts[done + n].length > SLOT_BYTES) break;
+        sizes[n] = writeUtf8(texts[done + n], slots[n]);
+      }
+      if (n) {
+        const sizesAt = sizes.byteOffset;
+        this.c.tb_predict_proba_many(this.predictor, this.listsAt, sizesAt, n, this.resultsAt);
+        all.set(groupOutputs.subarray(0, n * this.nLabels), done * this.nLabels);
+      } else {
+        all.set(this.predictOutputs(texts[done]), done * this.nLabels);
+      }
+      done += n || 1;
+    }
+    return all;
+  }
+
+  /**
+   * Leaves the predicted labels in `views.indices`, and returns how many there are.
    * @param {string} text
    */
   predictIndices(text) {
@@ -90,8 +116,7 @@ export class Core {
 
   /** @param {import("./source.js").ModelFile} file */
   #openModel({ name, bytes }) {
-    // A larger size would be taken modulo 2 ** 32.
-    const at = address(bytes.length < 2 ** 32 ? this.c.malloc(bytes.length) : 0);
+    const at = this.#allocate(bytes.length);
     new Uint8Array(this.memory.buffer, at, bytes.length).set(bytes);
     const model = this.c.tb_open(at, bytes.length, this.cell);
     this.c.free(at);
@@ -103,19 +128,37 @@ export class Core {
 
   /** @param {string} text */
   #write(text) {
-    // A UTF-16 unit takes three bytes at most. Pages that are never written take no memory.
-    if (3 * text.length > this.text.length) this.#makeRoom(3 * text.length);
-    return writeUtf8(text, this.text);
+    const size = BYTES_PER_UNIT * text.length; // pages that are never written take no memory
+    if (size > this.views.text.length) {
+      const at = this.#allocate(size);
+      this.c.free(this.textAt);
+      this.textAt = at;
+      this.views = this.#makeViews(size);
+    }
+    return writeUtf8(text, this.views.text);
+  }
+
+  /**
+   * Growing the memory empties every view of it, so they are made again after each allocation.
+   * @param {number} textBytes
+   */
+  #makeViews(textBytes) {
+    const { buffer } = this.memory;
+    const starts = Array.from({ length: GROUP }, (_, n) => this.textAt + n * SLOT_BYTES);
+    new Uint32Array(buffer, this.listsAt, GROUP).set(starts);
+    return {
+      text: new Uint8Array(buffer, this.textAt, textBytes),
+      slots: starts.map((start) => new Uint8Array(buffer, start, SLOT_BYTES)),
+      sizes: new Int32Array(buffer, this.listsAt + 4 * GROUP, GROUP),
+      outputs: new Float32Array(buffer, this.resultsAt, this.nLabels),
+      groupOutputs: new Float32Array(buffer, this.resultsAt, GROUP * this.nLabels),
+      indices: new Int32Array(buffer, this.resultsAt, this.nLabels),
+    };
   }
 
   /** @param {number} size */
-  #makeRoom(size) {
-    const at = address(size < 2 ** 32 ? this.c.malloc(size) : 0);
-    this.c.free(this.textAt);
-    this.textAt = at;
-    this.text = new Uint8Array(this.memory.buffer, at, size);
-    this.outputs = new Float32Array(this.memory.buffer, this.resultsAt, this.nLabels);
-    this.indices = new Int32Array(this.memory.buffer, this.resultsAt, this.nLabels);
+  #allocate(size) {
+    return address(size < 2 ** 32 ? this.c.malloc(size) : 0); // a larger size would wrap
   }
 
   #readCell() {

@@ -6,10 +6,12 @@ import { typeOf } from "./source.js";
 
 /** @type {Record<Core["task"], (core: Core, text: string, labels: readonly Label[]) => unknown>} */
 const PREDICT = {
-  single: (core, text, labels) => (core.predictIndices(text) ? labels[core.indices[0]] : null),
+  single: (core, text, labels) =>
+    core.predictIndices(text) ? labels[core.views.indices[0]] : null,
   multi(core, text, labels) {
     const given = [];
-    for (let i = 0, n = core.predictIndices(text); i < n; i++) given.push(labels[core.indices[i]]);
+    const n = core.predictIndices(text);
+    for (let i = 0; i < n; i++) given.push(labels[core.views.indices[i]]);
     return given;
   },
   score: (core, text) => core.predictOutputs(text)[0],
@@ -37,12 +39,8 @@ function checkTexts(texts) {
  */
 function probabilitiesOf(core, texts) {
   const n = core.nLabels;
-  const all = new Float32Array(texts.length * n); // one buffer is far quicker to make than many
-  return texts.map((text, row) => {
-    const probabilities = all.subarray(row * n, (row + 1) * n);
-    probabilities.set(core.predictOutputs(text));
-    return probabilities;
-  });
+  const { buffer } = core.predictAllOutputs(texts); // one is far quicker to make than many
+  return texts.map((_, row) => new Float32Array(buffer, 4 * n * row, n));
 }
 
 /** @param {import("./source.js").ModelFile} file */

@@ -54,12 +54,15 @@ TB_API tb_predictor *tb_predictor_new(const tb_model *model);
 /* Frees a predictor, which may be NULL. */
 TB_API void tb_predictor_free(tb_predictor *predictor);
 
-/* In both calls, `text` is `size` bytes of UTF-8, and needs no zero after it. Bytes that are not
+/* In these calls, `text` is `size` bytes of UTF-8, and needs no zero after it. Bytes that are not
  * UTF-8 are read as U+FFFD, and an encoded surrogate as one unknown character. */
 
 /* Writes tb_n_labels probabilities to `outputs` or, for a score model, the score. */
 TB_API void tb_predict_proba(tb_predictor *predictor, const char *text, size_t size,
                              float *outputs);
+/* The same for `n_texts` texts, a row of outputs after another. It is quicker with many labels. */
+TB_API void tb_predict_proba_many(tb_predictor *predictor, const char *const *texts,
+                                  const size_t *sizes, size_t n_texts, float *outputs);
 /* Writes the indices of up to `capacity` predicted labels, most probable first, and returns how
  * many it wrote. A single-label model gives one, or none where it abstains. A multi-label model
  * gives those that reach their thresholds. A score model gives none. */

@@ -102,6 +102,13 @@ void tb_predict_proba(tb_predictor *predictor, const char *text, size_t size, fl
     tb_read_outputs(predictor->reading, bytes_of(text, size), size, outputs);
 }
 
+void tb_predict_proba_many(tb_predictor *predictor, const char *const *texts, const size_t *sizes,
+                           size_t n_texts, float *outputs) {
+    for (size_t i = 0; i < n_texts; i++, outputs += tb_n_labels(predictor->model))
+        tb_queue_outputs(predictor->reading, bytes_of(texts[i], sizes[i]), sizes[i], outputs);
+    tb_flush_outputs(predictor->reading);
+}
+
 size_t tb_predict(tb_predictor *predictor, const char *text, size_t size, size_t *labels,
                   size_t capacity) {
     if (tb_model_task(predictor->model) == TB_SCORE) return 0;

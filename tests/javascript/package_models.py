@@ -56,6 +56,11 @@ MODELS = {
     "many labels": lambda: make_model(
         random_weights(n_labels=300, entries=(8, 4), orders=(2, 3), damps_repeats=True)
     ),
+    "many tags": lambda: make_model(
+        random_weights(n_labels=40, ngram_dim=48, token_table=True, orders=(2,), is_diagonal=True),
+        task="multi",
+        thresholds=[0.8] * 40,
+    ),
     "replacement character": _knowing_the_replacement_character,
 }
 

@@ -49,6 +49,7 @@ def library(installed):
         ("predictor_new", c_void_p, c_void_p),
         ("predictor_free", None, c_void_p),
         ("predict_proba", None, c_void_p, c_char_p, c_size_t, c_void_p),
+        ("predict_proba_many", None, c_void_p, c_void_p, c_void_p, c_size_t, c_void_p),
         ("predict", c_size_t, c_void_p, c_char_p, c_size_t, c_void_p, c_size_t),
     ]:
         function = getattr(library, f"tb_{name}")
@@ -118,6 +119,19 @@ def test_null_and_out_of_range_arguments(library):
         assert list(labels) == ranked[:n] + [9] * (4 - n)
     library.tb_predictor_free(predictor)
     library.tb_close(model)
+
+
+def test_many_texts_in_one_call(library):
+    in_python, texts = make_model(random_weights(n_labels=21)), TEXTS * 2
+    data, encoded = in_python.file.to_bytes(), [t.encode(errors="surrogatepass") for t in texts]
+    model = library.tb_open(data, len(data), None)
+    predictor, outputs = library.tb_predictor_new(model), np.empty((len(texts), 21), np.float32)
+    starts, sizes = (c_char_p * len(texts))(*encoded), (c_size_t * len(texts))(*map(len, encoded))
+    library.tb_predict_proba_many(predictor, None, None, 0, None)
+    library.tb_predict_proba_many(predictor, starts, sizes, len(texts), outputs.ctypes.data)
+    library.tb_predictor_free(predictor)
+    library.tb_close(model)
+    np.testing.assert_allclose(outputs, in_python.predict_proba(texts), atol=1e-6)
 
 
 def test_threads_with_small_stacks_open_models_and_share_one(library):
