@@ -31,6 +31,7 @@ TITLES = {
     "clutter": "Clutter",
     "scale": "Ten times the rows",
     "ablation": "Parts of the recipe",
+    "javascript": "JavaScript",
     "export": "ONNX export",
     "server": "Server",
     "filtering": "Filtering a corpus",

@@ -248,3 +248,14 @@ def test_the_types_describe_the_source_and_suit_a_user(project, node):
     config["files"].append("source/src/index.js")
     (project / "tsconfig.json").write_text(json.dumps(config))
     assert node(compiler) == ""
+
+
+def test_the_benchmark_times_both_calls_and_compares_the_answers(project, monkeypatch):
+    monkeypatch.syspath_prepend(CHECKOUT)
+    from benchmarks import javascript
+
+    shutil.copy(CHECKOUT / "benchmarks" / "timing" / "node.mjs", project)
+    rows, (*_, difference) = javascript.compare(project / "tickets.tblend", TEXTS[:9], project)
+    assert [row[0] for row in rows] == ["`predict`", "`predictProba`"]
+    assert {len(row) + 1 for row in rows} == {len(javascript.HEADER)}
+    assert float(difference) < 1e-5
