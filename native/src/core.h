@@ -270,8 +270,9 @@ struct tb_kernel {
     /* Lists in `labels` those whose logits may reach their `floors`, completes those logits, and
      * counts them. With no floors, it only lists those that have or nearly have the largest. */
     size_t (*shortlist)(tb_reading *, const tb_queued *, const float *floors);
-    /* Turns `n` logits into the task's outputs, in place. */
-    void (*activate)(const tb_tables *, float *logits, size_t n);
+    /* Turns `n` logits into the task's outputs, in place. For a model with a scope term, it returns
+     * the logarithm of the sum of their exponentials. */
+    float (*activate)(const tb_tables *, float *logits, size_t n);
 };
 
 /* Sorts indices into `items`. Unlike qsort, it never allocates, and no input makes it slow. */

@@ -130,8 +130,8 @@ TARGET TB_INLINE float largest_of(const float *values, size_t n) {
     return float_of(sortable(largest));
 }
 
-TARGET static void softmax_of_many(float *values, size_t n) {
-    const float largest = largest_of(values, n);
+/* Returns the sum of the exponentials, taken with `largest` as 0. So does softmax_of_few. */
+TARGET static double softmax_of_many(float *values, size_t n, float largest) {
     for (size_t i = 0; i < n; i++) values[i] = decay(values[i] - largest);
     double totals[MANY_LABELS] = {0}, total = 0;
     size_t at = 0;
@@ -140,6 +140,7 @@ TARGET static void softmax_of_many(float *values, size_t n) {
     for (; at < n; at++) total += values[at];
     for (size_t i = 0; i < MANY_LABELS; i++) total += totals[i];
     for (size_t i = 0; i < n; i++) values[i] /= (float)total;
+    return total;
 }
 
 TARGET static void sigmoids_of_many(float *values, size_t n) {
@@ -151,11 +152,11 @@ TARGET static void sigmoids_of_many(float *values, size_t n) {
     }
 }
 
-TARGET TB_INLINE void softmax_of_few(float *values, size_t n) {
-    const float largest = largest_of(values, n);
+TARGET TB_INLINE double softmax_of_few(float *values, size_t n, float largest) {
     double total = 0;
     for (size_t i = 0; i < n; i++) total += values[i] = expf(values[i] - largest);
     for (size_t i = 0; i < n; i++) values[i] /= (float)total;
+    return total;
 }
 
 TARGET TB_INLINE void sigmoids_of_few(float *values, size_t n) {
@@ -165,13 +166,16 @@ TARGET TB_INLINE void sigmoids_of_few(float *values, size_t n) {
     }
 }
 
-TARGET static void activate(const tb_tables *model, float *logits, size_t n) {
+TARGET static float activate(const tb_tables *model, float *logits, size_t n) {
     const bool are_few = model->n_labels < MANY_LABELS;
     if (model->task == TB_SINGLE) {
-        if (are_few) softmax_of_few(logits, n);
-        else softmax_of_many(logits, n);
+        const float largest = largest_of(logits, n);
+        const double total =
+            are_few ? softmax_of_few(logits, n, largest) : softmax_of_many(logits, n, largest);
+        if (model->scope) return largest + logf((float)total);
     } else if (model->task == TB_MULTI) {
         if (are_few) sigmoids_of_few(logits, n);
         else sigmoids_of_many(logits, n);
     }
+    return 0;
 }

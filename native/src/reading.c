@@ -49,23 +49,11 @@ tb_reading *tb_reading_new(const tb_tables *model) {
     return reading;
 }
 
-static size_t first_largest(const float *values, size_t n) {
-    size_t top = 0;
-    float largest = values[0];
-    for (size_t i = 1; i < n; i++)
-        if (values[i] > largest) largest = values[top = i];
-    return top;
-}
-
 /* The softmax, with the chance of being out of scope shared evenly among the labels. */
 static void activate_in_scope(const tb_tables *model, double mean, float *outputs) {
     static const double MIN_CHANCE = 0.01;
     const float *factors = model->scope + model->tokeniser->n_pieces;
-    const size_t top = first_largest(outputs, model->n_labels);
-    const float largest = outputs[top];
-    model->kernel->activate(model, outputs, model->n_labels);
-
-    const double log_sum_exp = largest - logf(outputs[top]);
+    const double log_sum_exp = model->kernel->activate(model, outputs, model->n_labels);
     const double estimate = 1 / (1 + exp(-(mean + factors[0] * log_sum_exp + factors[1])));
     const double chance = estimate > MIN_CHANCE ? estimate : MIN_CHANCE;
     const float kept = (float)chance, share = (float)((1 - chance) / (double)model->n_labels);
@@ -122,6 +110,14 @@ float tb_logit_floor(double threshold) {
 /* Whether a single label may be withheld. Its probability then depends on every logit. */
 static bool needs_outputs(const tb_reading *reading, tb_rule rule) {
     return reading->model->task == TB_SINGLE && rule.thresholds[0] > 0;
+}
+
+static size_t first_largest(const float *values, size_t n) {
+    size_t top = 0;
+    float largest = values[0];
+    for (size_t i = 1; i < n; i++)
+        if (values[i] > largest) largest = values[top = i];
+    return top;
 }
 
 static size_t choose_by_output(tb_reading *reading, const tb_queued *text, double threshold) {

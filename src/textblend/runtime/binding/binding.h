@@ -23,7 +23,7 @@
 
 enum {
     GIL_BYTES = 4096, /* less text than this is done in microseconds, so the GIL is kept */
-    BLOCK_OUTPUTS = 256,
+    BLOCK_OUTPUTS = 1024,
 };
 
 typedef struct {
