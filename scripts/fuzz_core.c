@@ -82,8 +82,9 @@ static void make_model(unsigned i) {
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
     for (int i = 0; i < N_TOKENISERS; i++) {
         size_t size;
-        const uint8_t *pieces = read_file("pieces", i, &size);
+        uint8_t *pieces = read_file("pieces", i, &size);
         assert(!tb_tokeniser_init(&tokenisers[i], pieces, size, 1 + i, i ? ~0u : 0));
+        free(pieces);
     }
     for (int i = 0; i < TB_LANES; i++) biases[i] = (int16_t)(TB_MAX_BIAS - 32 * i);
     for (int i = 0; i < MAX_LABELS * MAX_FEATURES; i++)
