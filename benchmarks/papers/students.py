@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import textblend
-from benchmarks.common.cache import CachedRun, Result
+from benchmarks.common.cache import MODEL_FILE, CachedRun, Result
 from benchmarks.common.datasets import SETS, TEST_FILE, TRAIN_FILE, read_examples, read_rows
 from benchmarks.common.measuring import training_hardware
 from benchmarks.common.options import make_parser, require_data
@@ -71,6 +71,7 @@ class SharedTeacher:
         students, taught, teacher_scores = self._taught()
         plan = self._config.changed(**STUDENTS[student])
         trained = students.train(plan, student, 1, taught)
+        trained.model.save(folder / MODEL_FILE)
         result = {
             **teacher_scores,
             "validation": trained.result["accuracy"],

@@ -1,0 +1,171 @@
+"""Test the three claims of Pahwa (2018), each with a 95% interval and a verdict.
+
+Run benchmarks.papers.blending and benchmarks.papers.students first: this trains nothing.
+"""
+
+import argparse
+import random
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import permutations
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+import textblend
+from benchmarks.common.cache import MODEL_FILE
+from benchmarks.common.datasets import SETS, TEST_FILE, Rows, read_rows
+from benchmarks.common.options import make_parser, require_data
+from benchmarks.common.tables import Table, make_table, percent, publish
+from benchmarks.papers.blending import finished_model
+from benchmarks.papers.students import student_run
+from textblend.compare.cache import ModelFolder
+from textblend.compare.lineup import ULMFIT
+from textblend.compare.timing import as_network
+from textblend.evaluation.intervals import Estimate, mean
+from textblend.training.device import one_thread
+
+CNN = "kim-cnn"
+TEACHERS = ("lstm", "bilstm", "fasttext", ULMFIT)
+CLAIMED_SPEED_UP = 15
+_N_TIMED, _N_ROUNDS = 64, 7
+
+Hits = dict[int, NDArray[np.bool_]]  # for each seed, whether each test row was predicted right
+
+
+def gain(ours: Hits, other: Hits) -> Estimate | None:
+    """The difference in accuracy, paired by test row and averaged over the seeds that both have."""
+    seeds = sorted(ours.keys() & other.keys())
+    differences = [ours[seed].astype(float) - other[seed] for seed in seeds]
+    return mean(np.mean(differences, axis=0)) if seeds else None
+
+
+def verdict(found: Estimate, claimed: float = 0) -> str:
+    if found.low > claimed:
+        return "Holds"
+    return "Fails" if found.high < claimed else "Not shown"
+
+
+def _points(found: Estimate) -> str:
+    value, low, high = (f"{100 * share:+z.1f}".replace("-", "−") for share in found)
+    return f"{value} ({low} to {high})"
+
+
+class Runs:
+    """The finished models of one dataset."""
+
+    def __init__(self, options: argparse.Namespace, name: str) -> None:
+        self.name, self._work = name, options.work
+        self.test: Rows = read_rows(options.data / name / TEST_FILE)
+
+    def model(self, row: str) -> textblend.Model | None:
+        finished = finished_model(self._work, self.name, 0, row)
+        return textblend.load(finished[0]) if finished else None
+
+    def hits(self, row: str) -> Hits:
+        """For a row of the paper's table, such as `lstm` or `blended-lstm`."""
+        found = {}
+        for seed in SETS[self.name].seeds:
+            if finished := finished_model(self._work, self.name, seed, row):
+                labels = np.array(textblend.load(finished[0]).labels, str)
+                with np.load(ModelFolder(finished[0].parent).outputs) as outputs:
+                    found[seed] = labels[outputs["test"].argmax(axis=1)] == self.test.labels
+        return found
+
+    def students(self, teacher: str) -> dict[str, Hits]:
+        """The teacher's students, by how they were taught."""
+        transferred = {}
+        for seed in SETS[self.name].seeds:
+            run = student_run(self._work, self.name, seed, teacher, CNN)
+            if run.read():
+                predicted = textblend.load(run.folder / MODEL_FILE).predict(self.test.texts)
+                transferred[seed] = np.array(predicted, str) == self.test.labels
+        return {"The paper's": self.hits(f"blended-{teacher}"), "Transfer set": transferred}
+
+
+def _blending_rows(runs: Runs) -> Iterator[list[str]]:
+    alone = runs.hits(CNN)
+    for teacher in TEACHERS:
+        lead = gain(runs.hits(teacher), alone)
+        for recipe, student in runs.students(teacher).items():
+            if lead and (found := gain(student, alone)):
+                accuracy = percent(np.mean(list(student.values())))
+                cells = _points(lead), accuracy, _points(found), verdict(found)
+                yield [runs.name, teacher, recipe, *cells]
+
+
+def _teacher_rows(runs: Runs) -> Iterator[list[str]]:
+    """Only pairs in which one teacher is measurably the better can test the claim."""
+    hits = {teacher: runs.hits(teacher) for teacher in TEACHERS}
+    students = {teacher: runs.students(teacher) for teacher in TEACHERS}
+    for better, worse in permutations(TEACHERS, 2):
+        lead = gain(hits[better], hits[worse])
+        for recipe, student in students[better].items():
+            if lead and lead.low > 0 and (found := gain(student, students[worse][recipe])):
+                cells = _points(lead), _points(found), verdict(found)
+                yield [runs.name, f"{better} over {worse}", recipe, *cells]
+
+
+def speed_up(fast: Callable[[], object], slow: Callable[[], object]) -> Estimate:
+    """The geometric mean ratio of their times, over rounds in which they take turns."""
+
+    def seconds(function: Callable[[], object]) -> float:
+        start = time.perf_counter()
+        function()
+        return time.perf_counter() - start
+
+    with one_thread():
+        logs = np.log([seconds(slow) / seconds(fast) for _ in range(1 + _N_ROUNDS)][1:])
+    bounds = stats.ttest_1samp(logs, 0).confidence_interval()
+    return Estimate(*np.exp([logs.mean(), *bounds]).tolist())
+
+
+def _speed_rows(runs: Runs) -> Iterator[list[str]]:
+    texts = random.Random(0).sample(runs.test.texts, min(_N_TIMED, len(runs.test.texts)))
+    for name in TEACHERS:
+        teacher, student = runs.model(name), runs.model(f"blended-{name}")
+        if teacher and student:
+            runtimes = {"PyTorch": as_network(student, CNN), "Tables": student.outputs}
+            for runtime, predict in runtimes.items():
+                found = speed_up(partial(predict, texts), partial(teacher.outputs, texts))
+                ratio = "{:,.1f} ({:,.1f} to {:,.1f})".format(*found)
+                yield [runs.name, name, runtime, ratio, verdict(found, CLAIMED_SPEED_UP)]
+
+
+def tables(sets: Sequence[Runs]) -> list[Table]:
+    return [
+        make_table(
+            ["Set", "Teacher", "Recipe", "Teacher less CNN", "Student", "Less CNN", "Verdict"],
+            (row for runs in sets for row in _blending_rows(runs)),
+            "**Blending beats the CNN alone.** Test accuracy in %, and differences in points with "
+            "95% intervals. They are paired by test row and averaged over the seeds, so they show "
+            "how much depends on the rows, but not how much depends on the seed.",
+        ),
+        make_table(
+            ["Set", "Teachers", "Recipe", "Teachers' gap", "Students' gap", "Verdict"],
+            (row for runs in sets for row in _teacher_rows(runs)),
+            "**A better teacher gives a better student.** Every pair of teachers of which one is "
+            "measurably the better, with intervals as above.",
+        ),
+        make_table(
+            ["Set", "Teacher", "Student's runtime", "Speed-up", "Verdict"],
+            (row for runs in sets for row in _speed_rows(runs)),
+            f"**The student is {CLAIMED_SPEED_UP} times as fast.** {_N_TIMED} test texts on one "
+            f"thread, with a 95% interval over {_N_ROUNDS} rounds. The teacher runs under PyTorch.",
+        ),
+    ]
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    options = make_parser("papers.claims", __doc__, ["trec6", "imdb"]).parse_args(arguments)
+    require_data(options.data / name / TEST_FILE for name in options.sets)
+    found = [table for table in tables([Runs(options, n) for n in options.sets]) if table.rows]
+    if not found:
+        raise SystemExit("No student is finished. Run python -m benchmarks.papers.blending first.")
+    publish(options, *found)
+
+
+if __name__ == "__main__":
+    main()
