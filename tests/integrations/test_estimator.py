@@ -143,6 +143,7 @@ def test_a_class_with_no_weight_keeps_its_column(caplog):
     assert fitted.predict(NEW[:2]).tolist() == ["delivery", "billing"]
 
 
+@pytest.mark.filterwarnings("error:Ignoring")
 def test_a_teacher_unlabelled_texts_abstention_and_a_replay(tmp_path):
     cue_model(labels=["account", "billing", "delivery"]).save(tmp_path / "teacher.tblend")
     settings = QUICK | {"student_steps": 2, "n_scored": 80, "threshold": 1.0}

@@ -119,8 +119,13 @@ def check_llm_is_named(source: object, user_keys: Collection[str]) -> None:
 
 
 def unused_settings(keys: Collection[str], settings: Settings, source: object) -> Iterator[str]:
-    """A notice for the `keys`, which the user has set, that have no effect on this run."""
+    """A notice for the `keys`, which the user has set, that have no effect on this run.
+
+    A stored plan names every setting, so one that has its default value gets no notice.
+    """
     kind = kind_of(source)
+    values, defaults = settings.to_dict(), Settings().to_dict()
+    keys = [key for key in keys if values.get(key) != defaults.get(key)]
     needs = {
         "a teacher": (kind is not None, ("soft_weight", "temperature", "teacher_vectors")),
         "an LLM as the teacher": (is_llm(source), ("max_requests",)),
