@@ -37,6 +37,7 @@ TITLES = {
     "filtering": "Filtering a corpus",
     "cluster": "Ray",
     "papers.blending": "The blending paper",
+    "papers.claims": "Its three claims",
     "papers.students": "Teachers and students",
     "papers.perplexity": "Perplexity",
     "papers.trees": "Induced trees",

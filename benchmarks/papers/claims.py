@@ -64,13 +64,17 @@ class Runs:
         finished = finished_model(self._work, self.name, 0, row)
         return textblend.load(finished[0]) if finished else None
 
-    def hits(self, row: str) -> Hits:
-        """For a row of the paper's table, such as `lstm` or `blended-lstm`."""
+    def hits(self, row: str, beside: str | None = None) -> Hits:
+        """For a row of the paper's table, such as `lstm` or `blended-lstm`.
+
+        It is the longest run, or the one with the same time budget as the row `beside`.
+        """
         found = {}
         for seed in SETS[self.name].seeds:
-            if finished := finished_model(self._work, self.name, seed, row):
-                labels = np.array(textblend.load(finished[0]).labels, str)
-                with np.load(ModelFolder(finished[0].parent).outputs) as outputs:
+            finished = finished_model(self._work, self.name, seed, beside or row)
+            if finished and (saved := ModelFolder(finished[0].parent.with_name(row))).read():
+                labels = np.array(textblend.load(saved.model).labels, str)
+                with np.load(saved.outputs) as outputs:
                     found[seed] = labels[outputs["test"].argmax(axis=1)] == self.test.labels
         return found
 
@@ -86,8 +90,8 @@ class Runs:
 
 
 def _blending_rows(runs: Runs) -> Iterator[list[str]]:
-    alone = runs.hits(CNN)
     for teacher in TEACHERS:
+        alone = runs.hits(CNN, beside=teacher)
         lead = gain(runs.hits(teacher), alone)
         for recipe, student in runs.students(teacher).items():
             if lead and (found := gain(student, alone)):

@@ -17,6 +17,7 @@ from benchmarks.common.options import make_parser, require_data
 from benchmarks.common.tables import make_table, notice, percents, publish
 from benchmarks.papers.blending import VECTORS, finished_model
 from benchmarks.sizes import DEFAULT, TEACHER_FILE
+from textblend.compare.cache import ModelFolder, read_json
 from textblend.settings import Settings
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 # Fixed amounts of work, so that only the teacher or the student's shape differs between rows.
 SETTINGS = {"vectors": VECTORS, "n_scored": 50_000, "student_steps": 2000, "time_budget": 1e6}
+_ROWS_A_STEP = 4  # a large set gets a step for so many rows, which is eight passes over them
 TRANSFORMER = "transformer"
 STUDENTS: dict[str, dict[str, Any]] = {
     "kim-cnn": {"model": "kim-cnn"},
@@ -63,8 +65,13 @@ class SharedTeacher:
     """Trains several students from one teacher, which labels the transfer set only once."""
 
     def __init__(self, source: Path, teacher: Path, seed: int) -> None:
-        self._source, self._test = source, read_rows(source / TEST_FILE)
-        self._config = Settings.of(**{**SETTINGS, "teacher": str(teacher), "seed": seed})
+        self._examples, self._test = (
+            read_examples(source / TRAIN_FILE),
+            read_rows(source / TEST_FILE),
+        )
+        steps = max(SETTINGS["student_steps"], len(self._examples) // _ROWS_A_STEP)
+        given = {"teacher": str(teacher), "seed": seed, "student_steps": steps}
+        self._config = Settings.of(**SETTINGS | given)
         self._taught = cache(self._teach)
 
     def train(self, student: str, folder: Path) -> Result:
@@ -89,14 +96,16 @@ class SharedTeacher:
         from textblend.training.clock import Clock
         from textblend.training.device import best_device
 
-        config, examples = self._config.changed(**STUDENTS["kim-cnn"]), self._source / TRAIN_FILE
+        config = self._config.changed(**STUDENTS["kim-cnn"])
         clock, vectors = Clock(config.time_budget, Reporter()), _vectors(config.vectors)
-        splits = hold_out(read_examples(examples), None, seed=config.seed, reporter=Reporter())
+        splits = hold_out(self._examples, None, seed=config.seed, reporter=Reporter())
         setup = recipe.set_up(*splits, [], config, clock, best_device(), vectors=vectors)
         labeller = recipe.fit_teacher(setup, 1)
         scored = score_teacher(labeller, setup.dataset, None, clock, export=False)
         validation, taught = scored.result["accuracy"], recipe.teach(setup, labeller)[0]
-        test = self._test.accuracy(textblend.load(config.teacher).predict(self._test.texts))
+        test = read_json(ModelFolder(Path(config.teacher).parent).result).get("test")
+        if test is None:
+            test = self._test.accuracy(textblend.load(config.teacher).predict(self._test.texts))
         return setup.students, taught, {"teacher_validation": validation, "teacher_test": test}
 
 
