@@ -6,7 +6,7 @@ else
 BIN := $(VENV)/bin
 endif
 INSTALLED := $(VENV)/.installed
-C_SOURCES := $(wildcard native/include/*.h native/src/*.[ch] src/textblend/runtime/binding/*.[ch])
+C_SOURCES := $(wildcard native/include/*.h native/src/*.[ch] native/src/*/*.[ch] src/textblend/runtime/binding/*.[ch])
 
 .PHONY: help install demo test lint
 

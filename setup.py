@@ -11,7 +11,7 @@ FOLDERS = [*CORE, "src/textblend/runtime/binding"]
 
 
 def files(pattern):
-    return sorted(path.as_posix() for folder in FOLDERS for path in Path(folder).glob(pattern))
+    return sorted(path.as_posix() for folder in FOLDERS for path in Path(folder).rglob(pattern))
 
 
 class BuildCore(build_ext):

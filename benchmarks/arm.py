@@ -18,7 +18,7 @@ N_TEXTS = 30
 
 
 def build(folder: Path) -> None:
-    sources = [Path(__file__).parent / "timing" / "arm.c", *CORE.glob("*.c")]
+    sources = [Path(__file__).parent / "timing" / "arm.c", *CORE.rglob("*.c")]
     heap = [f"-D{name}=heap_{name}" for name in ("malloc", "calloc", "realloc", "free")]
     flags = ["-std=c11", "-O3", "-static", "-U__linux__", *heap]  # on Linux it would also use mmap
     subprocess.run(

@@ -58,7 +58,7 @@ mkdirSync("dist", { recursive: true });
 const trial = compile(["-x", "c", "-"], "#include <stdlib.h>");
 if (!trial.wasm) fail(`${trial.messages}\n\n${NO_TOOLCHAIN}`);
 
-const sources = readdirSync("../native/src").filter((name) => name.endsWith(".c"));
+const sources = readdirSync("../native/src", { recursive: true }).filter((name) => name.endsWith(".c"));
 const { wasm, messages } = compile([...OPTIONS, ...sources.sort().map((c) => `../native/src/${c}`)]);
 if (!wasm) fail(messages);
 process.stderr.write(messages);

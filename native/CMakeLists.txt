@@ -16,7 +16,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 # Only the file with the public calls differs between the two libraries. The rest is compiled once.
 set(public_calls "${PROJECT_SOURCE_DIR}/src/model.c")
-file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/*.c")
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/*.c")
 list(REMOVE_ITEM sources "${public_calls}")
 add_library(textblend_objects OBJECT ${sources})
 

@@ -50,7 +50,7 @@ def libfuzzer_arguments(target, seconds):
 
 
 def run_c(target, arguments, folder):
-    sources = [ROOT / f"scripts/fuzz_{target}.c", *CORE.glob("*.c")]
+    sources = [ROOT / f"scripts/fuzz_{target}.c", *CORE.rglob("*.c")]
     program = folder / "fuzz"
     command = [*CLANG, "-fsanitize=fuzzer", "-I", CORE, *sources, "-o", program]
     subprocess.run(command, check=True)
@@ -87,7 +87,7 @@ def run_python(target, arguments):
     shutil.copytree(ROOT / "src/textblend", package, ignore=shutil.ignore_patterns("*.so"))
     flags = ["-shared", "-fPIC", "-isystem", sysconfig.get_paths()["include"]]
     library = package / "runtime/_core.abi3.so"
-    sources = [*CORE.glob("*.c"), *package.glob("runtime/binding/*.c")]
+    sources = [*CORE.rglob("*.c"), *package.glob("runtime/binding/*.c")]
     subprocess.run([*CLANG, *flags, "-I", CORE, *sources, "-o", library], check=True)
     environment = os.environ | {
         "FUZZ_TARGET": target,

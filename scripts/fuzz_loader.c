@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "loader.h"
+#include "loading/loader.h"
 
 enum { MAX_BYTES = 1 << 16, MAX_TENSORS = 40 };
 

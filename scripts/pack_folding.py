@@ -5,7 +5,7 @@ It is written as differences from the row before, which mostly repeat, as from A
 
     how many rows it stands for, the step in code point, the list's length, each number's step
 
-and a 0 ends the table. native/src/characters.c reads them.
+and a 0 ends the table. native/src/text/characters.c reads them.
 """
 
 import re
@@ -15,7 +15,7 @@ from pathlib import Path
 
 from textblend.text.folding import NEWEST_FOLDING, folding_tables
 
-PATH = Path(__file__).parents[1] / "native/src/folding_data.h"
+PATH = Path(__file__).parents[1] / "native/src/text/folding_data.h"
 HANGUL = range(0xAC00, 0xD7A4)  # folded by a formula
 
 Table = dict[int, list[int]]

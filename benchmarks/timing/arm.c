@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "loader.h"
+#include "loading/loader.h"
 
 static struct {
     size_t size;

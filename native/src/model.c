@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "loader.h"
+#include "loading/loader.h"
 
 const char TB_OUT_OF_MEMORY[] = "there is not enough memory";
 

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "loader.h"
+#include "loading/loader.h"
 
 static long n_granted = -1; /* allocations that will succeed before one fails */
 

@@ -34,9 +34,9 @@ def objects(tmp_path_factory):
     require("clang")
     folder = tmp_path_factory.mktemp("objects")
     flags = ["-Wall", "-Wextra", "-Werror", "-fsanitize-coverage=inline-8bit-counters,pc-table"]
-    run(*CLANG, *flags, "-c", *CORE.glob("*.c"), cwd=folder)
+    run(*CLANG, *flags, "-c", *CORE.rglob("*.c"), cwd=folder)
     # Its results must not depend on what an optimiser may do to floats.
-    run(*CLANG, *flags, "-O2", "-ffp-contract=fast", "-c", CORE / "products.c", cwd=folder)
+    run(*CLANG, *flags, "-O2", "-ffp-contract=fast", "-c", CORE / "loading/products.c", cwd=folder)
     return list(folder.glob("*.o"))
 
 

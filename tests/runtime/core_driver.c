@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "loader.h"
+#include "loading/loader.h"
 
 typedef struct {
     void *data;

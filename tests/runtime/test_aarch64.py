@@ -24,7 +24,7 @@ def driver(tmp_path_factory):
         stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         stop(f"needs {COMPILER} and {EMULATOR}")
     program = tmp_path_factory.mktemp("aarch64") / "driver"
-    sources = [HERE / "core_driver.c", *CORE.glob("*.c")]
+    sources = [HERE / "core_driver.c", *CORE.rglob("*.c")]
     flags = ["-std=c11", "-O3", "-static", "-Wall", "-Wextra", "-Werror"]
     subprocess.run([COMPILER, *flags, "-I", CORE, *sources, "-lm", "-o", program], check=True)
     return program

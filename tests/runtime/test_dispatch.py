@@ -13,7 +13,7 @@ PROGRAM = """
 #include <string.h>
 static const char *features;
 #define __builtin_cpu_supports(name) (strstr(features, " " name " ") != NULL)
-#include "dispatch.c"
+#include "kernels/dispatch.c"
 const tb_kernel tb_baseline_kernel = {"baseline"}, tb_avx2_kernel = {"avx2"},
                 tb_avx512_kernel = {"avx512"};
 int main(int n_arguments, char **arguments) {

@@ -37,7 +37,7 @@ def test_kernel_and_fuzz_tests_pass_under_the_sanitisers(tmp_path):
     shutil.copytree(Path(textblend.__file__).parent, package, ignore=shutil.ignore_patterns("*.so"))
     core = package / "runtime/_core.abi3.so"
     flags = "-std=c11 -Og -g1 -shared -fPIC -Wall -Wextra -Werror -fsanitize=address,undefined"
-    sources = [f"-I{SOURCES}", *SOURCES.glob("*.c"), *package.glob("runtime/binding/*.c")]
+    sources = [f"-I{SOURCES}", *SOURCES.rglob("*.c"), *package.glob("runtime/binding/*.c")]
     include = sysconfig.get_paths()["include"]
     run(["gcc", *flags.split(), "-fno-sanitize-recover", "-isystem", include, *sources, "-o", core])
 

@@ -4,7 +4,7 @@ A filter has one weight vector, a tap, for each position in its window. The prod
 token's embedding depends on nothing else, so all such products are computed in advance. A
 convolution is then a sum of table rows. docs/model-file.md gives the arithmetic.
 
-This module specifies native/src/tables.c, which builds the same bytes for the C kernels.
+This module specifies native/src/loading/tables.c, which builds the same bytes for the C kernels.
 """
 
 from collections.abc import Iterator

@@ -1,6 +1,6 @@
 /* Opening a model, and making and freeing a Predictor. */
 #include "binding.h"
-#include "loader.h"
+#include "loading/loader.h"
 
 static const char MODEL[] = "textblend.model";
 

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "pieces.h"
+#include "../text/pieces.h"
 
 /* One bit for each byte of a window. */
 typedef struct {

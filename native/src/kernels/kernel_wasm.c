@@ -115,7 +115,7 @@ TB_INLINE const uint8_t *pass_plain(const uint8_t *text, const uint8_t *end) {
     }
 }
 
-#include "scan_template.h"
+#include "../text/scan_template.h"
 #include "score_template.h"
 
 const tb_kernel tb_wasm_kernel = {"wasm", &scanner, SCORING};

@@ -114,7 +114,7 @@ TB_INLINE const uint8_t *pass_plain(const uint8_t *text, const uint8_t *end) {
     }
 }
 
-#include "scan_template.h"
+#include "../text/scan_template.h"
 #include "score_template.h"
 
 const tb_kernel tb_neon_kernel = {"neon", &scanner, SCORING};

@@ -10,10 +10,10 @@
 #ifndef TB_LOADER_H
 #define TB_LOADER_H
 
-#include "arrays.h"
-#include "core.h"
+#include "../arrays.h"
+#include "../core.h"
 #include "json.h"
-#include "portable.h"
+#include "../portable.h"
 
 /* Why a step failed, as a constant string, or NULL if it did not. */
 typedef const char *tb_reason;

@@ -81,7 +81,7 @@ TARGET TB_INLINE const uint8_t *pass_plain(const uint8_t *text, const uint8_t *e
     }
 }
 
-#include "scan_template.h"
+#include "../text/scan_template.h"
 #include "score_template.h"
 
 const tb_kernel tb_avx512_kernel = {"avx512", &scanner, SCORING};

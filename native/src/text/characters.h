@@ -7,8 +7,8 @@
 #ifndef TB_CHARACTERS_H
 #define TB_CHARACTERS_H
 
-#include "core.h"
-#include "portable.h"
+#include "../core.h"
+#include "../portable.h"
 
 enum { N_CHARACTERS = 0x110000, PAGE = 64, MORE = 0xE0 };
 enum { DOT_ABOVE = 0x307, REPLACEMENT = 0xFFFD };

@@ -116,7 +116,7 @@ TB_INLINE byte_classes classify(const uint8_t *text, size_t size, uint8_t *lower
 
 #define pass_plain pass_blocks
 
-#include "scan_template.h"
+#include "../text/scan_template.h"
 #include "score_template.h"
 
 const tb_kernel tb_baseline_kernel = {"baseline", &scanner, SCORING};
