@@ -31,8 +31,9 @@ demo: install
 		--text "my parcel still hasn't turned up" \
 		--text "The app freezes whenever I upload a photo"
 
+# Reordering would start the long sanitiser test last, and leave one core idle.
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .
