@@ -96,6 +96,15 @@ def test_a_phrase_never_ends_inside_a_letter_or_an_emoji():
     assert [phrase.text for phrase in phrases] == drawn
 
 
+def test_a_phrase_never_ends_inside_a_contraction():
+    text = "won't 'go' l’eau o'clock's,a' b"
+    words = list(TOKENISER.words(text))
+    phrases = group_phrases(text, words, [0.0] * len(TOKENISER.encode(text)))
+    assert [phrase.text for phrase in phrases] == [
+        *["won't", "'", "go", "'", "l’eau", "o'clock's", ",", "a", "'", "b"]
+    ]
+
+
 def test_the_words_that_decide_get_the_credit():
     embeddings = np.zeros((len(VOCABULARY), 3), np.float32)
     embeddings[[VOCABULARY.index(word) for word in ("my", "parcel", "card")]] = np.eye(3)

@@ -30,6 +30,7 @@ _EXTENDS_CHARACTER = re.compile(
     r"[\u200c\u200d\u1160-\u11ff\U0001f3fb-\U0001f3ff\uff9e\uff9f\U000e0020-\U000e007f]"
 )
 _FLAG = re.compile(r"[\U0001f1e6-\U0001f1ff]{2}")
+_CONTRACTION = re.compile(r"\w['’]\w")
 
 Doubles = NDArray[np.float64]
 
@@ -197,16 +198,24 @@ def group_phrases(text: str, words: list[Word], shares: Iterable[float]) -> tupl
 def _word_spans(
     text: str, words: list[Word], shares: Iterator[float]
 ) -> Iterator[tuple[int, int, float]]:
-    """Each word's start, end and contribution. Words that share a character, as in ½, merge."""
+    """Each word's start, end and contribution.
+
+    Words that share a character, as in ½, merge. So do the parts of "won't", as "won" misleads.
+    """
     start, end, total = 0, 0, 0.0
     for word in words:
-        if word.start > end or (word.start == end and not _continues_grapheme(text, start, end)):
+        if word.start > end or (word.start == end and not _continues_word(text, start, end)):
             if end:
                 yield start, end, total
             start, total = word.start, 0.0
         end, total = word.end, total + sum(islice(shares, len(word.ids)))
     if end:
         yield start, end, total
+
+
+def _continues_word(text: str, start: int, end: int) -> bool:
+    around = text[max(start, end - 2) : end + 2]  # an apostrophe at `end`, or just before it
+    return bool(_CONTRACTION.search(around)) or _continues_grapheme(text, start, end)
 
 
 def _continues_grapheme(text: str, start: int, end: int) -> bool:
