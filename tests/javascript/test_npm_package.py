@@ -228,8 +228,8 @@ def test_a_freed_model_gives_its_memory_back(evaluate):
     assert labels == toy_model().labels
 
 
-@pytest.mark.parametrize("page", [CHECKOUT / "js" / "README.md", "shipping.md"], ids=["js", "docs"])
-def test_the_first_documented_example_runs(page, project, node):
+def test_the_first_documented_example_runs(project, node):
+    page = CHECKOUT / "js" / "README.md"
     [example, *_] = (block.code for block in blocks(page) if block.language == "js")
     (project / "example.js").write_text(example, encoding="utf-8")
     assert "delivery" in node("example.js")

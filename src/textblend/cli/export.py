@@ -22,7 +22,7 @@ def export(
     min_precision: MinPrecision = None,
     threshold: Threshold = None,
 ) -> None:
-    """Write a model as ONNX, with its tokeniser and labels, for a browser or a phone."""
+    """Write a model as ONNX, with its tokeniser and labels, to run on ONNX Runtime."""
     require_extra("onnx", "Exporting")
 
     from textblend.integrations.onnx.export import FILES, export_model
