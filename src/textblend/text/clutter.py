@@ -1,8 +1,8 @@
 """Clutter: the HTML mark-up, links and e-mail signatures that a tokeniser can be told to skip.
 
 The patterns apply to the text as it was given, before folding. They are part of the model format,
-and native/src/text/clutter.c repeats them. They use only syntax that Python, the `tokenizers` library
-and JavaScript share, and take time in proportion to the length of any text.
+and native/src/text/clutter.c repeats them. They use only syntax that Python, the `tokenizers`
+library and JavaScript share, and take time in proportion to the length of any text.
 """
 
 import re
