@@ -2,6 +2,8 @@
 
 import csv
 import json
+import re
+import shutil
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -143,6 +145,16 @@ def test_the_top_share_is_that_of_the_input_and_not_of_the_validation_rows():
     assert kept("notes", "--keep-top", "50%") == [True, False]
     assert kept("in.txt", "in.txt", "--keep-top", "30%") == ([False] * 7 + [True] * 3) * 2
     assert kept("--threshold", "3", input="a\ncard\n") == [False, True]
+
+
+@pytest.mark.parametrize("n_kept", range(1, 9))
+def test_the_printed_cut_keeps_the_same_rows_as_a_threshold(n_kept):
+    Path("in.txt").write_text("".join(f"card{' a' * n}\n" for n in range(8)))
+    shutil.copy(Path(__file__).parents[1] / "runtime" / "format1-score.tblend", "m.tblend")
+    top = run("predict", "m.tblend", "in.txt", "--keep-top", str(n_kept / 8))
+    [cut] = re.findall(r"score of (\S+)\.", top.stderr)
+    assert sum(row["keep"] for row in rows(top)) == n_kept
+    assert rows(run("predict", "m.tblend", "in.txt", "--threshold", cut)) == rows(top)
 
 
 @pytest.mark.parametrize("flags", [(), ("--keep-columns",), ("--keep-columns", "-o", "out.csv")])

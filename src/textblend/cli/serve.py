@@ -74,7 +74,7 @@ def serve(
     fields = load_fields(model_path, min_precision, threshold, top_k, keep_top)
     if fields.top_share is not None:  # a server never sees all its input, so cannot rank it
         fields = PredictionFields(fields.model, cut=fields.model.cut(fields.top_share))
-        notice(f"The cut is that of the validation rows: {fields.cut:.7g}.")
+        notice(f"The cut is that of the validation rows: {fields.cut:.9g}.")
 
     from textblend.integrations.server.app import create_app
     from textblend.integrations.server.process import listen, make_server, run, url_of

@@ -14,11 +14,12 @@ from textblend.data.reading import Skipped
 from textblend.errors import DataError
 from textblend.filtering.corpus import format_of
 from textblend.filtering.json_lines import JsonLinesReader
-from textblend.filtering.rules import Mask, Rule, reaching
+from textblend.filtering.rules import Mask, Rule
 from textblend.filtering.runner.storage import Location, buffered
 from textblend.filtering.runner.tasks import Job, Receipt, Shard, Slot
 from textblend.filtering.shard_reader import Batch, Layout, ShardReader
 from textblend.runtime.container import Float32
+from textblend.tasks.score import reaching
 
 Judged = tuple[Batch, Mask, Float32]  # rows, which of them to keep, and their scores
 

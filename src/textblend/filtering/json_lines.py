@@ -19,11 +19,12 @@ from textblend.data.field_paths import value_at
 from textblend.data.formats.batches import TextBatch, json_batch
 from textblend.data.formats.compression import COMPRESSIONS, corruption_errors, open_compressed
 from textblend.errors import DataError
-from textblend.filtering.rules import Mask, as_numbers
+from textblend.filtering.rules import Mask
 from textblend.filtering.runner.storage import Location, buffered
 from textblend.filtering.shard_reader import Batch, Layout, ShardReader, Write, column_taken
 from textblend.limits import MAX_TEXT_CHARACTERS
 from textblend.runtime.container import Float32
+from textblend.tasks.score import as_numbers
 
 _BATCH_BYTES = 1 << 21  # in smaller batches, parsing keeps the model's tables out of the cache
 # Joined files leave byte-order marks, and rows copied from an array leave commas.

@@ -1,7 +1,7 @@
 """Decide which rows to keep: by label, by a threshold, or by a top share of the whole corpus."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from numbers import Real
 
@@ -15,6 +15,7 @@ from textblend.runtime.abstention import checked_share
 from textblend.runtime.container import Float32
 from textblend.runtime.model import Label, Model, batch_rows
 from textblend.tasks import TASKS
+from textblend.tasks.score import as_numbers, reaching
 from textblend.text.booleans import spelt_as
 from textblend.units import parse_share
 
@@ -69,11 +70,6 @@ class Rule:
         return [label in wanted for label in decisions]
 
 
-def reaching(scores: Float32, threshold: float) -> Mask:
-    with np.errstate(over="ignore"):
-        return scores >= np.float32(threshold)
-
-
 def choose_rule(
     model: Model,
     keep: Label | Iterable[Label] | None,
@@ -121,11 +117,6 @@ def top_threshold(read_scores: Callable[[], Iterable[Float32]], share: float) ->
         lower += np.bincount(keys[keys >> _HALF_BITS == high] % _N_BINS, minlength=_N_BINS)
     key = np.uint32(high << _HALF_BITS | _deciding_bin(lower, n_wanted - n_above)[0])
     return as_numbers(np.array([key ^ _SIGN if key & _SIGN else ~key]).view(np.float32))[0]
-
-
-def as_numbers(scores: Float32) -> Sequence[float]:
-    """Each score as the shortest decimal that gives the same float32."""
-    return list(map(float, scores.astype(str)))
 
 
 def _sortable(scores: Float32) -> NDArray[np.uint32]:

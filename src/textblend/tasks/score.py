@@ -64,3 +64,14 @@ class Score(Task):
 
 
 SCORE = Score()
+
+
+def reaching(scores: Floats, threshold: float) -> Mask:
+    """Compare as float32, so that a score from `as_numbers` reaches itself."""
+    with np.errstate(over="ignore"):
+        return scores >= np.float32(threshold)
+
+
+def as_numbers(scores: Floats) -> Sequence[float]:
+    """Each score as the shortest decimal that gives the same float32."""
+    return list(map(float, scores.astype(str)))

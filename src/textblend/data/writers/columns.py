@@ -20,6 +20,7 @@ from textblend.runtime.explanation import Phrase
 from textblend.runtime.model import Label, Model
 from textblend.tasks import TASKS, Task
 from textblend.tasks.base import Doubles, ranked_cells
+from textblend.tasks.score import as_numbers, reaching
 from textblend.units import counted
 
 Cells = dict[str, Any]  # one input row, by column name
@@ -77,9 +78,9 @@ class PredictionFields:
         model, columns = self.model, []
         outputs = model.outputs(texts)
         if not self._task.has_labels:
-            scores = outputs[:, 0].tolist()
-            rounded = [float(f"{score:.7g}") for score in scores]
-            return [rounded] if self.cut is None else [rounded, [s >= self.cut for s in scores]]
+            scores = outputs[:, 0]
+            rounded = [float(f"{score:.7g}") for score in scores.tolist()]
+            return [rounded] if self.cut is None else [rounded, reaching(scores, self.cut).tolist()]
         if self._task.is_exclusive:
             columns += [model.decide(outputs), _best(outputs).confidences.tolist()]
         else:
@@ -126,8 +127,9 @@ class PredictionFields:
         if not n_kept:
             return replace(self, cut=math.inf, top_share=None)
         scores.partition(-n_kept)
-        reporter.info(f"The cut is at a score of {scores[-n_kept]:.7g}.")
-        return replace(self, cut=float(scores[-n_kept]), top_share=None)
+        [cut] = as_numbers(scores[[-n_kept]])
+        reporter.info(f"The cut is at a score of {cut}.")
+        return replace(self, cut=cut, top_share=None)
 
 
 def _best(outputs: Float32) -> Best:
