@@ -106,9 +106,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         tb_read_outputs(reading, data + 1, size - 1, outputs);
         if (!i) {
             memcpy(features, reading->queue->features, features_size);
-            n_tokens = reading->n_tokens;
+            n_tokens = reading->queue->n_tokens;
         }
-        assert(reading->n_tokens == n_tokens);
+        assert(reading->queue->n_tokens == n_tokens);
         assert(!memcmp(features, reading->queue->features, features_size));
         /* Every other label just reaches its threshold. */
         for (size_t label = 0; label < model.n_labels; label++) {

@@ -125,6 +125,7 @@ typedef struct tb_sink {
     void (*empty)(struct tb_sink *);
     const int8_t *rows; /* each id's row is fetched into the cache as soon as the id is known */
     size_t row_bytes;   /* 0 if there are no rows */
+    bool has_ended;     /* the ids end an earlier text, so it is emptied before more are added */
     size_t n;
     uint32_t ids[TB_SINK_IDS];
 } tb_sink;
@@ -198,7 +199,8 @@ typedef struct {
 typedef struct {
     const uint8_t *text;
     size_t size;
-    double scope_mean;
+    uint64_t n_tokens, n_skipped;
+    double scope_sum;
     float *features; /* (n_features,) */
     float *logits;   /* (n_labels,): the caller's outputs, or `own_logits` */
     float *own_logits;
@@ -211,12 +213,17 @@ typedef struct {
 /* Scratch for one thread, mostly the running totals of the text that is being read.
  *
  * The totals are narrow, for speed. Before they could overflow, they are carried into doubles,
- * which hold whole numbers exactly at any length. */
+ * which hold whole numbers exactly at any length.
+ *
+ * A text's last steps wait until the next text's words are found, and its n-gram term until those
+ * are pooled. So the table rows that each step needs are fetched while there is other work. */
 typedef struct {
     tb_sink sink; /* first, so that `empty` can find the rest */
     const tb_tables *model;
+    tb_queued *ended;    /* the text whose last ids are in the sink, if that `has_ended` */
+    tb_queued *unsummed; /* the text whose last n-gram rows are pending, or NULL */
     uint64_t n_tokens;
-    const float *scope_weights; /* NULL if the scope term is not wanted for this text */
+    const float *scope_weights; /* NULL if the scope term is not wanted for the queued texts */
     double scope_sum;
 
     /* Pooling. The arrays are (n_blocks, TB_LANES), and the first two leave out the biases. */
@@ -261,8 +268,10 @@ typedef struct {
 struct tb_kernel {
     const char *name;
     const tb_scanner *scanner;
-    /* Writes a text's features. With label scales, it starts the logits as the biases and term. */
+    /* Writes a text's features. With label scales, it starts the logits as the biases and term.
+     * The texts that have been read are complete only after `finish`. */
     void (*read)(tb_reading *, tb_queued *);
+    void (*finish)(tb_reading *);
     /* Completes the logits of `n` texts. */
     void (*apply_head)(tb_reading *, const tb_queued *, size_t n);
     /* Prepares them for `shortlist`: by the screen or, if the model has none, by the head. */

@@ -44,14 +44,18 @@ tb_reading *tb_reading_new(const tb_tables *model) {
     if (!reading) return NULL;
     place_arrays(reading, model);
     reading->model = model;
+    reading->sink.rows = model->rows;
+    reading->sink.row_bytes = model->row_bytes;
     for (size_t i = 0; i < model->n_blocks * TB_LANES; i++)
         reading->floors[i] = (int16_t)-model->biases[i];
     return reading;
 }
 
 /* The softmax, with the chance of being out of scope shared evenly among the labels. */
-static void activate_in_scope(const tb_tables *model, double mean, float *outputs) {
+static void activate_in_scope(const tb_tables *model, const tb_queued *text) {
     static const double MIN_CHANCE = 0.01;
+    const double mean = text->n_tokens ? text->scope_sum / (double)text->n_tokens : 0;
+    float *outputs = text->logits;
     const float *factors = model->scope + model->tokeniser->n_pieces;
     const double log_sum_exp = model->kernel->activate(model, outputs, model->n_labels);
     const double estimate = 1 / (1 + exp(-(mean + factors[0] * log_sum_exp + factors[1])));
@@ -63,10 +67,7 @@ static void activate_in_scope(const tb_tables *model, double mean, float *output
 /* The scope term changes no label's rank, so it is wanted only for probabilities. */
 static void read_queued(tb_reading *reading, tb_queued *text, bool wants_scope) {
     reading->scope_weights = wants_scope ? reading->model->scope : NULL;
-    reading->scope_sum = 0;
     reading->model->kernel->read(reading, text);
-    if (reading->scope_weights)
-        text->scope_mean = reading->n_tokens ? reading->scope_sum / (double)reading->n_tokens : 0;
 }
 
 static void enqueue(tb_reading *reading, const uint8_t *text, size_t size, float *outputs,
@@ -80,9 +81,10 @@ static void enqueue(tb_reading *reading, const uint8_t *text, size_t size, float
 
 static void complete_outputs(tb_reading *reading, const tb_queued *texts, size_t n) {
     const tb_tables *model = reading->model;
+    model->kernel->finish(reading);
     model->kernel->apply_head(reading, texts, n);
     for (const tb_queued *text = texts; text < texts + n; text++)
-        if (model->scope) activate_in_scope(model, text->scope_mean, text->logits);
+        if (model->scope) activate_in_scope(model, text);
         else model->kernel->activate(model, text->logits, model->n_labels);
 }
 
@@ -162,6 +164,7 @@ void tb_queue_labels(tb_reading *reading, tb_rule rule, const uint8_t *text, siz
 size_t tb_take_labels(tb_reading *reading, tb_rule rule) {
     tb_queued *text = &reading->queue[reading->n_taken];
     if (!reading->n_taken++) {
+        reading->model->kernel->finish(reading);
         if (needs_outputs(reading, rule)) complete_outputs(reading, text, reading->n_queued);
         else reading->model->kernel->apply_screen(reading, text, reading->n_queued);
     }

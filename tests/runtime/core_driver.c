@@ -40,7 +40,7 @@ int main(int argc, char **argv) {
     for (size_t i = 0; i < lengths.size / sizeof(uint32_t); i++) {
         size_t length = ((const uint32_t *)lengths.data)[i];
         tb_read_outputs(reading, text, length, outputs);
-        fwrite(&reading->n_tokens, sizeof reading->n_tokens, 1, stdout);
+        fwrite(&reading->queue->n_tokens, sizeof(uint64_t), 1, stdout);
         fwrite(outputs, sizeof *outputs, tb_n_labels(model), stdout);
         size_t n = tb_predict(predictor, (const char *)text, length, labels, tb_n_labels(model));
         for (size_t k = 0; k < tb_n_labels(model); k++)

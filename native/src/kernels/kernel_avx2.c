@@ -51,10 +51,10 @@ TARGET TB_INLINE void ints_store_totals(int32_t *to, const ints *x) {
     _mm_storeu_si128((__m128i *)to, four);
 }
 
-/* The comparisons are signed, so bytes beyond ASCII are below every range. */
-TARGET TB_INLINE __m256i between(__m256i bytes, char first, char last) {
-    return _mm256_and_si256(_mm256_cmpgt_epi8(bytes, _mm256_set1_epi8((char)(first - 1))),
-                            _mm256_cmpgt_epi8(_mm256_set1_epi8((char)(last + 1)), bytes));
+/* The range is moved to the bottom of the signed bytes, so that one comparison tests it. */
+TARGET TB_INLINE __m256i between(__m256i bytes, int first, int last) {
+    return _mm256_cmpgt_epi8(_mm256_set1_epi8((char)(last - first - 127)),
+                             _mm256_add_epi8(bytes, _mm256_set1_epi8((char)(128 - first))));
 }
 
 TARGET TB_INLINE uint64_t top_bits(__m256i bytes) { return (uint32_t)_mm256_movemask_epi8(bytes); }
@@ -67,10 +67,10 @@ TARGET TB_INLINE byte_classes classify(const uint8_t *text, size_t size, uint8_t
     byte_classes is = {0, 0, 0};
     for (size_t at = 0; at < TB_WINDOW; at += 32) {
         __m256i bytes = _mm256_loadu_si256((const __m256i *)(text + at));
-        __m256i case_bit = _mm256_and_si256(between(bytes, 'A', 'Z'), _mm256_set1_epi8(0x20));
-        bytes = _mm256_or_si256(bytes, case_bit);
-        _mm256_storeu_si256((__m256i *)(lowered + at), bytes);
-        __m256i joiner = _mm256_or_si256(between(bytes, 'a', 'z'), between(bytes, '0', '9'));
+        __m256i case_bit = _mm256_set1_epi8(0x20);
+        __m256i letter = between(_mm256_or_si256(bytes, case_bit), 'a', 'z');
+        shorts_store(lowered + at, _mm256_or_si256(bytes, _mm256_and_si256(letter, case_bit)));
+        __m256i joiner = _mm256_or_si256(letter, between(bytes, '0', '9'));
         is.joiner |= top_bits(joiner) << at;
         is.visible |= top_bits(between(bytes, '!', '~')) << at;
         is.beyond_ascii |= top_bits(bytes) << at;

@@ -196,13 +196,12 @@ TARGET static void sum_ngrams(tb_reading *reading) {
 }
 
 /* Writes the first `n` sums of the whole text, scaled, and clears them all for the next text. */
-TARGET TB_INLINE void take_term(tb_reading *reading, float *term, size_t n) {
+TARGET TB_INLINE void take_term(tb_reading *reading, const tb_queued *text, float *term, size_t n) {
     const size_t n_sums = reading->model->n_term_sums;
-    const uint64_t n_added = reading->n_tokens - reading->n_skipped;
+    const uint64_t n_added = text->n_tokens - text->n_skipped;
     const float scale = n_added ? 1 / sqrtf((float)n_added) : 1;
-    sum_ngrams(reading); /* only now, to give their rows the longest to arrive */
     const int32_t *sums = reading->term_sums;
-    if (reading->n_uncarried_tokens == reading->n_tokens) {
+    if (reading->n_uncarried_tokens == text->n_tokens) {
         for (size_t i = 0; i < n; i++) term[i] = (float)sums[i] * scale;
     } else {
         for (size_t i = 0; i < n; i++)
@@ -210,4 +209,5 @@ TARGET TB_INLINE void take_term(tb_reading *reading, float *term, size_t n) {
         memset(reading->carried_term_sums, 0, n_sums * sizeof(double));
     }
     memset(reading->term_sums, 0, n_sums * sizeof *sums);
+    reading->n_uncarried_tokens = 0;
 }

@@ -15,7 +15,7 @@
 #include "screen_template.h"
 
 /* The members of a tb_kernel that these templates provide. */
-#define SCORING read_text, apply_head, apply_screen, shortlist, activate
+#define SCORING read_text, finish, apply_head, apply_screen, shortlist, activate
 
 enum { POOLED_LANES = POOLED_VECTORS * SHORT_LANES };
 
@@ -60,7 +60,7 @@ TARGET TB_INLINE void pool_filters(tb_reading *reading, size_t filter, const int
 }
 
 /* Pools `n` positions of the chunk, from position `first`. */
-TARGET static void pool(tb_reading *reading, size_t first, size_t n) {
+TARGET TB_NOINLINE void pool(tb_reading *reading, size_t first, size_t n) {
     const tb_tables *model = reading->model;
     const int8_t *taps = model->rows;
     size_t order = model->order_steps[2] ? 2 : 1; /* each pass fetches an order, longest first */
@@ -100,7 +100,7 @@ TARGET static void carry_totals(tb_reading *reading) {
 }
 
 /* Reads the ids in the sink, and then `n_outside` positions past the end of the text. */
-TARGET static void read_chunk(tb_reading *reading, size_t n_outside) {
+TARGET TB_INLINE void read_chunk(tb_reading *reading, size_t n_outside) {
     const tb_tables *model = reading->model;
     const size_t n = reading->sink.n, n_positions = n + n_outside;
     const uint32_t row_bytes = (uint32_t)model->row_bytes, zero_row = model->tokeniser->n_pieces;
@@ -110,7 +110,6 @@ TARGET static void read_chunk(tb_reading *reading, size_t n_outside) {
         starts[t] = ((uint32_t)t < (uint32_t)n ? id : zero_row) * row_bytes;
     }
     if (model->n_term_sums) {
-        if (reading->n_pending) sum_ngrams(reading);
         if (model->damps_repeats) place_ngrams(reading, true);
         else place_ngrams(reading, false);
         if (model->damps_repeats) skip_repeats(reading);
@@ -128,12 +127,11 @@ TARGET static void read_chunk(tb_reading *reading, size_t n_outside) {
         reading->scope_sum += sum;
     }
 
-    memmove(reading->row_starts, reading->row_starts + n, TB_MAX_WIDTH * sizeof(uint32_t));
+    if (!reading->sink.has_ended)
+        memmove(reading->row_starts, reading->row_starts + n, TB_MAX_WIDTH * sizeof(uint32_t));
     reading->n_tokens += n;
     reading->sink.n = 0;
 }
-
-TARGET static void empty_sink(tb_sink *sink) { read_chunk((tb_reading *)sink, 0); }
 
 /* Writes each filter's maximum and then each filter's mean, and clears them for the next text. */
 TARGET TB_INLINE void take_features(tb_reading *reading, uint64_t n_positions, float *features) {
@@ -155,12 +153,8 @@ TARGET TB_INLINE void take_features(tb_reading *reading, uint64_t n_positions, f
 
 TARGET TB_INLINE void start_text(tb_reading *reading) {
     const tb_tables *model = reading->model;
-    reading->sink.empty = empty_sink;
-    reading->sink.rows = model->rows;
-    reading->sink.row_bytes = model->row_bytes;
-    reading->sink.n = 0;
-    reading->n_tokens = reading->n_skipped = 0;
-    reading->n_uncarried_positions = reading->n_uncarried_tokens = 0;
+    reading->n_skipped = reading->n_uncarried_positions = 0;
+    reading->scope_sum = 0;
     if (model->damps_repeats) renew_stamp(reading);
     for (size_t t = 0; t < TB_MAX_WIDTH; t++)
         reading->row_starts[t] = (uint32_t)(model->tokeniser->n_pieces * model->row_bytes);
@@ -173,19 +167,54 @@ TARGET TB_INLINE void start_text(tb_reading *reading) {
     }
 }
 
+/* Sums the n-gram rows that are pending, and hands the term to their text if they were its last. */
+TARGET static void sum_pending(tb_reading *reading) {
+    const tb_tables *model = reading->model;
+    const tb_queued *text = reading->unsummed;
+    sum_ngrams(reading);
+    if (!text) return;
+    if (model->label_scales) {
+        const float *biases = model->head_bias, *scales = model->label_scales;
+        float *logits = text->logits;
+        take_term(reading, text, logits, model->n_labels);
+        for (size_t i = 0, n = model->n_labels; i < n; i++)
+            logits[i] = biases[i] + logits[i] * scales[i];
+    } else {
+        float *term = text->features + 2 * model->n_blocks * TB_LANES;
+        take_term(reading, text, term, model->n_term_sums);
+    }
+    reading->unsummed = NULL;
+}
+
+TARGET static void empty_sink(tb_sink *sink) {
+    tb_reading *reading = (tb_reading *)sink;
+    const size_t n_outside = sink->has_ended ? reading->model->max_width - 1 : 0;
+    if (reading->n_pending || reading->unsummed) sum_pending(reading);
+    if (!reading->n_tokens) start_text(reading);
+    read_chunk(reading, n_outside);
+    if (!sink->has_ended) return;
+
+    tb_queued *text = reading->ended;
+    take_features(reading, reading->n_tokens + n_outside, text->features);
+    text->n_tokens = reading->n_tokens;
+    text->n_skipped = reading->n_skipped;
+    text->scope_sum = reading->scope_sum;
+    if (reading->model->n_term_sums) reading->unsummed = text;
+    reading->n_tokens = 0;
+    sink->has_ended = false;
+}
+
 TARGET static void read_text(tb_reading *reading, tb_queued *text) {
     const tb_tables *model = reading->model;
-    const size_t n_labels = model->n_labels, n_outside = model->max_width - 1;
-    const float *biases = model->head_bias, *scales = model->label_scales;
-    float *features = text->features, *logits = text->logits;
-    start_text(reading);
-    tb_tokenise(model->tokeniser, model->kernel, text->text, text->size, &reading->sink);
-    read_chunk(reading, n_outside);
-    take_features(reading, reading->n_tokens + n_outside, features);
-    if (scales) {
-        take_term(reading, logits, n_labels);
-        for (size_t i = 0; i < n_labels; i++) logits[i] = biases[i] + logits[i] * scales[i];
-    } else if (model->n_term_sums) {
-        take_term(reading, features + 2 * model->n_blocks * TB_LANES, model->n_term_sums);
-    }
+    tb_sink *sink = &reading->sink;
+    sink->empty = empty_sink;
+    tb_tokenise(model->tokeniser, model->kernel, text->text, text->size, sink);
+    if (sink->has_ended) empty_sink(sink); /* this text is blank */
+    sink->has_ended = true;
+    reading->ended = text;
+}
+
+TARGET static void finish(tb_reading *reading) {
+    if (reading->sink.has_ended) empty_sink(&reading->sink);
+    if (reading->unsummed) sum_pending(reading);
 }

@@ -105,7 +105,7 @@ TARGET static void split(const tb_tokeniser *tokeniser, const uint8_t *folded, s
     word_list words;
     for (size_t done = 0; done < size;) {
         const size_t n = find_words(tokeniser, folded, size, &done, &words);
-        if (sink->n >= TB_CHUNK) sink->empty(sink);
+        if (sink->has_ended || sink->n >= TB_CHUNK) sink->empty(sink);
         if (sink->row_bytes == TB_USUAL_ROW)
             add_ids(tokeniser, folded, &words, n, sink, TB_USUAL_ROW);
         else

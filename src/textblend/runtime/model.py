@@ -300,6 +300,8 @@ class Model(ABC):
     ) -> list[Any]:
         """A result for each text, from `work`, which gives those of a batch."""
         check_count("threads", threads)
+        if threads == 1 and type(texts) is list and 0 < len(texts) <= self._batch_rows:
+            return work(texts, 0)
         column = open_column(texts) if is_column(texts) else None
         batches = map_batches(work, column or texts, self._batch_rows, threads)
         results = list(chain.from_iterable(batches))
