@@ -1,3 +1,4 @@
+import inspect
 import json
 import multiprocessing
 import pickle
@@ -34,6 +35,26 @@ def test_every_text_gets_probabilities(model):
     assert (found.shape, found.dtype) == ((len(TEXTS), 3), np.float32)
     assert (found >= 0).all()
     np.testing.assert_allclose(found.sum(axis=1), 1, atol=1e-6)
+
+
+def test_predict_is_called_and_described_as_a_python_method(model):
+    text = "parcel late refund"
+    [expected] = model.decide(model.predict_proba([text]))
+    assert model.predict(text) == model.predict(np.str_(text)) == expected
+    assert model.predict(texts=text) == model.predict(text, threads=2) == expected
+    assert model.predict(threads=2, texts=[text]) == [expected]
+    for arguments, keywords in ((), {}), ((text, 2), {}), ((text,), {"k": 1}):
+        with pytest.raises(TypeError):
+            model.predict(*arguments, **keywords)
+    assert inspect.getdoc(model.predict) == inspect.getdoc(textblend.Model.predict)
+    usual = inspect.signature(textblend.Model.predict).parameters
+    assert ["self", *inspect.signature(model.predict).parameters] == list(usual)
+
+
+def test_a_text_gets_the_same_outputs_whatever_is_next_to_it(model):
+    texts = ["", " ", "parcel", "parcel late refund " * 200]
+    batch = [text for first in texts for second in texts for text in (first, second)]
+    assert_array_equal(model.predict_proba(batch), [model.predict_proba(text) for text in batch])
 
 
 def test_no_texts(model):

@@ -4,12 +4,14 @@ A kernel is one implementation of tokenising and predicting: the NumPy reference
 compiled for one instruction set.
 """
 
+import inspect
 import os
 import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain, islice
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -41,6 +43,13 @@ _BATCH_TEXTS = 4096
 def available_kernels() -> tuple[str, ...]:
     """The kernels that this build can run on this processor, slowest first."""
     return ("numpy", *_NATIVE_KERNELS)
+
+
+def add_predict_shortcut(kind: Any) -> None:
+    """Give a class of model a `predict` that runs no Python for one str, if it has a decider."""
+    if _NATIVE_KERNELS:
+        docstring = f"predict($self, texts, *, threads=1)\n--\n\n{inspect.getdoc(kind.predict)}"
+        kind.predict = _core.predict_shortcut(kind, kind.predict, docstring.encode())
 
 
 def choose_kernel(kernel: str | None) -> str:

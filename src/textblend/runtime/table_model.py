@@ -8,7 +8,7 @@ import numpy as np
 from textblend.errors import ConfigError
 from textblend.runtime.container import Float32
 from textblend.runtime.explanation import Explanation, attribute, group_phrases, read_words
-from textblend.runtime.kernels import OpenStudent, choose_kernel
+from textblend.runtime.kernels import OpenStudent, add_predict_shortcut, choose_kernel
 from textblend.runtime.model import Label, Model
 from textblend.runtime.model_file import ModelFile
 from textblend.runtime.student import Student
@@ -89,3 +89,6 @@ class TableModel(Model):
             "damps_repeats": student.damps_repeats,
             "scope_term": student.scope is not None,
         }
+
+
+add_predict_shortcut(TableModel)

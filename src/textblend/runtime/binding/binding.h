@@ -105,6 +105,8 @@ static inline void prefetch_next_text(const Batch *batch, size_t index) {
 tb_reading *borrow_reading(Predictor *);
 void return_reading(Predictor *, tb_reading *);
 PyObject *predictor_decider(PyObject *predictor, PyObject *args);
+PyObject *decider_one(PyObject *decider, PyObject *string);
+PyObject *predict_shortcut(PyObject *module, PyObject *args);
 
 bool add_arrow_types(PyObject *module);
 /* Texts whose bytes `owner` holds. It takes over `spans`, which are from PyMem_Malloc. */

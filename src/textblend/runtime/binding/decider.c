@@ -61,7 +61,7 @@ static PyObject *answer(const Decider *self, const uint32_t *labels, size_t n) {
     return list;
 }
 
-static PyObject *decider_one(PyObject *object, PyObject *string) {
+PyObject *decider_one(PyObject *object, PyObject *string) {
     const Decider *self = (Decider *)object;
     Text text;
     if (!text_open(&text, string)) return NULL;

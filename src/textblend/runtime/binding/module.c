@@ -40,6 +40,7 @@ static PyObject *kernels(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused
 static PyMethodDef module_methods[] = {
     {"kernels", kernels, METH_NOARGS, NULL},
     {"open_model", open_model, METH_VARARGS, NULL},
+    {"predict_shortcut", predict_shortcut, METH_VARARGS, NULL},
     {0},
 };
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "textblend.runtime._core",
