@@ -312,7 +312,7 @@ class Model(ABC):
         return map_batches(self._fill, texts, self._batch_rows, threads)
 
     def _predict_batch(self, texts: Sequence[str], position: int) -> list[Prediction]:
-        if self._decider is None:
+        if self._decider is None or self._gives_score:
             return self.decide(self._fill(texts, position))
         try:
             return self._decider.each(texts)

@@ -63,7 +63,7 @@ class TableModel(Model):
         return model
 
     def _make_decider(self) -> None:
-        if self._task.has_labels and hasattr(self._predictor, "decider"):  # only the C core's has
+        if hasattr(self._predictor, "decider"):  # only the C core's has
             thresholds = np.full(self._n_labels, self._min_probability)
             self._decider = self._predictor.decider(tuple(self._labels), thresholds)
 

@@ -40,7 +40,8 @@ class Decider(Protocol):
 
     def one(self, text: str, /) -> Any: ...
 
-    def each(self, texts: Sequence[str], /) -> list[Any]: ...
+    def each(self, texts: Sequence[str], /) -> list[Any]:
+        """Only for a model that has labels."""
 
 
 class BatchPredictor(ABC):

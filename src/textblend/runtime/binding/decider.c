@@ -69,9 +69,13 @@ PyObject *decider_one(PyObject *object, PyObject *string) {
     tb_reading *reading = borrow_reading(self->predictor);
     if (reading) {
         PyThreadState *state = release_gil(text.size);
-        const size_t n = tb_read_labels(reading, rule_of(self), text.bytes, text.size);
+        const bool is_score = self->predictor->model.task == TB_SCORE;
+        float *score = reading->queue->own_logits;
+        size_t n = 0;
+        if (is_score) tb_read_outputs(reading, text.bytes, text.size, score);
+        else n = tb_read_labels(reading, rule_of(self), text.bytes, text.size);
         restore_gil(state);
-        result = answer(self, reading->labels, n);
+        result = is_score ? PyFloat_FromDouble(*score) : answer(self, reading->labels, n);
         return_reading(self->predictor, reading);
     }
     Py_DECREF(text.owner);
