@@ -14,8 +14,8 @@ tb_reason tb_check_kind(const tb_file *file) {
     REQUIRE(kind != LANGUAGE_MODEL,
             "it is a language model, not a table student; give it to textblend train as --teacher");
     REQUIRE((kind == CNN || kind == KIM_CNN) && !tb_json_get(file->metadata, "network"),
-            "it is not a table student, but a teacher, an ensemble or another network that only "
-            "Python can run; give it to textblend train as --teacher");
+            "it is not a table student, but a teacher, an ensemble or another kind of network; "
+            "give it to textblend train as --teacher");
     return NULL;
 }
 
