@@ -95,7 +95,8 @@ def summary_page(page: str) -> str:
         if (benchmark := block[2]) == "headline":
             return f"{block[1]}\n{_markdown(_headline())}\n\n{block[3]}"
         table, measurements = _markdown(_SUMMARIES[benchmark]()), read_results(benchmark)
-        machines = sorted({each.hardware for found in measurements for each in found.tables})
+        named = {each.hardware for found in measurements for each in found.tables}
+        machines = sorted({part for hardware in named for part in hardware.split("; ")})
         commands = _indented([command for found in measurements for command in found.commands])
         return f"{block[1]}\n{table}\n\nOn {'; '.join(machines)}:\n\n{commands}\n\n{block[3]}"
 
