@@ -65,10 +65,8 @@ class SharedTeacher:
     """Trains several students from one teacher, which labels the transfer set only once."""
 
     def __init__(self, source: Path, teacher: Path, seed: int) -> None:
-        self._examples, self._test = (
-            read_examples(source / TRAIN_FILE),
-            read_rows(source / TEST_FILE),
-        )
+        self._examples = read_examples(source / TRAIN_FILE)
+        self._test = read_rows(source / TEST_FILE)
         steps = max(SETTINGS["student_steps"], len(self._examples) // _ROWS_A_STEP)
         given = {"teacher": str(teacher), "seed": seed, "student_steps": steps}
         self._config = Settings.of(**SETTINGS | given)
