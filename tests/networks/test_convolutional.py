@@ -61,6 +61,25 @@ def test_kim_cnn_equals_plain_convolutions():
         assert_close(logits, network.head(torch.cat(maxima)))
 
 
+@pytest.mark.parametrize("widths", [[3, 4, 5], [1, 2], [4, 2], [2, 2]])
+@pytest.mark.parametrize("lengths", [(0, 1, 4, 30), (7,), (0,)])
+def test_kim_cnn_has_the_gradients_of_plain_convolutions(widths, lengths):
+    network, texts = tiny("kim-cnn", widths=widths), random_texts(*lengths)
+    network.embedding.sparse, margin = False, max(widths) - 1
+    blocks = network.taps.weight.split([width * network.n_filters for width in widths])
+    filters = [block.unflatten(0, (-1, network.n_filters)).permute(1, 2, 0) for block in blocks]
+
+    def plain(text):
+        vectors = functional.pad(network.embedding(text).T, (margin, margin))
+        maxima = [functional.conv1d(vectors, group).amax(1) for group in filters]
+        return network.head((torch.cat(maxima) + network.bias).relu())
+
+    def gradients(logits):
+        return torch.autograd.grad(logits.square().sum(), list(network.parameters()))
+
+    assert_close(gradients(run(network, texts)), gradients(torch.stack([*map(plain, texts)])))
+
+
 def test_kim_cnn_shortens_only_the_classes_over_the_cap():
     network = tiny("kim-cnn")
     network.head.weight.data[1] *= 100

@@ -3,14 +3,15 @@
 `Cnn` is the default student. `KimCnn` is the sentence classifier of Kim (2014).
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import numpy.typing as npt
 import torch
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from textblend.architectures import Sizes
@@ -59,22 +60,26 @@ class Cnn(Network):
 
         Returns logits: (batch, n_classes).
         """
-        sums, inside = self._convolve(token_ids, mask)
+        sums, inside = self._convolve(self._embed(token_ids, mask), mask)
         activations = (sums + self.bias).relu() * inside
         means = activations.sum(dim=1) / inside.sum(dim=1).clamp(min=1)
         pooled = torch.cat([activations.max(dim=1).values, means], dim=1)
         logits: Tensor = self.head(self.dropout(pooled))
         return logits
 
-    def _convolve(self, token_ids: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    def _embed(self, token_ids: Tensor, mask: Tensor) -> Tensor:
+        """The tokens' vectors, with room at both ends for the widest filter to run past them."""
+        margin = max(self.widths) - 1
+        return functional.pad(embed(self.embedding, token_ids, mask), (0, 0, margin, margin))
+
+    def _convolve(self, embedded: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         """The filters' sums without their biases, and which positions belong to each text.
 
         Returns (batch, positions, all filters) and (batch, positions, 1). A text has a position
         for each token and for each step that the widest filter takes past its end.
         """
         margin = max(self.widths) - 1
-        n_positions = token_ids.shape[1] + margin
-        embedded = functional.pad(embed(self.embedding, token_ids, mask), (0, 0, margin, margin))
+        n_positions = mask.shape[1] + margin
         taps = iter(self.taps(embedded).split(self.n_filters, dim=2))
         sums = []
         for width in self.widths:
@@ -125,9 +130,13 @@ class KimCnn(Cnn):
 
         Returns logits: (batch, n_classes).
         """
-        sums, inside = self._convolve(token_ids, mask)
+        embedded = self._embed(token_ids, mask)
+        with torch.no_grad():
+            sums, inside = self._convolve(embedded, mask)
+            maxima, positions = sums.masked_fill_(~inside, -torch.inf).max(dim=1)
+        if torch.is_grad_enabled():
+            maxima = _with_gradient(maxima, positions, embedded, self.taps.weight, self.widths)
         # The bias and ReLU keep the order of values, so they can wait until after pooling.
-        maxima = sums.masked_fill(~inside, -torch.inf).max(dim=1).values
         logits: Tensor = self.head(self.dropout((maxima + self.bias).relu()))
         return logits
 
@@ -139,3 +148,55 @@ class KimCnn(Cnn):
         """The runtime always pools means as well as maxima, so the means get a weight of zero."""
         weights = super().weights()
         return replace(weights, head=np.hstack([weights.head, np.zeros_like(weights.head)]))
+
+
+class _MaximaGradient(torch.autograd.Function):
+    """Passes the filters' maxima on, and sends their gradient to the windows where they lie.
+
+    No other window has any gradient. Autograd would multiply by all those zeros, which is two
+    thirds of a training step on long texts.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        maxima: Tensor,
+        positions: Tensor,
+        embedded: Tensor,
+        taps: Tensor,
+        widths: Sequence[int],
+    ) -> Tensor:
+        """maxima, positions: (batch, all filters). `embedded` and `taps` are as in `Cnn`."""
+        ctx.save_for_backward(positions, embedded, taps)
+        ctx.widths = widths
+        return maxima.clone()
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, d_maxima: Tensor) -> tuple[Tensor | None, ...]:
+        (positions, embedded, taps), widths = ctx.saved_tensors, ctx.widths
+        vectors = embedded.flatten(0, 1)
+        starts = torch.arange(0, len(vectors), embedded.shape[1], device=vectors.device)
+        ends = (positions + starts[:, None] + max(widths) - 1).chunk(len(widths), dim=1)
+        d_groups = d_maxima.to(taps.dtype).chunk(len(widths), dim=1)
+        # Both (batch, rows of `taps`): the vector that each row met, and their product's gradient.
+        met = torch.cat(
+            [end + j for end, w in zip(ends, widths, strict=True) for j in range(1 - w, 1)], dim=1
+        )
+        d_products = torch.cat([d.tile(w) for d, w in zip(d_groups, widths, strict=True)], dim=1)
+
+        d_taps = functional.embedding_bag(
+            met.T, vectors, mode="sum", per_sample_weights=d_products.T
+        )
+        met, order = met.flatten().sort(stable=True)
+        d_vectors = functional.embedding_bag(
+            order % len(taps),
+            taps,
+            torch.searchsorted(met, torch.arange(len(vectors), device=met.device)),
+            mode="sum",
+            per_sample_weights=d_products.flatten()[order],
+        )
+        return None, None, d_vectors.view_as(embedded), d_taps, None
+
+
+_with_gradient: Callable[..., Tensor] = _MaximaGradient.apply
