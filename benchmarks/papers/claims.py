@@ -4,10 +4,7 @@ Run benchmarks.papers.blending and benchmarks.papers.students first: this trains
 """
 
 import argparse
-import random
-import time
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from itertools import permutations
 
 import numpy as np
@@ -23,14 +20,13 @@ from benchmarks.papers.blending import finished_model
 from benchmarks.papers.students import student_run
 from textblend.compare.cache import ModelFolder
 from textblend.compare.lineup import ULMFIT
-from textblend.compare.timing import as_network
+from textblend.compare.timing import as_network, time_functions
 from textblend.evaluation.intervals import Estimate, mean
-from textblend.training.device import one_thread
+from textblend.progress import Reporter
 
 CNN = "kim-cnn"
-TEACHERS = ("lstm", "bilstm", "fasttext", ULMFIT)
+TEACHERS = ("fasttext", "lstm", "bilstm", "awd-lstm", ULMFIT)
 CLAIMED_SPEED_UP = 15
-_N_TIMED, _N_ROUNDS = 64, 7
 
 Hits = dict[int, NDArray[np.bool_]]  # for each seed, whether each test row was predicted right
 
@@ -112,28 +108,22 @@ def _teacher_rows(runs: Runs) -> Iterator[list[str]]:
                 yield [runs.name, f"{better} over {worse}", recipe, *cells]
 
 
-def speed_up(fast: Callable[[], object], slow: Callable[[], object]) -> Estimate:
-    """The geometric mean ratio of their times, over rounds in which they take turns."""
-
-    def seconds(function: Callable[[], object]) -> float:
-        start = time.perf_counter()
-        function()
-        return time.perf_counter() - start
-
-    with one_thread():
-        logs = np.log([seconds(slow) / seconds(fast) for _ in range(1 + _N_ROUNDS)][1:])
+def speed_up(fast: Sequence[float], slow: Sequence[float]) -> Estimate:
+    """The geometric mean ratio of two models' times, which are paired by round."""
+    logs = np.log(slow) - np.log(fast)
     bounds = stats.ttest_1samp(logs, 0).confidence_interval()
     return Estimate(*np.exp([logs.mean(), *bounds]).tolist())
 
 
 def _speed_rows(runs: Runs) -> Iterator[list[str]]:
-    texts = random.Random(0).sample(runs.test.texts, min(_N_TIMED, len(runs.test.texts)))
     for name in TEACHERS:
         teacher, student = runs.model(name), runs.model(f"blended-{name}")
         if teacher and student:
             runtimes = {"PyTorch": as_network(student, CNN), "Tables": student.outputs}
-            for runtime, predict in runtimes.items():
-                found = speed_up(partial(predict, texts), partial(teacher.outputs, texts))
+            functions = {name: teacher.outputs, **runtimes}
+            times, _ = time_functions(functions, runs.test.texts, seed=0, reporter=Reporter())
+            for runtime in runtimes:
+                found = speed_up(times[runtime], times[name])
                 ratio = "{:,.1f} ({:,.1f} to {:,.1f})".format(*found)
                 yield [runs.name, name, runtime, ratio, verdict(found, CLAIMED_SPEED_UP)]
 
@@ -156,8 +146,9 @@ def tables(sets: Sequence[Runs]) -> list[Table]:
         make_table(
             ["Set", "Teacher", "Student's runtime", "Speed-up", "Verdict"],
             (row for runs in sets for row in _speed_rows(runs)),
-            f"**The student is {CLAIMED_SPEED_UP} times as fast.** {_N_TIMED} test texts on one "
-            f"thread, with a 95% interval over {_N_ROUNDS} rounds. The teacher runs under PyTorch.",
+            f"**The student is {CLAIMED_SPEED_UP} times as fast.** A sample of the test texts on "
+            "one thread, with a 95% interval over rounds in which the models take turns. The "
+            "teacher runs under PyTorch.",
         ),
     ]
 

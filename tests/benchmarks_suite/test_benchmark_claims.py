@@ -1,5 +1,4 @@
 import gzip
-import time
 
 import numpy as np
 import pytest
@@ -27,14 +26,8 @@ def test_a_verdict_needs_the_whole_interval_on_one_side(low, high, expected):
     assert claims.verdict(Estimate((low + high) / 2, low, high), 15) == expected
 
 
-def test_a_speed_up_leaves_out_the_first_round(monkeypatch):
-    now, costs = [0.0], iter([1000, 10, 40, 10, 40, 10, 40, 20])
-
-    def spend(seconds):
-        now[0] += seconds
-
-    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
-    found = claims.speed_up(lambda: spend(1), lambda: spend(next(costs)))
+def test_a_speed_up_is_paired_by_round():
+    found = claims.speed_up([1, 1, 1, 1, 5, 5, 5], [10, 40, 10, 40, 50, 200, 100])
     assert found == pytest.approx((20, 10.535, 37.969), rel=1e-3)
 
 

@@ -123,7 +123,7 @@ def test_every_model_is_timed_on_one_small_sample_on_one_thread(monkeypatch):
         torch.set_num_threads(before)
     assert seen["slow"] == seen["quick"] and seen["slow"][1] == 1
     assert n_texts == len(seen["slow"][0]) <= 8
-    assert times["slow"] >= 2000
+    assert min(times["slow"]) >= 2000
 
 
 def ranked(points):

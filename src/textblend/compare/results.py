@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from statistics import median
 
 import textblend
 from textblend.compare.cache import ModelFolder, Result, write_json
@@ -20,12 +21,13 @@ def write_results(lineup: Lineup, test: Examples, folder: Path, reporter: Report
     found = {entry.name: ModelFolder(folder / entry.name).read() for entry in lineup.entries}
     results = {name: result for name, result in found.items() if result}
     entries = [entry for entry in lineup.entries if {entry.name, *entry.sources} <= results.keys()]
-    times, n_timed = time_functions(
+    rounds, n_timed = time_functions(
         prediction_functions(entries, folder),
         test.texts,
         seed=lineup.base.seed,
         reporter=reporter,
     )
+    times = {name: median(each) for name, each in rounds.items()}
     summary = {
         "version": textblend.__version__,
         "task": test.task,

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from statistics import median
 from typing import TypeVar
 
 import torch
@@ -79,8 +78,8 @@ def _run_each(functions: Sequence[Predict], texts: list[str]) -> object:
 
 def time_functions(
     functions: Mapping[Name, Predict], texts: Sequence[str], *, seed: int, reporter: Reporter
-) -> tuple[dict[Name, float], int]:
-    """Each function's median time in µs per text, and the number of texts that were timed.
+) -> tuple[dict[Name, list[float]], int]:
+    """Each function's µs per text in every round, and the number of texts that were timed.
 
     The functions take turns in a random order, so that a busy moment favours none of them.
     """
@@ -92,9 +91,10 @@ def time_functions(
         for done in range(_N_ROUNDS):
             reporter.progress("Timing", done + 1, _N_ROUNDS + 1)
             for name in rng.sample(list(functions), len(functions)):
-                rounds[name].append(_seconds(functions[name], sample, _MIN_SECONDS))
+                seconds = _seconds(functions[name], sample, _MIN_SECONDS)
+                rounds[name].append(1e6 * seconds / len(sample))
         reporter.progress("Timing", 1, 1)
-    return {name: 1e6 * median(rounds[name]) / len(sample) for name in functions}, len(sample)
+    return rounds, len(sample)
 
 
 def _sample_that_fits(functions: Mapping[Name, Predict], texts: list[str]) -> list[str]:
