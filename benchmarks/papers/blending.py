@@ -193,7 +193,9 @@ def accuracy_table(options: argparse.Namespace) -> Table:
     pretraining = ULMFIT in options.models and wikitext_run(work, _LM_ARCHITECTURE).read()
     ulmfit = ""
     if pretraining:
-        ulmfit = f"ULMFiT starts from an {describe(pretraining)}, and also reads unlabelled texts."
+        ulmfit = f"ULMFiT starts from an {describe(pretraining)}."
+        if extended := [name for name in options.sets if SETS[name].unlabelled]:
+            ulmfit += f" It also reads the unlabelled texts of {' and '.join(extended)}."
     header, *rows = zip(*columns, strict=True)
     return make_table(
         header,

@@ -1,4 +1,4 @@
-- commands: [python -m benchmarks.papers.blending --sets trec6 --models fasttext lstm bilstm awd-lstm vdcnn char-cnn dense-cnn deep-cnn --time-budget 20m]
+- commands: [python -m benchmarks.papers.blending --sets trec6 --pretraining 45m --time-budget 20m]
   tables:
   - header: [Model, 'trec6, 20m, small', Paper]
     rows:
@@ -7,22 +7,26 @@
     - [lstm, '89.3 (89.4, 89.6, 88.8)', '90.2']
     - [bilstm, '89.3 (88.6, 90.6, 88.6)', '93.0']
     - [awd-lstm, '88.9 (90.8, 87.8, 88.0)', –]
+    - [kim-cnn (a-CNN), '91.1 (92.4, 90.4, 90.6)', '92.0']
     - [vdcnn (b-CNN), '81.2 (82.6, 83.2, 77.8)', '93.0']
     - [char-cnn (c-CNN), '80.3 (79.8, 81.6, 79.4)', '93.2']
     - [dense-cnn, '87.7 (86.0, 88.4, 88.6)', –]
     - [deep-cnn, '89.1 (89.8, 88.8, 88.8)', –]
-    - [kim-cnn (a-CNN), '91.1 (92.4, 90.4, 90.6)', '92.0']
+    - [ulmfit, '94.4 (94.2, 93.8, 95.2)', '96.4']
     - ['Ensemble, lstm', '90.9 (91.8, 90.0, 91.0)', '93.15']
     - ['Ensemble, awd-lstm', '91.3 (92.6, 90.6, 90.8)', –]
+    - ['Ensemble, ulmfit', '93.9 (93.8, 93.4, 94.4)', '96.7']
     - ['Blended, lstm', '90.5 (92.6, 89.4, 89.6)', '91.08']
     - ['Blended, awd-lstm', '90.5 (91.2, 90.0, 90.2)', –]
-    caption: Test accuracy in %; with several seeds, the mean and then each seed. Headings give the most time for each model, and the preset. The paper's recipe, with word vectors from sentence-transformers/all-MiniLM-L6-v2 in place of GloVe. The fastText library is tuned, and has no budget.
+    - ['Blended, ulmfit', '90.4 (92.0, 88.6, 90.6)', '92.34']
+    caption: Test accuracy in %; with several seeds, the mean and then each seed. Headings give the most time for each model, and the preset. The paper's recipe, with word vectors from sentence-transformers/all-MiniLM-L6-v2 in place of GloVe. The fastText library is tuned, and has no budget. ULMFiT starts from an awd-lstm, 9.2M parameters, 49 minutes and 7.1 epochs on wikitext2.
     hardware: AMD EPYC, 1 core, Linux x86_64, Python 3.11.7
-  caveats: |
-    These tables lack ULMFiT, which `--models ulmfit` adds: it has not been trained to full strength.
   findings: |
-    Every model ends by itself within two minutes. The character CNNs have no word vectors to start from, and fall far
-    short of the paper on 5,000 questions.
+    ULMFiT ends by itself in six minutes, and every other model within two. The character CNNs have no word vectors to
+    start from, and fall far short of the paper on 5,000 questions.
+
+    Our language model has layers of 400 and 256 units. The published one has three of up to 1,150, and was trained on
+    WikiText-103, which is fifty times as long.
 - commands: [python -m benchmarks.papers.blending --sets ag_news --models char-cnn vdcnn --time-budget 20m]
   tables:
   - header: [Model, 'ag_news, 20m, small', Paper]
@@ -35,6 +39,19 @@
     hardware: AMD EPYC, 1 core, Linux x86_64, Python 3.11.7
   findings: |
     Each model ends by itself, `vdcnn` last after 15 minutes. Our `ag_news` is a [sample](README.md#data) of the paper's.
+- commands: [python -m benchmarks.papers.blending --sets ag_news --models ulmfit --pretraining 45m --time-budget 45m]
+  tables:
+  - header: [Model, 'ag_news, 45m, small', Paper]
+    rows:
+    - [fastText (the library), '89.9', '92.6']
+    - [ulmfit, '92.5', '95.0']
+    - [kim-cnn (a-CNN), '91.0', '91.6']
+    - ['Ensemble, ulmfit', '92.5', '95.0']
+    - ['Blended, ulmfit', '90.8', '92.5']
+    caption: Test accuracy in %; with several seeds, the mean and then each seed. Headings give the most time for each model, and the preset. The paper's recipe, with word vectors from sentence-transformers/all-MiniLM-L6-v2 in place of GloVe. The fastText library is tuned, and has no budget. ULMFiT starts from an awd-lstm, 9.2M parameters, 49 minutes and 7.1 epochs on wikitext2.
+    hardware: AMD EPYC, 1 core, Linux x86_64, Python 3.11.7
+  findings: |
+    ULMFiT took 35 minutes.
 - commands: [python -m benchmarks.papers.blending --sets imdb --models lstm bilstm --time-budget 15m]
   tables:
   - header: [Model, 'imdb, 15m, small', Paper]
@@ -63,3 +80,39 @@
   findings: |
     The paper's fivefold lead of the CNN over its LSTMs does not appear at these sizes: the small LSTMs are narrow and read
     at most 512 tokens, while `kim-cnn` reads everything. The table runtime is what makes it fast.
+- commands: [python -m benchmarks.papers.blending --sets imdb --models ulmfit --pretraining 45m --time-budget 90m]
+  tables:
+  - header: [Model, 'imdb, 90m, small', Paper]
+    rows:
+    - [fastText (the library), '89.7', '85.22']
+    - [ulmfit, '92.3', '95.4']
+    - [kim-cnn (a-CNN), '87.1', '88.22']
+    - ['Ensemble, ulmfit', '91.1', '95.4']
+    - ['Blended, ulmfit', '89.7', '93.2']
+    caption: Test accuracy in %; with several seeds, the mean and then each seed. Headings give the most time for each model, and the preset. The paper's recipe, with word vectors from sentence-transformers/all-MiniLM-L6-v2 in place of GloVe. The fastText library is tuned, and has no budget. ULMFiT starts from an awd-lstm, 9.2M parameters, 49 minutes and 7.1 epochs on wikitext2. It also reads the unlabelled texts of imdb.
+    hardware: AMD EPYC, 1 core, Linux x86_64, Python 3.11.7
+  - header: [Model, Time ÷ a-CNN, Paper, µs per text, 'File, MB']
+    rows:
+    - [ulmfit, '8.95', '15.5', '19,337', '38.0']
+    - [kim-cnn (a-CNN), '1.00', '1.0', '2,160', '4.4']
+    - ['Ensemble, ulmfit', '10.13', '16.7', '21,892', '42.4']
+    - ['Blended, ulmfit', '1.00', '1.0', '2,166', '4.4']
+    - [kim-cnn (tables), '0.010', –, '22.3', '4.4']
+    - ['Blended, ulmfit (tables)', '0.011', –, '23.3', '4.4']
+    caption: 16 imdb test texts, from raw text, small preset. PyTorch in float32 on one thread, except for the rows marked (tables), which use the table runtime.
+    hardware: AMD EPYC, 2 cores, Linux x86_64, Python 3.11.7
+  caveats: |
+    Only seed 0 was run. The times rest on few texts, as ULMFiT is slow.
+  findings: |
+    ULMFiT took 74 minutes: 28 to fine-tune the language model, and 45 for the classifier. The ensemble is worse than
+    ULMFiT alone, since the paper's fixed weight gives the CNN the larger share.
+- commands: [python -m benchmarks.papers.blending --sets imdb --models kim-cnn --preset published --time-budget 90m]
+  tables:
+  - header: [Model, 'imdb, 90m, published', Paper]
+    rows:
+    - [fastText (the library), '89.7', '85.22']
+    - [kim-cnn (a-CNN), '88.3', '88.22']
+    caption: Test accuracy in %; with several seeds, the mean and then each seed. Headings give the most time for each model, and the preset. The paper's recipe, with word vectors from sentence-transformers/all-MiniLM-L6-v2 in place of GloVe. The fastText library is tuned, and has no budget.
+    hardware: AMD EPYC, 1 core, Linux x86_64, Python 3.11.7
+  findings: |
+    With the paper's 300-wide embedding, `kim-cnn` matches the published figure. It took 17 minutes.
