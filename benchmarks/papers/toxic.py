@@ -20,18 +20,10 @@ from benchmarks.common.language_models import (
     describe,
     wikitext_model,
 )
-from benchmarks.common.long_runs import CHECKPOINTS, add_budget_option, resumed
+from benchmarks.common.long_runs import CHECKPOINTS, TIME_CAP, resumed
 from benchmarks.common.measuring import training_hardware
 from benchmarks.common.options import make_parser, require_data
-from benchmarks.common.tables import (
-    MISSING,
-    make_table,
-    minutes,
-    notice,
-    percent,
-    publish,
-    results_file,
-)
+from benchmarks.common.tables import MISSING, make_table, notice, percent, publish, results_file
 from benchmarks.papers.blending import VECTORS
 from textblend.cli.shared.output import stage_bars
 from textblend.data.examples import Examples
@@ -41,7 +33,7 @@ from textblend.progress import Reporter
 from textblend.settings import Settings
 
 SET, TOXIC = "wiki_toxic", "toxic"
-MAX_TOKENS = 128
+MAX_TOKENS, BATCH_SIZE = 128, 32
 LENGTHS = (1, 6, 11, 21, 41, 81, 161)  # in words: where each bin starts
 TITLES = {
     "lstm": "LSTM",
@@ -116,17 +108,32 @@ def _vectors(data: Path) -> WordVectors:
 
 
 def _settings(options: argparse.Namespace, name: str) -> dict[str, Any]:
+    """The student's are the defaults. The recurrent networks all take the same number of steps."""
     if name == "student":
         return {}
+    shared = {"time_budget": TIME_CAP, "batch_size": BATCH_SIZE}
     if name.startswith("ulmfit-"):
         teacher = wikitext_model(options, name.removeprefix("ulmfit-"))[0]
-        return {"teacher": str(teacher), "teacher_max_tokens": MAX_TOKENS}
+        steps = {"lm_steps": options.steps // 2, "teacher_steps": options.steps}
+        return shared | steps | {"teacher": str(teacher), "teacher_max_tokens": MAX_TOKENS}
     alone = {"model": name, "teacher": "none", "preset": "published", "augment": False}
-    return {**alone, **WIKITEXT_SIZES, "max_length": MAX_TOKENS, "vectors": VECTORS}
+    sizes = {**WIKITEXT_SIZES, "max_length": MAX_TOKENS}
+    return shared | alone | sizes | {"alone_steps": options.steps, "vectors": VECTORS}
+
+
+def _describe_training(options: argparse.Namespace, runs: Mapping[str, Result]) -> list[str]:
+    sentences = []
+    if sizes := [run["training"]["n_train"] for name, run in runs.items() if name != "student"]:
+        sentences.append(
+            f"Each recurrent classifier took {options.steps:,} steps, which is "
+            f"{options.steps * BATCH_SIZE / max(sizes):.1f} passes over {max(sizes):,} comments."
+        )
+    cells = [name.removeprefix("ulmfit-") for name in runs if name.startswith("ulmfit-")]
+    return sentences + [f"Pretrained: {describe(wikitext_model(options, c)[1])}." for c in cells]
 
 
 def _compute(options: argparse.Namespace, name: str, test: Examples, folder: Path) -> Result:
-    config = Settings.of(**{"time_budget": options.time_budget, **_settings(options, name)})
+    config = Settings.of(**_settings(options, name))
     with stage_bars() as reporter:
         model = train(
             _training_rows(options.data),
@@ -144,17 +151,18 @@ def _compute(options: argparse.Namespace, name: str, test: Examples, folder: Pat
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = make_parser("papers.toxic", __doc__)
-    add_budget_option(parser)
+    parser.add_argument(
+        "--steps", type=int, default=2400, help="of each recurrent classifier (default: 2400)"
+    )
     parser.add_argument("--models", nargs="+", choices=TITLES, default=list(TITLES))
     add_pretraining_option(parser)
     options = parser.parse_args(arguments)
     require_data(options.data / SET / name for name in (TRAIN_FILE, TEST_FILE))
     test = read_examples(options.data / SET / TEST_FILE)
-    folder = options.work / SET / f"balanced-{options.time_budget:g}s"
-    found, machines = {}, set()
-    for name in options.models:
-        machines.add(resumed(folder / name, partial(_compute, options, name, test))["hardware"])
-        found[TITLES[name]] = np.load(folder / name / "test.npy")
+    folder = options.work / SET / f"balanced-{options.steps}-steps"
+    runs = {n: resumed(folder / n, partial(_compute, options, n, test)) for n in options.models}
+    found = {TITLES[name]: np.load(folder / name / "test.npy") for name in runs}
+    machines = {run["hardware"] for run in runs.values()}
 
     is_toxic = _is_toxic(test)
     even = balanced(is_toxic)
@@ -163,13 +171,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     caveat = "The published rows are on Civil Comments, so they cannot be compared with ours."
     caption = f"In %, on {len(even):,} test comments, half of them toxic. {caveat}"
     balanced_table = make_table(_HEADER, rows, caption, machines)
-    pretrained = [name.removeprefix("ulmfit-") for name in options.models if "ulmfit" in name]
+    prevalence = f"On all {len(test):,}, of which {is_toxic.mean():.0%} are toxic."
     full_table = make_table(
         _HEADER,
         ([title, *scores(is_toxic, p)] for title, p in found.items()),
-        f"On all {len(test):,}, of which {is_toxic.mean():.0%} are toxic. "
-        f"Each model had at most {minutes(options.time_budget)}."
-        + "".join(f" Pretrained: {describe(wikitext_model(options, c)[1])}." for c in pretrained),
+        " ".join([prevalence, *_describe_training(options, runs)]),
         machines,
     )
     publish(options, balanced_table, full_table)

@@ -78,7 +78,7 @@ def folders(tmp_path, monkeypatch):
     steps = {f"{name}_steps": 6 for name in ("alone", "lm", "teacher", "student")}
     of = Settings.of.__func__
     fixed = steps | {"precision": "float32", "n_scored": 60}
-    monkeypatch.setattr(Settings, "of", classmethod(lambda cls, **given: of(cls, **given | fixed)))
+    monkeypatch.setattr(Settings, "of", classmethod(lambda cls, **given: of(cls, **fixed | given)))
     (tmp_path / "v.txt").write_text("good 1 0 0 1\nbad 0 1 1 0\n")
     monkeypatch.setattr(toxic, "VECTORS", str(tmp_path / "v.txt"))
     monkeypatch.setitem(blending.SETTINGS, "vectors", str(tmp_path / "v.txt"))
@@ -98,19 +98,20 @@ def test_a_killed_row_of_the_toxic_table_goes_on_from_its_step(folders, monkeypa
     steps = []
 
     def note_step(self, stage, done, total):
-        if stage == "Training the student alone" and total == 6:
+        if stage == "Training the student alone" and total == 5:
             steps.append(done)
             if steps == [0, 1, 2, 3]:
                 raise KeyboardInterrupt
 
     monkeypatch.setattr(ConsoleReporter, "progress", note_step)
-    arguments = [*folders, "--models", "lstm", "ulmfit-awd-lstm"]
+    arguments = [*folders, "--models", "lstm", "ulmfit-awd-lstm", "--steps", "5"]
     with pytest.raises(KeyboardInterrupt):
         toxic.main(arguments)
     toxic.main(arguments)
-    assert steps == [0, 1, 2, 3, 3, 4, 5, 6]
+    assert steps == [0, 1, 2, 3, 3, 4, 5]
     table = capsys.readouterr().out
     assert "| LSTM |" in table and "| ULMFiT, AWD-LSTM |" in table
+    assert "took 5 steps, which is 3.0 passes over 54 comments" in table
 
 
 def test_ulmfit_holds_out_the_same_rows_and_alone_reads_the_unlabelled_reviews(folders, tmp_path):
