@@ -9,6 +9,7 @@ from torch.nn import functional
 
 import textblend
 from textblend.architectures import ARCHITECTURES
+from textblend.networks.batches import autocast
 from textblend.networks.char_cnn import CharCnn
 from textblend.networks.dense_cnn import halve
 from textblend.networks.layers import BatchNorm, Convolution
@@ -78,6 +79,20 @@ def test_kim_cnn_has_the_gradients_of_plain_convolutions(widths, lengths):
         return torch.autograd.grad(logits.square().sum(), list(network.parameters()))
 
     assert_close(gradients(run(network, texts)), gradients(torch.stack([*map(plain, texts)])))
+
+
+def test_kim_cnn_has_nearly_the_same_gradients_in_bfloat16():
+    network, texts = tiny("kim-cnn"), random_texts(0, 1, 4, 30)
+    network.embedding.sparse = False
+
+    def gradients(precision):
+        with autocast(torch.device("cpu"), precision):
+            logits = run(network, texts)
+        return torch.autograd.grad(logits.float().square().sum(), list(network.parameters()))
+
+    for low, full in zip(gradients("bfloat16"), gradients("float32"), strict=True):
+        errors = (low / full - 1)[full != 0].abs()
+        assert 0 < errors.median() < 0.1  # in a near tie, another window can win the pooling
 
 
 def test_kim_cnn_shortens_only_the_classes_over_the_cap():
