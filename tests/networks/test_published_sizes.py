@@ -59,7 +59,8 @@ PARAMETERS = {
 DROPOUTS = {
     **{name: [0.5] for name in ("cnn", "kim-cnn", "deep-cnn")},
     **{name: [0.4] for name in ("lstm", "bilstm")},
-    **{name: [] for name in ("vdcnn", "fasttext")},
+    "vdcnn": [0.06, 0.3],  # ours: its paper has none
+    "fasttext": [],
     "char-cnn": [0.5, 0.5],
     "dense-cnn": [0.7, 0.7],
     **{name: [0.05, 0.4, 0.5, 0.3, 0.4, 0.4, 0.1] for name in ("awd-lstm", "on-lstm")},

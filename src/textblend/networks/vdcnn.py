@@ -21,6 +21,8 @@ from textblend.networks.layers import (
 # For each depth, the number of blocks in each of the four stages.
 _BLOCKS = {9: (1, 1, 1, 1), 17: (2, 2, 2, 2), 29: (5, 5, 2, 2), 49: (8, 8, 5, 3)}
 _K = 8  # the values that k-max pooling keeps of each channel
+# The paper has no dropout, but its smallest data set has 120,000 texts. Fewer are learnt by heart.
+_CHARACTER_DROPOUT, _CHANNEL_DROPOUT = 0.06, 0.3
 
 
 class Block(nn.Module):
@@ -50,6 +52,7 @@ class Vdcnn(Network):
         super().__init__()
         self.max_length = sizes.max_length
         self.embedding = nn.Embedding(len(vocabulary), sizes.embedding_size)
+        self.character_dropout = nn.Dropout(_CHARACTER_DROPOUT)
         self.first = Convolution(sizes.embedding_size, sizes.n_filters, 3, padding="same")
         self.stages = nn.ModuleList()
         n_channels = sizes.n_filters
@@ -60,6 +63,7 @@ class Vdcnn(Network):
         for layer in (self.first, *self.stages.modules()):
             if isinstance(layer, nn.Conv1d | nn.Linear):
                 nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+        self.channel_dropout = nn.Dropout(_CHANNEL_DROPOUT)
         self.dense = dense_layers([_K * n_channels, *sizes.hidden_sizes])
         self.head = nn.Linear(sizes.hidden_sizes[-1], n_classes)
         equalise_positions(self.dense.get_parameter("0.weight"), _K)
@@ -71,10 +75,16 @@ class Vdcnn(Network):
         Returns logits: (batch, n_classes).
         """
         token_ids, mask = to_length(token_ids, self.max_length), to_length(mask, self.max_length)
-        states = self.first(embed(self.embedding, token_ids, mask))
+        states = embed(self.embedding, token_ids, mask)
+        if self.training:
+            states = states * self.character_dropout(torch.ones_like(states[:, :, :1]))
+        states = self.first(states)
         for stage, blocks in enumerate(self.stages):
             states = blocks(max_pool(states, 3, stride=2, padding=1) if stage else states)
-        logits: Tensor = self.head(self.dense(k_max(states, _K).flatten(1)))
+        pooled = k_max(states, _K)
+        if self.training:  # a channel's values are alike, so dropping only some would hide little
+            pooled = pooled * self.channel_dropout(torch.ones_like(pooled[:, :1]))
+        logits: Tensor = self.head(self.dense(pooled.flatten(1)))
         return logits
 
     def constrain(self) -> None:
