@@ -37,9 +37,10 @@ _MAX_PIECES, _MAX_WORDS = 30_000, 60_000
 _MIN_TOKENS = 100
 _VALID_SHARE = 0.05
 _MAX_VALID_TOKENS = 250_000
-_VALID_TOKENS_PER_SECOND = 100  # of the time budget, so that a short run is not spent on validation
+# Of the time budget. On one core, a validation of the small preset then takes about 1% of it.
+_VALID_TOKENS_PER_SECOND = 25
 _N_VALIDATIONS, _MAX_EPOCHS_UNVALIDATED = 10, 4
-_TRAINING_SHARE = 0.97  # of the time left; the rest is for the final score
+_TRAINING_SHARE = 0.97  # of the time left; the rest is for the last validations and the score
 _BETAS = (0.9, 0.99)
 
 
