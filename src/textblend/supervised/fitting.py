@@ -48,7 +48,7 @@ class _Hyperparameters:
     epochs: int = 5
     rate: float = 2e-3
     embedding_rate: float = 5e-3  # if the embeddings start at random
-    vector_rate: float = 1e-3  # if they start from word vectors
+    vector_rate: float = 1e-3  # if they start from word vectors. Faster, an LSTM overfits
     # On a transfer set, a low rate keeps the words that are trained close to those that are not.
     transfer_vector_rate: float = 4e-4
 
@@ -56,10 +56,10 @@ class _Hyperparameters:
 _HYPERPARAMETERS = {
     "kim-cnn": _Hyperparameters(epochs=12, vector_rate=4e-3, transfer_vector_rate=4e-3),
     "deep-cnn": _Hyperparameters(epochs=10),
-    "lstm": _Hyperparameters(epochs=30, rate=3e-3, vector_rate=4e-3),
-    "bilstm": _Hyperparameters(epochs=30, rate=3e-3, vector_rate=4e-3),
-    "awd-lstm": _Hyperparameters(epochs=40, rate=4e-3, vector_rate=4e-3),
-    "on-lstm": _Hyperparameters(epochs=40, rate=4e-3, vector_rate=4e-3),
+    "lstm": _Hyperparameters(epochs=30, rate=3e-3),
+    "bilstm": _Hyperparameters(epochs=30, rate=3e-3),
+    "awd-lstm": _Hyperparameters(epochs=40, rate=4e-3),
+    "on-lstm": _Hyperparameters(epochs=40, rate=4e-3),
     "dense-cnn": _Hyperparameters(epochs=30),
     "char-cnn": _Hyperparameters(epochs=60, embedding_rate=4e-2),
     "vdcnn": _Hyperparameters(epochs=40, embedding_rate=4e-2),
