@@ -4,6 +4,7 @@ Run benchmarks.papers.blending and benchmarks.papers.students first: this trains
 """
 
 import argparse
+import math
 from collections.abc import Iterator, Sequence
 from itertools import permutations
 
@@ -34,8 +35,28 @@ Hits = dict[int, NDArray[np.bool_]]  # for each seed, whether each test row was 
 def gain(ours: Hits, other: Hits) -> Estimate | None:
     """The difference in accuracy, paired by test row and averaged over the seeds that both have."""
     seeds = sorted(ours.keys() & other.keys())
-    differences = [ours[seed].astype(float) - other[seed] for seed in seeds]
-    return mean(np.mean(differences, axis=0)) if seeds else None
+    if not seeds:
+        return None
+    differences = np.array([ours[seed].astype(float) - other[seed] for seed in seeds])
+    centre, low, _ = mean(differences.mean(axis=0))
+    margin = math.hypot(centre - low, _seed_margin(differences))
+    return Estimate(centre, centre - margin, centre + margin)
+
+
+def _seed_margin(differences: NDArray[np.float64]) -> float:
+    """The half-width of a 95% interval for the effect of the seeds. differences: (seeds, rows).
+
+    Two seeds also differ by luck on single rows, which the rows' own interval already covers. So
+    that part of their variance is taken away, as in a two-way analysis of variance.
+    """
+    n_seeds, n_rows = differences.shape
+    if n_seeds == 1:
+        return 0.0
+    by_seed = differences.mean(axis=1)
+    residuals = differences - differences.mean(axis=0) - by_seed[:, None] + by_seed.mean()
+    luck = np.square(residuals).sum() / ((n_seeds - 1) * (n_rows - 1) * n_rows)
+    variance = max(by_seed.var(ddof=1) - luck, 0) / n_seeds
+    return float(stats.t.ppf(0.975, n_seeds - 1) * math.sqrt(variance))
 
 
 def verdict(found: Estimate, claimed: float = 0) -> str:
@@ -134,8 +155,8 @@ def tables(sets: Sequence[Runs]) -> list[Table]:
             ["Set", "Teacher", "Recipe", "Teacher less CNN", "Student", "Less CNN", "Verdict"],
             (row for runs in sets for row in _blending_rows(runs)),
             "**Blending beats the CNN alone.** Test accuracy in %, and differences in points with "
-            "95% intervals. They are paired by test row and averaged over the seeds, so they show "
-            "how much depends on the rows, but not how much depends on the seed.",
+            "95% intervals, paired by test row. On a set with several seeds, the intervals cover "
+            "the choice of seed too.",
         ),
         make_table(
             ["Set", "Teachers", "Recipe", "Teachers' gap", "Students' gap", "Verdict"],
@@ -154,7 +175,8 @@ def tables(sets: Sequence[Runs]) -> list[Table]:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    options = make_parser("papers.claims", __doc__, ["trec6", "imdb"]).parse_args(arguments)
+    sets = ["trec6", "ag_news", "imdb"]
+    options = make_parser("papers.claims", __doc__, sets).parse_args(arguments)
     require_data(options.data / name / TEST_FILE for name in options.sets)
     found = [table for table in tables([Runs(options, n) for n in options.sets]) if table.rows]
     if not found:

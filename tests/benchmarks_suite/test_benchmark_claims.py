@@ -19,6 +19,17 @@ def test_a_gain_is_paired_and_uses_only_shared_seeds():
     assert claims.gain({0: right_on(1)}, {1: right_on(1)}) is None
 
 
+def test_an_interval_widens_only_if_the_seeds_differ_by_more_than_luck():
+    def margin(*hits):
+        found = claims.gain(dict(enumerate(hits)), dict.fromkeys(range(3), right_on(0)))
+        return found.high - found.low, np.mean(hits, axis=0).std(ddof=1) * 2 * 1.96 / 20
+
+    width, by_rows = margin(*(np.roll(right_on(40), shift) for shift in (0, 20, 40)))
+    assert width == pytest.approx(by_rows, rel=1e-3)
+    # Accuracies of 0, 10% and 20% alone have a t interval that is 49.7 points wide.
+    assert margin(right_on(0), right_on(40), right_on(80))[0] == pytest.approx(0.497, abs=0.005)
+
+
 @pytest.mark.parametrize(
     ("low", "high", "expected"), [(16, 20, "Holds"), (14, 20, "Not shown"), (2, 14, "Fails")]
 )
