@@ -88,6 +88,13 @@ def test_every_model_learns_to_translate_sentences_that_it_has_not_seen(tmp_path
         assert sum(map(str.__eq__, found, held_out.targets)) >= 27, model
 
 
+def test_a_sequence_level_student_learns_the_teachers_translations(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Translator, "translate", lambda self, texts, size: ["Bear cat."] * len(texts))
+        student = toy_experiment(tmp_path, 1, 20).translator(Model.SEQUENCE_LEVEL)
+    assert set(student.translate(toy_pairs()[1].sources)) == {"Bear cat."}
+
+
 def test_decoding_a_token_at_a_time_equals_the_full_pass(network):
     tokens, memory = torch.randint(4, (len(SOURCES), 9)), encode(network, SOURCES)
     state = network.initial_state(len(SOURCES))

@@ -81,6 +81,16 @@ def test_all_randomness_is_in_dropout_modules(name):
     assert torch.equal(network(*batch), network(*batch))
 
 
+def test_every_dropout_changes_the_output_in_training(name):
+    network, batch = tiny(name).train(), padded(random_texts(30, 7, 20))
+    for key, module in network.named_modules():
+        if isinstance(module, nn.Dropout):
+            set_dropout(network, 0.0)
+            plain = network(*batch)
+            module.p = 0.5
+            assert not torch.equal(network(*batch), plain), key
+
+
 def test_the_state_is_all_that_a_network_needs(name):
     network, texts = tiny(name), random_texts(30, 7, 0)
     run(network.train(), texts)  # moves the running statistics
