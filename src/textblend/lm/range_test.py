@@ -67,7 +67,7 @@ def range_test(setup: TrainingSetup, stage: Stage, highest: float = HIGHEST_RATE
         raise TextBlendError("The loss is not finite even at the lowest rates.")
     if stage.is_overrun():
         stage.reporter.notice(
-            f"The time budget was overrun, as a test needs about {_N_RATES // _MAX_STRIDE} steps. "
+            f"The time budget was overrun, as the test needed {len(schedule.tried)} steps. "
             "A longer --time-budget also gives a finer curve."
         )
     return RateCurve(schedule.tried[: len(recorder.losses)], recorder.losses)
