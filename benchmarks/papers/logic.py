@@ -203,7 +203,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     table = make_table(
         ["Operators", *map(str, range(1, MAX_OPERATORS)), f"{MAX_OPERATORS}+", "Epochs", "Minutes"],
         rows,
-        f"Test accuracy in %, the mean of {counted(len(options.seeds), 'seed')}, with "
+        f"Test accuracy in %, from {counted(len(options.seeds), 'seed')}, with "
         f"{recipe.hidden_size} units. Trained on at most {MAX_TRAINED} operators until validation "
         f"stalls, for at most {epochs} epochs or {minutes(options.time_budget)}. Published: 400 "
         "units; those figures are not checked against the paper." + _UNEVEN * is_uneven,
