@@ -21,24 +21,37 @@
     - ['Blended, ulmfit', '90.4 (92.0, 88.6, 90.6)', '92.34']
     caption: Test accuracy in %; with several seeds, the mean and then each seed. Headings give the most time for each model, and the preset. The paper's recipe, with word vectors from sentence-transformers/all-MiniLM-L6-v2 in place of GloVe. The fastText library is tuned, and has no budget. ULMFiT starts from an awd-lstm, 9.2M parameters, 49 minutes and 7.1 epochs on wikitext2.
     hardware: AMD EPYC, 1 core, Linux x86_64, Python 3.11.7
+  caveats: |
+    The `lstm`, `bilstm` and `awd-lstm` rows, with their ensembles and blends, were measured with word vectors that learnt
+    four times as fast as today's. On held-out training rows, today's rate is two to three points better. `vdcnn` was measured
+    without its dropout.
   findings: |
     ULMFiT ends by itself in six minutes, and every other model within two. The character CNNs have no word vectors to
     start from, and fall far short of the paper on 5,000 questions.
 
     Our language model has layers of 400 and 256 units. The published one has three of up to 1,150, and was trained on
     WikiText-103, which is fifty times as long.
-- commands: [python -m benchmarks.papers.blending --sets ag_news --models char-cnn vdcnn --time-budget 20m]
+- commands: [python -m benchmarks.papers.blending --sets ag_news --models char-cnn --time-budget 20m]
   tables:
   - header: [Model, 'ag_news, 20m, small', Paper]
     rows:
     - [fastText (the library), '89.9', '92.6']
     - [char-cnn (c-CNN), '81.9', '87.2']
-    - [vdcnn (b-CNN), '83.5', '91.3']
     - [kim-cnn (a-CNN), '91.2', '91.6']
     caption: Test accuracy in %; with several seeds, the mean and then each seed. Headings give the most time for each model, and the preset. The paper's recipe, with word vectors from sentence-transformers/all-MiniLM-L6-v2 in place of GloVe. The fastText library is tuned, and has no budget.
     hardware: AMD EPYC, 1 core, Linux x86_64, Python 3.11.7
   findings: |
-    Each model ends by itself, `vdcnn` last after 15 minutes. Our `ag_news` is a [sample](README.md#data) of the paper's.
+    Each model ends by itself. Our `ag_news` is a [sample](README.md#data) of the paper's.
+- commands: [python -m benchmarks.papers.blending --sets ag_news --models vdcnn --time-budget 30m]
+  tables:
+  - header: [Model, 'ag_news, 30m, small', Paper]
+    rows:
+    - [vdcnn (b-CNN), '85.7', '91.3']
+    - [kim-cnn (a-CNN), '91.0', '91.6']
+    caption: Test accuracy in %; with several seeds, the mean and then each seed. Headings give the most time for each model, and the preset. The paper's recipe, with word vectors from sentence-transformers/all-MiniLM-L6-v2 in place of GloVe. The fastText library is tuned, and has no budget.
+    hardware: AMD EPYC, 1 core, Linux x86_64, Python 3.11.7
+  findings: |
+    `vdcnn` took 26 minutes.
 - commands: [python -m benchmarks.papers.blending --sets ag_news --models ulmfit --pretraining 45m --time-budget 45m]
   tables:
   - header: [Model, 'ag_news, 45m, small', Paper]
@@ -76,7 +89,8 @@
     caption: 128 imdb test texts, from raw text, small preset. PyTorch in float32 on one thread, except for the rows marked (tables), which use the table runtime.
     hardware: AMD EPYC, 2 cores, Linux x86_64, Python 3.11.7
   caveats: |
-    Each model used all of its time, so it may gain from more.
+    Each model used all of its time, so it may gain from more. The LSTMs' word vectors learnt four times as fast as today's,
+    which on held-out training rows changes `lstm` by under half a point. `kim-cnn` trained more slowly than it does today.
   findings: |
     The paper's fivefold lead of the CNN over its LSTMs does not appear at these sizes: the small LSTMs are narrow and read
     at most 512 tokens, while `kim-cnn` reads everything. The table runtime is what makes it fast.
