@@ -36,10 +36,15 @@
     - [imdb, ulmfit, Tables, 813.2 (770.4 to 858.3), Holds]
     caption: '**The student is 15 times as fast.** A sample of the test texts on one thread, with a 95% interval over rounds in which the models take turns. The teacher runs under PyTorch.'
     hardware: AMD EPYC, 2 cores, Linux x86_64, Python 3.11.7
+  caveats: |
+    These intervals leave out the choice of seed, which the command's now cover. On `trec6`, one model's seeds differ by up to
+    three points, so a verdict whose interval comes close to zero is weak. The LSTM teachers are those of the tables above, with
+    their caveats.
   findings: |
-    1. **Blending beats the CNN alone if the teacher is better than the CNN and has enough text to label.** On `imdb`,
+    1. **Blending can beat the CNN alone, if the teacher is well ahead and has enough text to label.** On `imdb`,
        the paper's recipe gains 2.7 points from ULMFiT. On the 5,000 short questions of `trec6` that recipe, in which the
-       teacher labels only its own training rows, loses 0.7. With a transfer set, the same teacher adds 1.3.
+       teacher labels only its own training rows, loses 0.7. With a transfer set, the same teacher adds 1.3. On `ag_news`, the
+       paper's recipe gains nothing from a ULMFiT that leads the CNN by 1.5 points.
     2. **A better teacher gives a better student, on the same condition.** The student keeps a third to a half of
        ULMFiT's lead over another teacher. With the paper's recipe on `trec6`, it keeps none.
     3. **The student is 15 times as fast only on its tables**, where it is over 500 times as fast as ULMFiT. Under PyTorch
