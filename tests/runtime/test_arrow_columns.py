@@ -3,6 +3,7 @@
 import _thread
 import gc
 import random
+import signal
 import subprocess
 import sys
 import tracemalloc
@@ -257,7 +258,9 @@ def test_a_model_that_needs_strings_gets_them_a_few_at_a_time(monkeypatch):
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-def test_ctrl_c_stops_it_and_the_memory_is_given_back(threads, monkeypatch):
+def test_ctrl_c_stops_it_and_the_memory_is_given_back(threads, monkeypatch, request):
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
     model, batches = make_model(), []
     fill = model._fill
 
