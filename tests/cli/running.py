@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -88,13 +87,3 @@ def live_predict(*arguments):
             yield process, ask
         finally:
             process.kill()
-
-
-@contextmanager
-def interruptible():
-    """Let child processes hear Ctrl-C, which those of a background job ignore."""
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, previous)

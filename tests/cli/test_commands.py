@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from running import COMMAND, interruptible, labels_in, live_predict, posix_only, run, save_model
+from interrupts import interruptible
+from running import COMMAND, labels_in, live_predict, posix_only, run, save_model
 
 import textblend
 

@@ -18,9 +18,9 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from interrupts import interruptible
 from running import (
     COMMAND,
-    interruptible,
     labels_in,
     live_predict,
     posix_only,

@@ -3,7 +3,6 @@
 import _thread
 import gc
 import random
-import signal
 import subprocess
 import sys
 import tracemalloc
@@ -14,6 +13,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
+from interrupts import interruptible
 from numpy.testing import assert_array_equal
 from students import CORPUS, FRAGMENTS, make_model
 
@@ -258,9 +258,7 @@ def test_a_model_that_needs_strings_gets_them_a_few_at_a_time(monkeypatch):
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-def test_ctrl_c_stops_it_and_the_memory_is_given_back(threads, monkeypatch, request):
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
+def test_ctrl_c_stops_it_and_the_memory_is_given_back(threads, monkeypatch):
     model, batches = make_model(), []
     fill = model._fill
 
@@ -273,7 +271,7 @@ def test_ctrl_c_stops_it_and_the_memory_is_given_back(threads, monkeypatch, requ
     monkeypatch.setattr(model, "_fill", interrupted)
     gc.collect()
     before = pa.total_allocated_bytes()
-    with pytest.raises(KeyboardInterrupt):
+    with interruptible(), pytest.raises(KeyboardInterrupt):
         model.predict_proba(pa.chunked_array([CORPUS * 5000] * 2), threads=threads)
     assert max(batches) < 20_000
     gc.collect()
