@@ -34,6 +34,21 @@ def test_outputs_and_every_gradient_equal_those_of_the_equations(seed):
     torch.testing.assert_close(*results, atol=1e-10, rtol=1e-10)
 
 
+def test_bfloat16_products_stay_close_over_a_long_text():
+    torch.manual_seed(0)
+    layer, sequence = OrderedNeurons(16, 32, 4), torch.randn(3, 200, 16).requires_grad_()
+
+    def outputs_and_gradients(is_lowered):
+        with torch.autocast("cpu", torch.bfloat16, enabled=is_lowered):
+            outputs, (_, cell) = layer(sequence)
+        gradients = torch.autograd.grad(outputs.square().sum(), [sequence, *layer.parameters()])
+        return outputs, cell, *gradients
+
+    for low, full in zip(outputs_and_gradients(True), outputs_and_gradients(False), strict=True):
+        assert low.dtype == torch.float32
+        assert 1e-5 < (low - full).norm() / full.norm() < 0.01
+
+
 def test_gradients_flow_through_a_carried_state_and_can_be_taken_twice():
     torch.manual_seed(0)
     (fast, plain), sequence = twins(3, 8, 2), torch.randn(2, 7, 3).double()

@@ -8,7 +8,8 @@ With sigmoid gates f, i, o, a candidate g, and cumax = cumsum ∘ softmax over t
 
 The backward pass is written out, because autograd would form the weights' gradient at every step.
 Here a step has one matrix product each way, and the input's projection and the weights' gradients
-are single products outside the loop.
+are single products outside the loop. Autocast lowers only these products, since bfloat16 would blur
+the running sums.
 
 The weights' rows are a_F, a_I, f, i, g, o. Unit j belongs to chunk j % n_chunks, so that a master
 gate is broadcast over contiguous memory.
@@ -51,9 +52,13 @@ class OrderedNeurons(nn.Module):
         zeros = self.bias.new_zeros(1, len(sequence), self.hidden_size)
         output, cell = state or (zeros, zeros)
         inputs = sequence.transpose(0, 1).to(self.bias.dtype).contiguous()
-        weights = self.weight_ih_l0, self.weight_hh_l0, self.bias
-        with torch.autocast(sequence.device.type, enabled=False):  # bfloat16 blurs a running sum
-            outputs, cell = _recur(inputs, output[0], cell[0], *weights)
+        matrices: list[Tensor] = [self.weight_ih_l0, self.weight_hh_l0]
+        device = sequence.device.type
+        if torch.is_autocast_enabled(device):
+            dtype = torch.get_autocast_dtype(device)
+            inputs, matrices = inputs.to(dtype), [matrix.to(dtype) for matrix in matrices]
+        with torch.autocast(device, enabled=False):
+            outputs, cell = _recur(inputs, output[0], cell[0], *matrices, self.bias)
         return outputs.transpose(0, 1), (outputs[-1:], cell[None])
 
     def distances(self, sequence: Tensor, outputs: Tensor) -> Tensor:
@@ -75,8 +80,19 @@ def _split(gates: Tensor, hidden_size: int) -> tuple[Tensor, Tensor]:
     return masters.unflatten(2, (2, n_chunks)), others.unflatten(2, (4, -1, n_chunks))
 
 
+def _add_product(total: Tensor, rows: Tensor, matrix: Tensor) -> None:
+    """Add `rows @ matrix` to `total`, multiplying in the matrix's precision."""
+    if matrix.dtype == total.dtype:
+        total.addmm_(rows, matrix)
+    else:
+        total.add_(rows.to(matrix.dtype) @ matrix)
+
+
 class _Recurrence(torch.autograd.Function):
-    """Sequences are (time, batch, …) here. Returns every output and the last cell."""
+    """Sequences are (time, batch, …) here. Returns every output and the last cell.
+
+    The inputs and the two matrices may have a lower precision than the state and the bias.
+    """
 
     @staticmethod
     def forward(
@@ -88,7 +104,7 @@ class _Recurrence(torch.autograd.Function):
         weight: Tensor,
         bias: Tensor,
     ) -> tuple[Tensor, Tensor]:
-        gates = nn.functional.linear(inputs, input_weight, bias)
+        gates = nn.functional.linear(inputs, input_weight).to(bias.dtype).add_(bias)
         scores, others = _split(gates, weight.shape[1])
         n_steps, n_rows, _, chunk_size, n_chunks = others.shape
         outputs = gates.new_empty(n_steps + 1, *output.shape)
@@ -108,7 +124,7 @@ class _Recurrence(torch.autograd.Function):
         transposed = weight.T.contiguous()  # MKL is up to four times slower with a transposed view
         for t, step in enumerate(zip(*views, strict=True)):
             a, score, share, master, both, erases, writes, fi, g, o, blend, keep, write = step
-            a.addmm_(h[t], transposed)
+            _add_product(a, h[t], transposed)
             torch.cumsum(torch.softmax(score, 2, out=share), 2, out=master)
             overlap = erases * writes.neg_().add_(1)
             torch.addcmul(both - overlap, fi.sigmoid_(), overlap, out=blend)
@@ -150,12 +166,12 @@ class _Recurrence(torch.autograd.Function):
             d_share = (slopes.mul_(d_c_each).sum(2) @ later_chunks).mul_(share)
             torch.addcmul(d_share, share, d_share.sum(2, keepdim=True), value=-1, out=d_score)
             d_c.mul_(keep)
-            d_earlier.addmm_(d_a, weight)
+            _add_product(d_earlier, d_a, weight)
 
-        rows = d_gates.flatten(0, 1)
+        rows, before = (each.flatten(0, 1).to(weight.dtype) for each in (d_gates, outputs[:-1]))
         return (
-            *(d_gates @ input_weight, d_output, d_c.view_as(d_output)),
-            *(rows.T @ inputs.flatten(0, 1), rows.T @ outputs[:-1].flatten(0, 1), rows.sum(0)),
+            *((rows @ input_weight).view_as(inputs), d_output, d_c.view_as(d_output)),
+            *(rows.T @ inputs.flatten(0, 1), rows.T @ before, d_gates.sum((0, 1))),
         )
 
 
