@@ -63,7 +63,8 @@ DROPOUTS = {
     "fasttext": [],
     "char-cnn": [0.5, 0.5],
     "dense-cnn": [0.7, 0.7],
-    **{name: [0.05, 0.4, 0.5, 0.3, 0.4, 0.4, 0.1] for name in ("awd-lstm", "on-lstm")},
+    # ULMFiT's, at fastai's half strength in the encoder. Its output dropout is the head's first.
+    **{name: [0.025, 0.2, 0.25, 0.15, 0.0, 0.4, 0.1] for name in ("awd-lstm", "on-lstm")},
 }
 
 

@@ -16,6 +16,9 @@ from textblend.networks.layers import BatchNorm, LstmLayer, last_state, sparse_e
 State = list[tuple[Tensor, Tensor]]  # each layer's output and cell: (1, batch, hidden_size)
 
 _HEAD_SIZE = 50
+# Half of ULMFiT's rates, as fastai has it, and none on the output. That would swamp the small
+# differences between an untrained network's pooled states, so only the head drops them.
+_CLASSIFIER_DROPOUTS = (0.025, 0.2, 0.25, 0.15, 0.0)
 _WINDOW = 70  # the tokens that a gradient flows back through
 # Every so many tokens, rows that have ended leave the batch, if at most this share would remain.
 _STRIDE, _REMAINING_SHARE = 7, 0.7
@@ -104,6 +107,7 @@ class AwdLstm(Network):
         super().__init__()
         self.embedding = sparse_embedding(len(vocabulary), sizes.embedding_size, bound=0.1)
         self.encoder = self.new_encoder(sizes)
+        self.encoder.set_dropouts(_CLASSIFIER_DROPOUTS)
         n_pooled = 3 * sizes.hidden_sizes[-1]
         self.dense = nn.Sequential(
             BatchNorm(n_pooled),
