@@ -15,9 +15,13 @@ from textblend.lm.model import load_language_model
 from textblend.lm.perplexity import measure
 from textblend.lm.settings import LM_MODELS
 
-# The small preset is sized for minutes. Hours afford more, and the papers' three layers, of which
-# the middle one gives the best trees.
-_SMALL = {"embedding_size": 320, "hidden_sizes": [400, 400, 320], "learning_rate": 4e-3}
+# The small preset is sized for minutes, and an hour affords wider layers.
+_SMALL = {
+    "embedding_size": 384,
+    "hidden_sizes": [512, 384],
+    "learning_rate": 4e-3,
+    "n_sampled": 1536,
+}
 _LAYERS = "1150/1150/400"
 _PUBLISHED = {
     "awd-lstm": ["Merity et al. (2017)", _LAYERS, "24M", "500", MISSING, "60.0", "57.3", MISSING],

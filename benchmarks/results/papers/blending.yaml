@@ -1,33 +1,30 @@
-- commands: [python -m benchmarks.papers.blending --sets trec6 --pretraining 45m --time-budget 20m]
+- commands: [python -m benchmarks.papers.blending --sets trec6 --pretraining 25m --time-budget 20m]
   tables:
   - header: [Model, 'trec6, 20m, small', Paper]
     rows:
     - [fastText (the library), '90.4', '88.2']
-    - [fasttext, '86.7 (85.6, 87.6, 86.8)', '88.2']
-    - [lstm, '89.3 (89.4, 89.6, 88.8)', '90.2']
-    - [bilstm, '89.3 (88.6, 90.6, 88.6)', '93.0']
-    - [awd-lstm, '88.9 (90.8, 87.8, 88.0)', –]
-    - [kim-cnn (a-CNN), '91.1 (92.4, 90.4, 90.6)', '92.0']
-    - [vdcnn (b-CNN), '81.2 (82.6, 83.2, 77.8)', '93.0']
-    - [char-cnn (c-CNN), '80.3 (79.8, 81.6, 79.4)', '93.2']
-    - [dense-cnn, '87.7 (86.0, 88.4, 88.6)', –]
-    - [deep-cnn, '89.1 (89.8, 88.8, 88.8)', –]
-    - [ulmfit, '94.4 (94.2, 93.8, 95.2)', '96.4']
-    - ['Ensemble, lstm', '90.9 (91.8, 90.0, 91.0)', '93.15']
-    - ['Ensemble, awd-lstm', '91.3 (92.6, 90.6, 90.8)', –]
-    - ['Ensemble, ulmfit', '93.9 (93.8, 93.4, 94.4)', '96.7']
-    - ['Blended, lstm', '90.5 (92.6, 89.4, 89.6)', '91.08']
-    - ['Blended, awd-lstm', '90.5 (91.2, 90.0, 90.2)', –]
-    - ['Blended, ulmfit', '90.4 (92.0, 88.6, 90.6)', '92.34']
-    caption: Test accuracy in %; with several seeds, the mean and then each seed. Headings give the most time for each model, and the preset. The paper's recipe, with word vectors from sentence-transformers/all-MiniLM-L6-v2 in place of GloVe. The fastText library is tuned, and has no budget. ULMFiT starts from an awd-lstm, 9.2M parameters, 49 minutes and 7.1 epochs on wikitext2.
-    hardware: AMD EPYC, 1 core, Linux x86_64, Python 3.11.7
-  caveats: |
-    The `lstm`, `bilstm` and `awd-lstm` rows, with their ensembles and blends, were measured with word vectors that learnt
-    four times as fast as today's. On held-out training rows, today's rate is two to three points better. `vdcnn` was measured
-    without its dropout.
+    - [fasttext, '86.7 (85.6, 87.6, 87.0)', '88.2']
+    - [lstm, '91.0 (91.6, 90.8, 90.6)', '90.2']
+    - [bilstm, '91.9 (93.0, 91.8, 90.8)', '93.0']
+    - [awd-lstm, '90.9 (90.2, 90.8, 91.6)', –]
+    - [kim-cnn (a-CNN), '90.3 (91.0, 89.4, 90.6)', '92.0']
+    - [vdcnn (b-CNN), '82.9 (82.4, 83.8, 82.4)', '93.0']
+    - [char-cnn (c-CNN), '80.5 (80.8, 79.8, 81.0)', '93.2']
+    - [dense-cnn, '86.1 (87.2, 85.8, 85.2)', –]
+    - [deep-cnn, '88.8 (88.8, 88.4, 89.2)', –]
+    - [ulmfit, '94.9 (96.6, 93.2, 94.8)', '96.4']
+    - ['Ensemble, lstm', '91.7 (91.4, 91.2, 92.6)', '93.15']
+    - ['Ensemble, awd-lstm', '91.7 (91.8, 91.4, 92.0)', –]
+    - ['Ensemble, ulmfit', '94.0 (94.2, 93.6, 94.2)', '96.7']
+    - ['Blended, lstm', '90.5 (91.4, 89.8, 90.4)', '91.08']
+    - ['Blended, awd-lstm', '91.3 (92.8, 90.0, 91.0)', –]
+    - ['Blended, ulmfit', '90.8 (91.8, 90.4, 90.2)', '92.34']
+    caption: Test accuracy in %; with several seeds, the mean and then each seed. Headings give the most time for each model, and the preset. The paper's recipe, with word vectors from sentence-transformers/all-MiniLM-L6-v2 in place of GloVe. The fastText library is tuned, and has no budget. ULMFiT starts from an awd-lstm, 9.2M parameters, 25 minutes and 9.6 epochs on wikitext2.
+    hardware: AMD EPYC with AVX-512, 1 core, Linux x86_64, Python 3.11.7
   findings: |
-    ULMFiT ends by itself in six minutes, and every other model within two. The character CNNs have no word vectors to
-    start from, and fall far short of the paper on 5,000 questions.
+    ULMFiT ends by itself within six minutes, and every other model within two. The character CNNs have no word vectors to
+    start from, and fall far short of the paper on 5,000 questions. Our `fasttext` keeps only the words and bigrams that pass
+    the [privacy floor](../docs/shipping.md#what-a-model-reveals), and the library keeps them all.
 
     Our language model has layers of 400 and 256 units. The published one has three of up to 1,150, and was trained on
     WikiText-103, which is fifty times as long.

@@ -2,11 +2,11 @@
   tables:
   - header: [Teacher, Validation, Test, Student, Validation, Test, µs per text]
     rows:
-    - [fasttext, '80.2 (79.9, 80.0, 80.8)', '86.7 (85.6, 87.6, 86.8)', kim-cnn, '82.9 (81.0, 83.9, 83.8)', '88.3 (87.0, 87.6, 90.4)', '1.1']
-    - [bilstm, '88.0 (86.8, 88.7, 88.7)', '89.3 (88.6, 90.6, 88.6)', kim-cnn, '87.7 (86.4, 88.7, 87.9)', '90.1 (90.6, 89.2, 90.6)', '1.1']
-    - [ulmfit, '90.9 (88.9, 91.7, 92.1)', '94.4 (94.2, 93.8, 95.2)', kim-cnn, '90.0 (88.1, 91.5, 90.4)', '92.4 (92.2, 92.4, 92.6)', '1.2']
+    - [fasttext, '80.2 (79.9, 80.0, 80.8)', '86.7 (85.6, 87.6, 87.0)', kim-cnn, '82.9 (82.4, 82.4, 83.8)', '88.7 (86.8, 87.6, 91.8)', '1.5']
+    - [bilstm, '89.6 (88.5, 90.2, 90.2)', '91.9 (93.0, 91.8, 90.8)', kim-cnn, '88.3 (88.1, 88.5, 88.3)', '91.7 (93.2, 91.2, 90.6)', '0.9']
+    - [ulmfit, '90.4 (88.9, 91.7, 90.6)', '94.9 (96.6, 93.2, 94.8)', kim-cnn, '89.8 (89.5, 91.1, 88.9)', '92.5 (94.2, 92.8, 90.4)', '1.6']
     caption: trec6. Accuracy in %; with several seeds, the mean and then each seed.
-    hardware: AMD EPYC, 1 core, Linux x86_64, Python 3.11.7
+    hardware: AMD EPYC with AVX-512, 1 core, Linux x86_64, Python 3.11.7
   findings: |
     [The claims](#its-three-claims) compare these students, with intervals.
 - commands: [python -m benchmarks.papers.students --teachers transformer --seeds 0]

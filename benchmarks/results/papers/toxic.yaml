@@ -29,6 +29,7 @@
     hardware: AMD EPYC, 1 core, Linux x86_64, Python 3.11.7
   caveats: |
     Only seed 0 was run. A balanced accuracy has a standard error of about 0.4 points.
+    The AWD-LSTM and ON-LSTM rows without ULMFiT had stronger dropout than today's, with which they start more slowly.
   findings: |
     **After more than one pass, the six recurrent networks cannot be told apart** on the balanced comments, and the student
     is at least as good. With such short pretraining, ULMFiT gains nothing over word vectors, and raises more false alarms.
