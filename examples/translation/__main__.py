@@ -55,7 +55,7 @@ def train(
 def translate(
     sentences: list[str],
     work: Work = _WORK,
-    model: Model = Model.SEQUENCE_LEVEL,
+    model: Model = Model.WORD_LEVEL,
     beam_size: Annotated[int, Option(min=1, max=100, help="1 is greedy search.")] = 1,
 ) -> None:
     """Print the translation of each sentence, by a model that `train` saved."""

@@ -20,7 +20,7 @@ from .training import Corpus, Recipe, SoftTargets, soft_targets, train
 from .translator import Translator
 
 TEACHER = Recipe(
-    sizes=Sizes(is_recurrent=True, width=192, n_encoder_layers=1, n_decoder_layers=2), steps=2000
+    sizes=Sizes(is_recurrent=True, width=192, n_encoder_layers=1, n_decoder_layers=2), steps=6400
 )
 STUDENT = Recipe(
     sizes=Sizes(is_recurrent=False, width=128, n_encoder_layers=3, n_decoder_layers=3, dropout=0),
