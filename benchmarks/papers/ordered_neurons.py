@@ -11,8 +11,9 @@ from benchmarks.common.options import make_parser
 from benchmarks.common.tables import make_table, publish
 from textblend.architectures import ARCHITECTURES, Sizes
 from textblend.networks.awd_lstm import AwdLstm
+from textblend.networks.batches import autocast
 from textblend.networks.on_lstm import LayerState, OnLstm, OrderedNeurons
-from textblend.training.device import best_device
+from textblend.training.device import best_device, best_precision, network_precision
 from textblend.training.loop import sparse_adam
 
 _ON_LSTM = ARCHITECTURES["on-lstm"]
@@ -63,7 +64,7 @@ class PlainOnLstm(OnLstm):
         return PlainOrderedNeurons(n_inputs, n_outputs, sizes.chunk_size)
 
 
-def training_step(kind: type[AwdLstm], sizes: Sizes) -> Callable[[], None]:
+def training_step(kind: type[AwdLstm], sizes: Sizes, precision: str) -> Callable[[], None]:
     torch.manual_seed(0)
     device = best_device()
     network = kind(sizes, [""] * N_WORDS, 2).to(device).train()
@@ -73,7 +74,9 @@ def training_step(kind: type[AwdLstm], sizes: Sizes) -> Callable[[], None]:
     mask = torch.ones_like(token_ids, dtype=torch.bool)
 
     def step() -> None:
-        torch.autograd.backward(functional.cross_entropy(network(token_ids, mask), labels))
+        with autocast(device, precision):
+            logits = network(token_ids, mask)
+        torch.autograd.backward(functional.cross_entropy(logits.float(), labels))
         for optimiser in optimisers:
             optimiser.step()
             optimiser.zero_grad()
@@ -83,9 +86,9 @@ def training_step(kind: type[AwdLstm], sizes: Sizes) -> Callable[[], None]:
     return step
 
 
-def _row(name: str) -> list[str]:
+def _row(name: str, precision: str) -> list[str]:
     sizes = SHAPES[name]
-    steps = [training_step(kind, sizes) for kind in (OnLstm, PlainOnLstm, AwdLstm)]
+    steps = [training_step(kind, sizes, precision) for kind in (OnLstm, PlainOnLstm, AwdLstm)]
     ours, plain, awd = seconds = median_seconds(steps, N_ROUNDS)
     return [
         f"{name}: {', '.join(map(str, sizes.hidden_sizes))}",
@@ -98,11 +101,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = make_parser("papers.ordered_neurons", __doc__)
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     options = parser.parse_args(arguments)
+    device = best_device()
+    precision = network_precision(device, best_precision(device))
     table = make_table(
         ["Layers", "ON-LSTM, ms", "Plain, ms", "AWD-LSTM, ms", "Speed-up", "Time ÷ AWD-LSTM"],
-        map(_row, options.shapes),
+        (_row(name, precision) for name in options.shapes),
         f"A classifier's step on {N_ROWS} texts of {N_TOKENS} tokens: forward, backward and Adam, "
-        f"in float32 on {torch.get_num_threads()} threads. Median of {N_ROUNDS} rounds.",
+        f"in {precision}, which training chooses on this machine. Median of {N_ROUNDS} rounds.",
         [training_hardware()],
     )
     publish(options, table)
