@@ -64,7 +64,9 @@ static tb_status prepare_ngrams(tb_tables *model, bool has_token_rows) {
         model->order_ends[0] = (uint32_t)n_pieces * model->order_steps[0];
     }
     if (!(model->ngram_order_mask & 1)) return TB_OK;
-    if (!(model->unigram_rows = tb_allocate(&model->memory, n_pieces * dim))) return TB_NO_MEMORY;
+    /* A kernel's vector may be wider than a row, and so reach past the last one. */
+    model->unigram_rows = tb_allocate(&model->memory, n_pieces * dim + TB_PADDING);
+    if (!model->unigram_rows) return TB_NO_MEMORY;
     for (uint32_t id = 0; id < n_pieces; id++) {
         uint32_t bucket = TB_NGRAM_FACTORS[0] * (id + 1) >> (32 - model->ngram_bits);
         memcpy(model->unigram_rows + id * dim, model->ngram_rows + bucket * dim, dim);
