@@ -10,6 +10,7 @@ from torch.optim import AdamW, Optimizer, SparseAdam
 from textblend.lm.model import LanguageModel
 from textblend.lm.objective import NextToken, Windows
 from textblend.lm.settings import LmSettings
+from textblend.networks.awd_lstm import DROPOUTS
 from textblend.networks.language import LanguageNetwork
 from textblend.text.folding import fold
 from textblend.text.tokeniser import UNK_ID, Tokeniser
@@ -17,7 +18,6 @@ from textblend.training.loop import TrainingSetup
 
 Group = list[nn.Parameter]
 
-DROPOUTS = (0.05, 0.4, 0.5, 0.3, 0.4)  # embedding, input, weight, hidden, output
 _RATE_RATIO = 2.6  # between the rates of one parameter group and the next one down
 _BETAS = (0.7, 0.99)
 _FINE_TUNING = LmSettings(

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from textblend.architectures import ARCHITECTURES
 from textblend.lm.fine_tuning import (
-    DROPOUTS,
     Group,
     discriminative_adam,
     fine_tuning,
@@ -19,7 +18,7 @@ from textblend.lm.fine_tuning import (
 )
 from textblend.lm.model import LanguageModel
 from textblend.lm.perplexity import measure
-from textblend.networks.awd_lstm import AwdLstm
+from textblend.networks.awd_lstm import CLASSIFIER_DROPOUTS, AwdLstm
 from textblend.networks.batches import Batch, Rows
 from textblend.networks.inputs import Inputs
 from textblend.settings import Settings
@@ -35,7 +34,6 @@ _LM_EPOCHS, _EPOCHS, _MIN_STEPS = 8, 15, 300
 _NEEDED_EPOCHS = 5  # of the classifier, before any more time goes to the language model
 _BATCH_SIZE = 32
 _LM_RATE, _RATE, _LONG_RUN, _MAX_FACTOR = 4e-3, 1e-2, 4000, 3.0
-_DROPOUT_STRENGTH = 0.5  # of the classifier, as fastai has it
 _FROZEN_SHARE = 0.25  # of the steps, at most
 _N_LM_VALIDATIONS, _N_VALIDATIONS = 4, 15
 _MAX_VALID_TOKENS = 5000
@@ -123,7 +121,7 @@ class Ulmfit:
     def classifier_setup(self, steps: int = 0) -> TrainingSetup:
         """Groups are unfrozen an epoch apart, or sooner if the run has few `steps`."""
         network, settings = self.network, self._settings
-        network.encoder.set_dropouts([_DROPOUT_STRENGTH * share for share in DROPOUTS])
+        network.encoder.set_dropouts(CLASSIFIER_DROPOUTS)
         groups = [
             [*network.head.parameters(), *network.dense.parameters()],
             *layer_groups(network.encoder.layers),

@@ -15,10 +15,10 @@ from textblend.networks.layers import BatchNorm, LstmLayer, last_state, sparse_e
 
 State = list[tuple[Tensor, Tensor]]  # each layer's output and cell: (1, batch, hidden_size)
 
+DROPOUTS = (0.05, 0.4, 0.5, 0.3, 0.4)  # ULMFiT's: embedding, input, weight, hidden, output
+CLASSIFIER_DROPOUTS = tuple(rate / 2 for rate in DROPOUTS)  # as fastai has it
+
 _HEAD_SIZE = 50
-# Half of ULMFiT's rates, as fastai has it, and none on the output. That would swamp the small
-# differences between an untrained network's pooled states, so only the head drops them.
-_CLASSIFIER_DROPOUTS = (0.025, 0.2, 0.25, 0.15, 0.0)
 _WINDOW = 70  # the tokens that a gradient flows back through
 # Every so many tokens, rows that have ended leave the batch, if at most this share would remain.
 _STRIDE, _REMAINING_SHARE = 7, 0.7
@@ -46,11 +46,12 @@ class AwdEncoder(nn.Module):
     def __init__(self, layers: Iterable[nn.Module]) -> None:
         super().__init__()
         self.layers = nn.ModuleList(layers)
-        self.embedding_dropout = nn.Dropout(0.05)
-        self.input_dropout = nn.Dropout(0.4)
-        self.weight_dropout = nn.Dropout(0.5)
-        self.hidden_dropout = nn.Dropout(0.3)
-        self.output_dropout = nn.Dropout(0.4)
+        self.embedding_dropout = nn.Dropout()
+        self.input_dropout = nn.Dropout()
+        self.weight_dropout = nn.Dropout()
+        self.hidden_dropout = nn.Dropout()
+        self.output_dropout = nn.Dropout()
+        self.set_dropouts(DROPOUTS)
 
     def set_dropouts(self, shares: Sequence[float]) -> None:
         """Set the rates for the embedding's rows, input, weights, hidden layers and output."""
@@ -107,7 +108,9 @@ class AwdLstm(Network):
         super().__init__()
         self.embedding = sparse_embedding(len(vocabulary), sizes.embedding_size, bound=0.1)
         self.encoder = self.new_encoder(sizes)
-        self.encoder.set_dropouts(_CLASSIFIER_DROPOUTS)
+        # Output dropout would swamp the small differences between an untrained network's pooled
+        # states, so only the head drops them.
+        self.encoder.set_dropouts([*CLASSIFIER_DROPOUTS[:-1], 0.0])
         n_pooled = 3 * sizes.hidden_sizes[-1]
         self.dense = nn.Sequential(
             BatchNorm(n_pooled),
