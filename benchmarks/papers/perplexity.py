@@ -67,6 +67,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         )
         rows += [_row(result), _PUBLISHED[name]]
         machines.add(result["hardware"])
+    recipe = f"the {options.preset} preset's recipe"
+    if options.preset == "small":
+        recipe += ", but with " + ", ".join(f"`{key}={value}`" for key, value in _SMALL.items())
     table = make_table(
         [
             "Model",
@@ -79,7 +82,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             "Next word, %",
         ],
         rows,
-        f"Perplexity per word, with the {options.preset} preset's recipe.",
+        f"Perplexity per word, by {recipe}.",
         machines,
     )
     publish(options, table)

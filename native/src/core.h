@@ -170,7 +170,8 @@ typedef struct {
     size_t n_term_sums;     /* the n-gram term's columns, with padding, or its labels if sparse */
     tb_screen screen;
     tb_memory memory;
-    int8_t *unigram_rows; /* (n_pieces, ngram_dim): hashed order 1, copied into id order */
+    /* (n_pieces, ngram_dim), then TB_PADDING zeros: hashed order 1, copied into id order */
+    int8_t *unigram_rows;
     const int8_t *order_rows[TB_MAX_ORDER]; /* each n-gram order's table and its rows' size; */
     uint32_t order_steps[TB_MAX_ORDER];     /* for an order that is not used, zeros and 0 */
     uint32_t order_ends[TB_MAX_ORDER];      /* where the zeros after each table start */

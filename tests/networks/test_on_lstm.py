@@ -1,5 +1,7 @@
 """The fast ON-LSTM layer against the plain equations."""
 
+import math
+
 import pytest
 import torch
 
@@ -34,9 +36,9 @@ def test_outputs_and_every_gradient_equal_those_of_the_equations(seed):
     torch.testing.assert_close(*results, atol=1e-10, rtol=1e-10)
 
 
-def test_bfloat16_products_stay_close_over_a_long_text():
+def test_bfloat16_products_stay_close():
     torch.manual_seed(0)
-    layer, sequence = OrderedNeurons(16, 32, 4), torch.randn(3, 200, 16).requires_grad_()
+    layer, sequence = OrderedNeurons(16, 32, 4), torch.randn(3, 20, 16).requires_grad_()
 
     def outputs_and_gradients(is_lowered):
         with torch.autocast("cpu", torch.bfloat16, enabled=is_lowered):
@@ -47,6 +49,16 @@ def test_bfloat16_products_stay_close_over_a_long_text():
     for low, full in zip(outputs_and_gradients(True), outputs_and_gradients(False), strict=True):
         assert low.dtype == torch.float32
         assert 1e-5 < (low - full).norm() / full.norm() < 0.01
+
+
+def test_the_cell_adds_up_amounts_that_bfloat16_would_lose():
+    layer = OrderedNeurons(1, 2, 1).requires_grad_(False)
+    layer.weight_hh_l0.zero_()
+    # The first unit forgets nothing, and each step writes sigmoid(-7) to it.
+    layer.bias[:] = torch.tensor([30, 0, 0, 30, 30, 30, -7, -7, 30, 30, 0, 0])
+    with torch.autocast("cpu", torch.bfloat16):
+        _, (_, cell) = layer(torch.zeros(1, 1000, 1))
+    assert cell[0, 0, 0].item() == pytest.approx(1000 / (1 + math.exp(7)), rel=1e-4)
 
 
 def test_gradients_flow_through_a_carried_state_and_can_be_taken_twice():

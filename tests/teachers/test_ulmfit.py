@@ -117,6 +117,20 @@ def test_every_step_has_the_papers_rate_for_each_unfrozen_group(dataset):
     assert found == pytest.approx(expected)
 
 
+def test_fine_tuning_has_the_papers_dropouts_and_the_classifier_half_of_them(dataset):
+    learner = Ulmfit(language_model(), dataset, Settings.of(), CPU)
+    paper = {"embedding": 0.05, "input": 0.4, "weight": 0.5, "hidden": 0.3, "output": 0.4}
+
+    def dropouts():
+        return {at: learner.network.encoder.get_submodule(f"{at}_dropout").p for at in paper}
+
+    objective, windows, _ = learner.language_model_setup()
+    objective.before_step(0, next(window for window in windows if window.epochs >= 4))
+    assert dropouts() == paper
+    learner.classifier_setup()
+    assert dropouts() == {at: rate / 2 for at, rate in paper.items()}
+
+
 def test_both_stages_train_in_bfloat16(dataset):
     model = language_model()
 

@@ -9,7 +9,7 @@ from torch.optim import AdamW, Optimizer, SparseAdam
 
 from textblend.lm.model import LanguageModel
 from textblend.lm.objective import NextToken, Windows
-from textblend.lm.settings import LmSettings
+from textblend.lm.settings import DROPOUT_KEYS, LmSettings
 from textblend.networks.awd_lstm import DROPOUTS
 from textblend.networks.language import LanguageNetwork
 from textblend.text.folding import fold
@@ -20,12 +20,8 @@ Group = list[nn.Parameter]
 
 _RATE_RATIO = 2.6  # between the rates of one parameter group and the next one down
 _BETAS = (0.7, 0.99)
-_FINE_TUNING = LmSettings(
-    embedding_dropout=DROPOUTS[0],
-    hidden_dropout=DROPOUTS[3],
-    dropout_ramp=4.0,
-    batch_size=32,
-    bptt=35,
+_FINE_TUNING = LmSettings.from_dict(
+    dict(zip(DROPOUT_KEYS, DROPOUTS, strict=True), dropout_ramp=4.0, batch_size=32, bptt=35)
 )
 
 

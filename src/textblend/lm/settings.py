@@ -22,7 +22,7 @@ Widths = Annotated[int | tuple[int, ...], Meta(description="one or more whole nu
 LM_MODELS: tuple[str, ...] = get_args(Cell)
 NT_ASGD = "nt-asgd"
 
-_DROPOUTS = tuple(f"{at}_dropout" for at in ("embedding", "input", "weight", "hidden", "output"))
+DROPOUT_KEYS = tuple(f"{at}_dropout" for at in ("embedding", "input", "weight", "hidden", "output"))
 _SIZES = ("embedding_size", "hidden_sizes", "chunk_size")
 _PUBLISHED_AWD_LSTM: dict[str, Any] = {  # Merity et al. (2017), on the Penn Treebank
     "tokens": "words",
@@ -40,7 +40,7 @@ _PUBLISHED = {
     "awd-lstm": _PUBLISHED_AWD_LSTM,
     "on-lstm": {  # Shen et al. (2019)
         **_PUBLISHED_AWD_LSTM,
-        **dict(zip(_DROPOUTS, (0.1, 0.5, 0.45, 0.3, 0.45), strict=True)),
+        **dict(zip(DROPOUT_KEYS, (0.1, 0.5, 0.45, 0.3, 0.45), strict=True)),
         "chunk_size": 10,
     },
 }
@@ -134,7 +134,7 @@ class LmSettings(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def dropouts(self) -> tuple[float, ...]:
-        return tuple(getattr(self, key) for key in _DROPOUTS)
+        return tuple(getattr(self, key) for key in DROPOUT_KEYS)
 
 
 def load_lm_settings(config: Path | None, overrides: Mapping[str, Any]) -> LmSettings:
