@@ -21,6 +21,8 @@
     - ['Blended, ulmfit', '90.8 (91.8, 90.4, 90.2)', '92.34']
     caption: Test accuracy in %; with several seeds, the mean and then each seed. Headings give the most time for each model, and the preset. The paper's recipe, with word vectors from sentence-transformers/all-MiniLM-L6-v2 in place of GloVe. The fastText library is tuned, and has no budget. ULMFiT starts from an awd-lstm, 9.2M parameters, 25 minutes and 9.6 epochs on wikitext2.
     hardware: AMD EPYC with AVX-512, 1 core, Linux x86_64, Python 3.11.7
+  caveats: |
+    The fastText library's figure comes from the [accuracy benchmark](#accuracy)'s run.
   findings: |
     ULMFiT ends by itself within six minutes, and every other model within two. The character CNNs have no word vectors to
     start from, and fall far short of the paper on 5,000 questions. Our `fasttext` keeps only the words and bigrams that pass
