@@ -58,18 +58,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--preset", choices=PRESETS, default="small")
     options = parser.parse_args(arguments)
     work = options.work if options.preset == "small" else options.work / options.preset
+    changes = _SMALL if options.preset == "small" else {}
     rows, machines = [], set()
     for name in options.models:
         settings = {"model": name, "preset": options.preset, "time_budget": options.time_budget}
-        settings |= _SMALL if options.preset == "small" else {}
         result = CachedRun(work / "ptb" / name).read_or_compute(
-            partial(_compute, options.data, settings)
+            partial(_compute, options.data, settings | changes)
         )
         rows += [_row(result), _PUBLISHED[name]]
         machines.add(result["hardware"])
     recipe = f"the {options.preset} preset's recipe"
-    if options.preset == "small":
-        recipe += ", but with " + ", ".join(f"`{key}={value}`" for key, value in _SMALL.items())
+    if changes:
+        recipe += ", but with " + ", ".join(f"`{key}={value}`" for key, value in changes.items())
     table = make_table(
         [
             "Model",

@@ -36,9 +36,9 @@ def test_outputs_and_every_gradient_equal_those_of_the_equations(seed):
     torch.testing.assert_close(*results, atol=1e-10, rtol=1e-10)
 
 
-def test_bfloat16_products_stay_close():
+def test_bfloat16_products_stay_close_over_a_long_text():
     torch.manual_seed(0)
-    layer, sequence = OrderedNeurons(16, 32, 4), torch.randn(3, 20, 16).requires_grad_()
+    layer, sequence = OrderedNeurons(16, 32, 4), torch.randn(3, 200, 16).requires_grad_()
 
     def outputs_and_gradients(is_lowered):
         with torch.autocast("cpu", torch.bfloat16, enabled=is_lowered):
